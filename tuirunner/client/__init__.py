@@ -1,0 +1,1 @@
+"""The operations and views that every front end shares."""

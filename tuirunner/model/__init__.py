@@ -1,0 +1,1 @@
+"""Jobs, their states and the values that every layer shares. No I/O."""

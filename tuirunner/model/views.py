@@ -1,0 +1,194 @@
+"""What the store reports. Times are seconds since the epoch, on the store's clock."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from tuirunner.model.ids import Ids
+from tuirunner.model.spec import JobSpec, ScheduleSpec
+from tuirunner.model.states import FINAL, Cause, Reason, State
+
+RunnerState = Literal["running", "draining", "drained"]
+
+
+class Job(NamedTuple):
+    id: int
+    spec: JobSpec  # `needs` and `after` are filled in only by `details` and `specs`
+    state: State
+    reason: Reason | None
+    why: str  # in words, why it waits or how it ended; may hold text from the job
+    cause: Cause | None
+    message: str | None
+    exit_code: int | None
+    attempt: int  # starts so far
+    runner: str | None
+    slot: int | None
+    submitted_at: float
+    due_at: float | None
+    started_at: float | None
+    finished_at: float | None
+    stopping: bool  # running, and asked to stop
+    frozen: bool
+    schedule: str | None
+
+    @property
+    def name(self) -> str | None:
+        return self.spec.name
+
+    @property
+    def project(self) -> str:
+        return self.spec.project
+
+    @property
+    def priority(self) -> int:
+        return self.spec.priority
+
+    @property
+    def final(self) -> bool:
+        return self.state in FINAL
+
+
+class Attempt(NamedTuple):
+    job_id: int
+    number: int
+    project: str
+    runner: str
+    slot: int
+    state: State  # running, succeeded, failed or cancelled
+    cause: Cause | None
+    message: str | None
+    exit_code: int | None
+    started_at: float
+    finished_at: float | None
+    cpu_time: float | None
+    peak_memory: int | None  # bytes; None when too small to tell from the runner's own
+    last_line: str | None  # of its output, kept when it did not succeed
+
+
+class Details(NamedTuple):
+    job: Job
+    attempts: list[Attempt]
+    waits_for: list[Job]  # the first of its `needs` and `after`
+    needed_by: list[Job]  # the first of its dependants
+    place: int | None  # in its project's line, from 1; counted up to MAX_PLACE
+
+
+MAX_PLACE = 10_000
+
+
+class Runner(NamedTuple):
+    name: str
+    host: str
+    pid: int
+    state: RunnerState
+    max_workers: int
+    running: int
+    labels: tuple[str, ...]
+    projects: tuple[str, ...]
+    grace: float
+    drain_started_at: float | None
+    drain_deadline: float | None  # None while draining means no deadline
+    started_at: float
+    seen_at: float
+    version: str
+
+
+class Project(NamedTuple):
+    name: str
+    limit: int  # the effective one
+    paused: bool
+    counts: Mapping[State, int]  # has every state
+    mean_run: float | None  # of its past attempts
+
+    @property
+    def unfinished(self) -> int:
+        return sum(count for state, count in self.counts.items() if state not in FINAL)
+
+    @property
+    def time_left(self) -> float | None:
+        """An estimate for the jobs that are due, at the project's present share of workers."""
+        due = self.unfinished - self.counts["scheduled"]
+        if self.mean_run is None or not due or self.paused:
+            return None
+        return due * self.mean_run / (self.counts["running"] or min(due, self.limit))
+
+
+class Status(NamedTuple):
+    now: float
+    runners: list[Runner]  # the live ones
+    max_workers: int  # of all live runners together; with none, what the next would have
+    max_per_project: int | None
+    paused: bool  # everything is
+    projects: list[Project]  # by name
+    counts: Mapping[State, int]  # of all projects
+
+
+class Key(NamedTuple):
+    name: str
+    limit: int
+    running: int
+    waiting: int
+
+
+class Schedule(NamedTuple):
+    spec: ScheduleSpec
+    source: str | None  # the file that gave it
+    paused: bool
+    next_due: float
+    overdue: bool  # its time has passed and no runner has fired it
+    last_job: Job | None
+
+
+class Times(NamedTuple):
+    mean: float
+    longest: float
+
+
+class Failure(NamedTuple):
+    job: Job
+    last_line: str | None
+
+
+class ProjectSummary(NamedTuple):
+    name: str
+    limit: int
+    peak: int  # most jobs running at once
+    counts: Mapping[State, int]
+    causes: Mapping[Cause, int]
+    wait: Times | None
+    run: Times | None
+    errors: list[Failure]  # the latest few
+
+
+class Event(NamedTuple):
+    """A job entered a state. Jobs that did so together share a `cursor`."""
+
+    cursor: int
+    at: float
+    job_ids: Ids
+    state: State  # never blocked by a limit or a pause, which are not stored
+    cause: Cause | None
+
+
+class Changed(NamedTuple):
+    """What an operation on many jobs did, or in a dry run would do."""
+
+    ids: Ids
+    refusals: list[str]  # in words, for the first few jobs that were named and left as they were
+
+
+class Waited(NamedTuple):
+    total: int
+    unsuccessful: int
+    examples: list[Job]  # the first few that did not succeed
+
+    @property
+    def ok(self) -> bool:
+        return not self.unsuccessful
+
+
+class Usage(NamedTuple):
+    """A running job's process tree, just now."""
+
+    cpu_percent: float | None  # None on the first sample
+    memory: int
+    processes: int

@@ -1,0 +1,1 @@
+"""The only truth and the only channel: the schema, its queries and who goes next."""
