@@ -1,0 +1,90 @@
+"""Reading the files that people write, within stated limits."""
+
+import os
+import re
+from typing import Any
+
+from tuirunner.model.errors import BadInput
+from tuirunner.model.units import format_size, shown
+
+MAX_SMALL_FILE = 1_000_000  # bytes of configuration, theme or crontab
+MAX_NESTING = 16  # parts of a dotted key; lists and tables within each other
+
+
+def file_name(path: str) -> str:
+    """A path as a message gives it."""
+    return path if path.isprintable() else repr(path)
+
+
+def read_text(path: str, limit: int = MAX_SMALL_FILE) -> str:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"{file_name(path)}: {error.strerror}") from None
+    if len(data) > limit:
+        raise BadInput(f"{file_name(path)}: larger than the limit of {format_size(limit)}")
+    try:
+        return re.sub("\r\n?", "\n", data.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{file_name(path)}, line {line}: not UTF-8; save it as UTF-8") from None
+
+
+def read_toml(path: str | os.PathLike[str], limit: int = MAX_SMALL_FILE) -> dict[str, Any]:
+    path = os.fspath(path)
+    return parse_toml(read_text(path, limit), file_name(path))
+
+
+def parse_toml(text: str, name: str) -> dict[str, Any]:
+    import tomllib
+
+    _check_nesting(text, name)
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(_toml_fault(str(error), text, name)) from None
+    except ValueError:
+        raise BadInput(f"{name}: a number has too many digits") from None
+
+
+def _check_nesting(text: str, name: str) -> None:
+    """tomllib recurses into brackets, and takes time by the square of a dotted key's length."""
+    depth = dots = 0
+    strings_and_marks = (
+        r'"""(?:[^"\\]++|\\.|"(?!""))*+(?:"{3,5})?|"(?:[^"\\\n]++|\\.)*+"?'
+        r"|'''(?:[^']++|'(?!''))*+(?:'{3,5})?|'[^'\n]*+'?|#[^\n]*+|([][{}.,=\n])"
+    )
+    for token in re.finditer(strings_and_marks, text, re.DOTALL):
+        if mark := token[1]:
+            dots = dots + 1 if mark == "." else 0
+            depth += (mark in "[{") - (mark in "]}")
+            if depth > MAX_NESTING or dots >= MAX_NESTING:
+                line = text.count("\n", 0, token.start()) + 1
+                raise BadInput(
+                    f"{name}, line {line}: nested past the limit of {MAX_NESTING} levels"
+                )
+
+
+def _toml_fault(message: str, text: str, name: str) -> str:
+    """Names the line and its key, but quotes no value, which may be a secret."""
+    problem, _, place = message.rpartition(" (at ")
+    lines = text.split("\n")
+    found = re.match(r"line ([0-9]+)", place)
+    number = int(found[1]) if found else text.rstrip().count("\n") + 1
+    line = lines[number - 1]
+    if problem.startswith("Cannot overwrite"):
+        problem = "given twice"
+    else:
+        problem = f"not valid TOML: {problem[:1].lower()}{problem[1:200]}"
+    if re.search("[“”‘’]", line):
+        problem += " (the line has curly quotes; TOML needs straight ones)"
+    elif "\0" in line:
+        problem += " (save the file as UTF-8)"
+    elif "\xa0" in line:
+        problem += " (the line has a no-break space)"
+    elif re.match(r"""[^=]*=\s*[^\s"'\[{]""", line) and problem != "given twice":
+        problem += ' (text needs quotes, as in "10m")'
+    key = re.match(r"""\s*([\w.-]{1,60}|"[^"]{1,60}")\s*=""", line)
+    about = "" if not key else f"{key[1] if key[1].isprintable() else shown(key[1])}: "
+    return f"{name}, line {number}: {about}{problem}"

@@ -1,0 +1,203 @@
+"""TOML job files: `[defaults]`, `[[job]]` and `[[schedule]]`, checked whole."""
+
+import os
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any, NamedTuple
+
+from tuirunner.formats.faults import Faults, FieldError, FileError, key_name, suggestion
+from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE, Field, JobName, parse_fields
+from tuirunner.formats.files import file_name, read_toml
+from tuirunner.formats.graph import in_dependency_order, names_waited_for, unknown_name
+from tuirunner.formats.jobs import build_jobs, build_schedule, defaults_for_file, overlay
+from tuirunner.model.errors import BadInput
+from tuirunner.model.spec import JobSpec, ScheduleSpec
+from tuirunner.model.units import shown
+
+MAX_JOB_FILE = 50_000_000  # bytes
+MAX_JOBS = 1_000_000  # once `each` and `matrix` are expanded
+MAX_SCHEDULES = 10_000
+
+_SECTIONS = ("defaults", "job", "schedule")
+
+Table = dict[str, Any]
+
+
+class JobFile(NamedTuple):
+    jobs: list[JobSpec]
+    schedules: list[ScheduleSpec]
+
+
+def read_job_file(
+    path: str | os.PathLike[str], overrides: Mapping[str, object] | None = None
+) -> JobFile:
+    """Raises a FileError with every fault. `overrides` are job fields that beat the file's."""
+    path = os.fspath(path)
+    forced, faults = parse_fields(overrides or {}, OF_JOB)
+    if faults:
+        raise faults[0]
+    if "cwd" in forced:
+        forced["cwd"] = os.path.abspath(forced["cwd"])
+    document = read_toml(path, MAX_JOB_FILE)
+    return _Reader(file_name(path), defaults_for_file(path), forced).read(document)
+
+
+class _Reader:
+    def __init__(self, file: str, base: JobSpec, forced: Table) -> None:
+        self.file = file
+        self.base = base
+        self.forced = forced
+        self.defaults: Table = {}
+        self.defaults_are_right = True
+        self.faults = Faults()
+
+    def read(self, document: Table) -> JobFile:
+        sections = self._sections(document)
+        for table in sections["defaults"]:
+            defaults = self._parse(f"{self.file}: [defaults]", table, OF_JOB)
+            self.defaults, self.defaults_are_right = defaults or {}, defaults is not None
+        found = JobFile(self._jobs(sections["job"]), self._schedules(sections["schedule"]))
+        self.faults.raise_any()
+        return found
+
+    def _sections(self, document: Table) -> dict[str, list[Table]]:
+        sections: dict[str, list[Table]] = {name: [] for name in _SECTIONS}
+        for key, value in document.items():
+            name = key_name(key)
+            tables = value if isinstance(value, list) and name != "defaults" else [value]
+            if name in OF_JOB or name in OF_SCHEDULE:
+                self.faults.add(self.file, f"{name}: belongs under a heading such as [[job]]")
+            elif name not in sections:
+                self.faults.add(
+                    self.file, FieldError(key, "unknown key" + suggestion(name, sections))
+                )
+            elif not all(isinstance(table, dict) for table in tables):
+                heading = "[defaults]" if name == "defaults" else f"[[{name}]]"
+                self.faults.add(self.file, f"{name}: write it as {heading}, with its fields below")
+            elif sections[name]:
+                self.faults.add(self.file, f"{name}: is spelled in two ways; keep to one")
+            else:
+                sections[name] = [
+                    table if name == "defaults" else _with_proper_name(table) for table in tables
+                ]
+        return sections
+
+    def _places(self, noun: str, tables: list[Table]) -> Iterator[tuple[str, Table]]:
+        for number, table in enumerate(tables, 1):
+            name = f" ({shown(table['name'])})" if "name" in table else ""
+            yield f"{self.file}: {noun} {number}{name}", table
+
+    def _parse(self, place: str, table: Table, fields: Mapping[str, Field]) -> Table | None:
+        parsed, faults = parse_fields(table, fields)
+        for fault in faults:
+            self.faults.add(place, fault)
+        return None if faults else parsed
+
+    def _complete(self, place: str, table: Table, fields: Mapping[str, Field]) -> Table | None:
+        """A table's fields between the defaults and the overrides; None if any is wrong."""
+        parsed = self._parse(place, table, fields)
+        if parsed is None or not self.defaults_are_right:
+            return None
+        defaults, forced = (
+            {name: value for name, value in layer.items() if name in fields}
+            for layer in (self.defaults, self.forced)
+        )
+        return overlay(overlay(defaults, parsed), forced)
+
+    def _jobs(self, tables: list[Table]) -> list[JobSpec]:
+        # By each name as it is written, the names of the jobs that it was expanded to.
+        names: dict[str, dict[str, None]] = {
+            str(table["name"]).strip(): {} for table in tables if "name" in table
+        }
+        groups: list[tuple[str, list[JobSpec]]] = []
+        room = MAX_JOBS
+        for place, table in self._places("job", tables):
+            if (parsed := self._complete(place, _keep_names(table, names), OF_JOB)) is None:
+                continue
+            try:
+                specs = list(islice(filter(None, build_jobs(parsed, self.base)), room + 1))
+            except BadInput as error:
+                self.faults.add(place, error)
+                continue
+            if (room := room - len(specs)) < 0:
+                raise FileError(
+                    [f"{place}: the file makes more than its limit of {MAX_JOBS:,} jobs"]
+                )
+            groups.append((place, specs))
+            if "name" in parsed:
+                made = dict.fromkeys(spec.name for spec in specs if spec.name)
+                names.setdefault(parsed["name"], {}).update(made)
+        return self._linked(groups, names)
+
+    def _linked(
+        self, groups: list[tuple[str, list[JobSpec]]], names: dict[str, dict[str, None]]
+    ) -> list[JobSpec]:
+        """The jobs, with each name in `needs` and `after` checked and standing for its whole group."""
+        known = {name: {name: None} for made in names.values() for name in made} | names
+        jobs: list[JobSpec] = []
+        for place, specs in groups:
+            links = dict.fromkeys((spec.needs, spec.after) for spec in specs)
+            for spec in specs if any(map(any, links)) else ():
+                unknown = [name for name in names_waited_for(spec) if name not in known]
+                for name in unknown:
+                    field = "needs" if name in spec.needs else "after"
+                    self.faults.add(place, f"{field}: {unknown_name(name, list(known))}")
+                if unknown:
+                    break
+            whole = {link: _whole(link, known) for pair in links for link in pair}
+            jobs += (
+                spec._replace(needs=whole[spec.needs], after=whole[spec.after])
+                if spec.needs or spec.after
+                else spec
+                for spec in specs
+            )
+        try:
+            if any(spec.needs or spec.after for spec in jobs):
+                in_dependency_order(jobs)
+        except BadInput as error:
+            self.faults.add(self.file, error)
+        return jobs
+
+    def _schedules(self, tables: list[Table]) -> list[ScheduleSpec]:
+        if len(tables) > MAX_SCHEDULES:
+            raise FileError([f"{self.file}: more than the limit of {MAX_SCHEDULES:,} schedules"])
+        schedules: dict[str, ScheduleSpec] = {}
+        for place, table in self._places("schedule", tables):
+            if (parsed := self._complete(place, table, OF_SCHEDULE)) is None:
+                continue
+            try:
+                schedule = build_schedule(parsed, self.base)
+            except BadInput as error:
+                self.faults.add(place, error)
+                continue
+            if schedules.setdefault(schedule.name, schedule) is not schedule:
+                self.faults.add(place, "name: an earlier schedule has it too")
+        return list(schedules.values())
+
+
+def _with_proper_name(table: Table) -> Table:
+    if "name" in table:
+        return table
+    return {"name" if key_name(key) == "name" else key: value for key, value in table.items()}
+
+
+def _keep_names(table: Table, names: Mapping[str, object]) -> Table:
+    """Marks the names of this file's jobs, so that "2024" or "a, b" is not read as anything else."""
+
+    def marked(item: object) -> object:
+        if isinstance(item, list):
+            return [marked(each) for each in item]
+        return JobName(item) if isinstance(item, str) and item in names else item
+
+    return {
+        key: marked(value) if key_name(key) in ("needs", "after") else value
+        for key, value in table.items()
+    }
+
+
+def _whole(
+    references: tuple[int | str, ...], known: Mapping[str, Mapping[str, None]]
+) -> tuple[int | str, ...]:
+    """Unknown names, which are reported apart, are left out."""
+    groups = (known.get(each, ()) if isinstance(each, str) else (each,) for each in references)
+    return tuple(dict.fromkeys(each for group in groups for each in group))

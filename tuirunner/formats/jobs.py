@@ -1,0 +1,143 @@
+"""From fields, however they were given, to jobs and schedules."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from tuirunner.formats import values
+from tuirunner.formats.faults import FieldError
+from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE, SCHEDULE_FIELDS, Field, parse_fields
+from tuirunner.model.errors import BadInput
+from tuirunner.model.spec import JobSpec, ScheduleSpec
+from tuirunner.model.units import shown
+
+_EXPANDING = ("each", "batch", "matrix")
+# The fields whose meaning depends on no other field or default: their place in a spec, and parser.
+_INDEPENDENT = {
+    name: (place, OF_JOB[name].parser)
+    for place, name in enumerate(JobSpec._fields)
+    if name not in ("args", "on_conflict", "delay", "at", "cwd", "env")
+}
+
+
+def defaults_here() -> JobSpec:
+    """What a job typed in this directory, in this user's shell, has unless it says otherwise."""
+    try:
+        folder = os.getcwd()
+    except FileNotFoundError:
+        raise BadInput("the current directory no longer exists") from None
+    return _defaults_in(folder)._replace(shell=os.environ.get("SHELL") or "/bin/sh")
+
+
+def defaults_for_file(path: str) -> JobSpec:
+    """The same for jobs in a file, which mean the same whoever submits them and from where."""
+    return _defaults_in(os.path.dirname(os.path.abspath(path)))
+
+
+def _defaults_in(folder: str) -> JobSpec:
+    top = folder
+    while not os.path.exists(os.path.join(top, ".git")) and top != os.path.dirname(top):
+        top = os.path.dirname(top)
+    return JobSpec("", cwd=folder, project=values.label(os.path.basename(top).strip() or "default"))
+
+
+def read_job(fields: Mapping[str, object], defaults: JobSpec) -> Iterator[JobSpec]:
+    """The jobs that these fields ask for. Faults are raised now, but for those in `each`'s values."""
+    return filter(None, build_jobs(_parsed(fields, OF_JOB), defaults))
+
+
+def read_jobs(
+    items: Iterable[JobSpec | Mapping[str, object] | str | None], defaults: JobSpec
+) -> Iterator[JobSpec | None]:
+    """Jobs in bulk. A None among the items, or in an `each`, means "no more for now" and is kept."""
+    new, rest = tuple.__new__, defaults[1:]
+    for item in items:
+        if type(item) is dict and (spec := plain_job(item, defaults)):
+            yield spec
+        elif isinstance(item, str):
+            try:
+                yield new(JobSpec, (values.filled_word(item), *rest))
+            except BadInput as error:
+                raise FieldError("command", str(error)) from None
+        elif item is None or isinstance(item, JobSpec):
+            yield item
+        elif isinstance(item, Mapping):
+            yield from build_jobs(_parsed(item, OF_JOB), defaults)
+        else:
+            raise BadInput(f"a job is a command line or a table of fields, not {shown(item)}")
+
+
+def plain_job(fields: Mapping[str, object], defaults: JobSpec) -> JobSpec | None:
+    """A short cut for the usual job of a bulk load; None for any other, right or wrong."""
+    row = list(defaults)
+    try:
+        for key, value in fields.items():
+            place, parse = _INDEPENDENT[key]
+            row[place] = parse(value)
+    except (KeyError, BadInput):
+        return None
+    return tuple.__new__(JobSpec, row) if row[0] and not row[1] else None
+
+
+def read_schedule(fields: Mapping[str, object], defaults: JobSpec) -> ScheduleSpec:
+    return build_schedule(_parsed(fields, OF_SCHEDULE), defaults)
+
+
+def _parsed(fields: Mapping[str, object], table: Mapping[str, Field]) -> dict[str, Any]:
+    parsed, faults = parse_fields(fields, table)
+    if faults:
+        raise faults[0]
+    return parsed
+
+
+def overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """Parsed fields laid over others: variables add up, and either start time replaces both."""
+    merged = dict(under)
+    if "delay" in over or "at" in over:
+        merged.update(delay=None, at=None)
+    merged.update(over)
+    if "env" in over and under.get("env"):
+        merged["env"] = tuple(dict(under["env"] + over["env"]).items())
+    return merged
+
+
+def build_jobs(parsed: Mapping[str, Any], defaults: JobSpec) -> Iterator[JobSpec | None]:
+    """The jobs for fields that `parse_fields` has passed."""
+    spec = _build_spec(parsed, defaults)
+    each, batch, matrix = map(parsed.get, _EXPANDING)
+    if each is None and batch is not None:
+        raise FieldError("batch", "needs `each`, whose values it groups")
+    if each is None and not matrix:
+        return iter((spec,))
+    from tuirunner.formats.expansion import Expansion
+
+    return Expansion(spec, each, batch or 1, matrix or {}).jobs()
+
+
+def _build_spec(parsed: Mapping[str, Any], defaults: JobSpec) -> JobSpec:
+    merged = overlay(defaults._asdict(), parsed)
+    if "cwd" in parsed:
+        # `..` stays as written: after a symbolic link only the system knows where it leads.
+        joined = os.path.join(defaults.cwd, parsed["cwd"])
+        merged["cwd"] = joined if ".." in joined else os.path.normpath(joined)
+    spec = JobSpec._make(map(merged.__getitem__, JobSpec._fields))
+    if not spec.command:
+        raise FieldError("command", "is missing")
+    if spec.delay is not None and spec.at is not None:
+        raise FieldError("at", "cannot be given with `delay`: choose one")
+    if spec.args and not isinstance(spec.command, str):
+        raise FieldError("args", "is for a command given as one line; add them to its list")
+    if spec.on_conflict != "block" and spec.key is None:
+        raise FieldError("on_conflict", "needs a `key` for jobs to conflict over")
+    return spec
+
+
+def build_schedule(parsed: Mapping[str, Any], defaults: JobSpec) -> ScheduleSpec:
+    if "name" not in parsed:
+        raise FieldError("name", "is missing; a schedule is known by its name")
+    if len(parsed["name"]) > values.MAX_LABEL:
+        raise FieldError("name", f"is longer than the limit of {values.MAX_LABEL} characters")
+    if ("cron" in parsed) == ("every" in parsed):
+        raise FieldError("cron", "give either `cron` or `every`, to say when it falls due")
+    timing = {field.name: parsed[field.name] for field in SCHEDULE_FIELDS if field.name in parsed}
+    return ScheduleSpec(parsed["name"], _build_spec(parsed, defaults), **timing)

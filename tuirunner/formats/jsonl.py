@@ -1,0 +1,51 @@
+"""Jobs as JSON Lines: an object of fields, or a command in quotes, on each line."""
+
+import json
+from collections.abc import Iterator
+from typing import IO
+
+from tuirunner.formats.jobs import plain_job, read_jobs
+from tuirunner.formats.lines import numbered_lines
+from tuirunner.model.errors import BadInput
+from tuirunner.model.spec import JobSpec
+from tuirunner.model.units import shown
+
+MAX_LINE = 4_000_000  # characters
+
+_EXAMPLE = 'each line is one job, such as {"command": "make test"}'
+
+
+def read_jsonl(file: IO[bytes], name: str, defaults: JobSpec) -> Iterator[JobSpec | None]:
+    """The jobs as they come, and None whenever the input has no more for now."""
+    decode = json.JSONDecoder().raw_decode  # twice as quick as `loads` on short lines
+    for numbered in numbered_lines(file, name, MAX_LINE):
+        if numbered is None:
+            yield None
+            continue
+        number, line = numbered
+        try:
+            if not line.isascii():
+                line.encode()
+            job, end = decode(line := line.strip())
+            if end < len(line):
+                raise json.JSONDecodeError("Extra data", line, end)
+            if type(job) is dict and (spec := plain_job(job, defaults)):
+                yield spec
+            elif isinstance(job, dict | str):
+                yield from read_jobs((job,), defaults)
+            else:
+                raise BadInput(f"found {shown(job)}, but {_EXAMPLE}")
+        except (ValueError, RecursionError) as error:
+            raise BadInput(f"{name}, line {number}: {_problem(error, line)}") from None
+
+
+def _problem(error: Exception, line: str) -> str:
+    if isinstance(error, BadInput):
+        return str(error)
+    if isinstance(error, UnicodeError) or "\0" in line:
+        return "not UTF-8; save it as UTF-8"
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON at column {error.colno} ({error.msg}); {_EXAMPLE}"
+    if isinstance(error, RecursionError):
+        return "nested past the limit: a job's fields go no more than 4 levels deep"
+    return "a number has too many digits"
