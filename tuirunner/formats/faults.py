@@ -56,7 +56,7 @@ def nearest(word: str, names: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def suggestion(word: str, names: Iterable[str]) -> str:
-    """The end of a message: the nearest valid name or, failing that, all of them if they are few."""
+    """The end of a message: the nearest valid name, or else all of them if they are few."""
     names = list(names)
     if name := nearest(word, names):
         return f"; did you mean {shown(name)}?"

@@ -1,4 +1,4 @@
-"""The one table of job and schedule fields, behind options, forms, files, the schema and the docs."""
+"""The one table of job and schedule fields, behind options, forms, files, schema and docs."""
 
 import os
 import re
@@ -223,7 +223,7 @@ OF_SCHEDULE = {
 def parse_fields(
     given: Mapping[str, object], table: Mapping[str, Field]
 ) -> tuple[dict[str, Any], list[FieldError]]:
-    """The values of the fields that are right, and the faults of the others. None is "not given"."""
+    """The values of the right fields, and the faults of the others. None is "not given"."""
     parsed: dict[str, Any] = {}
     faults = []
     for key, value in given.items():

@@ -37,7 +37,7 @@ def read_job_file(
     if faults:
         raise faults[0]
     if "cwd" in forced:
-        forced["cwd"] = os.path.abspath(forced["cwd"])
+        forced["cwd"] = os.path.join(os.getcwd(), forced["cwd"])
     document = read_toml(path, MAX_JOB_FILE)
     return _Reader(file_name(path), defaults_for_file(path), forced).read(document)
 
@@ -132,7 +132,7 @@ class _Reader:
     def _linked(
         self, groups: list[tuple[str, list[JobSpec]]], names: dict[str, dict[str, None]]
     ) -> list[JobSpec]:
-        """The jobs, with each name in `needs` and `after` checked and standing for its whole group."""
+        """The jobs, with each name that they wait for checked, and standing for its whole group."""
         known = {name: {name: None} for made in names.values() for name in made} | names
         jobs: list[JobSpec] = []
         for place, specs in groups:
@@ -182,7 +182,7 @@ def _with_proper_name(table: Table) -> Table:
 
 
 def _keep_names(table: Table, names: Mapping[str, object]) -> Table:
-    """Marks the names of this file's jobs, so that "2024" or "a, b" is not read as anything else."""
+    """Marks the names of this file's jobs, so that "2024" is not read as an id."""
 
     def marked(item: object) -> object:
         if isinstance(item, list):

@@ -11,7 +11,6 @@ from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.model.units import shown
 
-_EXPANDING = ("each", "batch", "matrix")
 # The fields whose meaning depends on no other field or default: their place in a spec, and parser.
 _INDEPENDENT = {
     name: (place, OF_JOB[name].parser)
@@ -42,14 +41,14 @@ def _defaults_in(folder: str) -> JobSpec:
 
 
 def read_job(fields: Mapping[str, object], defaults: JobSpec) -> Iterator[JobSpec]:
-    """The jobs that these fields ask for. Faults are raised now, but for those in `each`'s values."""
+    """The jobs that these fields ask for. Only a fault in a value of `each` is raised late."""
     return filter(None, build_jobs(_parsed(fields, OF_JOB), defaults))
 
 
 def read_jobs(
     items: Iterable[JobSpec | Mapping[str, object] | str | None], defaults: JobSpec
 ) -> Iterator[JobSpec | None]:
-    """Jobs in bulk. A None among the items, or in an `each`, means "no more for now" and is kept."""
+    """Jobs in bulk. A None here or in an `each` means "no more for now", and is passed on."""
     new, rest = tuple.__new__, defaults[1:]
     for item in items:
         if type(item) is dict and (spec := plain_job(item, defaults)):
@@ -104,22 +103,19 @@ def overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]
 def build_jobs(parsed: Mapping[str, Any], defaults: JobSpec) -> Iterator[JobSpec | None]:
     """The jobs for fields that `parse_fields` has passed."""
     spec = _build_spec(parsed, defaults)
-    each, batch, matrix = map(parsed.get, _EXPANDING)
-    if each is None and batch is not None:
+    if "batch" in parsed and "each" not in parsed:
         raise FieldError("batch", "needs `each`, whose values it groups")
-    if each is None and not matrix:
+    if "each" not in parsed and not parsed.get("matrix"):
         return iter((spec,))
     from tuirunner.formats.expansion import Expansion
 
-    return Expansion(spec, each, batch or 1, matrix or {}).jobs()
+    return Expansion(spec, parsed, defaults.cwd).jobs()
 
 
 def _build_spec(parsed: Mapping[str, Any], defaults: JobSpec) -> JobSpec:
     merged = overlay(defaults._asdict(), parsed)
     if "cwd" in parsed:
-        # `..` stays as written: after a symbolic link only the system knows where it leads.
-        joined = os.path.join(defaults.cwd, parsed["cwd"])
-        merged["cwd"] = joined if ".." in joined else os.path.normpath(joined)
+        merged["cwd"] = values.within(defaults.cwd, parsed["cwd"])
     spec = JobSpec._make(map(merged.__getitem__, JobSpec._fields))
     if not spec.command:
         raise FieldError("command", "is missing")

@@ -229,7 +229,7 @@ def _parse(entry: _Given) -> Any:
 
 
 def _check_limits(given: list[_Given], max_workers: int, faults: Faults) -> None:
-    """Refuses a limit above `max_workers`, unless a flag or variable lowered that from elsewhere."""
+    """Refuses a limit above `max_workers`, unless a flag or variable lowered that elsewhere."""
     sources = [entry.source for entry in given if entry.name == "max_workers"]
     lowered_by = sources[-1] if sources and sources[-1] != "file" else None
     in_force: dict[tuple[str, str], tuple[_Given, int]] = {}

@@ -38,7 +38,7 @@ def _spell_out(match: re.Match[str]) -> str:
 
 
 def terminal_line(data: bytes) -> str:
-    """A line of output with its colour, the last state of any progress bar, and no other control."""
+    """A line of output with its colour, a progress bar's last state, and no other control."""
     text = data.decode(errors="replace").rstrip("\r\n")
     if text.isprintable():
         return text

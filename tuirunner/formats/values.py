@@ -162,3 +162,9 @@ def positive_duration(value: object) -> float:
 
 def time_limit(value: object) -> float | None:
     return None if spelling(value) in ("none", "never", "off") else positive_duration(value)
+
+
+def within(folder: str, path: str) -> str:
+    """An absolute path. `..` stays as written: past a link only the system knows where it leads."""
+    joined = os.path.join(folder, path)
+    return joined if ".." in joined else os.path.normpath(joined)
