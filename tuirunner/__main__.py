@@ -1,0 +1,3 @@
+from tuirunner.cli.main import main
+
+main()

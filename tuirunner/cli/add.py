@@ -1,0 +1,132 @@
+"""`add`: queue a command, a batch or a file of jobs."""
+
+import sys
+
+from tuirunner.cli.arguments import Arguments, Option, Verb
+from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
+from tuirunner.cli.interrupts import Interrupts
+from tuirunner.cli.job_options import command_of, fields_of, options_for
+from tuirunner.cli.output import named, say, silence
+from tuirunner.cli.sources import Source, from_fields, from_file
+from tuirunner.cli.submitting import SUBMIT_OPTIONS, Submission, rehearse
+from tuirunner.client.queue import Queue
+from tuirunner.formats.fields import JOB_FIELDS
+from tuirunner.model.errors import TuirunnerError
+from tuirunner.model.ids import Ids
+
+_MOST_IDS_ON_A_TERMINAL = 20
+
+
+@Verb(
+    "[COMMAND...]",
+    Option("file", "FILE", "A TOML job file, or JSON Lines (`.jsonl`, or `-` for standard input)"),
+    Option("wait", None, "Go on as `wait` for these jobs", short="w"),
+    Option("follow", None, "Go on as `logs --follow` for these jobs", short="f"),
+    *options_for(field for field in JOB_FIELDS if field.name != "command"),
+    Option("null", None, "The values of --each are parted by NULs, as from `find -print0`"),
+    *SUBMIT_OPTIONS,
+    examples="""
+        tuirunner add make test                      # several words: an exact argv
+        tuirunner add 'make && make test'            # one word: a line for your shell
+        tuirunner add --follow --retries 2 --timeout 10m make deploy
+        tuirunner add --needs "$(tuirunner add make)" make test
+        tuirunner add --at 18:30 --key gpu ./train
+        ls *.wav | tuirunner add --each - ffmpeg -i {} {.}.mp3
+        tuirunner add --matrix lr=0.1,0.01 --matrix seed=1,2 ./train --lr {lr} --seed {seed}
+        tuirunner add --file jobs.toml
+    """,
+)
+def add(args: Arguments) -> int:
+    """Queue jobs, and print each id once its job is on disk. A job runs with this directory and
+    this environment. Options end at the command's first word.
+
+    `--each FILE` makes a job for each line of FILE (`-` is standard input). `{}` stands for the
+    line, `{.}` for it without its extension, `{/}` for its base name, `{//}` for its folder, `{/.}`
+    for its base name without the extension, and `{#}` for the job's number. With no placeholder the
+    line is appended. A value always arrives as data, never as shell text.
+
+    With `--file`, job options beat what the file says. A TOML file is checked whole before anything
+    is stored. JSON Lines and `--each` are stored as they are read, so the first jobs start at once.
+    """
+    args.at_most_one("wait", "follow")
+    args.at_most_one("follow", "max-failures")
+    submission = Submission(args)
+    source = _source(args)
+    try:
+        with open_queue(args) as queue:
+            if args.flag("dry-run"):
+                rehearse(queue, source)
+                return 0
+            _store(queue, source, submission)
+            if submission.ids or source.schedules:
+                say_if_nothing_starts(args, queue.runners())
+            else:
+                say("No jobs were given.")
+            return _go_on(args, queue, submission)
+    finally:
+        source.close()
+
+
+def _source(args: Arguments) -> Source:
+    fields = fields_of(args)
+    if args.flag("null") and not args.flag("each"):
+        raise args.misuse("--null needs --each")
+    if (path := args.text("file")) is None:
+        if not args.words:
+            raise args.misuse("`add` needs a command, or --file")
+        return from_fields(fields | {"command": command_of(args.words)}, null=args.flag("null"))
+    if args.words:
+        raise args.misuse("give a command or --file, not both")
+    for option in ("each", "batch", "matrix"):
+        args.at_most_one("file", option)
+    return from_file(path, fields)
+
+
+def _store(queue: Queue, source: Source, submission: Submission) -> None:
+    on_terminal = sys.stdout.isatty()
+    try:
+        with Interrupts() as interrupts:
+            submission.store(
+                queue, source, interrupts, lambda ids: None if on_terminal else _print(ids)
+            )
+    except (TuirunnerError, KeyboardInterrupt):
+        if submission.ids:
+            say(f"Stopped part way, with {named(submission.ids)} stored.", "yellow")
+        raise
+    if on_terminal and len(submission.ids) > _MOST_IDS_ON_A_TERMINAL:
+        print(submission.ids)
+    elif on_terminal:
+        _print(submission.ids)
+
+
+def _print(ids: Ids) -> None:
+    try:
+        sys.stdout.write("".join([f"{job_id}\n" for job_id in ids]))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        silence(sys.stdout)  # `add ... | head` wants fewer ids, not fewer jobs
+
+
+def _go_on(args: Arguments, queue: Queue, submission: Submission) -> int:
+    if not submission.ids or not (args.flag("wait") or args.flag("follow")):
+        return 0
+
+    from tuirunner.cli.logs import print_logs
+    from tuirunner.cli.wait import report
+    from tuirunner.cli.watching import Watch
+
+    ids = submission.ids.ascending()
+    try:
+        if args.flag("follow"):
+            print_logs(queue, ids, follow=True)
+        if submission.max_failures:
+            watch = Watch(queue, ids, submission.max_failures)
+            while watch.unfinished and not watch.halted:
+                watch.look_again()
+            if watch.unfinished:
+                say(watch.halt_notice(), "red")
+                return 1
+        return report(queue.wait(ids))
+    except KeyboardInterrupt:
+        say(f"No longer waiting for {named(ids)}, but nothing was cancelled.")
+        raise

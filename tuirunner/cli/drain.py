@@ -1,0 +1,55 @@
+"""`drain`: stop a runner gently."""
+
+import sys
+
+from tuirunner.cli.arguments import Arguments, Option, Verb
+from tuirunner.cli.connecting import command_here, open_queue
+from tuirunner.cli.output import counted, say
+from tuirunner.cli.summary import print_summary
+from tuirunner.model.errors import Refused
+from tuirunner.model.units import format_duration, parse_duration
+from tuirunner.model.views import Runner
+
+
+@Verb(
+    "",
+    Option("grace", "DURATION", "Cancel what still runs after this time; 0 does so now"),
+    Option("abort", None, "Call off a drain, and start jobs again"),
+    Option("runner", "RUNNER", "Only this runner of a cluster"),
+    examples="""
+        tuirunner drain               # however long the running jobs take
+        tuirunner drain --grace 5m    # also sets a new deadline for a drain under way
+        tuirunner drain --abort
+    """,
+)
+def drain(args: Arguments) -> int:
+    """Start nothing more, wait until the running jobs have ended, and print the summary. A runner
+    with no console then exits. Queued jobs stay queued, and submissions are still stored.
+
+    Jobs that are still running at the deadline are cancelled with cause `drain`, or put back in the
+    queue if they have `retries`. Without `--grace` there is no deadline.
+    """
+    args.at_most_one("grace", "abort")
+    grace = args.value("grace", parse_duration)
+    with open_queue(args) as queue:
+        if args.flag("abort"):
+            say(f"No longer draining {_names(queue.abort_drain(runner=args.text('runner')))}.")
+            return 0
+        runners = queue.drain(grace, runner=args.text("runner"))
+        if running := sum(runner.running for runner in runners):
+            deadline = "no deadline" if grace is None else f"{format_duration(grace)} to finish"
+            say(f"Draining {_names(runners)}: {counted(running, 'running job')}, with {deadline}.")
+        try:
+            drained = queue.wait_drained(runners)
+        except KeyboardInterrupt:
+            say(f"The drain goes on. {command_here(args, 'drain --abort')} calls it off.")
+            raise
+        if not drained:
+            raise Refused("the drain did not finish: it was aborted, or the runner died")
+        say(f"Drained {_names(runners)}.")
+        print_summary(sys.stdout, queue.summary())
+    return 0
+
+
+def _names(runners: list[Runner]) -> str:
+    return ", ".join(runner.name for runner in runners)

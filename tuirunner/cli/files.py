@@ -1,0 +1,78 @@
+"""`export` and `check`: job files out, and job files looked over."""
+
+import os
+import sys
+from contextlib import closing
+
+from tuirunner.cli.arguments import Arguments, Option, Verb
+from tuirunner.cli.connecting import open_queue, settings_of
+from tuirunner.cli.json_views import print_json
+from tuirunner.cli.output import counted, say
+from tuirunner.cli.selecting import SELECTION_OPTIONS, required_selection
+from tuirunner.cli.sources import from_file
+from tuirunner.formats.export import export_jobs
+from tuirunner.formats.schema import job_file_schema
+from tuirunner.model.errors import BadInput, Refused
+
+
+@Verb(
+    "SELECTION",
+    *SELECTION_OPTIONS,
+    examples="""
+        tuirunner export --state failed > again.toml
+        tuirunner export last
+    """,
+)
+def export(args: Arguments) -> int:
+    """Print a TOML job file that submits the selected jobs again, with every field and the
+    dependencies among them. The environment that a job inherited is never written.
+    """
+    selection = required_selection(args)
+    with open_queue(args) as queue:
+        if not (ids := queue.ids(selection)):
+            raise Refused("no job matches")
+        # TOML is UTF-8 whatever the locale.
+        sys.stdout.buffer.writelines(piece.encode() for piece in export_jobs(queue.specs(ids)))
+    return 0
+
+
+@Verb(
+    "[FILE...]",
+    Option("schema", None, "Print the JSON Schema of job files, for editors"),
+    examples="""
+        tuirunner check jobs.toml
+        tuirunner check    # only the configuration
+        tuirunner check --schema > tuirunner.schema.json
+    """,
+)
+def check(args: Arguments) -> int:
+    """Check the configuration and these job files, and store nothing. Each fault is named by its
+    file, job and key, and the status is then 2.
+    """
+    if args.flag("schema"):
+        if args.words:
+            raise args.misuse("--schema takes no file")
+        print_json(job_file_schema())
+        return 0
+    faults = []
+    for path in [None, *args.words]:
+        try:
+            say(_check_configuration(args) if path is None else _check_file(path), "green")
+        except BadInput as error:
+            faults.append(str(error))
+    if faults:
+        raise BadInput("\n".join(faults))
+    return 0
+
+
+def _check_configuration(args: Arguments) -> str:
+    path = os.path.join(settings_of(args).config_dir, "config.toml")
+    return f"{path}: {'ok' if os.path.exists(path) else 'not there, so the defaults hold'}"
+
+
+def _check_file(path: str) -> str:
+    with closing(from_file(path, {})) as source:
+        found = [counted(sum(spec is not None for spec in source.jobs))]
+    if source.schedules:
+        found.append(counted(len(source.schedules), "schedule"))
+    return f"{path}: ok, {' and '.join(found)}"

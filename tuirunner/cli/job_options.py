@@ -1,0 +1,49 @@
+"""The fields of a job file, as options."""
+
+from collections.abc import Iterable
+
+from tuirunner.cli.arguments import Arguments, Option
+from tuirunner.formats.faults import FieldError
+from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE, Field
+
+_FIELDS = OF_JOB | OF_SCHEDULE
+_SHORT = {"project": "p", "env": "e", "key": "k"}
+_VALUE = {"project": "PROJECT", "needs": "ID", "after": "ID"}
+
+
+def options_for(fields: Iterable[Field]) -> list[Option]:
+    return [
+        Option(
+            field.name.replace("_", "-"),
+            _VALUE.get(field.name) or "|".join(field.choices) or field.metavar or None,
+            field.help
+            + (f" (default: {field.default})" if field.metavar and field.default else ""),
+            short=_SHORT.get(field.name, ""),
+            also="tag" if field.name == "tags" else "",
+            repeats=_repeats(field),
+        )
+        for field in fields
+    ]
+
+
+def fields_of(args: Arguments) -> dict[str, object]:
+    fields: dict[str, object] = {}
+    for option, texts in args.given.items():
+        if field := _FIELDS.get(option.replace("-", "_")):
+            fields[field.name] = field.kind == "flag" or (texts if _repeats(field) else texts[0])
+    return fields
+
+
+def command_of(words: list[str]) -> str | list[str]:
+    """One word is a line for the shell, and several are an exact argv."""
+    return words[0] if len(words) == 1 else words
+
+
+def as_typed(error: FieldError) -> str:
+    """A field's fault, naming the option that gave it."""
+    name = "COMMAND" if error.field == "command" else f"--{error.field.replace('_', '-')}"
+    return f"{name}: {error.problem}"
+
+
+def _repeats(field: Field) -> bool:
+    return field.kind in ("list", "table") and field.name != "each"

@@ -1,0 +1,152 @@
+"""The JSON that scripts depend on. No environment is ever in it."""
+
+import json
+import sys
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from tuirunner.model.states import STATES
+from tuirunner.model.views import Attempt, Details, Job, ProjectSummary, Schedule, Status, Times
+
+Object = dict[str, object]
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_json_array(values: Iterable[object]) -> None:
+    """Streamed, with a value on each line."""
+    before = "[\n"
+    for value in values:
+        sys.stdout.write(before + json.dumps(value))
+        before = ",\n"
+    print("[]" if before == "[\n" else "\n]")
+
+
+def iso_time(moment: float | None) -> str | None:
+    if moment is None:
+        return None
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="microseconds")
+
+
+def job_json(job: Job) -> Object:
+    return {
+        "id": job.id,
+        "name": job.name,
+        "project": job.project,
+        "command": job.spec.command,
+        "args": job.spec.args,
+        "priority": job.priority,
+        "state": job.state,
+        "reason": job.reason,
+        "cause": job.cause,
+        "message": job.message,
+        "exit_code": job.exit_code,
+        "attempt": job.attempt,
+        "runner": job.runner,
+        "submitted_at": iso_time(job.submitted_at),
+        "due_at": iso_time(job.due_at),
+        "started_at": iso_time(job.started_at),
+        "finished_at": iso_time(job.finished_at),
+        "tags": job.spec.tags,
+        "key": job.spec.key,
+        "schedule": job.schedule,
+        "frozen": job.frozen,
+    }
+
+
+def details_json(details: Details) -> Object:
+    job = details.job
+    return job_json(job) | {
+        "why": job.why or None,
+        "place": details.place,
+        "cwd": job.spec.cwd,
+        "timeout": job.spec.timeout,
+        "retries": job.spec.retries,
+        "needs": job.spec.needs,
+        "after": job.spec.after,
+        "attempts": [_attempt_json(attempt) for attempt in details.attempts],
+    }
+
+
+def _attempt_json(attempt: Attempt) -> Object:
+    return {
+        "attempt": attempt.number,
+        "state": attempt.state,
+        "cause": attempt.cause,
+        "message": attempt.message,
+        "exit_code": attempt.exit_code,
+        "runner": attempt.runner,
+        "slot": attempt.slot,
+        "started_at": iso_time(attempt.started_at),
+        "finished_at": iso_time(attempt.finished_at),
+        "cpu_time": attempt.cpu_time,
+        "peak_memory": attempt.peak_memory,
+    }
+
+
+def status_json(status: Status) -> Object:
+    return {
+        "runners": [
+            {
+                "name": runner.name,
+                "pid": runner.pid,
+                "state": runner.state,
+                "max_workers": runner.max_workers,
+                "running": runner.running,
+                "host": runner.host,
+                "labels": runner.labels,
+                "projects": runner.projects,
+                "drain_deadline": iso_time(runner.drain_deadline),
+                "version": runner.version,
+            }
+            for runner in status.runners
+        ],
+        "projects": [
+            {"name": project.name, "limit": project.limit, "paused": project.paused}
+            | {state: project.counts[state] for state in STATES}
+            for project in status.projects
+        ],
+        "paused": status.paused,
+        "max_workers": status.max_workers,
+    }
+
+
+def summary_json(projects: list[ProjectSummary]) -> Object:
+    return {
+        "projects": [
+            {"name": project.name, "limit": project.limit, "peak": project.peak}
+            | {state: project.counts.get(state, 0) for state in STATES}
+            | {
+                "causes": dict(project.causes),
+                "wait": _times_json(project.wait),
+                "run": _times_json(project.run),
+                "errors": [job_json(job) | {"last_line": line} for job, line in project.errors],
+            }
+            for project in projects
+        ]
+    }
+
+
+def _times_json(times: Times | None) -> Object | None:
+    return times._asdict() if times else None
+
+
+def schedule_json(schedule: Schedule) -> Object:
+    spec = schedule.spec
+    return {
+        "name": spec.name,
+        "project": spec.job.project,
+        "command": spec.job.command,
+        "cron": spec.cron,
+        "every": spec.every,
+        "timezone": spec.timezone,
+        "catch_up": spec.catch_up,
+        "overlap": spec.overlap,
+        "source": schedule.source,
+        "paused": schedule.paused,
+        "next_due_at": None if schedule.paused else iso_time(schedule.next_due),
+        "overdue": schedule.overdue,
+        "last_job": job_json(schedule.last_job) if schedule.last_job else None,
+    }

@@ -1,0 +1,102 @@
+"""`list`: jobs as a table, as ids or as JSON."""
+
+import sys
+import time
+from collections.abc import Iterable
+from typing import TextIO, get_args
+
+from tuirunner.cli.arguments import JSON, Arguments, Option, Verb, whole_number
+from tuirunner.cli.connecting import open_queue
+from tuirunner.cli.output import Painter, say, style_of
+from tuirunner.cli.selecting import SELECTION_OPTIONS, among, selection_of
+from tuirunner.cli.table import Cell, print_table, terminal_size
+from tuirunner.formats.text import title
+from tuirunner.model.selection import ALL, Order
+from tuirunner.model.units import format_duration, format_priority
+from tuirunner.model.views import Job
+
+_ORDERS: tuple[Order, ...] = get_args(Order)
+_SORTED_PAGE = 1000
+_LINES_AROUND_A_PAGE = 4
+
+
+@Verb(
+    "[SELECTION]",
+    *SELECTION_OPTIONS,
+    Option("limit", "N", "At most N jobs"),
+    Option("order", "ORDER", f"One of: {', '.join(_ORDERS)}"),
+    Option("ids", None, "Print only ids, one on each line"),
+    JSON,
+    examples="""
+        tuirunner list
+        tuirunner list --state failed --since 1d
+        tuirunner list --order time --limit 5    # the five slowest
+        tuirunner list -p web --json
+    """,
+)
+def list_jobs(args: Arguments) -> int:
+    """List jobs. A terminal gets one page in `line` order: running jobs, then waiting ones as they
+    will start, then the latest to finish. A pipe, `--ids` and `--json` get every job, by id.
+    """
+    args.at_most_one("ids", "json")
+    selection = selection_of(args)
+    limit = args.value("limit", whole_number)
+    paged = sys.stdout.isatty() and not args.flag("ids") and not args.flag("json")
+    order, *_ = among(args, "order", _ORDERS) or ("line" if paged else "oldest",)
+    if paged and limit is None:
+        limit = max(terminal_size(sys.stdout).lines - _LINES_AROUND_A_PAGE, 10)
+    with open_queue(args) as queue:
+        jobs: Iterable[Job]
+        if order == "oldest":
+            jobs = queue.jobs(selection, limit=limit)
+        else:
+            limit = limit or _SORTED_PAGE
+            jobs = queue.page(selection, limit=limit, order=order)
+
+        if args.flag("json"):
+            from tuirunner.cli.json_views import job_json, print_json_array
+
+            print_json_array(map(job_json, jobs))
+        elif args.flag("ids"):
+            ids = (job.id for job in jobs) if limit else queue.ids(selection)
+            sys.stdout.writelines(f"{job_id}\n" for job_id in ids)
+        elif not print_jobs(sys.stdout, jobs):
+            say(
+                "No jobs. `tuirunner add COMMAND` queues one."
+                if selection == ALL
+                else "No jobs match."
+            )
+
+        cut_unasked = limit and (paged or not args.flag("limit"))
+        if limit and cut_unasked and (more := queue.count(selection) - limit) > 0:
+            say(f"and {more:,} more. Narrow the selection, or raise --limit.", "dim")
+    return 0
+
+
+def print_jobs(stream: TextIO, jobs: Iterable[Job]) -> int:
+    paint, now = Painter(stream), time.time()
+    rows = (
+        [
+            str(job.id),
+            job.project,
+            state_cell(job, paint),
+            format_priority(job.priority) if job.priority else "",
+            _run_time(job, now),
+            title(job.spec),
+            ("" if job.state == "succeeded" else job.why, "dim"),
+        ]
+        for job in jobs
+    )
+    return print_table(
+        stream, [">ID", "PROJECT", "STATE", "?PRIORITY", "?>TIME", "JOB", "?WHY"], rows
+    )
+
+
+def state_cell(job: Job, paint: Painter) -> Cell:
+    return f"{paint.glyph(job.state)} {job.state}", style_of(job.state)
+
+
+def _run_time(job: Job, now: float) -> str:
+    if job.started_at is None or not (job.final or job.state == "running"):
+        return ""
+    return format_duration(max((job.finished_at or now) - job.started_at, 0))

@@ -1,0 +1,76 @@
+"""The `tuirunner` command: find the verb, run it, and turn what goes wrong into a line."""
+
+import gc
+import os
+import sys
+
+from tuirunner import __version__
+
+# These start no thread and hold nothing but the store, which they close. They skip the
+# interpreter's garbage collection and teardown, a fifth of their time.
+_BRIEF = ("add", "list", "status")
+
+
+def main() -> None:
+    if sys.platform == "win32":
+        sys.exit("tuirunner needs a POSIX system. On Windows, run it inside WSL (`wsl --install`).")
+    words = sys.argv[1:]
+    if not words or words[0] not in _BRIEF:
+        sys.exit(execute(words))
+    gc.freeze()
+    gc.set_threshold(50_000)
+    os._exit(execute(words))
+
+
+def execute(words: list[str]) -> int:
+    """Run one command line, flush what it printed and return its exit status."""
+    from tuirunner.cli import output
+    from tuirunner.formats.faults import FieldError
+    from tuirunner.model.errors import BadInput, Interrupted, TuirunnerError
+
+    output.prepare_streams()
+    try:
+        try:
+            return _dispatch(words)
+        finally:
+            sys.stdout.flush()
+    except FieldError as error:
+        from tuirunner.cli.job_options import as_typed
+
+        output.complain(as_typed(error))
+        return 2
+    except (KeyboardInterrupt, Interrupted):
+        output.complain("interrupted")
+        return output.INTERRUPTED
+    except TuirunnerError as error:
+        output.complain(str(error))
+        return 2 if isinstance(error, BadInput) else 1
+    except BrokenPipeError:
+        # The status of death by SIGPIPE, which stays ignored because the store writes to a FIFO.
+        output.silence(sys.stdout)
+        return 141
+    except OSError as error:
+        output.silence(sys.stdout)
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        output.complain(f"{where}{error.strerror or error}")
+        return 1
+
+
+def _dispatch(words: list[str]) -> int:
+    from tuirunner.cli import verbs
+    from tuirunner.cli.arguments import parse
+
+    if words[:1] in (["--version"], ["-V"]):
+        print(f"tuirunner {__version__}")
+        return 0
+    name, rest = verbs.find(words)
+    if name in verbs.VERBS:
+        verb = verbs.load(name)
+        args = parse(name, verb, rest)
+        if not args.flag("help"):
+            return verb.run(args)
+
+    from tuirunner.cli.help import help_text
+
+    print(help_text(name))
+    return 0

@@ -1,0 +1,111 @@
+"""Writing to a person. Data goes to standard output, and everything else to standard error."""
+
+import io
+import os
+import sys
+import time
+from contextlib import suppress
+from typing import TextIO
+
+from tuirunner.formats.text import plain
+from tuirunner.model.ids import Ids
+from tuirunner.model.states import State
+
+INTERRUPTED = 130  # the exit status by which a shell reports death by SIGINT
+
+_SGR = {
+    "bold": 1,
+    "dim": 2,
+    "red": 31,
+    "green": 32,
+    "yellow": 33,
+    "blue": 34,
+    "magenta": 35,
+    "cyan": 36,
+}
+
+# state: (glyph, the same in ASCII, style)
+_LOOKS: dict[State, tuple[str, str, str]] = {
+    "scheduled": ("◷", "@", "magenta"),
+    "queued": ("●", "o", "blue"),
+    "blocked": ("■", "#", "yellow"),
+    "running": ("▶", ">", "cyan"),
+    "succeeded": ("✓", "+", "green"),
+    "failed": ("✗", "x", "red"),
+    "cancelled": ("⊘", "-", "dim"),
+}
+
+
+class Painter:
+    """Colours text for a stream, if that is a terminal whose user wants colour."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._coloured = is_terminal(stream) and not os.environ.get("NO_COLOR")
+        self.unicode = stream.encoding.lower().startswith("utf")
+
+    def __call__(self, text: str, style: str) -> str:
+        return f"\x1b[{_SGR[style]}m{text}\x1b[0m" if self._coloured and style and text else text
+
+    def glyph(self, state: State) -> str:
+        return _LOOKS[state][0 if self.unicode else 1]
+
+
+def style_of(state: State) -> str:
+    return _LOOKS[state][2]
+
+
+def is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def prepare_streams() -> None:
+    """Make printing safe when a stream is closed, or its encoding lacks a character."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115 - kept until exit
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+
+
+def silence(stream: TextIO) -> None:
+    """Send all that is yet to be written nowhere, so that the flush at exit cannot fail."""
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, stream.fileno())
+    os.close(nowhere)
+
+
+def tell(line: str) -> None:
+    """Write text that is already safe to standard error. No work stops for want of a reader."""
+    with suppress(OSError):  # the last flush reports it
+        sys.stdout.flush()  # so that the two streams keep their order in one file
+    try:
+        print(line, file=sys.stderr, flush=True)
+    except OSError:
+        silence(sys.stderr)
+
+
+def say(message: str, style: str = "") -> None:
+    """Tell the user one line, which may hold text from a job."""
+    tell(Painter(sys.stderr)(plain(message), style))
+
+
+def complain(message: str) -> None:
+    first, *others = message.split("\n")
+    tell(f"{Painter(sys.stderr)('tuirunner:', 'red')} {plain(first)}")
+    for line in others:
+        say(line)
+
+
+def counted(number: int, noun: str = "job") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def named(ids: Ids) -> str:
+    """Jobs in a few words: "job 3", "4 jobs (3 7-9)" or, if they are scattered, "900 jobs"."""
+    if len(ids) == 1:
+        return f"job {ids}"
+    return f"{counted(len(ids))} ({ids})" if 0 < len(ids.runs) <= 8 else counted(len(ids))
+
+
+def local_time(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))

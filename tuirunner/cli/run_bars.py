@@ -1,0 +1,99 @@
+"""`run` on a terminal: a live bar for each project, with failures printed above."""
+
+import time
+from collections import Counter
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from tuirunner.cli.output import style_of
+from tuirunner.cli.run_display import Display
+from tuirunner.cli.watching import Watch
+from tuirunner.client.queue import Queue
+from tuirunner.formats.text import plain
+from tuirunner.model.ids import Ids
+from tuirunner.model.states import State
+from tuirunner.model.units import format_duration
+from tuirunner.model.views import Job, Project
+
+_REPAINT = 0.1
+_REST_PER_WORK = 10
+_MISHAPS: tuple[State, ...] = ("failed", "cancelled")
+
+
+class Bars(Display):
+    def __init__(self, queue: Queue, ids: Ids, cursor: int) -> None:
+        super().__init__(queue, ids, cursor)
+        self._console = Console(stderr=True)
+        self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)
+        self._next_paint = 0.0
+        self._watch: Watch | None = None
+
+    def __enter__(self) -> Self:
+        self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            if self._watch:
+                self._paint(self._watch)
+        finally:
+            self._live.stop()
+        self._console.line()
+
+    def write(self, line: str) -> None:
+        self._console.print(Text.from_ansi(line), soft_wrap=True)
+
+    def report_success(self, job: Job) -> None:
+        """The bar says it."""
+
+    def show_standing(self, watch: Watch) -> None:
+        self._watch = watch
+        if (began := time.monotonic()) >= self._next_paint:
+            self._paint(watch)
+            self._next_paint = began + max(_REPAINT, (time.monotonic() - began) * _REST_PER_WORK)
+
+    def _paint(self, watch: Watch) -> None:
+        # Each project as a whole gives the limit and the mean run time; the counts are our own.
+        projects = [
+            project._replace(counts=Counter(watch.projects[project.name]))
+            for project in self.queue.status().projects
+            if project.name in watch.projects
+        ]
+        room = max(self._console.height - 3, 1)
+        if len(projects) > room:
+            projects.sort(key=lambda project: (-project.counts["running"], not project.unfinished))
+        grid = Table.grid(padding=(0, 2), expand=True)
+        grid.add_column(no_wrap=True, max_width=20)
+        grid.add_column(width=max(self._console.width // 4, 5))
+        grid.add_column(no_wrap=True, justify="right")
+        grid.add_column(no_wrap=True)
+        grid.add_column(no_wrap=True, ratio=1, style="dim")
+        for project in projects[:room]:
+            self._add_row(grid, project)
+        if len(projects) > room:
+            grid.add_row(f"and {len(projects) - room:,} more")
+        self._live.update(grid, refresh=True)
+
+    def _add_row(self, grid: Table, project: Project) -> None:
+        total = sum(project.counts.values())
+        done = total - project.unfinished
+        colour = "red" if project.counts["failed"] else "cyan" if project.unfinished else "green"
+        notes = [
+            Text(f"{project.counts[state]:,} {state}", style_of(state))
+            for state in _MISHAPS
+            if project.counts[state]
+        ]
+        if project.time_left is not None:
+            notes.append(Text(f"~{format_duration(max(round(project.time_left), 1))} left"))
+        grid.add_row(
+            Text(plain(project.name), "bold"),
+            ProgressBar(total, done, complete_style=colour, finished_style=colour),
+            f"{done:,}/{total:,}",
+            Text(", ").join(notes),
+            Text(self.first_in_line(project.name) if project.unfinished else ""),
+        )

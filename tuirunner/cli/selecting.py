@@ -1,0 +1,68 @@
+"""SELECTION: the ids, ranges and filters that say which jobs a verb is about."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from tuirunner.cli.arguments import Arguments, Option
+from tuirunner.client.queue import Queue
+from tuirunner.formats.faults import suggestion
+from tuirunner.formats.selection import parse_ids
+from tuirunner.model.errors import BadInput
+from tuirunner.model.selection import ALL, Selection
+from tuirunner.model.states import CAUSES, STATES
+from tuirunner.model.units import parse_duration
+
+Word = TypeVar("Word", bound=str)
+
+SELECTION_OPTIONS = (
+    Option("all", None, "Every job", short="a"),
+    Option("project", "PROJECT", "Jobs of this project, or of any given", short="p", repeats=True),
+    Option("state", "STATE", f"Jobs in any of: {', '.join(STATES)}", short="s", repeats=True),
+    Option("cause", "CAUSE", f"Jobs that ended for any of: {', '.join(CAUSES)}", repeats=True),
+    Option("tag", "TAG", "Jobs with this tag, and with every other given", repeats=True),
+    Option("match", "TEXT", "Jobs with this text in their name or command, in either case"),
+    Option("since", "DURATION", "Jobs submitted within this time"),
+)
+
+
+def selection_of(args: Arguments, words: list[str] | None = None) -> Selection:
+    """What was selected. A verb whose SELECTION is optional gets every job by default."""
+    words = args.words if words is None else words
+    if words and args.flag("all"):
+        raise args.misuse("give ids or --all, not both")
+    for option in SELECTION_OPTIONS:
+        # An unset shell variable must not widen `cancel --match "$x"` to every job.
+        if option.value and any(not text.strip() for text in args.texts(option.name)):
+            raise BadInput(f"--{option.name} is empty")
+    return parse_ids(words)._replace(
+        projects=tuple(args.texts("project")),
+        states=among(args, "state", STATES),
+        causes=among(args, "cause", CAUSES),
+        tags=tuple(args.texts("tag")),
+        match=args.text("match"),
+        since=args.value("since", parse_duration),
+    )
+
+
+def required_selection(args: Arguments, words: list[str] | None = None) -> Selection:
+    selection = selection_of(args, words)
+    if selection == ALL and not args.flag("all"):
+        raise args.misuse(f"`{args.verb}` needs job ids, `last`, a filter or --all")
+    return selection
+
+
+def one_job(queue: Queue, word: str) -> int:
+    selection = parse_ids([word])
+    if len(selection.ids or ()) + selection.last != 1:
+        raise BadInput(f"expected one job's id or `last`, not {word!r}")
+    (job_id,) = queue.ids(selection)
+    return job_id
+
+
+def among(args: Arguments, name: str, known: Sequence[Word]) -> tuple[Word, ...]:
+    """The values of an option that takes some of a few words."""
+    given = [word.strip().lower() for text in args.texts(name) for word in text.split(",")]
+    for word in given:
+        if word not in known:
+            raise BadInput(f"--{name}: {word!r} is not allowed{suggestion(word, known)}")
+    return tuple(word for word in known if word in given)

@@ -1,0 +1,100 @@
+"""`show`: all that is known about one job."""
+
+import sys
+import time
+from collections.abc import Iterator
+
+from tuirunner.cli.arguments import JSON, Arguments, Verb
+from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
+from tuirunner.cli.json_views import details_json, print_json
+from tuirunner.cli.listing import print_jobs
+from tuirunner.cli.output import Painter, local_time, style_of
+from tuirunner.cli.selecting import one_job
+from tuirunner.cli.table import Cell, print_table
+from tuirunner.formats.text import command_text, plain
+from tuirunner.model.units import format_duration, format_priority, format_size
+from tuirunner.model.views import MAX_PLACE, Attempt, Details
+
+
+@Verb(
+    "ID",
+    JSON,
+    examples="""
+        tuirunner show 3
+        tuirunner show last --json
+    """,
+)
+def show(args: Arguments) -> int:
+    """Show one job: what it runs, why it waits or how it ended, its attempts, what it needs and
+    what needs it. Of its environment, only the names that it sets itself are shown.
+    """
+    with open_queue(args) as queue:
+        details = queue.details(one_job(queue, args.words[0]))
+        if args.flag("json"):
+            print_json(details_json(details))
+            return 0
+        _print_details(details)
+        if details.job.state == "queued":
+            say_if_nothing_starts(args, queue.runners())
+    return 0
+
+
+def _print_details(details: Details) -> None:
+    job, paint = details.job, Painter(sys.stdout)
+    state = paint(f"{paint.glyph(job.state)} {job.state}", style_of(job.state))
+    why = plain(job.why) if job.why != job.state else ""
+    print(f"{paint(f'Job {job.id}', 'bold')}  {state}  {why}".rstrip(), end="\n\n")
+    for label, text in _facts(details):
+        for number, line in enumerate(text.splitlines() if text else []):
+            print(f"{paint(f'{label if number == 0 else str():10}', 'dim')} {plain(line)}")
+    if details.attempts:
+        print()
+        headings = [">ATTEMPT", "STARTED", ">TIME", "?>CPU", "?>MEMORY", "RUNNER", "OUTCOME"]
+        print_table(sys.stdout, headings, map(_attempt_row, details.attempts))
+    for heading, jobs in ("Waits for", details.waits_for), ("Needed by", details.needed_by):
+        if jobs:
+            print(f"\n{paint(heading, 'dim')}")
+            print_jobs(sys.stdout, jobs)
+
+
+def _facts(details: Details) -> Iterator[tuple[str, str | None]]:
+    job, spec = details.job, details.job.spec
+    yield "Name", spec.name
+    yield "Command", command_text(spec)
+    yield "Shell", spec.shell if isinstance(spec.command, str) else None
+    yield "Directory", spec.cwd
+    yield "Sets", ", ".join(name for name, _ in spec.env)
+    yield "Project", spec.project
+    yield "Priority", format_priority(spec.priority)
+    if details.place:
+        beyond = " or later" if details.place >= MAX_PLACE else ""
+        yield "Place", f"{details.place:,}{beyond} in its project's line"
+    yield "Tags", ", ".join(spec.tags)
+    yield "Key", spec.key and f"{spec.key} (on conflict: {spec.on_conflict})"
+    yield "Unique", spec.unique
+    yield "Runs on", ", ".join(spec.runs_on)
+    yield "Timeout", format_duration(spec.timeout) if spec.timeout else None
+    if spec.retries:
+        yield "Retries", f"{spec.retries}, the first after {format_duration(spec.backoff)}"
+    yield "Schedule", job.schedule
+    yield "Message", job.message if job.message and job.message not in job.why else None
+    for label, moment in (
+        ("Submitted", job.submitted_at),
+        ("Due", job.due_at),
+        ("Started", job.started_at),
+        ("Finished", job.finished_at),
+    ):
+        yield label, None if moment is None else local_time(moment)
+
+
+def _attempt_row(attempt: Attempt) -> list[Cell]:
+    outcome = f"exit {attempt.exit_code}" if attempt.cause == "exit" else attempt.cause
+    return [
+        str(attempt.number),
+        local_time(attempt.started_at),
+        format_duration(max((attempt.finished_at or time.time()) - attempt.started_at, 0)),
+        "" if attempt.cpu_time is None else format_duration(attempt.cpu_time),
+        format_size(attempt.peak_memory) if attempt.peak_memory else "",
+        attempt.runner,
+        (f"{attempt.state}: {outcome}" if outcome else attempt.state, style_of(attempt.state)),
+    ]

@@ -1,0 +1,102 @@
+"""`pause`, `resume` and `limit`."""
+
+import sys
+
+from tuirunner.cli.arguments import Arguments, Option, Verb
+from tuirunner.cli.connecting import command_here, open_queue
+from tuirunner.cli.output import say
+from tuirunner.cli.table import print_table
+from tuirunner.client.queue import Queue
+from tuirunner.formats.settings import parse_limit
+
+
+@Verb(
+    "[PROJECT...]",
+    examples="""
+        tuirunner pause web api
+        tuirunner pause    # everything
+    """,
+)
+def pause(args: Arguments) -> int:
+    """Start nothing from these projects, or from any, until `resume`. Running jobs go on."""
+    with open_queue(args) as queue:
+        known = {project.name for project in queue.status().projects}
+        queue.pause(*args.words)
+    say(f"Paused {', '.join(args.words) or 'everything'}. Running jobs go on.")
+    if unknown := [name for name in args.words if name not in known]:
+        say(f"There are no jobs of {', '.join(unknown)} yet.", "yellow")
+    return 0
+
+
+@Verb(
+    "[PROJECT...]",
+    examples="""
+        tuirunner resume web
+        tuirunner resume
+    """,
+)
+def resume(args: Arguments) -> int:
+    """Let these projects, or all, start jobs again."""
+    with open_queue(args) as queue:
+        queue.resume(*args.words)
+        everything_paused = queue.status().paused
+    say(f"Resumed {', '.join(args.words) or 'everything'}.")
+    if everything_paused:
+        say(f"Everything is still paused. {command_here(args, 'resume')} ends that.", "yellow")
+    return 0
+
+
+@Verb(
+    "[N]",
+    Option("project", "PROJECT", "The limit of this project", short="p"),
+    Option("key", "KEY", "The limit of this key"),
+    Option("per-project", None, "`max_per_project`: the limit of projects with none of their own"),
+    Option("runner", "RUNNER", "`max_workers` of this runner alone"),
+    examples="""
+        tuirunner limit 8                  # max_workers
+        tuirunner limit 2 --project web
+        tuirunner limit 2 --key gpu
+        tuirunner limit default -p web     # back to the configured value
+        tuirunner limit                    # show the limits in force
+    """,
+)
+def limit(args: Arguments) -> int:
+    """Change a limit, by default `max_workers`, with or without a live runner. It holds until it is
+    changed again or overridden at a start. Lowering a limit stops nothing that runs.
+
+    `default` in place of N goes back to the configured value. With no N, show the limits.
+    """
+    args.at_most_one("project", "key", "per-project", "runner")
+    if not args.words:
+        if args.given.keys() - {"home"}:
+            raise args.misuse("`limit` needs N, or `default`")
+        with open_queue(args) as queue:
+            _print_limits(queue)
+        return 0
+
+    number = None if args.words[0].lower() == "default" else parse_limit(args.words[0])
+    with open_queue(args) as queue:
+        queue.set_limit(
+            number,
+            project=args.text("project"),
+            key=args.text("key"),
+            per_project=args.flag("per-project"),
+            runner=args.text("runner"),
+        )
+    what = "max_per_project" if args.flag("per-project") else "max_workers"
+    for kind in ("project", "key", "runner"):
+        if args.flag(kind):
+            what = f"The limit of {kind} {args.text(kind)}"
+    say(f"{what} is {'back at its configured value' if number is None else f'now {number}'}.")
+    return 0
+
+
+def _print_limits(queue: Queue) -> None:
+    status = queue.status()
+    limits = [("max_workers", status.max_workers, status.counts["running"])]
+    limits += [(f"project {p.name}", p.limit, p.counts["running"]) for p in status.projects]
+    limits += [(f"key {key.name}", key.limit, key.running) for key in queue.keys()]  # noqa: SIM118
+    rows = [[name, str(most), str(running)] for name, most, running in limits]
+    if status.max_per_project:
+        rows.insert(1, ["max_per_project", str(status.max_per_project), ""])
+    print_table(sys.stdout, ["LIMIT OF", ">LIMIT", ">RUNNING"], rows)

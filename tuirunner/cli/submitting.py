@@ -1,0 +1,105 @@
+"""Storing a source's jobs and schedules, with progress, for `add` and `run`."""
+
+import sys
+from collections.abc import Callable, Iterator
+
+from tuirunner.cli.arguments import DRY_RUN, Arguments, Option, whole_number
+from tuirunner.cli.interrupts import Interrupts
+from tuirunner.cli.output import counted, say
+from tuirunner.cli.progress import Meter
+from tuirunner.cli.sources import Source
+from tuirunner.client.queue import Queue
+from tuirunner.formats.text import command_text, plain
+from tuirunner.model.errors import BadInput
+from tuirunner.model.ids import Ids
+from tuirunner.model.spec import JobSpec
+
+SUBMIT_OPTIONS = (
+    Option("max-failures", "N", "Hold the rest of these jobs once N of them have failed"),
+    Option("if-full", "wait|refuse", "What to do when `max_queued` jobs wait (default: wait)"),
+    DRY_RUN,
+)
+
+
+class Submission:
+    """`ids` holds what has been stored, also after an error or an interrupt."""
+
+    def __init__(self, args: Arguments) -> None:
+        self.ids = Ids()
+        self.max_failures = args.value("max-failures", whole_number)
+        self._refuse_if_full = args.value("if-full", _refuses)
+
+    def store(
+        self,
+        queue: Queue,
+        source: Source,
+        interrupts: Interrupts,
+        on_stored: Callable[[Ids], None] = lambda ids: None,
+    ) -> None:
+        meter = Meter("Storing")
+        told_full = False
+
+        def stored(ids: Ids) -> None:
+            self.ids.extend(ids)
+            on_stored(ids)
+            done = meter.done + len(ids)
+            meter.show(done, source.share_read(done))
+            interrupts.check()
+
+        def full() -> None:
+            nonlocal told_full
+            interrupts.check()
+            if not told_full:
+                told_full = True
+                bound = f"{queue.settings.max_queued:,}"
+                say(f"The queue is full (max_queued is {bound}). Waiting for room.", "yellow")
+
+        # Between a commit and `stored`, an interrupt would lose the ids of jobs that exist. While
+        # input is being read it loses nothing, and that read might never return.
+        interrupts.urgent = lambda: (
+            interrupts.count > 1 or getattr(source.jobs, "gi_running", False)
+        )
+        try:
+            with meter:
+                interrupts.check()
+                queue.submit_many(
+                    source.jobs,
+                    if_full="refuse" if self._refuse_if_full else "wait",
+                    max_failures=self.max_failures,
+                    on_stored=stored,
+                    on_full=full,
+                )
+        finally:
+            interrupts.urgent = lambda: False
+        if source.job_file:
+            queue.add_schedules(source.schedules, source=source.job_file)
+        if source.schedules:
+            say(f"Set {_schedules(source)}.")
+
+
+def rehearse(queue: Queue, source: Source) -> None:
+    """Print the commands that would be queued, and store nothing."""
+    total = 0
+
+    def printed() -> Iterator[JobSpec | None]:
+        nonlocal total
+        for spec in source.jobs:
+            if spec is not None:
+                total += 1
+                sys.stdout.write(plain(command_text(spec)) + "\n")
+            yield spec
+
+    queue.submit_many(list(printed()) if source.job_file else printed(), dry_run=True)
+    also = f" and set {_schedules(source)}" if source.schedules else ""
+    say(f"Would add {counted(total)}{also}.")
+
+
+def _schedules(source: Source) -> str:
+    names = [schedule.name for schedule in source.schedules]
+    return counted(len(names), "schedule") + (f" ({', '.join(names)})" if len(names) <= 8 else "")
+
+
+def _refuses(word: str) -> bool:
+    if word.lower() not in ("wait", "refuse"):
+        raise BadInput(f"expected wait or refuse, not {word!r}")
+    return word.lower() == "refuse"

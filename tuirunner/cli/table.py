@@ -1,0 +1,72 @@
+"""Aligned columns. Rich would take longer to import than `list` may take to run."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import TextIO
+
+from tuirunner.cli.output import Painter
+from tuirunner.formats.text import fit, plain, width
+
+Cell = str | tuple[str, str]  # text, or text and its style
+
+_GAP = "  "
+_NARROWEST = 12
+_MEASURED_ROWS = 1000
+
+
+def print_table(stream: TextIO, headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> int:
+    """A heading that starts with ">" aligns right; one with "?" is left out if it has no cells.
+
+    On a terminal the widest columns are cut to fit. Elsewhere nothing is cut, and a long table is
+    streamed, its columns growing as needed. Returns the number of rows.
+    """
+    paint = Painter(stream)
+    header = [(heading.lstrip("?>"), "bold") for heading in headings]
+    body = ([_safe(cell) for cell in row] for row in rows)
+    widths = [0 if heading.startswith("?") else width(heading.lstrip(">")) for heading in headings]
+    room = terminal_size(stream).columns if stream.isatty() else None
+    printed = 0
+    for block in _blocks(body):
+        for column, (heading, _) in enumerate(header):
+            if widest := max((width(row[column][0]) for row in block), default=0):
+                widths[column] = max(widths[column], widest, len(heading))
+        shown = _squeezed(widths, room) if room else widths
+        for row in chain([] if printed else [header], block):
+            cells = []
+            for heading, (text, style), cells_wide in zip(headings, row, shown, strict=True):
+                if cells_wide:
+                    if (spare := cells_wide - width(text)) < 0:
+                        text, spare = fit(text, cells_wide), 0
+                    pad = " " * spare
+                    text = paint(text, style)
+                    cells.append(pad + text if ">" in heading else text + pad)
+            stream.write(_GAP.join(cells).rstrip() + "\n")
+        printed += len(block)
+    return printed
+
+
+def terminal_size(stream: TextIO) -> os.terminal_size:
+    columns, lines = os.get_terminal_size(stream.fileno())
+    return os.terminal_size((columns or 80, lines or 24))
+
+
+def count_cell(number: int, style: str = "") -> Cell:
+    return (f"{number:,}", style if number else "dim")
+
+
+def _safe(cell: Cell) -> tuple[str, str]:
+    return (plain(cell), "") if isinstance(cell, str) else (plain(cell[0]), cell[1])
+
+
+def _blocks(rows: Iterator[list[tuple[str, str]]]) -> Iterator[list[list[tuple[str, str]]]]:
+    while block := list(islice(rows, _MEASURED_ROWS)):
+        yield block
+
+
+def _squeezed(widths: list[int], room: int) -> list[int]:
+    room -= len(_GAP) * (sum(map(bool, widths)) - 1)
+    cap = min(max(widths), room)
+    while cap > _NARROWEST and sum(min(cells, cap) for cells in widths) > room:
+        cap -= 1
+    return [min(cells, max(cap, _NARROWEST)) for cells in widths]

@@ -1,0 +1,66 @@
+"""`doctor`, `backup` and `migrate`."""
+
+import os
+import sys
+
+from tuirunner.cli.arguments import DRY_RUN, Arguments, Verb
+from tuirunner.cli.connecting import open_queue, settings_of
+from tuirunner.cli.output import Painter, counted, say, style_of
+from tuirunner.formats.text import plain
+from tuirunner.model.states import State
+from tuirunner.model.units import format_size
+
+
+@Verb(examples="tuirunner doctor")
+def doctor(args: Arguments) -> int:
+    """Check the store's integrity and counts, the home's permissions, the disk's free space and the
+    runner, and say what to do about each fault. The status is 1 if there is one.
+    """
+    from tuirunner.client.doctor import examine
+
+    paint = Painter(sys.stdout)
+    healthy = True
+    for finding in examine(settings_of(args)):
+        mark: State = "succeeded" if finding.ok else "failed"
+        print(paint(paint.glyph(mark), style_of(mark)), plain(finding.text))
+        if finding.advice:
+            print(" ", plain(finding.advice))
+        healthy &= finding.ok
+    return 0 if healthy else 1
+
+
+@Verb("FILE", examples='tuirunner backup "tuirunner-$(date +%F).db"')
+def backup(args: Arguments) -> int:
+    """Write a consistent copy of the SQLite store to a new file, while jobs run. The copy holds the
+    jobs' environments, so only you can read it. Logs are not in it.
+    """
+    (path,) = args.words
+    with open_queue(args) as queue:
+        queue.backup(path)
+    say(f"Wrote {path} ({format_size(os.path.getsize(path))}).")
+    return 0
+
+
+@Verb("", DRY_RUN, examples="TUIRUNNER_DATABASE_URL=postgresql:///jobs tuirunner migrate")
+def migrate(args: Arguments) -> int:
+    """Copy this home's jobs, schedules and limits from SQLite to the PostgreSQL database in
+    `database_url`, and say what stays behind. A waiting job whose environment does not travel
+    arrives held.
+    """
+    from tuirunner.client.moving import move_to_postgres
+
+    dry_run = args.flag("dry-run")
+    moved = move_to_postgres(settings_of(args), dry_run=dry_run)
+    say(
+        f"{'Would copy' if dry_run else 'Copied'} {counted(moved.jobs)}, "
+        f"{counted(moved.schedules, 'schedule')} and {counted(moved.limits, 'limit')}."
+    )
+    if moved.held:
+        say(
+            f"Held, for want of the submitter's environment: {counted(moved.held)}. "
+            "`tuirunner release` lets them run with the runner's.",
+            "yellow",
+        )
+    for what in moved.left_behind:
+        say(f"Left behind: {what}")
+    return 0

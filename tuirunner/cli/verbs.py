@@ -1,0 +1,140 @@
+"""The one list of verbs. Only the module of the verb that was typed is imported."""
+
+import sys
+
+from tuirunner.cli.arguments import Verb
+from tuirunner.formats.faults import nearest
+from tuirunner.model.errors import BadInput
+
+# heading: {verb: ("module.attribute" in this package, what it does)}
+GROUPS: dict[str, dict[str, tuple[str, str]]] = {
+    "Run": {
+        "console": ("console.console", "Open the console (also plain `tuirunner`)"),
+        "demo": ("demo.demo", "Try the console on sample projects"),
+        "serve": ("serve.serve", "Run jobs without a console"),
+        "run": ("run.run", "Submit job files and see them through"),
+        "add": ("add.add", "Queue a command, a batch or a job file"),
+    },
+    "Look": {
+        "list": ("listing.list_jobs", "List jobs"),
+        "show": ("show.show", "Show one job, its attempts and why it waits"),
+        "status": ("status.status", "Show runners, limits and counts per project"),
+        "summary": ("summary.summary", "Sum up outcomes, times and errors per project"),
+        "logs": ("logs.logs", "Print or follow jobs' output"),
+        "wait": ("wait.wait", "Wait until jobs are final"),
+    },
+    "Change jobs": {
+        "cancel": ("change.cancel", "Cancel waiting or running jobs"),
+        "retry": ("change.retry", "Run final jobs again"),
+        "discard": ("change.discard", "Delete final jobs and their logs"),
+        "priority": ("change.priority", "Set the priority of waiting jobs"),
+        "front": ("change.front", "Put a waiting job first in line"),
+        "hold": ("change.hold", "Keep waiting jobs from starting"),
+        "release": ("change.release", "Let held jobs start"),
+        "edit": ("edit.edit", "Change a job in your editor"),
+        "freeze": ("change.freeze", "Stop running jobs' processes for now"),
+        "thaw": ("change.thaw", "Continue frozen jobs"),
+    },
+    "Steer": {
+        "pause": ("steer.pause", "Start nothing from some projects, or from any"),
+        "resume": ("steer.resume", "End a pause"),
+        "limit": ("steer.limit", "Change how many jobs run at once"),
+        "drain": ("drain.drain", "Let running jobs finish, then stop the runner"),
+    },
+    "Recur": {
+        "schedule add": ("schedule.add", "Run a command again and again"),
+        "schedule list": ("schedule.list_schedules", "List schedules, last results and due times"),
+        "schedule remove": ("schedule.remove", "Remove schedules"),
+        "schedule pause": ("schedule.pause", "Keep schedules from firing"),
+        "schedule resume": ("schedule.resume", "Let paused schedules fire again"),
+        "schedule run": ("schedule.run", "Queue a schedule's job now"),
+        "schedule import": ("schedule.import_crontab", "Make schedules from a crontab"),
+    },
+    "Connect": {
+        "export": ("files.export", "Write a job file that submits these jobs again"),
+        "check": ("files.check", "Check job files and the configuration"),
+        "metrics": ("metrics.metrics", "Write Prometheus metrics"),
+        "events": ("events.events", "Print changes of state as JSON Lines"),
+        "completions": ("completions.completions", "Print a shell's completion script"),
+    },
+    "Look after": {
+        "doctor": ("upkeep.doctor", "Check the store, the disk and the runner"),
+        "backup": ("upkeep.backup", "Copy the store while jobs run"),
+        "migrate": ("upkeep.migrate", "Copy this home's SQLite store to PostgreSQL"),
+    },
+}
+VERBS = {name: entry for group in GROUPS.values() for name, entry in group.items()}
+DEFAULT_VERB = "console"
+
+# What other tools call our verbs. They are suggested, never taken: a script says what it means.
+_CALLED_ELSEWHERE = {
+    "kill": "cancel",
+    "stop": "cancel",
+    "rm": "discard",
+    "remove": "discard",
+    "clean": "discard",
+    "ls": "list",
+    "ps": "list",
+    "submit": "add",
+    "follow": "logs --follow",
+    "tail": "logs --follow",
+    "restart": "retry",
+    "stash": "hold",
+    "start": "serve",
+    "daemon": "serve",
+    "shutdown": "drain",
+    "parallel": "limit",
+    "version": "--version",
+}
+
+
+def load(name: str) -> Verb:
+    module, _, attribute = f"{__package__}.{VERBS[name][0]}".rpartition(".")
+    __import__(module)  # importlib itself would cost a millisecond
+    verb: Verb = getattr(sys.modules[module], attribute)
+    return verb
+
+
+def below(prefix: str) -> list[str]:
+    """The words that may follow `prefix`, which is "" or a family such as "schedule"."""
+    depth = len(prefix.split())
+    paths = (name.split() for name in VERBS if name.startswith(f"{prefix} ".lstrip()))
+    return list(dict.fromkeys(path[depth] for path in paths))
+
+
+def find(words: list[str]) -> tuple[str, list[str]]:
+    """The verb and its words. Where help is asked for before a verb, "" or a family instead."""
+    name, carried, rest = "", list[str](), list(words)
+    while name not in VERBS:
+        word = rest.pop(0) if rest else ""
+        path = f"{name} {word}".strip()
+        if word == "--home":
+            carried += [word, *rest[:1]]
+            del rest[:1]
+        elif word.startswith("--home="):
+            carried.append(word)
+        elif word in ("--help", "-h", "help"):
+            carried.insert(0, "--help")
+        elif word and (path in VERBS or word in below(name)):
+            name = path
+        elif word and not word.startswith("-"):
+            raise _unknown(name, word)
+        elif "--help" in carried:
+            return name, []
+        elif name:
+            raise BadInput(f"`tuirunner {name}` needs one of: {', '.join(below(name))}")
+        else:
+            return DEFAULT_VERB, [*carried, *filter(None, [word]), *rest]
+    return name, [*carried, *rest]
+
+
+def _unknown(family: str, word: str) -> BadInput:
+    hint = ""
+    if not family and word.endswith((".toml", ".jsonl")):
+        hint = "; a job file goes after `run`, `console` or `add --file`"
+    elif near := (not family and _CALLED_ELSEWHERE.get(word)) or nearest(
+        word.lower(), below(family)
+    ):
+        hint = f"; did you mean `{near}`?"
+    command = f"tuirunner {family}".strip()
+    return BadInput(f"there is no command {word!r}{hint}\n`{command} --help` lists them.")

@@ -1,0 +1,61 @@
+"""`wait`, and how the outcome of jobs becomes an exit status."""
+
+from tuirunner.cli.arguments import Arguments, Option, Verb
+from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
+from tuirunner.cli.output import complain, counted, say
+from tuirunner.cli.selecting import SELECTION_OPTIONS, selection_of
+from tuirunner.formats.text import fit, title
+from tuirunner.model.units import parse_duration
+from tuirunner.model.views import Job, Waited
+
+TIMED_OUT = 124
+
+
+@Verb(
+    "[SELECTION]",
+    *SELECTION_OPTIONS,
+    Option("timeout", "DURATION", "Give up after this time with status 124; the jobs go on"),
+    examples="""
+        tuirunner wait 1 && echo built
+        tuirunner wait --project web --timeout 10m
+        tuirunner wait    # every job that is stored now
+    """,
+)
+def wait(args: Arguments) -> int:
+    """Wait until the selected jobs are final, and name those that did not succeed.
+
+    The status is 0 if all succeeded and otherwise 1, except that a single job which failed with
+    cause `exit` gives its own code.
+    """
+    selection = selection_of(args)
+    timeout = args.value("timeout", parse_duration)
+    with open_queue(args) as queue:
+        say_if_nothing_starts(args, queue.runners())
+        try:
+            waited = queue.wait(selection, timeout=timeout)
+        except TimeoutError:
+            complain(f"jobs are still unfinished after {args.text('timeout')}")
+            return TIMED_OUT
+    if not waited.total:
+        say("No jobs to wait for.")
+    return report(waited)
+
+
+def report(waited: Waited) -> int:
+    """Name the jobs that did not succeed, and return the exit status for them."""
+    for job in waited.examples:
+        say(outcome(job), "red")
+    if waited.total > 1 and not waited.ok:
+        say(f"{waited.unsuccessful:,} of {counted(waited.total)} did not succeed.")
+    return exit_status(waited)
+
+
+def exit_status(waited: Waited) -> int:
+    if waited.ok:
+        return 0
+    job = waited.examples[0]
+    return (waited.total == 1 and job.cause == "exit" and job.exit_code) or 1
+
+
+def outcome(job: Job) -> str:
+    return f"Job {job.id} ({fit(title(job.spec), 60).rstrip()}) {job.state}: {job.why}"
