@@ -1,0 +1,125 @@
+"""Everything that a person can do. Keys, footer, mouse, palette, help and the manual read this.
+
+An action named `x` is carried out by the method `do_x` of the first responder that has one: the
+focused pane, then the view, then the console's own commands. So one key can serve several views.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Action(NamedTuple):
+    name: str
+    keys: tuple[str, ...]  # a character, or Textual's name for a key
+    help: str
+    hint: str = ""  # its word in the footer; without one it is not shown there
+    writes: bool = False  # absent from a read-only console
+
+
+def _reads(name: str, keys: str, text: str, hint: str = "") -> Action:
+    return Action(name, tuple(keys.split()), text, hint)
+
+
+def _writes(name: str, keys: str, text: str, hint: str = "") -> Action:
+    return Action(name, tuple(keys.split()), text, hint, writes=True)
+
+
+GROUPS: dict[str, tuple[Action, ...]] = {
+    "Jobs": (
+        _writes("submit", "s", "Submit a job or a job file", "submit"),
+        _reads("log", "enter", "Open the job's log", "log"),
+        _writes("priority_up", "+ =", "Raise the priority", "raise"),
+        _writes("priority_down", "-", "Lower the priority", "lower"),
+        _writes("front", "t", "Move to the front of the line", "front"),
+        _writes("cancel", "c", "Cancel", "cancel"),
+        _writes("retry", "r", "Retry", "retry"),
+        _writes("discard", "x", "Discard a finished job and its logs", "discard"),
+        _writes("hold", "h", "Hold, or release", "hold"),
+        _writes("freeze", "z", "Freeze a running job, or thaw it", "freeze"),
+        _writes("edit", "e", "Edit a job that is not running", "edit"),
+        _writes("submit_copy", "S", "Submit a copy, with changes"),
+        _reads("details", "i", "Show the job's details", "details"),
+        _reads("copy", "y", "Copy the command", "copy"),
+    ),
+    "The list": (
+        _reads("filter", "/", "Filter by text, project:, state:, cause: or tag:", "filter"),
+        _reads("sort", "o", "Sort in the next order", "sort"),
+        _writes("mark", "space", "Mark, or unmark", "mark"),
+        _writes("mark_all", "a", "Mark every job in the list, or none", "mark all"),
+    ),
+    "The queue": (
+        _writes("drain", "d", "Drain; or abort, extend or force a drain", "drain"),
+        _writes("pause", "p", "Pause the project, or resume it", "pause"),
+        _writes("pause_all", "P", "Pause every project, or resume"),
+        _writes("limits", "l", "Change limits", "limits"),
+    ),
+    "The log": (
+        _reads("search", "/", "Search", "search"),
+        _reads("next_match", "n", "Next match", "next"),
+        _reads("previous_match", "N", "Previous match"),
+        _reads("follow", "f", "Follow the end, or stop", "follow"),
+        _reads("wrap", "w", "Wrap long lines, or stop", "wrap"),
+        _reads("earlier_attempt", "[", "Earlier attempt", "earlier"),
+        _reads("later_attempt", "]", "Later attempt", "later"),
+        _reads("pager", "v", "Open in $PAGER", "pager"),
+        _reads("save", "W", "Save to a file", "save"),
+        _reads("copy_lines", "Y", "Copy the lines on the screen"),
+    ),
+    "Schedules": (
+        _writes("run_schedule", "r", "Run now", "run now"),
+        _writes("pause_schedule", "p", "Pause, or resume", "pause"),
+        _writes("remove_schedule", "x", "Remove", "remove"),
+    ),
+    "The timeline": (
+        _reads("zoom_in", "+ =", "Show less time", "zoom in"),
+        _reads("zoom_out", "-", "Show more time", "zoom out"),
+    ),
+    "Views": (
+        _reads("show_jobs", "1", "Jobs"),
+        _reads("show_timeline", "2", "Timeline"),
+        _reads("show_dead_letters", "3", "Dead letters"),
+        _reads("show_keys", "4", "Keys"),
+        _reads("show_runners", "5", "Runners"),
+        _reads("show_schedules", "6", "Schedules"),
+        _reads("show_summary", "7", "Summary"),
+    ),
+    "Moving": (
+        _reads("up", "up k", "Up"),
+        _reads("down", "down j", "Down"),
+        _reads("left", "left", "Left"),
+        _reads("right", "right", "Right"),
+        _reads("page_up", "pageup ctrl+b", "A page up"),
+        _reads("page_down", "pagedown ctrl+f", "A page down"),
+        _reads("first", "g home", "To the start"),
+        _reads("last", "G end", "To the end"),
+        _reads("next_pane", "tab shift+tab", "Between jobs and projects", "pane"),
+        _reads("open", "enter", "Open what is selected", "open"),
+        _reads("back", "escape", "Go back; clear marks or filter; stop slow work", "back"),
+    ),
+    "The console": (
+        _reads("theme", "T", "Switch to the next theme"),
+        _reads("palette", ": ctrl+p", "Command palette", "commands"),
+        _reads("redraw", "ctrl+l", "Draw the screen again"),
+        _reads("suspend", "ctrl+z", "Back to the shell; jobs go on"),
+        _reads("help", "?", "Help", "help"),
+        _reads("quit", "q ctrl+c", "Quit", "quit"),
+    ),
+}
+
+ACTIONS = {action.name: action for group in GROUPS.values() for action in group}
+
+_KEY_LABELS = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": "Esc"}
+_KEY_LABELS |= {"pageup": "PgUp", "pagedown": "PgDn"}
+
+
+def key_label(key: str) -> str:
+    """A key as it is printed on a keyboard."""
+    return key if len(key) == 1 else _KEY_LABELS.get(key, key.title())
+
+
+def bound_to(key: str) -> Iterator[Action]:
+    return (action for action in ACTIONS.values() if key in action.keys)
+
+
+class Unavailable(Exception):
+    """An action does not apply just now. The message says why."""

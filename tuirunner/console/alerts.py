@@ -1,0 +1,63 @@
+"""News that should reach a person who is not looking: a failure, the end of the queue, a drain."""
+
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from tuirunner.console.words import count, job_label
+from tuirunner.model.views import Job, Status
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+# Failures that come closer together than this share a toast.
+FAILURE_GAP = 5.0
+
+
+class Alerts:
+    def __init__(self, app: "Console") -> None:
+        self._app = app
+        self._failure: Job | None = None  # the latest that the person knows of
+        self._failed_count = 0
+        self._quiet_until = 0.0
+
+    def notice(self, before: Status | None, status: Status, failure: Job | None) -> None:
+        if before is None:
+            self._failure, self._failed_count = failure, status.counts["failed"]
+            return
+        self._notice_failure(status, failure)
+        if self._drain_ended(before, status):
+            self._app.commands.drain_ended()
+        elif _active(before) and not _active(status):
+            self._app.toast(_leftovers(status), title="Nothing left to run", ring=True)
+
+    def _notice_failure(self, status: Status, job: Job | None) -> None:
+        failed = status.counts["failed"]
+        self._failed_count = min(self._failed_count, failed)
+        known = self._failure and self._failure.finished_at
+        if job is None or (job.finished_at or 0) <= (known or 0) or monotonic() < self._quiet_until:
+            return
+        new = failed - self._failed_count
+        title = f"{count(new, 'job')} failed; the latest" if new > 1 else "Failed"
+        self._app.toast(f"{job_label(job)}: {job.why}", title=title, severity="error", ring=True)
+        self._failure, self._failed_count = job, failed
+        self._quiet_until = monotonic() + FAILURE_GAP
+
+    def _drain_ended(self, before: Status, status: Status) -> bool:
+        """Whether the runner that this console hosts, or else every runner, has just drained."""
+
+        def states(of: Status) -> set[str]:
+            return {each.state for each in of.runners if self._app.hosted in (None, each.name)}
+
+        # A drained runner with no console of its own exits.
+        was, now = states(before), states(status)
+        return (now == {"drained"} and was != now) or (was == {"draining"} and not now)
+
+
+def _active(status: Status) -> int:
+    return status.counts["running"] + status.counts["queued"]
+
+
+def _leftovers(status: Status) -> str:
+    states = ("succeeded", "failed", "cancelled", "blocked", "scheduled")
+    counts = [f"{n:,} {state}" for state, n in status.counts.items() if n and state in states]
+    return ", ".join(counts) or "No jobs are stored"

@@ -1,0 +1,244 @@
+"""The console: its bars, the view between them, a dialog over that, and what drives them."""
+
+import asyncio
+import os
+import traceback
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import ClassVar, Literal
+
+from rich.text import Text
+from textual import events
+from textual.app import App, ComposeResult
+from textual.filter import LineFilter
+from textual.notifications import SeverityLevel
+
+from tuirunner.console.changes import Changes
+from tuirunner.console.commands import Commands
+from tuirunner.console.dialogs.dialog import Dialog
+from tuirunner.console.feed import SLOW, Feed
+from tuirunner.console.keyboard import Keyboard
+from tuirunner.console.link import Links
+from tuirunner.console.look import AsciiOnly, Look
+from tuirunner.console.monitor import Monitor
+from tuirunner.console.themes import opening_theme
+from tuirunner.console.views.jobs import JobsView
+from tuirunner.console.views.view import View
+from tuirunner.console.widgets.footer import Footer
+from tuirunner.console.widgets.header import Header, TooSmall
+from tuirunner.formats.text import plain
+from tuirunner.formats.theme import Theme
+from tuirunner.model.settings import Settings
+
+Outcome = Literal["quit", "background"]
+
+MAX_TOAST = 300
+
+
+class Console(App[Outcome], inherit_bindings=False):
+    TITLE = "tuirunner"
+    ALLOW_SELECT = False
+    AUTO_FOCUS = None
+    ENABLE_COMMAND_PALETTE = False
+    CSS: ClassVar[str] = """
+    Screen { layers: view dialog notice; align: center middle; overflow: hidden; }
+    ToastRack { margin-bottom: 2; }
+    Toast { width: 52; max-width: 70%; padding: 0 1; margin-top: 0; background: $surface; }
+    Toast.-information { border: round $success; }
+    Toast.-warning { border: round $warning; }
+    Toast.-error { border: round $error; }
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        hosted: str | None = None,
+        read_only: bool = False,
+        theme: str | None = None,
+        ascii_only: bool = False,
+        guide: Callable[[str | None], str] | None = None,
+        on_ready: Callable[[], None] | None = None,
+        stop_terminal: Callable[[], None] | None = None,
+    ) -> None:
+        """`hosted` names the runner in this process. `guide` is told of each action done, and
+        gives a hint to show. `stop_terminal` returns once the shell gives the terminal back.
+        """
+        self._colourless = bool(os.environ.get("NO_COLOR"))
+        super().__init__(ansi_color=self._colourless)
+        self.settings = settings
+        self.hosted = hosted
+        self.read_only = read_only
+        self.stop_terminal = stop_terminal
+        self.ascii_only = ascii_only
+        self._ascii_filter = [AsciiOnly()] if ascii_only else []
+        self._guide = guide
+        self._announce_ready = on_ready
+        self._background: set[asyncio.Task[None]] = set()
+        self._repaint_due = False
+
+        self.links = Links(settings, read_only=read_only)
+        self.monitor = Monitor(self)
+        self.keyboard = Keyboard(self)
+        self.changes = Changes(self)
+        self.commands = Commands(self)
+        self.header, self.footer, self.too_small = Header(), Footer(), TooSmall()
+        self.jobs = JobsView(self)
+        self.views: list[View] = [self.jobs]  # the last is shown; Esc goes back through them
+        self.dialog: Dialog | None = None
+        opening, self._theme_fault = opening_theme(settings, theme)
+        self.wear(opening)
+
+    # Starting and ending
+
+    def compose(self) -> ComposeResult:
+        yield from (self.header, self.jobs, self.footer, self.too_small)
+
+    def on_mount(self) -> None:
+        self.guide_past(None)
+        self.keyboard.enqueue(self.reload)
+        self.spawn(self.keyboard.run)
+        self.spawn(self.monitor.run)
+        if self._theme_fault:
+            self.toast(self._theme_fault, title="Theme not used", severity="warning")
+        if self._announce_ready:
+            self._announce_ready()
+
+    async def on_unmount(self) -> None:
+        self.changes.stop()
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
+        self.links.close()
+
+    def spawn(self, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
+        """Run something beside the screen until it ends or the console does."""
+
+        async def guarded() -> None:
+            try:
+                await work()
+            except Exception as error:  # noqa: BLE001 - a crash of the console, to be reported
+                if self.is_running:
+                    self._handle_exception(error)
+
+        task = asyncio.create_task(guarded())
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+        return task
+
+    def _fatal_error(self) -> None:
+        # Textual's own report prints local variables, and those can hold a job's environment.
+        self.panic(Text("\n".join(map(plain, traceback.format_exc().splitlines()))))
+
+    # Input
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key):
+            typed = event.character if event.is_printable and event.key != "space" else None
+            self.keyboard.press(typed or event.key)
+        elif isinstance(event, events.Paste):
+            self.keyboard.enqueue(partial(self._paste, event.text))
+        else:
+            await super().on_event(event)
+
+    def _paste(self, text: str) -> None:
+        if self.dialog:
+            self.dialog.paste(text)
+
+    def lend_terminal(self, use: Callable[[], None]) -> None:
+        suspended = ExitStack()
+        suspended.enter_context(self.suspend())
+        try:
+            use()
+        finally:
+            suspended.close()  # told of an error, Textual would not take the terminal back
+
+    def responders(self) -> Iterator[object]:
+        yield from self.view.responders()
+        yield self.commands
+
+    # What is on the screen
+
+    @property
+    def view(self) -> View:
+        return self.views[-1]
+
+    async def show(self, *views: View) -> None:
+        """Make these the views, with the last in sight."""
+        before, self.views = self.views, list(views)
+        with self.batch_update():
+            for view in before:
+                view.display = view is self.view
+                for feed in view.feeds():
+                    feed.stop()
+                if view not in views:
+                    await view.remove()
+            if not self.view.is_attached:
+                await self.mount(self.view, before=self.footer)
+            self.view.display = True
+            await self.reload()
+
+    async def open(self, dialog: Dialog) -> None:
+        self.close_dialog()
+        self.dialog = dialog
+        await self.mount(dialog)
+
+    def close_dialog(self) -> None:
+        if self.dialog:
+            self.dialog.remove()
+            self.dialog = None
+
+    def feeds(self) -> list[Feed]:
+        return [self.monitor.feed, *self.view.feeds()]
+
+    async def reload(self) -> None:
+        """Read everything in sight again, waiting for all but what is slow."""
+        for feed in self.feeds():
+            feed.reload()
+        await asyncio.wait([self.spawn(feed.settled) for feed in self.feeds()], timeout=SLOW)
+
+    def repaint(self) -> None:
+        """Draw again soon, once for all who ask meanwhile. Only what differs is sent."""
+        if not self._repaint_due:
+            self._repaint_due = True
+            self.spawn(self._repaint)
+
+    async def _repaint(self) -> None:
+        self._repaint_due = False
+        self.view.arrange_panes()
+        for pane in (self.header, *self.view.panes(), self.footer, self.dialog, self.too_small):
+            if pane is not None:
+                pane.redraw()
+
+    def wear(self, theme: Theme) -> None:
+        self.look = Look(theme, colourless=self._colourless)
+        textual_theme = self.look.for_textual()
+        self.register_theme(textual_theme)
+        self.theme = textual_theme.name
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._ascii_filter]
+
+    # Telling the person
+
+    def say(self, message: str | None, style: str = "succeeded") -> None:
+        """A remark in the footer, until the next key."""
+        self.footer.remark(message and plain(message), style)
+
+    def toast(
+        self,
+        message: str,
+        *,
+        title: str = "",
+        severity: SeverityLevel = "information",
+        ring: bool = False,
+    ) -> None:
+        text = plain(message)[:MAX_TOAST]
+        self.notify(text, title=title, severity=severity, markup=False)
+        if ring and self.settings.bell:
+            self.bell()
+
+    def guide_past(self, action: str | None) -> None:
+        if self._guide:
+            self.footer.guidance = plain(self._guide(action))

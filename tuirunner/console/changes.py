@@ -1,0 +1,72 @@
+"""Making a change to the queue, and showing how it goes."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from tuirunner.client.queue import Progress, Queue
+from tuirunner.console.actions import Unavailable
+from tuirunner.console.feed import SLOW
+from tuirunner.model.errors import Interrupted, TuirunnerError
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+T = TypeVar("T")
+
+
+class Errand:
+    """Work that may take long. The footer shows how far it has come, and Esc stops it."""
+
+    def __init__(self, doing: str) -> None:
+        self.doing = doing
+        self.done = self.total = 0
+        self.stopped = False
+
+    def progress(self, done: int, total: int) -> None:
+        self.done, self.total = done, total
+        if self.stopped:
+            raise Interrupted("stopped")
+
+
+class Changes:
+    def __init__(self, app: "Console") -> None:
+        self._app = app
+        self.errand: Errand | None = None
+        self._task: asyncio.Task[None] | None = None
+
+    async def make(self, change: Callable[[Queue], T]) -> T:
+        """A small change. The screen shows it by the time this returns."""
+        result = await self._app.links.writes.call(change)
+        await self._app.reload()
+        return result
+
+    async def start(self, doing: str, work: Callable[[Queue, Progress], str]) -> None:
+        """A change of any size, which says what it did. If it is slow it goes on by itself."""
+        if self.errand:
+            raise Unavailable(f"Still {self.errand.doing.lower()}; Esc stops that")
+        errand = self.errand = Errand(doing)
+
+        async def carry_out() -> None:
+            try:
+                said = await self._app.links.bulk.call(lambda queue: work(queue, errand.progress))
+                self._app.say(said)
+            except TuirunnerError as error:
+                self._app.toast(str(error), severity="error")
+            finally:
+                self.errand = None
+            await self._app.reload()
+
+        self._task = self._app.spawn(carry_out)
+        await asyncio.wait([self._task], timeout=SLOW)
+
+    def stop(self) -> bool:
+        """Whether there was anything to stop."""
+        errand = self.errand
+        if not (errand and self._task):
+            return False
+        errand.stopped = True
+        self._task.cancel()
+        reached = f" after {errand.done:,} of {errand.total:,}" if errand.total else ""
+        self._app.say(f"Stopped {errand.doing.lower()}{reached}", "blocked")
+        return True

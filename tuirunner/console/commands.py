@@ -1,0 +1,155 @@
+"""The actions that work in every view. Dialogs and views are imported when first asked for."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from tuirunner.client.queue import Queue
+from tuirunner.console.actions import Unavailable
+from tuirunner.console.themes import remember
+from tuirunner.formats.theme import load_theme, theme_names
+from tuirunner.model.errors import BadInput
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+    from tuirunner.console.views.view import View
+
+
+class Commands:
+    def __init__(self, app: "Console") -> None:
+        self._app = app
+        self.leaving = False  # quit as soon as the hosted runner has drained
+
+    def objection(self, action: str) -> str | None:
+        if action == "drain" and not self._app.monitor.runners:
+            return "No runner is live"
+        if action == "back" and len(self._app.views) == 1 and not self._app.view.can_clear():
+            return "There is nothing to go back to"
+        return None
+
+    # The queue
+
+    async def do_submit(self) -> None:
+        from tuirunner.console.dialogs.job_forms import open_submit
+
+        await open_submit(self._app)
+
+    async def do_drain(self) -> None:
+        from tuirunner.console.dialogs.drain import open_drain
+
+        await open_drain(self._app, self._app.view.runner_name or self._app.hosted)
+
+    async def do_limits(self) -> None:
+        from tuirunner.console.dialogs.limits import open_limits
+
+        await open_limits(self._app)
+
+    async def do_pause_all(self) -> None:
+        status = self._app.monitor.status
+        paused = bool(status and status.paused)
+        await self._app.changes.make(Queue.resume if paused else Queue.pause)
+        self._app.say("Resumed every project" if paused else "Paused every project")
+
+    def drain_ended(self) -> None:
+        if self.leaving:
+            self._app.exit("quit")
+            return
+        if self._app.settings.bell:
+            self._app.bell()
+        self._app.keyboard.enqueue(self._show_outcome)
+
+    async def _show_outcome(self) -> None:
+        if not self._app.dialog:  # whoever is typing is left in peace
+            await self.do_show_summary()
+
+    # Views
+
+    async def _show(self, view: "View") -> None:
+        await self._app.show(self._app.jobs, view)
+
+    async def do_show_jobs(self) -> None:
+        await self._app.show(self._app.jobs)
+
+    async def do_show_timeline(self) -> None:
+        from tuirunner.console.views.timeline import TimelineView
+
+        await self._show(TimelineView(self._app))
+
+    async def do_show_dead_letters(self) -> None:
+        from tuirunner.console.views.dead_letters import DeadLettersView
+
+        await self._show(DeadLettersView(self._app))
+
+    async def do_show_keys(self) -> None:
+        from tuirunner.console.views.keys import KeysView
+
+        await self._show(KeysView(self._app))
+
+    async def do_show_runners(self) -> None:
+        from tuirunner.console.views.runners import RunnersView
+
+        await self._show(RunnersView(self._app))
+
+    async def do_show_schedules(self) -> None:
+        from tuirunner.console.views.schedules import SchedulesView
+
+        await self._show(SchedulesView(self._app))
+
+    async def do_show_summary(self) -> None:
+        from tuirunner.console.views.summary import SummaryView
+
+        await self._show(SummaryView(self._app))
+
+    async def do_back(self) -> None:
+        app = self._app
+        if app.changes.stop():
+            return
+        if app.view.can_clear():
+            app.view.clear()
+        elif len(app.views) > 1:
+            await app.show(*app.views[:-1])
+        else:
+            app.clear_notifications()
+
+    # The console
+
+    async def do_help(self) -> None:
+        from tuirunner.console.dialogs.help import Help
+
+        await self._app.open(Help())
+
+    async def do_palette(self) -> None:
+        from tuirunner.console.dialogs.palette import Palette
+
+        await self._app.open(Palette(self._app))
+
+    def do_theme(self) -> None:
+        names = theme_names(self._app.settings.config_dir)
+        worn = self._app.look.theme.name
+        start = names.index(worn) + 1 if worn in names else 0
+        for name in names[start:] + names[:start]:
+            try:
+                return self.use_theme(name)
+            except BadInput as error:
+                self._app.toast(str(error), title="Theme not used", severity="warning")
+        return None
+
+    def use_theme(self, name: str) -> None:
+        app = self._app
+        theme = load_theme(name, app.settings.config_dir)
+        app.wear(theme)
+        if not app.read_only:
+            app.spawn(partial(app.links.writes.call, lambda _: remember(app.settings, theme)))
+        app.say(f"Theme: {name}")
+
+    def do_redraw(self) -> None:
+        self._app.refresh()
+
+    def do_suspend(self) -> None:
+        if not self._app.stop_terminal:
+            raise Unavailable("There is no shell to go back to")
+        self._app.lend_terminal(self._app.stop_terminal)
+
+    async def do_quit(self) -> None:
+        from tuirunner.console.dialogs.quitting import quit_or_ask
+
+        await quit_or_ask(self._app)

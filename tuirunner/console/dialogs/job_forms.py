@@ -1,0 +1,172 @@
+"""The forms for submitting a job and for editing one, made from the table of job fields."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from tuirunner.client.queue import Progress, Queue
+from tuirunner.console.dialogs.editor import Completer
+from tuirunner.console.dialogs.form import Entry, Form
+from tuirunner.console.words import count
+from tuirunner.formats import values
+from tuirunner.formats.faults import FieldError
+from tuirunner.formats.fields import JOB_FIELDS, OF_JOB, Field
+from tuirunner.formats.jobs import defaults_here, read_job
+from tuirunner.formats.text import command_text, plain
+from tuirunner.model.errors import BadInput
+from tuirunner.model.ids import Ids
+from tuirunner.model.spec import JobSpec
+from tuirunner.model.units import format_duration, format_priority
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+FILE = "file"
+FIRST = ("command", "project", "priority", "name", FILE)
+_UNSET = JobSpec("")
+_PRIORITIES = ("high", "low", "normal")
+
+
+async def open_submit(app: "Console", like: JobSpec | None = None) -> None:
+    blank = defaults_here()
+    blank = blank._replace(project=app.jobs.projects.project or blank.project)
+    # What ties a job to one moment is not copied.
+    base = like._replace(unique=None, delay=None, at=None, hold=False) if like else blank
+    history = list(map(command_text, await app.links.writes.call(Queue.history)))
+    entries = [_entry(app, field, base, blank) for field in JOB_FIELDS]
+    entries[0].history, entries[0].editor.complete = history, lambda _: history
+    help_text = "A TOML or JSON Lines file of jobs, to submit in place of a command"
+    entries.append(
+        Entry(FILE, "job file", help_text, complete=partial(_paths, (".toml", ".jsonl")))
+    )
+    await app.open(Form("Submit", "submit", _in_order(entries), partial(_submit, app, base, blank)))
+
+
+async def open_edit(app: "Console", job_id: int) -> None:
+    ((_, base),) = await app.links.writes.call(lambda queue: list(queue.specs(job_id)))
+    blank = _UNSET._replace(cwd=base.cwd)
+    fields = [field for field in JOB_FIELDS if field.name in JobSpec._fields]
+
+    async def save(entries: dict[str, Entry]) -> None:
+        (spec,) = _read(entries, base, blank)
+        await app.changes.make(lambda queue: queue.edit(job_id, spec))
+        app.say(f"Edited job {job_id}")
+
+    entries = _in_order([_entry(app, field, base, blank) for field in fields])
+    await app.open(Form(f"Edit job {job_id}", "save", entries, save))
+
+
+async def _submit(app: "Console", base: JobSpec, blank: JobSpec, entries: dict[str, Entry]) -> None:
+    if path := entries[FILE].text.strip():
+        if other := next((e for e in entries.values() if e.name != FILE and e.text.strip()), None):
+            raise FieldError(other.name, "a job file gives its own; clear this, or the job file")
+        try:
+            ids = await app.links.bulk.call(partial(_store_file, path))
+        except BadInput as error:
+            raise FieldError(FILE, str(error)) from None
+    elif entries["each"].text or entries["matrix"].text:
+        return await app.changes.start("Submitting", partial(_store, _read(entries, base, blank)))
+    else:
+        specs = list(_read(entries, base, blank))
+        ids = await app.links.writes.call(lambda queue: queue.submit_many(specs, if_full="refuse"))
+    await app.reload()
+    runners = app.monitor.runners
+    if ids and not any(runner.state == "running" for runner in runners):
+        return app.say(f"{_submitted(ids)}, to wait: no runner is starting jobs", "blocked")
+    return app.say(_submitted(ids))
+
+
+def _store_file(path: str, queue: Queue) -> Ids:
+    return queue.submit_file(os.path.expanduser(path), if_full="refuse")
+
+
+def _store(specs: Iterator[JobSpec], queue: Queue, progress: Progress) -> str:
+    stored = Ids()
+
+    def note(ids: Ids) -> None:
+        stored.extend(ids)
+        progress(len(stored), 0)
+
+    return _submitted(queue.submit_many(specs, if_full="refuse", on_stored=note))
+
+
+def _submitted(ids: Ids) -> str:
+    return f"Submitted job {ids}" if len(ids) == 1 else f"Submitted {count(len(ids), 'job')}"
+
+
+def _read(entries: dict[str, Entry], base: JobSpec, blank: JobSpec) -> Iterator[JobSpec]:
+    """Only what was changed is read back, so the rest stays exact however it was shown."""
+    changed = [entry for entry in entries.values() if entry.changed and entry.name != FILE]
+    cleared = {
+        each.name: getattr(blank, each.name) for each in changed if each.name in base._fields
+    }
+    given = {each.name: _value(base, each.name, each.text) for each in changed if each.text.strip()}
+    return read_job(given, base._replace(**cleared))
+
+
+def _value(base: JobSpec, name: str, text: str) -> object:
+    in_words = name in ("args", "each") or (name == "command" and isinstance(base.command, tuple))
+    return values.shell_words(text) if in_words else text
+
+
+def _entry(app: "Console", field: Field, base: JobSpec, blank: JobSpec) -> Entry:
+    name = field.name
+    value, usual = getattr(base, name, None), getattr(blank, name, None)
+    choices = ("false", "true") if field.kind == "flag" else field.choices
+    completers: dict[str, Completer] = {
+        "project": lambda _: app.monitor.projects,
+        "priority": lambda _: _PRIORITIES,
+        "cwd": partial(_paths, ()),
+    }
+    return Entry(
+        name,
+        name.replace("_", " "),
+        "A line for the shell"
+        if name == "command" and not isinstance(value, tuple)
+        else field.help,
+        initial="" if value == usual else _text(field, value),
+        placeholder=plain(usual) if isinstance(usual, str) else field.default,
+        check=lambda text: OF_JOB[name].parser(_value(base, name, text)),
+        complete=completers.get(name, lambda _: choices),
+        choices=choices,
+        secret=name == "env" and bool(value),
+    )
+
+
+def _text(field: Field, value: Any) -> str:
+    if field.kind == "table":
+        return shlex.join(f"{name}={text}" for name, text in value)
+    if field.name in ("command", "args") and isinstance(value, tuple):
+        return shlex.join(value)
+    if field.kind == "list":
+        return ", ".join(map(str, value))
+    if field.kind == "duration":
+        return format_duration(value)
+    if field.kind == "time":
+        return datetime.fromtimestamp(value).isoformat(timespec="seconds")
+    if field.kind == "priority":
+        return format_priority(value)
+    return str(value).lower() if field.kind == "flag" else str(value)
+
+
+def _in_order(entries: Sequence[Entry]) -> list[Entry]:
+    return sorted(entries, key=lambda e: FIRST.index(e.name) if e.name in FIRST else len(FIRST))
+
+
+def _paths(endings: tuple[str, ...], text: str) -> list[str]:
+    """Folders, and files with these endings, whose paths start with the text."""
+    folder, start = os.path.split(text)
+    found = []
+    with suppress(OSError, ValueError), os.scandir(os.path.expanduser(folder or ".")) as entries:
+        for entry in entries:
+            hidden = entry.name.startswith(".") and not start
+            if entry.name.startswith(start) and not hidden:
+                if entry.name.endswith(endings):
+                    found.append(os.path.join(folder, entry.name))
+                elif entry.is_dir():
+                    found.append(os.path.join(folder, entry.name, ""))
+    return sorted(found)

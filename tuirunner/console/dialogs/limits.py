@@ -1,0 +1,71 @@
+"""The form for limits: the workers, and the project and key that are selected."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from tuirunner.client.queue import Queue
+from tuirunner.console.dialogs.form import Entry, Form
+from tuirunner.formats.faults import FieldError
+from tuirunner.formats.settings import parse_limit
+from tuirunner.formats.text import plain
+from tuirunner.model.errors import BadInput
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+Setter = Callable[[Queue, int | None], None]
+
+
+async def open_limits(app: "Console") -> None:
+    project, key, runner = app.view.project_name, app.view.key_name, app.view.runner_name
+    status, keys = await app.links.writes.call(
+        lambda queue: (queue.status(), queue.keys() if key else [])
+    )
+    entries: list[Entry] = []
+    setters: dict[str, Setter] = {}
+
+    def offer(label: str, about: str, now: int | None, setter: Setter) -> None:
+        about = f"{about}. Empty goes back to the settings; lowering stops nothing."
+        entry = Entry(label, plain(label), about, str(now or ""), "as in the settings", parse_limit)
+        entry.editor.selected = True
+        entries.append(entry)
+        setters[label] = setter
+
+    workers = [each.max_workers for each in status.runners if runner in (None, each.name)]
+    offer(
+        f"workers of {runner}" if runner else "workers",
+        "Jobs that a runner runs at once",
+        max(workers, default=status.max_workers),
+        partial(Queue.set_limit, runner=runner),
+    )
+    if project:
+        limit = next((each.limit for each in status.projects if each.name == project), None)
+        about = "Jobs of this project that run at once"
+        offer(f"project {project}", about, limit, partial(Queue.set_limit, project=project))
+    if key:
+        limit = next((each.limit for each in keys if each.name == key), 1)
+        about = "Jobs with this key that run at once"
+        offer(f"key {key}", about, limit, partial(Queue.set_limit, key=key))
+    about = "The limit of projects that have none of their own"
+    offer("any project", about, status.max_per_project, partial(Queue.set_limit, per_project=True))
+
+    async def apply(filled: dict[str, Entry]) -> None:
+        for entry in (entry for entry in filled.values() if entry.changed):
+            limit = parse_limit(entry.text) if entry.text.strip() else None
+            try:
+                await app.changes.make(partial(_set, setters[entry.name], limit))
+            except BadInput as error:
+                raise FieldError(entry.name, str(error)) from None
+            entry.initial = entry.text
+            app.say("Changed the limits")
+
+    form = Form("Limits", "apply", entries, apply)
+    form.widest = 64
+    if app.view.limit_in_focus and len(entries) > 2:
+        form.go_to(1)
+    await app.open(form)
+
+
+def _set(setter: Setter, limit: int | None, queue: Queue) -> None:
+    setter(queue, limit)

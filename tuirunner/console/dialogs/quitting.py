@@ -1,0 +1,71 @@
+"""Leaving a console that may be all that keeps the runner alive."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from tuirunner.client.queue import Progress, Queue
+from tuirunner.console.dialogs.choice import Answer, Choice
+from tuirunner.console.lines import Line, Span, join
+from tuirunner.console.words import DOT, GLYPHS, count
+from tuirunner.model.errors import StoreError
+from tuirunner.model.selection import Selection
+from tuirunner.model.states import State
+from tuirunner.model.units import format_duration
+from tuirunner.model.views import Runner
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+UNFINISHED: tuple[State, ...] = ("running", "queued", "blocked", "scheduled")
+
+
+async def quit_or_ask(app: "Console") -> None:
+    if not app.hosted:
+        return app.exit("quit")
+    background = Answer(
+        "b", "Background", partial(app.exit, "background"), "they go on without you"
+    )
+    try:
+        status, schedules = await app.links.writes.call(
+            lambda queue: (queue.status(), queue.schedules())
+        )
+    except StoreError:
+        said = [Span("The store cannot be read, and jobs may be running here.")]
+        return await app.open(Choice("Quit?", [said], [background]))
+    runner = next((each for each in status.runners if each.name == app.hosted), None)
+    waiting: list[Line] = [
+        [Span(f"{GLYPHS[state]} {status.counts[state]:,} {state}", state)]
+        for state in UNFINISHED
+        if status.counts[state]
+    ]
+    if recurring := sum(not schedule.paused for schedule in schedules):
+        waiting.append([Span(count(recurring, "schedule"), "scheduled")])
+    if runner is None or runner.state == "drained" or not waiting:
+        return app.exit("quit")
+    alone = len(status.runners) == 1
+    grace = f"running jobs get {format_duration(runner.grace)}; the rest stay queued"
+    answers = [
+        background,
+        Answer("d", "Drain", partial(_drain, app, runner.grace), grace),
+        Answer("c", "Cancel", partial(_cancel_all, app, runner), "every unfinished job")
+        if alone
+        else Answer("c", "Cancel", partial(_drain, app, 0), "the jobs running on this runner"),
+    ]
+    lines = [[Span("This console hosts the runner, and there is work left:")], join(waiting, DOT)]
+    return await app.open(Choice("Quit?", lines, answers))
+
+
+async def _drain(app: "Console", grace: float) -> None:
+    app.commands.leaving = True
+    await app.changes.make(lambda queue: queue.drain(grace, runner=app.hosted))
+
+
+async def _cancel_all(app: "Console", runner: Runner) -> None:
+    def work(queue: Queue, progress: Progress) -> str:
+        # Paused first, so that the jobs that give way are not followed by others.
+        queue.drain(runner=runner.name)
+        cancelled = queue.cancel(Selection(states=UNFINISHED), progress=progress)
+        return f"Cancelled {count(len(cancelled.ids), 'job')}"
+
+    app.commands.leaving = True
+    await app.changes.start("Cancelling", work)

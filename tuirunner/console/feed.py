@@ -1,0 +1,87 @@
+"""When to read something from the queue again."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from tuirunner.model.errors import Interrupted, NoSuchJob, StoreError
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+# Reading and painting take time from a runner in this process, so after a read a feed rests for
+# this many times as long as the read took.
+REST = 10
+# Some things change with no write (a runner dies, a countdown runs), so a quiet feed reads too.
+QUIET_PERIOD = 3.0
+QUIET_REST = 300
+SLOW = 0.3
+
+
+class Feed:
+    """Keeps one thing on the screen up to date, as often as its cost allows."""
+
+    def __init__(
+        self,
+        app: "Console",
+        load: Callable[[], Awaitable[None]],
+        *,
+        live: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """While `live` holds, the thing changes by itself and is read at every beat."""
+        self._app = app
+        self._load = load
+        self._live = live
+        self._task: asyncio.Task[None] | None = None
+        self._version: int | None = None
+        self._began = self._ended = self._cost = 0.0
+
+    @property
+    def busy(self) -> bool:
+        return self._task is not None and not self._task.done()
+
+    @property
+    def slow(self) -> bool:
+        return self.busy and monotonic() - self._began > SLOW
+
+    def beat(self) -> None:
+        """Read again, if there is a reason to and the last read has been paid for."""
+        rested = monotonic() - self._ended
+        if self.busy or rested < self._cost * REST:
+            return
+        overdue = rested > max(QUIET_PERIOD, self._cost * QUIET_REST)
+        if overdue or self._version != self._app.monitor.version or self._live():
+            self.reload()
+
+    def reload(self) -> None:
+        """Read now, giving up any read under way."""
+        self.stop()
+        self._began = monotonic()
+        self._task = self._app.spawn(self._run)
+
+    def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+    async def fresh(self) -> None:
+        self.reload()
+        await self.settled()
+
+    async def settled(self) -> None:
+        while self._task and not self._task.done():
+            await asyncio.wait([self._task])
+
+    async def _run(self) -> None:
+        version = self._app.monitor.version
+        try:
+            await self._load()
+            self._version = version
+        except (Interrupted, NoSuchJob):
+            pass  # what was asked for has gone, and the next beat asks afresh
+        except StoreError as error:
+            self._app.monitor.trouble = str(error)
+        finally:
+            self._ended = monotonic()
+            self._cost = self._ended - self._began
+        self._app.repaint()

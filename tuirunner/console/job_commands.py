@@ -1,0 +1,232 @@
+"""What can be done to the job under the cursor, or to the marked jobs."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from tuirunner.client.queue import Progress, Queue
+from tuirunner.console.actions import Unavailable
+from tuirunner.console.dialogs.choice import confirm
+from tuirunner.console.lines import Line, Span
+from tuirunner.console.marks import Marks
+from tuirunner.console.words import count, job_label, job_state
+from tuirunner.formats.text import command_text, plain
+from tuirunner.model.ids import Ids
+from tuirunner.model.selection import Selection
+from tuirunner.model.views import Changed, Job
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+PRIORITY_STEP = 10  # from low to normal to high
+NAMED = 5  # jobs named in a confirmation
+
+
+class Subject(Protocol):
+    """Whatever knows which job is meant."""
+
+    @property
+    def job(self) -> Job | None: ...
+    def chosen_job(self) -> Awaitable[Job | None]: ...
+    def chase(self) -> None: ...
+
+
+class Operation(Protocol):
+    def __call__(self, queue: Queue, target: Selection, /, *, progress: Progress) -> Changed: ...
+
+
+class Verb(NamedTuple):
+    ask: str
+    doing: str
+    did: str
+    operation: Operation
+    warning: str | None = None  # a verb with one asks first, even for one job
+
+
+def _step_priority(
+    queue: Queue, target: Selection, *, progress: Progress, up: bool = True
+) -> Changed:
+    """Move each job to the next level from its own."""
+    by_level: defaultdict[int, Ids] = defaultdict(Ids)
+    for job in queue.jobs(target):
+        level = job.priority // PRIORITY_STEP + 1 if up else -(-job.priority // PRIORITY_STEP) - 1
+        by_level[level * PRIORITY_STEP].extend([job.id])
+    changed = Changed(Ids(), [])
+    for priority, ids in by_level.items():
+        part = queue.set_priority(ids, priority, progress=progress)
+        changed.ids.extend(part.ids)
+        changed.refusals.extend(part.refusals)
+    return changed
+
+
+CANCEL = Verb("Cancel", "Cancelling", "Cancelled", Queue.cancel, "What is running is stopped.")
+DISCARD = Verb("Discard", "Discarding", "Discarded", Queue.discard, "Logs are deleted too.")
+RETRY = Verb("Retry", "Retrying", "Retried", Queue.retry)
+HOLD = Verb("Hold", "Holding", "Held", Queue.hold)
+RELEASE = Verb("Release", "Releasing", "Released", Queue.release)
+FREEZE = Verb("Freeze", "Freezing", "Froze", Queue.freeze)
+THAW = Verb("Thaw", "Thawing", "Thawed", Queue.thaw)
+RAISE = Verb("Raise", "Raising", "Raised", _step_priority)
+LOWER = Verb("Lower", "Lowering", "Lowered", partial(_step_priority, up=False))
+
+_Rule = tuple[Callable[[Job], bool], str]
+_WAITING: _Rule = (lambda job: not job.final and job.state != "running", "is not waiting")
+_FINAL: _Rule = (lambda job: job.final, "has not finished")
+_FOR_ONE: dict[str, _Rule] = {
+    "front": _WAITING,
+    "edit": (lambda job: job.state != "running", "is running"),
+    **dict.fromkeys(("log", "details", "copy", "submit_copy", "pause"), (lambda job: True, "")),
+}
+_FOR_MANY: dict[str, _Rule] = {
+    **dict.fromkeys(("priority_up", "priority_down", "hold"), _WAITING),
+    **dict.fromkeys(("retry", "discard"), _FINAL),
+    "cancel": (lambda job: not job.final, "has already finished"),
+    "freeze": (lambda job: job.state == "running", "is not running"),
+}
+
+
+class JobCommands:
+    def __init__(self, app: "Console", subject: Subject, marks: Marks | None = None) -> None:
+        self._app = app
+        self._subject = subject
+        self._marks = marks or Marks()
+
+    def objection(self, action: str) -> str | None:
+        rule = _FOR_ONE.get(action) or (None if self._marks.count else _FOR_MANY.get(action))
+        if rule is None:
+            return None
+        job = self._subject.job
+        if job is None:
+            return "No job is selected"
+        applies, otherwise = rule
+        return None if applies(job) else f"Job {job.id} {otherwise}"
+
+    async def _job(self, action: str) -> Job:
+        job = await self._subject.chosen_job()
+        if (reason := self.objection(action)) or job is None:
+            raise Unavailable(reason)
+        return job
+
+    async def do_cancel(self) -> None:
+        await self._apply("cancel", CANCEL)
+
+    async def do_discard(self) -> None:
+        await self._apply("discard", DISCARD)
+
+    async def do_retry(self) -> None:
+        await self._apply("retry", RETRY)
+
+    async def do_priority_up(self) -> None:
+        await self._apply("priority_up", RAISE)
+
+    async def do_priority_down(self) -> None:
+        await self._apply("priority_down", LOWER)
+
+    async def do_hold(self) -> None:
+        await self._apply("hold", HOLD, undo=(RELEASE, lambda job: job.reason == "held"))
+
+    async def do_freeze(self) -> None:
+        await self._apply("freeze", FREEZE, undo=(THAW, lambda job: job.frozen))
+
+    async def do_front(self) -> None:
+        job = await self._job("front")
+        await self._change(
+            job, "Moved to the front:", lambda queue: queue.front(job.id), chase=True
+        )
+
+    async def do_edit(self) -> None:
+        from tuirunner.console.dialogs.job_forms import open_edit
+
+        await open_edit(self._app, (await self._job("edit")).id)
+
+    async def do_submit_copy(self) -> None:
+        from tuirunner.console.dialogs.job_forms import open_submit
+
+        await open_submit(self._app, like=(await self._job("submit_copy")).spec)
+
+    async def do_copy(self) -> None:
+        job = await self._job("copy")
+        self._app.copy_to_clipboard(command_text(job.spec).encode(errors="replace").decode())
+        self._app.say(f"Copied the command of job {job.id}")
+
+    async def do_log(self) -> None:
+        from tuirunner.console.views.log import LogView
+
+        await self._app.view.descend(LogView(self._app, await self._job("log")))
+
+    async def do_details(self) -> None:
+        from tuirunner.console.views.details import DetailsView
+
+        await self._app.view.descend(DetailsView(self._app, await self._job("details")))
+
+    async def do_pause(self) -> None:
+        await toggle_pause(self._app, (await self._job("pause")).project)
+
+    async def _apply(
+        self, action: str, verb: Verb, undo: tuple[Verb, Callable[[Job], bool]] | None = None
+    ) -> None:
+        """With `undo`, jobs that are already so get the opposite."""
+        if self._marks.count:
+            first = Selection(ids=Ids(islice(self._marks.ids, NAMED)))
+            jobs = await self._app.links.writes.call(lambda queue: list(queue.jobs(first)))
+        else:
+            jobs = [await self._job(action)]
+        if undo and jobs and all(map(undo[1], jobs)):
+            verb = undo[0]
+        if self._marks.count:
+            whom, go = count(self._marks.count, "marked job"), partial(self._change_marked, verb)
+        else:
+            whom, go = f"job {jobs[0].id}", partial(self._change_one, verb, jobs[0])
+            if not verb.warning:
+                return await go()
+        lines = [_named(job) for job in jobs]
+        if (more := self._marks.count - len(jobs)) > 0:
+            lines.append([Span(f"and {more:,} more", "muted")])
+        return await confirm(self._app, f"{verb.ask} {whom}?", lines, verb.ask, go, verb.warning)
+
+    async def _change_one(self, verb: Verb, job: Job) -> None:
+        def change(queue: Queue) -> Changed:
+            return verb.operation(queue, Selection(ids=Ids([job.id])), progress=lambda *_: None)
+
+        await self._change(job, verb.did, change, chase=verb in (RAISE, LOWER))
+
+    async def _change(
+        self, job: Job, did: str, change: Callable[[Queue], Changed], *, chase: bool
+    ) -> None:
+        changed = await self._app.links.writes.call(change)
+        if chase:
+            self._subject.chase()
+        await self._app.reload()
+        if changed.refusals:
+            raise Unavailable(changed.refusals[0])
+        self._app.say(f"{did} {job_label(job)}")
+
+    async def _change_marked(self, verb: Verb) -> None:
+        ids = self._marks.ids
+
+        def work(queue: Queue, progress: Progress) -> str:
+            changed = verb.operation(queue, Selection(ids=ids), progress=progress)
+            said = f"{verb.did} {count(len(changed.ids), 'job')}"
+            return f"{said}; {changed.refusals[0]}" if changed.refusals else said
+
+        await self._app.changes.start(verb.doing, work)
+        self._marks.set(Ids())
+
+
+def opposites(job: Job) -> dict[str, str]:
+    """Footer words for the keys that would now undo what they do."""
+    held = job.reason == "held"
+    return {"hold": "release" if held else "hold", "freeze": "thaw" if job.frozen else "freeze"}
+
+
+async def toggle_pause(app: "Console", name: str) -> None:
+    project = app.monitor.projects.get(name)
+    paused = bool(project and project.paused)
+    await app.changes.make(lambda queue: queue.resume(name) if paused else queue.pause(name))
+    app.say(f"{'Resumed' if paused else 'Paused'} {name}")
+
+
+def _named(job: Job) -> Line:
+    return [*job_state(job), Span(f"  {plain(job.project)}  ", "muted"), Span(job_label(job))]

@@ -1,0 +1,181 @@
+"""A window onto any number of jobs, with a cursor that stays with its job."""
+
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from tuirunner.client.queue import Queue
+from tuirunner.console.cursor import Cursor
+from tuirunner.console.feed import Feed
+from tuirunner.model.errors import NoSuchJob
+from tuirunner.model.selection import Order, Selection
+from tuirunner.model.views import Job
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+# Rows read beyond each edge of the screen, so that most moves need no trip to the store.
+MARGIN = 15
+TALLEST = 50  # until the screen has been measured
+
+
+class _Request(NamedTuple):
+    selection: Selection
+    order: Order
+    top: int
+    height: int
+    chosen: int | None
+    chase: bool
+
+
+class _Window(NamedTuple):
+    start: int
+    jobs: list[Job]
+    total: int
+    stray: Job | None  # the chosen job, if it is not among these
+
+
+class Listing:
+    """Until it is moved, the cursor rests on the first row, whichever job that holds.
+
+    After that it is on a job. It goes along when the person moves the job. If the job leaves by
+    itself (it ends, say, and so belongs a million rows further down), the job keeps its row
+    until the cursor moves on, and the rest of the screen stays where it was.
+    """
+
+    def __init__(self, app: "Console", selection: Selection) -> None:
+        self._app = app
+        self.selection = selection
+        self.order: Order = "line"
+        self.cursor = Cursor()
+        self.cursor.height = TALLEST
+        self.feed = Feed(app, self._load)
+        self.loaded = False  # for this selection and order
+        self.total = 0
+        self._start = 0
+        self._jobs: list[Job] = []
+        self._chosen: int | None = None
+        self._resting = True
+        self._chase = False
+
+    def at(self, index: int) -> Job | None:
+        within = index - self._start
+        return self._jobs[within] if 0 <= within < len(self._jobs) else None
+
+    @property
+    def job(self) -> Job | None:
+        return self.at(self.cursor.index)
+
+    async def chosen_job(self) -> Job | None:
+        """The job under the cursor, once the keys typed so far have had their effect."""
+        await self._caught_up()
+        if job := self.job:
+            self._choose(job)
+        return job
+
+    async def move(self, rows: int) -> None:
+        if not self.loaded or self._chase:
+            await self.feed.settled()
+        self.move_to(self.cursor.index + rows)
+
+    def move_to(self, index: int) -> None:
+        self.cursor.place(index)
+        self._choose(self.job)
+        self._fill()
+
+    def rest(self) -> None:
+        self.move_to(0)
+        self._chosen, self._resting = None, True
+
+    def chase(self) -> None:
+        """At the next read, go to wherever the chosen job then is."""
+        self._chase = self._chosen is not None
+
+    def resize(self, height: int) -> None:
+        if height != self.cursor.height:
+            self.cursor.height = height
+            self.cursor.place(self.cursor.index)
+            if self.loaded:
+                self._fill()
+
+    def show(self, selection: Selection, order: Order) -> None:
+        if (selection, order) != (self.selection, self.order):
+            self.selection, self.order, self.loaded = selection, order, False
+            self.cursor.top = self.cursor.index = 0
+            self._resting = self._chosen is None
+            self.chase()
+            self.feed.reload()
+
+    def _choose(self, job: Job | None) -> None:
+        self._chosen, self._resting, self._chase = job and job.id, False, False
+
+    def _fill(self) -> None:
+        if not all(map(self.at, self.cursor.in_sight)):
+            self.feed.reload()
+
+    async def _caught_up(self) -> None:
+        if not self.loaded or self._chase or self.job is None:
+            await self.feed.settled()
+
+    async def _load(self) -> None:
+        cursor = self.cursor
+        while True:
+            asked = _Request(
+                self.selection, self.order, cursor.top, cursor.height, self._chosen, self._chase
+            )
+            window = await self._app.links.lists.call(partial(_read, asked))
+            # If the cursor moved meanwhile to a job that this read does not hold, it is of no use.
+            if self._chosen in (asked.chosen, None, *(job.id for job in window.jobs)):
+                return self._take(asked, window)
+
+    def _take(self, asked: _Request, window: _Window) -> None:
+        cursor = self.cursor
+        self._start, self._jobs, self.total = window.start, window.jobs, window.total
+        cursor.total = window.total
+        index = cursor.index
+        places = {job.id: window.start + n for n, job in enumerate(window.jobs)}
+        stray = window.stray
+        if self._chosen is not None and (found := places.get(self._chosen)) is not None:
+            job = self._jobs[found - window.start]
+            if asked.chase or found in cursor.in_sight or not job.final:
+                index, stray = found, None
+            else:
+                stray = self._jobs.pop(found - window.start)
+                cursor.total -= 1
+        if stray and not self.loaded:  # a new filter has no room for it
+            self._resting = True
+        elif stray:
+            index = max(window.start, min(index, window.start + len(self._jobs)))
+            self._jobs.insert(index - window.start, stray)
+            cursor.total += 1
+        if asked.chase and not cursor.top - MARGIN <= index < cursor.top + cursor.height + MARGIN:
+            cursor.top = index - cursor.height // 2
+        cursor.place(0 if self._resting else index)
+        self._chosen = None if self._resting or not self.job else self.job.id
+        self.loaded = True
+        self._chase &= not asked.chase
+
+
+def _read(asked: _Request, queue: Queue) -> _Window:
+    def page(top: int) -> tuple[int, list[Job]]:
+        start = max(0, min(top, total - asked.height) - MARGIN)
+        limit = asked.height + 2 * MARGIN
+        return start, queue.page(asked.selection, offset=start, limit=limit, order=asked.order)
+
+    def holds_chosen(jobs: list[Job]) -> bool:
+        return any(job.id == asked.chosen for job in jobs)
+
+    total = queue.count(asked.selection)
+    start, jobs = page(asked.top)
+    stray = None
+    if asked.chosen is not None and not holds_chosen(jobs):
+        with suppress(NoSuchJob):
+            stray = queue.job(asked.chosen)
+        if stray and asked.chase:
+            place = queue.position(stray.id, asked.selection, order=asked.order)
+            if place is not None:
+                start, jobs = page(place - asked.height // 2)
+    # Jobs come and go between the count and the page; a short page shows where the list ends.
+    short = len(jobs) < asked.height + 2 * MARGIN
+    total = start + len(jobs) if short else max(total, start + len(jobs))
+    return _Window(start, jobs, total, None if holds_chosen(jobs) else stray)

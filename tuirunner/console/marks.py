@@ -1,0 +1,38 @@
+"""The jobs that are marked, by id. Ten million in a row take no more room than one."""
+
+from bisect import bisect_right
+
+from tuirunner.model.ids import Ids
+
+
+class Marks:
+    def __init__(self) -> None:
+        self.set(Ids())
+
+    def set(self, ids: Ids) -> None:
+        self._runs = ids.ascending().runs
+        self.count = len(ids)
+
+    @property
+    def ids(self) -> Ids:
+        ids = Ids()
+        ids.runs = list(self._runs)
+        return ids
+
+    def toggle(self, job_id: int) -> None:
+        at = self._after(job_id)
+        if job_id in self:
+            run = self._runs[at - 1]
+            halves = range(run.start, job_id), range(job_id + 1, run.stop)
+            self._runs[at - 1 : at] = filter(None, halves)
+            self.count -= 1
+        else:
+            self._runs.insert(at, range(job_id, job_id + 1))
+            self.count += 1
+
+    def __contains__(self, job_id: int) -> bool:
+        at = self._after(job_id)
+        return at > 0 and job_id in self._runs[at - 1]
+
+    def _after(self, job_id: int) -> int:
+        return bisect_right(self._runs, job_id, key=lambda run: run.start)

@@ -1,0 +1,65 @@
+"""One job, with the whole screen to itself."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from tuirunner.console.feed import Feed
+from tuirunner.console.job_commands import JobCommands, opposites
+from tuirunner.console.views.view import View
+from tuirunner.console.widgets.details import JobDetails
+from tuirunner.console.widgets.output import Output
+from tuirunner.console.widgets.pane import Pane
+from tuirunner.model.views import Job
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+
+class OneJobView(View):
+    """A view of one job, on which the job keys work."""
+
+    def __init__(self, app: "Console", job: Job, *panes: Pane) -> None:
+        super().__init__(*panes)
+        self.job = job
+        self._feed = Feed(app, self._load)
+        self._job_commands = JobCommands(app, self)
+
+    async def chosen_job(self) -> Job:
+        return self.job
+
+    def chase(self) -> None:
+        pass
+
+    def feeds(self) -> Iterator[Feed]:
+        yield from (self._feed, *super().feeds())
+
+    def responders(self) -> Iterator[object]:
+        yield from (*super().responders(), self._job_commands)
+
+    def reworded(self) -> Mapping[str, str]:
+        return opposites(self.job)
+
+    async def _load(self) -> None:
+        self.job = await self.app.links.status.call(lambda queue: queue.job(self.job.id))
+
+    @property
+    def project_name(self) -> str:
+        return self.job.project
+
+    @property
+    def key_name(self) -> str | None:
+        return self.job.spec.key
+
+
+class DetailsView(OneJobView):
+    hints = "back log cancel retry priority_up priority_down front hold freeze edit copy"
+
+    def __init__(self, app: "Console", job: Job) -> None:
+        self._output = Output(app, lambda: self.job)
+        super().__init__(app, job, JobDetails(app, lambda: self.job), self._output)
+
+    def arrange_panes(self) -> None:
+        self._output.resize_to(height=max(3, self.app.size.height // 4))
+
+    async def do_details(self) -> None:
+        await self.app.commands.do_back()

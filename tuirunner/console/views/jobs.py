@@ -1,0 +1,151 @@
+"""The main view: projects, jobs, and the selected job's output."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from textual.app import ComposeResult
+from textual.widget import Widget
+
+from tuirunner.console.job_commands import JobCommands, opposites
+from tuirunner.console.views.view import View
+from tuirunner.console.widgets.details import JobDetails
+from tuirunner.console.widgets.jobs import JobTable
+from tuirunner.console.widgets.output import Output
+from tuirunner.console.widgets.pane import Pane
+from tuirunner.console.widgets.projects import ProjectTable
+from tuirunner.model.ids import Ids
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+WIDE_FROM = 160
+
+
+class JobListView(View):
+    """A view built round a list of jobs."""
+
+    def __init__(self, app: "Console", table: JobTable, *others: Pane) -> None:
+        self.table = table
+        self.output = Output(app, lambda: table.listing.job)
+        super().__init__(table, self.output, *others)
+        self._job_commands = JobCommands(app, table.listing, table.marks)
+
+    def responders(self) -> Iterator[object]:
+        yield from (self.focus_pane, self, self.table, self._job_commands)
+
+    def arrange_panes(self) -> None:
+        self.output.resize_to(height=max(3, (self.app.size.height - 3) * 3 // 10))
+
+    def reworded(self) -> Mapping[str, str]:
+        job, project = (
+            self.table.listing.job,
+            self.app.monitor.projects.get(self.project_name or ""),
+        )
+        return {
+            **(opposites(job) if job else {}),
+            "pause": "resume" if project and project.paused else "pause",
+            "back": "clear" if self.can_clear() else "back",
+        }
+
+    def can_clear(self) -> bool:
+        return bool(self.table.marks.count or self.table.filter_text)
+
+    def clear(self) -> None:
+        if self.table.marks.count:
+            self.table.marks.set(Ids())
+        else:
+            self.table.set_filter("")
+
+    @property
+    def project_name(self) -> str | None:
+        job = self.table.listing.job
+        return job.project if job else None
+
+    @property
+    def key_name(self) -> str | None:
+        job = self.table.listing.job
+        return job.spec.key if job else None
+
+
+class JobsView(JobListView):
+    DEFAULT_CSS = """
+    JobsView #side { width: 1fr; height: auto; }
+    JobsView #main { width: 1fr; height: 1fr; }
+    JobsView.wide { layout: horizontal; }
+    JobsView.wide #side { width: 76; max-width: 40%; height: 1fr; }
+    """
+    tab = "show_jobs"
+
+    def __init__(self, app: "Console") -> None:
+        table = JobTable(app, "Jobs")
+        self.projects = ProjectTable()
+        self._details = JobDetails(app, lambda: table.listing.job)
+        self._details.display = False
+        super().__init__(app, table, self.projects, self._details)
+
+    def compose(self) -> ComposeResult:
+        yield Widget(self.projects, self._details, id="side")
+        yield Widget(self.table, self.output, id="main")
+
+    def arrange_panes(self) -> None:
+        super().arrange_panes()
+        width, height = self.app.size
+        wide = self._details.display = width >= WIDE_FROM
+        if wide != self.has_class("wide"):
+            self.set_class(wide, "wide")
+        self.limit_in_focus = self.focus_pane is self.projects
+        self.projects.take(self.app.monitor.status)
+        rows = min(len(self.projects.items), max(1, height // 2 - 4 if wide else height // 4 - 1))
+        self.projects.resize_to(height=max(1, rows) + 1 + self.projects.frame_rows)
+        self.table.set_project(self.projects.project)
+
+    def responders(self) -> Iterator[object]:
+        self.table.set_project(self.projects.project)
+        return super().responders()
+
+    def hinted(self) -> list[str]:
+        if self.focus_pane is self.projects:
+            return ["open", "pause", "limits", "submit", "drain", "next_pane", "back"]
+        return [
+            "back",
+            "submit",
+            "priority_up",
+            "priority_down",
+            "cancel",
+            "retry",
+            "drain",
+            "filter",
+            "log",
+            "front",
+            "hold",
+            "freeze",
+            "edit",
+            "discard",
+            "details",
+            "mark",
+            "pause",
+            "limits",
+            "sort",
+            "next_pane",
+        ]
+
+    def do_next_pane(self) -> None:
+        self.focus_pane = self.projects if self.focus_pane is self.table else self.table
+
+    def can_clear(self) -> bool:
+        return (
+            super().can_clear() or bool(self.projects.project) or self.focus_pane is self.projects
+        )
+
+    def clear(self) -> None:
+        if super().can_clear():
+            super().clear()
+        else:
+            self.projects.choose(None)
+            self.focus_pane = self.table
+
+    @property
+    def project_name(self) -> str | None:
+        if self.focus_pane is self.projects:
+            return self.projects.project
+        return super().project_name

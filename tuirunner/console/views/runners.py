@@ -1,0 +1,86 @@
+"""The live runners: one, or one on each machine of a cluster."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tuirunner.client.queue import Queue
+from tuirunner.console.lines import Column, Line, Span, meter
+from tuirunner.console.views.view import View
+from tuirunner.console.widgets.table import FedTable, widest
+from tuirunner.console.words import clock
+from tuirunner.formats.text import plain
+from tuirunner.model.views import Runner
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+BAR = 10
+
+
+class RunnerTable(FedTable[Runner]):
+    called = "Runners"
+    absent = "No runner is live.", "Jobs wait until one starts:", "tuirunner serve --detach"
+
+    def read(self, queue: Queue) -> list[Runner]:
+        return queue.runners()
+
+    def identity(self, item: Runner) -> str:
+        return item.name
+
+    def columns(self, items: Sequence[Runner]) -> Sequence[Column]:
+        return (
+            Column("RUNNER", widest([self._label(runner) for runner in items], 8, 28)),
+            Column("STATE", widest([self._state(runner) for runner in items], 9, 20)),
+            Column("WORKERS", BAR + 6),
+            Column("HOST", widest([[Span(runner.host)] for runner in items], 4, 24), drop=2),
+            Column("PID", 7, right=True, drop=3),
+            Column("UP", 7, right=True, drop=1),
+            Column("VERSION", 7, drop=4),
+            Column("TAKES", 14, grow=1),
+        )
+
+    def cells(self, item: Runner) -> Sequence[Line]:
+        busy = meter([(min(item.running, item.max_workers), "running")], item.max_workers, BAR)
+        takes = [
+            Span(plain(", ".join(item.projects)) or "any project", "" if item.projects else "muted")
+        ]
+        if item.labels:
+            takes.append(Span(f"  [{plain(', '.join(item.labels))}]", "scheduled"))
+        return (
+            self._label(item),
+            self._state(item),
+            [*busy, Span(f" {item.running}/{item.max_workers}")],
+            [Span(plain(item.host), "muted")],
+            [Span(str(item.pid), "muted")],
+            [Span(clock(self.app.monitor.now - item.started_at), "muted")],
+            [Span(plain(item.version), "muted")],
+            takes,
+        )
+
+    def _label(self, runner: Runner) -> Line:
+        here = runner.name == self.app.hosted
+        return [Span(plain(runner.name), "bold"), Span(" (here)" if here else "", "muted")]
+
+    def _state(self, runner: Runner) -> Line:
+        if runner.state == "draining":
+            deadline = runner.drain_deadline
+            left = f" {clock(deadline - self.app.monitor.now)}" if deadline else ""
+            return [Span(f"▼ draining{left}", "blocked")]
+        return [
+            Span("▶ running", "running")
+            if runner.state == "running"
+            else Span("○ drained", "muted")
+        ]
+
+
+class RunnersView(View):
+    tab = "show_runners"
+    hints = "drain limits back submit"
+
+    def __init__(self, app: "Console") -> None:
+        self.table = RunnerTable(app)
+        super().__init__(self.table)
+
+    @property
+    def runner_name(self) -> str | None:
+        return self.table.item.name if self.table.item else None

@@ -1,0 +1,176 @@
+"""A lane for each worker, coloured by project: who had the machine, and what ended early."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+from math import ceil
+from typing import TYPE_CHECKING
+
+from tuirunner.console.feed import Feed
+from tuirunner.console.lines import Line, Span, fit, join, length, sparkline
+from tuirunner.console.views.view import View
+from tuirunner.console.widgets.projects import project_style
+from tuirunner.console.widgets.table import Document
+from tuirunner.console.words import GLYPHS
+from tuirunner.formats.text import plain
+from tuirunner.model.units import format_duration
+from tuirunner.model.views import Attempt
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+SPANS = (10, 30, 60, 300, 900, 3600, 6 * 3600, 86400)
+MOST_ATTEMPTS = 2000
+TICKS = 5
+
+Lane = tuple[str, int]  # a runner and a slot
+Cell = tuple[str, str]  # a character and its style
+
+
+class Timeline(Document):
+    def __init__(self, app: "Console") -> None:
+        super().__init__()
+        self.span = 60
+        self._attempts: list[Attempt] = []
+        self._now = app.monitor.now
+        self.feed = Feed(app, self._load)
+
+    def feeds(self) -> Iterator[Feed]:
+        yield self.feed
+
+    async def _load(self) -> None:
+        span = self.span
+        self._attempts = await self.app.links.lists.call(
+            lambda queue: queue.timeline(span, limit=MOST_ATTEMPTS)
+        )
+
+    def do_zoom_in(self) -> None:
+        self._zoom(-1)
+
+    def do_zoom_out(self) -> None:
+        self._zoom(1)
+
+    def _zoom(self, step: int) -> None:
+        self.span = SPANS[max(0, min(SPANS.index(self.span) + step, len(SPANS) - 1))]
+        self.feed.reload()
+
+    def heading(self) -> Line:
+        return [
+            self.title_span("Timeline"),
+            Span(f" of the last {format_duration(self.span)}", "muted"),
+        ]
+
+    def aside(self) -> Line:
+        if len(self._attempts) >= MOST_ATTEMPTS:
+            return [Span(f"only the latest {MOST_ATTEMPTS:,} attempts", "blocked")]
+        return [Span("✗ failed", "failed"), Span("  ○ cancelled", "cancelled")]
+
+    def lines(self, width: int) -> list[Line]:
+        lanes: defaultdict[Lane, list[Attempt]] = defaultdict(list)
+        for runner in self.app.monitor.runners:
+            lanes.update({(runner.name, slot): [] for slot in range(runner.max_workers)})
+        for attempt in sorted(self._attempts, key=lambda attempt: attempt.started_at):
+            lanes[attempt.runner, attempt.slot].append(attempt)
+        several = len({runner for runner, _ in lanes}) > 1
+        labels = {
+            lane: f"{plain(lane[0])[-14:]} {lane[1]}" if several else f"worker {lane[1]}"
+            for lane in lanes
+        }
+        margin = max(map(len, ["finished", *labels.values()])) + 1
+        cells = max(10, width - margin)
+        # Cells keep their moments as time passes, so that bars slide and do not shimmer.
+        step = self.span / cells
+        start = (ceil(int(self.app.monitor.now + 1) / step) - cells) * step
+
+        def labelled(label: str, line: Line) -> Line:
+            return [*fit([Span(label, "muted")], margin), *line]
+
+        lines = [self._legend(start), []]
+        height = self.inner_size(*self.size)[1]
+        thick = max(1, min(3, (height - 6) // max(1, len(lanes))))
+        for lane in sorted(lanes):
+            bar = self._bar(lanes[lane], start, step, cells)
+            lines.append(labelled(labels[lane], _spans(bar)))
+            if thick > 2:
+                lines.append(labelled("", _spans([(c if c in "▏·" else " ", s) for c, s in bar])))
+            if thick > 1:
+                lines.append([])
+        finished = Counter(
+            int((each.finished_at - start) / step) for each in self._attempts if each.finished_at
+        )
+        lines.append(labelled("finished", sparkline([finished[n] for n in range(cells)], cells)))
+        lines.append(labelled("", self._axis(cells, start, step)))
+        return lines
+
+    def _bar(self, attempts: list[Attempt], start: float, step: float, cells: int) -> list[Cell]:
+        bar: list[Cell] = [("·", "border")] * cells
+        marks: dict[int, Cell] = {}
+        for attempt in attempts:
+            first = max(0, min(cells - 1, int((attempt.started_at - start) / step)))
+            last = cells - 1
+            if attempt.finished_at is not None:
+                last = min(last, int((attempt.finished_at - start) // step))
+            if last < first:
+                continue
+            room, style = last - first + 1, f"{project_style(self.app, attempt.project)} badge"
+            names = (f"{attempt.job_id} {plain(attempt.project)}", str(attempt.job_id), "")
+            name = next(
+                each for each in names if len(each) < room and length([Span(each)]) == len(each)
+            )
+            bar[first : last + 1] = [(char, style) for char in f"▏{name}".ljust(room)]
+            if attempt.state in ("failed", "cancelled"):
+                marks[last] = GLYPHS[attempt.state], f"{attempt.state} bold"
+        return [marks.get(n, cell) for n, cell in enumerate(bar)]
+
+    def _legend(self, start: float) -> Line:
+        """Each project's share of the time that workers were busy."""
+        now = int(self.app.monitor.now + 1)
+        busy: defaultdict[str, float] = defaultdict(float)
+        for each in self._attempts:
+            busy[each.project] += max(0, (each.finished_at or now) - max(start, each.started_at))
+        if not (total := sum(busy.values())):
+            return [Span("Nothing has run in this time.", "muted")]
+        shares = [
+            [
+                Span(f" {plain(name)} ", f"{project_style(self.app, name)} badge bold"),
+                Span(f" {100 * busy[name] / total:.0f}%", "muted"),
+            ]
+            for name in sorted(busy, key=lambda name: -busy[name])[:20]
+        ]
+        return join(shares, Span("   "))
+
+    def _axis(self, cells: int, start: float, step: float) -> Line:
+        axis: list[Cell] = [(" ", "muted")] * cells
+
+        def write(at: int, text: str, style: str) -> None:
+            at = max(0, min(at, cells - len(text)))
+            axis[at : at + len(text)] = [(char, style) for char in text]
+
+        for tick in range(TICKS):
+            ago = self.span * (TICKS - tick) / TICKS
+            write(cells * tick // TICKS, f"╰{format_duration(ago)} ago", "muted")
+        write(cells, "now╯", "muted")
+        for runner in self.app.monitor.runners:
+            if runner.drain_started_at and runner.drain_started_at > start:
+                at = int((runner.drain_started_at - start) / step)
+                early = at < cells - len("↑drain")
+                write(
+                    at if early else at - len("drain"),
+                    "↑drain" if early else "drain↑",
+                    "blocked bold",
+                )
+        return _spans(axis)
+
+
+def _spans(cells: list[Cell]) -> Line:
+    runs = groupby(cells, key=lambda cell: cell[1])
+    return [Span("".join(char for char, _ in run), style) for style, run in runs]
+
+
+class TimelineView(View):
+    tab = "show_timeline"
+    hints = "zoom_in zoom_out back submit drain limits"
+
+    def __init__(self, app: "Console") -> None:
+        self.timeline = Timeline(app)
+        super().__init__(self.timeline)

@@ -1,0 +1,1 @@
+"""The panes that the screen is made of."""

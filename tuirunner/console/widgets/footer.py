@@ -1,0 +1,79 @@
+"""The bottom of the screen: the keys that work now, or news of what was just done."""
+
+from time import monotonic
+
+from tuirunner.console.actions import ACTIONS, key_label
+from tuirunner.console.lines import Line, Span, fit, length, meter, spread, tint, wrap
+from tuirunner.console.widgets.pane import Pane
+
+REMARK_SECONDS = 4
+ALWAYS = ("help", "quit")
+
+
+def hint(key: str, words: str) -> Line:
+    return [Span(f" {key_label(key)} ", "accent bold", key), Span(f"{words} ", "muted", key)]
+
+
+class Footer(Pane):
+    DEFAULT_CSS = "Footer { height: 1; }"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.guidance = ""
+        self._remark: Span | None = None
+        self._remark_until = 0.0
+
+    def remark(self, message: str | None, style: str) -> None:
+        self._remark = Span(f" {message}", f"{style} bold") if message else None
+        self._remark_until = monotonic() + REMARK_SECONDS
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        lines = []
+        if self.guidance:
+            for row, line in enumerate(wrap(self.guidance, width - 4, "bold")):
+                lines.append(
+                    tint(
+                        fit([Span("   " if row else " › ", "accent bold"), *line], width),
+                        "on_surface",
+                    )
+                )
+        lines.append(tint(self._bar(width), "on_surface"))
+        self.resize_to(height=len(lines))
+        return lines
+
+    def _bar(self, width: int) -> Line:
+        app = self.app
+        mode = [Span(" READ-ONLY ", "blocked badge bold")] if app.read_only else []
+        if app.keyboard.stalled:
+            return spread(
+                [Span(f" {app.keyboard.progress}…", "blocked")], hint("escape", "stop"), width
+            )
+        if app.dialog:
+            return fit([span for pair in app.dialog.hints() for span in hint(*pair)], width)
+        if self._remark and monotonic() < self._remark_until:
+            return spread([self._remark], mode, width)
+        if errand := app.changes.errand:
+            line = [Span(f" {errand.doing}… ", "bold")]
+            if errand.total:
+                line += meter([(errand.done, "accent")], errand.total, width // 4)
+                line.append(Span(f" {errand.done:,} of {errand.total:,}"))
+            return spread(line, hint("escape", "stop"), width)
+        right = [span for name in ALWAYS for span in self._hint(name)] + mode
+        return spread(self._hints(width - length(right)), right, width)
+
+    def _hints(self, room: int) -> Line:
+        """As many as fit, in the view's order of usefulness."""
+        keyboard = self.app.keyboard
+        offered = {action.name for action in keyboard.offered()}
+        line: Line = []
+        for name in (*self.app.view.hinted(), "palette"):
+            if name in offered and not keyboard.objection(ACTIONS[name]):
+                addition = self._hint(name)
+                if (room := room - length(addition)) < 0:
+                    break
+                line += addition
+        return line
+
+    def _hint(self, name: str) -> Line:
+        action = ACTIONS[name]
+        return hint(action.keys[0], self.app.view.reworded().get(name, action.hint))

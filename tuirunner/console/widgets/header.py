@@ -1,0 +1,149 @@
+"""The top of the screen: the workers, the views, and a banner when something is amiss."""
+
+from tuirunner.console.actions import GROUPS
+from tuirunner.console.lines import Line, Span, join, length, meter, sparkline, spread, tint, wrap
+from tuirunner.console.widgets.pane import Pane
+from tuirunner.console.words import GLYPHS, clock, count
+from tuirunner.formats.text import plain
+from tuirunner.model.states import State
+from tuirunner.model.views import Runner, Status
+
+MIN_WIDTH, MIN_HEIGHT = 50, 14
+GAP = Span("   ")
+COUNTED: tuple[State, ...] = ("queued", "blocked", "scheduled", "failed", "succeeded")
+
+
+class Header(Pane):
+    DEFAULT_CSS = "Header { height: 2; }"
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        lines = [tint(self._vitals(width), "on_surface"), self._tabs(width)]
+        if banner := self._banner(width):
+            lines.append(banner)
+        self.resize_to(height=len(lines))
+        return lines
+
+    def _vitals(self, width: int) -> Line:
+        name = [Span(" tuirunner ", "accent badge bold")]
+        status, throughput = self.app.monitor.status, self.app.monitor.throughput
+        if status is None:
+            return spread(name, [], width)
+        roomy = width >= 120
+        running, workers = status.counts["running"], status.max_workers
+        left = [
+            *name,
+            Span("  workers ", "muted"),
+            *_workers(running, workers, 16 if roomy else 8),
+            Span(f" {running}/{workers}", "bold"),
+            GAP,
+            *sparkline(throughput.rates, 20 if roomy else 8),
+            Span(f" {throughput.per_minute:,.0f}", "bold"),
+            Span("/min ", "muted"),
+        ]
+        options = _counts(status, words=True), _counts(status, words=False)
+        right = next((each for each in options if length(left + each) < width), [])
+        return spread(left, [*right, Span(" ")], width)
+
+    def _tabs(self, width: int) -> Line:
+        shown = self.app.views[min(1, len(self.app.views) - 1)].tab or "show_jobs"
+        tabs: Line = []
+        for action in GROUPS["Views"]:
+            key, here = action.keys[0], action.name == shown
+            label = f"{action.help} " if here or width >= 78 else ""
+            tabs.append(Span(f" {key} ", "on_cursor accent bold" if here else "accent", key))
+            tabs.append(Span(label, "on_cursor bold" if here else "muted", key))
+        role = self._role()
+        return spread(tabs, role if length(tabs + role) <= width else [], width)
+
+    def _role(self) -> Line:
+        runners = self.app.monitor.runners
+        if self.app.hosted:
+            others = f" and {len(runners) - 1} more" if len(runners) > 1 else ""
+            role = f"hosting the runner{others}"
+        else:
+            role = f"attached to {count(len(runners), 'runner')}" if runners else ""
+        return [Span(f"{role} ", "muted")]
+
+    def _banner(self, width: int) -> Line:
+        monitor = self.app.monitor
+        draining = [runner for runner in monitor.runners if runner.state == "draining"]
+        drained = [runner for runner in monitor.runners if runner.state == "drained"]
+        if monitor.trouble:
+            return _banner(width, "RECONNECTING", "failed", [Span(plain(monitor.trouble))])
+        if monitor.status is None:
+            return []
+        if draining:
+            then = [] if self.app.commands.leaving else self._offer("d", "abort, extend, force")
+            return _banner(width, "DRAINING", "blocked", self._countdown(draining, width), then)
+        if drained:
+            said = [*self._whom(drained), Span("Nothing more starts; waiting jobs are kept.")]
+            return _banner(width, "DRAINED", "succeeded", said, self._offer("d", "resume"))
+        if not monitor.runners:
+            said = [Span("Jobs wait until one starts: "), Span("tuirunner serve --detach", "bold")]
+            return _banner(width, "NO RUNNER", "blocked", said)
+        if monitor.status.paused:
+            said = [Span("No project starts a job.")]
+            return _banner(width, "PAUSED", "blocked", said, self._offer("P", "resume"))
+        return []
+
+    def _countdown(self, runners: list[Runner], width: int) -> Line:
+        line = self._whom(runners)
+        last = max(runners, key=lambda runner: runner.drain_deadline or float("inf"))
+        if last.drain_deadline is None or last.drain_started_at is None:
+            line.append(Span("no deadline", "muted"))
+        else:
+            left = max(0, last.drain_deadline - int(self.app.monitor.now))
+            whole = last.drain_deadline - last.drain_started_at
+            line.append(Span(f"{clock(left)} ", "bold"))
+            line += meter([(min(left, whole), "blocked")], whole, width // 5)
+        line.append(Span(f"  {sum(runner.running for runner in runners)} to go", "bold"))
+        return [*line, Span(", then quit")] if self.app.commands.leaving else line
+
+    def _whom(self, runners: list[Runner]) -> Line:
+        if len(self.app.monitor.runners) == 1:
+            return []
+        whom = plain(runners[0].name) if len(runners) == 1 else count(len(runners), "runner")
+        return [Span(f"{whom}  ", "bold")]
+
+    def _offer(self, key: str, words: str) -> Line:
+        if self.app.read_only:
+            return []
+        return [Span(f" {key} ", "accent bold", key), Span(f"{words} ", "muted", key)]
+
+
+def _banner(width: int, word: str, style: str, said: Line, offer: Line | None = None) -> Line:
+    left = [Span(f" {word} ", f"{style} badge bold"), Span(" "), *said]
+    return tint(spread(left, offer or [], width), "on_surface")
+
+
+def _workers(running: int, workers: int, room: int) -> Line:
+    """A cell for each worker, if they fit."""
+    cells = min(workers, room)
+    busy = min(cells, -(-running * cells // max(1, workers)))
+    return [Span("■" * busy, "running"), Span("·" * (cells - busy), "muted")]
+
+
+def _counts(status: Status, *, words: bool) -> Line:
+    parts = [
+        [Span(f"{GLYPHS[state]} {number:,}", state), Span(f" {state}" * words, "muted")]
+        for state in COUNTED
+        if (number := status.counts[state])
+    ]
+    return join(parts, GAP if words else Span("  "))
+
+
+class TooSmall(Pane):
+    """Covers everything while there is no room to show it."""
+
+    DEFAULT_CSS = "TooSmall { layer: notice; display: none; }"
+
+    def redraw(self) -> None:
+        width, height = self.app.size
+        self.display = width < MIN_WIDTH or height < MIN_HEIGHT
+        super().redraw()
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        return [
+            *wrap("Too small", width, "blocked bold"),
+            *wrap(f"Needs {MIN_WIDTH}x{MIN_HEIGHT}. Jobs go on; q quits.", width),
+        ]

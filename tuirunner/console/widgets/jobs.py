@@ -1,0 +1,173 @@
+"""The list of jobs: what runs, what is next, and why the others wait."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, get_args
+
+from tuirunner.console.actions import Unavailable
+from tuirunner.console.feed import Feed
+from tuirunner.console.lines import Column, Line, Span, join
+from tuirunner.console.listing import Listing
+from tuirunner.console.marks import Marks
+from tuirunner.console.widgets.projects import project_name
+from tuirunner.console.widgets.table import Table, widest
+from tuirunner.console.words import DOT, job_priority, job_state, job_time, moment
+from tuirunner.formats.selection import parse_filter
+from tuirunner.formats.text import command_text, plain, title
+from tuirunner.model.ids import Ids
+from tuirunner.model.selection import ALL, Order, Selection
+from tuirunner.model.views import Job
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+ORDERS: tuple[Order, ...] = get_args(Order)
+LONGEST_CELL = 400  # characters; a command can be far longer than any screen
+
+
+class JobTable(Table[Job]):
+    def __init__(self, app: "Console", called: str, within: Selection = ALL) -> None:
+        super().__init__()
+        self._called = called
+        self._within = within
+        self._project: str | None = None
+        self.filter_text = ""
+        self.listing = Listing(app, within)
+        self.cursor = self.listing.cursor
+        self.marks = Marks()
+
+    def feeds(self) -> Iterator[Feed]:
+        yield self.listing.feed
+
+    # Which jobs
+
+    def set_filter(self, text: str) -> None:
+        """Raises BadInput, and then changes nothing."""
+        selection = parse_filter(text)
+        self.filter_text = text.strip()
+        if self._project and not selection.projects:
+            selection = selection._replace(projects=(self._project,))
+        if self._within.states:
+            selection = selection._replace(states=self._within.states)
+        self.listing.show(selection, self.listing.order)
+
+    def set_project(self, name: str | None) -> None:
+        if name != self._project:
+            self._project = name
+            self.set_filter(self.filter_text)
+
+    async def do_filter(self) -> None:
+        from tuirunner.console.dialogs.prompt import FilterPrompt
+
+        await self.app.open(FilterPrompt(self))
+
+    def do_sort(self) -> None:
+        order = ORDERS[(ORDERS.index(self.listing.order) + 1) % len(ORDERS)]
+        self.listing.show(self.listing.selection, order)
+
+    async def do_mark(self) -> None:
+        if not (job := await self.listing.chosen_job()):
+            raise Unavailable("No job is selected")
+        self.marks.toggle(job.id)
+        await self.move(1)
+
+    async def do_mark_all(self) -> None:
+        if self.marks.count:
+            self.marks.set(Ids())
+            return
+        selection, marks = self.listing.selection, self.marks
+        # Waited for, however slow: the next key may be meant for these jobs.
+        marks.set(await self.app.links.lists.call(lambda queue: queue.ids(selection)))
+
+    # Moving
+
+    def at(self, index: int) -> Job | None:
+        return self.listing.at(index)
+
+    def fit_rows(self, rows: int) -> None:
+        self.listing.resize(rows)
+
+    async def move(self, rows: int) -> None:
+        await self.listing.move(rows)
+
+    async def do_first(self) -> None:
+        self.listing.rest()
+
+    # Drawing
+
+    def heading(self) -> Line:
+        parts = [[self.title_span(self._called)]]
+        if self._project:
+            parts.append(project_name(self.app, self._project))
+        if self.filter_text:
+            parts.append([Span(f"/{plain(self.filter_text)}", "blocked")])
+        if self.listing.order != "line":
+            parts.append([Span(f"by {self.listing.order}", "muted")])
+        if self.marks.count:
+            parts.append([Span(f"{self.marks.count:,} marked", "blocked bold")])
+        return join(parts, DOT)
+
+    def aside(self) -> Line:
+        total = self.listing.total
+        if not self.listing.loaded and self.listing.feed.slow:
+            return [Span("searching…", "blocked")]
+        place = min(self.cursor.index + 1, total)
+        return [Span(f"{place:,} of {total:,}", "muted")] if total else []
+
+    def when_empty(self) -> list[Line]:
+        if not self.listing.loaded:
+            return []
+        if self.filter_text or self._project:
+            return [[Span("No job matches.", "bold")], [Span("Esc shows them all.", "muted")]]
+        if self._within != ALL:
+            return [[Span("✓ No job has failed.", "succeeded")]]
+        ways = [Span("tuirunner add make test", "accent"), Span(" in a shell", "muted")]
+        if not self.app.read_only:
+            ways = [
+                Span("Press ", "muted"),
+                Span("s", "accent bold", "s"),
+                Span(", or run ", "muted"),
+                *ways,
+            ]
+        return [[Span("No jobs yet.", "bold")], ways]
+
+    def columns(self, items: Sequence[Job]) -> Sequence[Column]:
+        digits = max((len(str(job.id)) for job in items), default=0)
+        why = widest([self._why(job) for job in items], 3, 60)
+        roomy = self.size.width >= 110
+        return (
+            Column("ID", max(3, digits) + 2 * bool(self.marks.count), right=True),
+            Column(
+                "PROJECT",
+                widest([[Span(job.project)] for job in items], 7, 18 if roomy else 10),
+                drop=1,
+            ),
+            Column("STATE", 11),
+            Column("PRI", widest([job_priority(job) for job in items], 4, 8), drop=2),
+            Column("TIME", widest([self._time(job) for job in items], 5, 8), right=True, drop=3),
+            Column("JOB", 14, grow=3),
+            Column("WHY", min(why, self.size.width * 3 // 10), grow=1),
+        )
+
+    def cells(self, item: Job) -> Sequence[Line]:
+        marked = item.id in self.marks
+        what = [Span(title(item.spec)[:LONGEST_CELL], "muted" if item.final else "")]
+        if item.name and self.size.width >= 110:
+            what.append(Span(f"  {plain(command_text(item.spec)[:LONGEST_CELL])}", "muted"))
+        return (
+            [Span(f"✓ {item.id}", "blocked bold") if marked else Span(str(item.id), "muted")],
+            project_name(self.app, item.project),
+            job_state(item),
+            job_priority(item),
+            self._time(item),
+            what,
+            self._why(item),
+        )
+
+    def _time(self, job: Job) -> Line:
+        return job_time(job, int(self.app.monitor.now))
+
+    def _why(self, job: Job) -> Line:
+        if job.state == "succeeded" and job.finished_at:
+            return [Span(f"at {moment(job.finished_at, self.app.monitor.now)}", "muted")]
+        style = job.state if job.state in ("blocked", "failed") else "muted"
+        return [Span(plain(job.why[:LONGEST_CELL]), style)]

@@ -1,0 +1,270 @@
+"""Moving about in a log: following, scrolling, wrapping and searching."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from rich.cells import cell_len, chop_cells
+
+from tuirunner.client.queue import Queue
+from tuirunner.console.actions import Unavailable
+from tuirunner.console.feed import Feed
+from tuirunner.console.lines import Line, Span, join, length, text_of
+from tuirunner.console.logtext import LogText, Place, Row
+from tuirunner.console.widgets.output import UsageMeter, attempt_words, no_output
+from tuirunner.console.widgets.table import FAR, Scrolling
+from tuirunner.console.words import DOT, job_label, job_state
+from tuirunner.model.units import format_size
+from tuirunner.model.views import Job
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+SIDEWAYS = 20
+CONTEXT = 3  # rows shown above a match
+
+
+class _Request(NamedTuple):
+    job_id: int
+    attempt: int
+    width: int | None
+    height: int
+    top: Place | None  # None for the end
+    shift: int  # how far `max_log` had moved the log's end when `top` was found
+    rows: int  # to move by
+
+
+class _Page(NamedTuple):
+    rows: list[Row]
+    size: int
+    shift: int
+    at_end: bool = True
+
+
+class LogPane(Scrolling):
+    def __init__(self, app: "Console", job: Callable[[], Job]) -> None:
+        super().__init__()
+        self._job = job
+        self._attempt: int | None = None  # None is whichever is the latest
+        self._top: Place | None = None
+        self._column = 0
+        self._room = max(1, app.size.width - 4), app.size.height
+        self._page = _Page([], 0, 0)
+        self._match: int | None = None
+        self._loaded = False
+        self.wrapped = False
+        self.needle = ""
+        self._feed = Feed(app, self._load, live=lambda: job().state == "running")
+        self._usage = UsageMeter(app, job)
+
+    def feeds(self) -> Iterator[Feed]:
+        yield from (self._feed, self._usage.feed)
+
+    @property
+    def attempt(self) -> int:
+        return self._attempt or self._job().attempt
+
+    @property
+    def following(self) -> bool:
+        return self._top is None
+
+    @property
+    def rows(self) -> list[Row]:
+        return self._page.rows[-self._room[1] :]
+
+    def objection(self, action: str) -> str | None:
+        if action in ("next_match", "previous_match") and not self.needle:
+            return "Nothing has been searched for"
+        if action == "earlier_attempt" and self.attempt <= 1:
+            return "There is no earlier attempt"
+        if action == "later_attempt" and self.attempt >= self._job().attempt:
+            return "There is no later attempt"
+        return None
+
+    # Moving
+
+    async def move(self, rows: int) -> None:
+        if abs(rows) == FAR:
+            self._top, rows = (Place(0) if rows < 0 else None), 0
+        elif rows < 0:
+            self._stay()
+        self._feed.stop()
+        await self._load(rows)
+        if rows > 0 and self._page.at_end:
+            self._top = None
+
+    def _stay(self) -> None:
+        self._top = self._top or (self.rows[0].place if self.rows else Place(0))
+
+    async def do_follow(self) -> None:
+        if self.following:
+            self._stay()
+        else:
+            await self.do_last()
+
+    async def do_wrap(self) -> None:
+        self.wrapped, self._column = not self.wrapped, 0
+        self._top = self._top and Place(self._top.offset)
+        await self.move(0)
+
+    def do_left(self) -> None:
+        self._column = max(0, self._column - SIDEWAYS)
+
+    def do_right(self) -> None:
+        if any(length(row.line) > self._column + self._room[0] for row in self.rows):
+            self._column += SIDEWAYS
+
+    async def do_earlier_attempt(self) -> None:
+        await self._switch("earlier_attempt", self.attempt - 1)
+
+    async def do_later_attempt(self) -> None:
+        await self._switch("later_attempt", self.attempt + 1)
+
+    async def _switch(self, action: str, attempt: int) -> None:
+        if reason := self.objection(action):
+            raise Unavailable(reason)
+        self._attempt = attempt if attempt < self._job().attempt else None
+        self._match = None
+        await self.do_last()
+
+    async def _load(self, rows: int = 0) -> None:
+        width, height = self._room
+        where = self._top, self._page.shift, rows
+        asked = _Request(
+            self._job().id, self.attempt, width if self.wrapped else None, height, *where
+        )
+        self._page = await self.app.links.logs.call(partial(_read, asked))
+        self._loaded = True
+        if asked.top is not None and self._top == asked.top and self._page.rows:
+            self._top = self._page.rows[0].place
+
+    # Searching
+
+    async def search(self, needle: str) -> None:
+        """From the top of the screen on; but from the end, where there is no further, back."""
+        self.needle, self._match = needle or self.needle, None
+        if self.needle:
+            await self._find(backwards=self.following)
+
+    async def do_next_match(self) -> None:
+        await self._find(backwards=False)
+
+    async def do_previous_match(self) -> None:
+        await self._find(backwards=True)
+
+    async def _find(self, *, backwards: bool) -> None:
+        if reason := self.objection("next_match"):
+            raise Unavailable(reason)
+        job_id, attempt, size, needle = self._job().id, self.attempt, self._page.size, self.needle
+
+        def step(start: int, queue: Queue) -> tuple[int | None, int | None]:
+            text = LogText(queue.log(job_id, attempt), size, None)
+            return text.find(needle, start, backwards=backwards)
+
+        if self._match is not None:
+            start = self._match if backwards else self._match + 1
+        else:
+            start = self._top.offset if self._top else size
+        searched = 0
+        for origin in (start, size if backwards else 0):  # the second time, from the other end
+            at: int | None = origin
+            while at is not None:
+                found, onward = await self.app.links.logs.call(partial(step, at))
+                if found is not None:
+                    return await self._show_match(found, wrapped_round=origin != start)
+                searched += abs((onward or at) - at)
+                self.app.keyboard.progress = f"Searched {format_size(searched)}"
+                at = onward
+        raise Unavailable(f"Not found: {needle}")
+
+    async def _show_match(self, offset: int, *, wrapped_round: bool) -> None:
+        job_id, attempt, size = self._job().id, self.attempt, self._page.size
+        self._match = offset
+        self._top = line = await self.app.links.logs.call(
+            lambda queue: LogText(queue.log(job_id, attempt), size, None).line_at(offset)
+        )
+        await self.move(-CONTEXT)
+        found = (
+            self._pattern().search(text_of(row.line)) for row in self.rows if row.place == line
+        )
+        if not self.wrapped and (match := next(found, None)):
+            reach = cell_len(match.string[: match.end()])
+            self._column = 0 if reach <= self._room[0] else reach - self._room[0] // 2
+        if wrapped_round:
+            self.app.say("The search went on from the other end", "blocked")
+
+    def _pattern(self) -> re.Pattern[str]:
+        either_case = re.IGNORECASE | re.ASCII if self.needle == self.needle.lower() else 0
+        return re.compile(f"({re.escape(self.needle)})", either_case)
+
+    # Drawing
+
+    def heading(self) -> Line:
+        job = self._job()
+        return [*job_state(job), DOT, self.title_span(job_label(job)[:200])]
+
+    def aside(self) -> Line:
+        job, size = self._job(), self._page.size
+        if self._top is None:
+            place = Span("end", "muted") if job.final else Span("following", "succeeded")
+        else:
+            place = Span(f"{100 * self._top.offset // max(1, size)}%", "blocked")
+        parts = [attempt_words(job, self.attempt), self._usage.line()]
+        return join([*parts, [Span(format_size(size), "muted")], [place]], DOT)
+
+    def thumb(self) -> tuple[float, float] | None:
+        rows, size = self.rows, self._page.size
+        if not rows or (self._page.at_end and rows[0].place == Place(0)):
+            return None
+        return rows[0].place.offset / size, 1 if self._page.at_end else rows[-1].place.offset / size
+
+    def body(self, width: int, height: int) -> list[Line]:
+        if (width, height) != self._room:
+            self._room = width, height
+            self._feed.reload()
+        if not self.rows:
+            return [no_output(self._job())] if self._loaded else []
+        return [_skip(self._highlighted(row), self._column) for row in self.rows]
+
+    def _highlighted(self, row: Row) -> Line:
+        if not self.needle:
+            return row.line
+        following = (
+            each.place.offset for each in self.rows if each.place.offset > row.place.offset
+        )
+        current = self._match is not None and row.place.offset <= self._match < next(following, FAR)
+        style = "blocked badge bold" if current else "accent badge"
+        return [
+            Span(text, style if n % 2 else span.style)
+            for span in row.line
+            for n, text in enumerate(self._pattern().split(span.text))
+        ]
+
+
+def _skip(line: Line, cells: int) -> Line:
+    """The line from this column on."""
+    for n, span in enumerate(line):
+        if not cells:
+            return line[n:]
+        if cell_len(span.text) > cells:
+            gone = chop_cells(span.text, cells)[0] or span.text[0]
+            return [span._replace(text=span.text[len(gone) :]), *line[n + 1 :]]
+        cells -= cell_len(span.text)
+    return []
+
+
+def _read(asked: _Request, queue: Queue) -> _Page:
+    log = queue.log(asked.job_id, asked.attempt)
+    size, cut, height, top = log.size(), log.cut(), asked.height, asked.top
+    text = LogText(log, size, asked.width)
+    if top is not None:
+        if cut.shift != asked.shift and top.offset > cut.head:
+            top = text.line_at(min(size, max(cut.head, top.offset - (cut.shift - asked.shift))))
+        if asked.rows < 0 and (before := text.rows_before(top, -asked.rows)):
+            top = before[0].place
+        down = max(0, asked.rows)
+        rows = text.rows_from(top, down + height + 1)
+        if len(rows) > down + height or (rows and not text.reaches_end(top)):
+            return _Page(rows[min(down, len(rows) - 1) :][:height], size, cut.shift, at_end=False)
+    return _Page(text.rows_before(text.end, height), size, cut.shift)

@@ -1,0 +1,137 @@
+"""The end of the selected job's output, with what its processes use."""
+
+from collections.abc import Callable, Iterator
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from tuirunner.client.queue import Queue
+from tuirunner.console.feed import Feed
+from tuirunner.console.lines import Line, Span, join
+from tuirunner.console.logtext import LogText
+from tuirunner.console.widgets.pane import Framed
+from tuirunner.console.words import DOT, job_label
+from tuirunner.formats.text import plain
+from tuirunner.model.units import format_size
+from tuirunner.model.views import Job, Usage
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+USAGE_PERIOD = 2.0
+# Looking through the machine's processes is dear, and a job younger than this may be gone by then.
+USAGE_AFTER = 0.5
+MOST_ROWS = 40
+
+
+class UsageMeter:
+    """Samples one job's processes, for as long as someone looks at it."""
+
+    def __init__(self, app: "Console", job: Callable[[], Job | None]) -> None:
+        self._app = app
+        self._job = job
+        self._sampled: tuple[int, int] | None = None
+        self._sampled_at = 0.0
+        self._usage: Usage | None = None
+        self.feed = Feed(app, self._load, live=self._due)
+
+    def line(self) -> Line:
+        job, usage = self._job(), self._usage
+        if not (job and usage and job.state == "running" and _attempt(job) == self._sampled):
+            return []
+        parts = [[Span(format_size(usage.memory), "running")]]
+        if usage.cpu_percent is not None:
+            parts.insert(0, [Span(f"{usage.cpu_percent:.0f}% CPU", "running")])
+        if usage.processes > 1:
+            parts.append([Span(f"{usage.processes} processes", "muted")])
+        return join(parts, DOT)
+
+    def _due(self) -> bool:
+        job = self._job()
+        if not (job and job.state == "running" and job.started_at):
+            return False
+        if self._app.monitor.now - job.started_at < USAGE_AFTER:
+            return False
+        return _attempt(job) != self._sampled or monotonic() - self._sampled_at > USAGE_PERIOD
+
+    async def _load(self) -> None:
+        if self._due() and (job := self._job()):
+            usage = await self._app.links.status.call(lambda queue: queue.usage([job.id]))
+            self._usage, self._sampled = usage.get(job.id), _attempt(job)
+            self._sampled_at = monotonic()
+
+
+def _attempt(job: Job) -> tuple[int, int]:
+    return job.id, job.attempt
+
+
+def attempt_words(job: Job, number: int) -> Line:
+    most = max(job.attempt, job.spec.retries + 1)
+    return [Span(f"attempt {number} of {most}", "muted")] if most > 1 and number else []
+
+
+def no_output(job: Job) -> Line:
+    if job.attempt:
+        return [Span("No output yet." if job.state == "running" else "No output.", "muted italic")]
+    start = "It never started" if job.final else "Not started"
+    return [Span(f"{start}: {plain(job.why)}" if job.why else f"{start}.", "muted italic")]
+
+
+class Output(Framed):
+    def __init__(self, app: "Console", job: Callable[[], Job | None]) -> None:
+        super().__init__()
+        self._job = job
+        self._wanted: tuple[int, int] | None = None
+        self._read: tuple[object, ...] = ()  # the attempt and the state of its log, when last read
+        self._tail: list[Line] = []
+        self._feed = Feed(app, self._load, live=self._growing)
+        self._usage = UsageMeter(app, job)
+
+    def feeds(self) -> Iterator[Feed]:
+        yield from (self._feed, self._usage.feed)
+
+    def heading(self) -> Line:
+        job = self._job()
+        return [self.title_span("Output"), *([DOT, Span(job_label(job)[:200])] if job else [])]
+
+    def aside(self) -> Line:
+        job = self._job()
+        return join([attempt_words(job, job.attempt), self._usage.line()], DOT) if job else []
+
+    def body(self, width: int, height: int) -> list[Line]:
+        if not (job := self._job()):
+            return []
+        if not job.attempt:
+            return [no_output(job)]
+        if self._wanted != _attempt(job):
+            self._wanted = _attempt(job)
+            self._feed.reload()
+        if self._read[:1] != (self._wanted,):
+            return []
+        return self._tail[-height:] or [no_output(job)]
+
+    async def clicked(self, x: int, y: int, *, double: bool) -> None:
+        if double:
+            self.app.keyboard.press("enter")
+
+    def _growing(self) -> bool:
+        job = self._job()
+        return job is not None and job.state == "running"
+
+    async def _load(self) -> None:
+        job, before = self._job(), self._read
+        if not (job and job.attempt):
+            return
+        rows = min(MOST_ROWS, self.size.height or MOST_ROWS)
+
+        def read(queue: Queue) -> tuple[tuple[object, ...], list[Line] | None]:
+            log = queue.log(job.id, job.attempt)
+            size = log.size()
+            state = _attempt(job), size, log.cut(), rows
+            if state == before:
+                return state, None
+            text = LogText(log, size, None)
+            return state, [row.line for row in text.rows_before(text.end, rows)]
+
+        self._read, tail = await self.app.links.logs.call(read)
+        if tail is not None:
+            self._tail = tail

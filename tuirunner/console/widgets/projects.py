@@ -1,0 +1,122 @@
+"""Each project's jobs against its limit, and how far along it is."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+from zlib import crc32
+
+from tuirunner.console.job_commands import toggle_pause
+from tuirunner.console.lines import Column, Line, Span, meter
+from tuirunner.console.widgets.table import ListTable, widest
+from tuirunner.console.words import clock, count, tally
+from tuirunner.formats.text import plain
+from tuirunner.model.states import State
+from tuirunner.model.views import Project, Status
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+EVERY = ""  # the name of the row for all projects, which no project can have
+BAR = 10
+
+
+def project_style(app: "Console", name: str) -> str:
+    """Few projects each get a colour of their own; many share them."""
+    colours, projects = len(app.look.theme.projects), app.monitor.projects
+    if name in projects and len(projects) <= colours:
+        return f"project{list(projects).index(name)}"
+    return f"project{crc32(name.encode(errors='replace')) % colours}"
+
+
+def project_name(app: "Console", name: str) -> Line:
+    return [Span(plain(name), project_style(app, name))]
+
+
+class ProjectTable(ListTable[Project]):
+    def __init__(self) -> None:
+        super().__init__()
+        self._status: Status | None = None
+
+    @property
+    def project(self) -> str | None:
+        return (self.item and self.item.name) or None
+
+    def take(self, status: Status | None) -> None:
+        """Those with work to do come first."""
+        if status and status is not self._status:
+            self._status = status
+            projects = sorted(status.projects, key=lambda project: not project.unfinished)
+            every = Project(EVERY, status.max_workers, status.paused, status.counts, None)
+            self.fill([every, *projects])
+
+    def choose(self, name: str | None) -> None:
+        names = [project.name for project in self.items]
+        self.cursor.place(names.index(name) if name in names else 0)
+
+    def identity(self, item: Project) -> str:
+        return item.name
+
+    def heading(self) -> Line:
+        return [self.title_span("Projects")]
+
+    def aside(self) -> Line:
+        hidden = len(self.items) > self.cursor.height
+        return [Span(count(len(self.items) - 1, "project"), "muted")] if hidden else []
+
+    def columns(self, items: Sequence[Project]) -> Sequence[Column]:
+        def counted(title: str, state: State, drop: int = 0) -> Column:
+            digits = len(f"{self.items[0].counts[state]:,}")
+            return Column(title, max(len(title), digits), right=True, drop=drop)
+
+        return (
+            Column("PROJECT", widest([self._label(item) for item in items], 7, 20), grow=1),
+            Column("RUN", widest([_running(item) for item in items], 3, 11), right=True),
+            counted("QUEUED", "queued"),
+            counted("BLOCKED", "blocked"),
+            counted("LATER", "scheduled", drop=3),
+            counted("FAILED", "failed"),
+            Column("DONE", BAR + 5, drop=2),
+            Column("LEFT", 7, right=True, drop=1),
+        )
+
+    def cells(self, item: Project) -> Sequence[Line]:
+        counts, left = item.counts, item.time_left
+        return (
+            self._label(item),
+            _running(item),
+            tally(counts["queued"], "queued"),
+            tally(counts["blocked"], "blocked"),
+            tally(counts["scheduled"], "scheduled"),
+            tally(counts["failed"], "failed"),
+            progress(item),
+            [Span("paused", "blocked")]
+            if item.paused
+            else [Span(f"~{clock(left)}" if left else "")],
+        )
+
+    def _label(self, item: Project) -> Line:
+        return project_name(self.app, item.name) if item.name else [Span("all", "bold")]
+
+    async def do_pause(self) -> None:
+        if self.project:
+            await toggle_pause(self.app, self.project)
+        else:
+            await self.app.commands.do_pause_all()
+
+    def do_open(self) -> None:
+        self.app.jobs.do_next_pane()
+
+
+def _running(project: Project) -> Line:
+    running = project.counts["running"]
+    full = " bold" if running >= project.limit else ""
+    style = f"running{full}" if running else "muted"
+    return [Span(str(running), style), Span(f"/{project.limit}", "muted")]
+
+
+def progress(project: Project) -> Line:
+    ends: tuple[State, ...] = ("succeeded", "failed", "cancelled")
+    total = sum(project.counts.values())
+    if not total:
+        return []
+    bar = meter([(project.counts[state], state) for state in ends], total, BAR)
+    return [*bar, Span(f" {100 * (total - project.unfinished) // total:3}%", "muted")]

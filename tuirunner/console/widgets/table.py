@@ -1,0 +1,211 @@
+"""Rows under column titles, with a cursor. Only the rows in sight are ever drawn."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from tuirunner.client.queue import Queue
+from tuirunner.console.actions import Unavailable
+from tuirunner.console.cursor import Cursor
+from tuirunner.console.feed import Feed
+from tuirunner.console.lines import Column, Grid, Line, Span, fit, length, tint
+from tuirunner.console.widgets.pane import Framed
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+T = TypeVar("T")
+
+FAR = 1 << 62
+
+
+class Scrolling(Framed):
+    """A pane that the moving keys and the wheel move through."""
+
+    async def move(self, rows: int) -> None:
+        raise NotImplementedError
+
+    @property
+    def page(self) -> int:
+        return max(1, self.inner_size(*self.size)[1] - 2)
+
+    async def do_up(self) -> None:
+        await self.move(-1)
+
+    async def do_down(self) -> None:
+        await self.move(1)
+
+    async def do_page_up(self) -> None:
+        await self.move(-self.page)
+
+    async def do_page_down(self) -> None:
+        await self.move(self.page)
+
+    async def do_first(self) -> None:
+        await self.move(-FAR)
+
+    async def do_last(self) -> None:
+        await self.move(FAR)
+
+    async def wheeled(self, rows: int) -> None:
+        await self.move(rows)
+
+
+class Document(Scrolling):
+    """Lines to read, with no cursor."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._top = self._rows = self._total = 0
+
+    def lines(self, width: int) -> list[Line]:
+        raise NotImplementedError
+
+    async def move(self, rows: int) -> None:
+        self._top = max(0, min(self._top + rows, self._total - self._rows))
+
+    def body(self, width: int, height: int) -> list[Line]:
+        lines = self.lines(width)
+        self._rows, self._total = height, len(lines)
+        self._top = max(0, min(self._top, len(lines) - height))
+        return lines[self._top :]
+
+    def thumb(self) -> tuple[float, float] | None:
+        if self._total <= self._rows:
+            return None
+        return self._top / self._total, (self._top + self._rows) / self._total
+
+
+class Table(Scrolling, Generic[T]):
+    cursor: Cursor
+
+    def at(self, index: int) -> T | None:
+        raise NotImplementedError
+
+    def columns(self, items: Sequence[T]) -> Sequence[Column]:
+        """Given the items in sight."""
+        raise NotImplementedError
+
+    def cells(self, item: T) -> Sequence[Line]:
+        raise NotImplementedError
+
+    def when_empty(self) -> list[Line]:
+        return []
+
+    def fit_rows(self, rows: int) -> None:
+        raise NotImplementedError
+
+    def body(self, width: int, height: int) -> list[Line]:
+        self.fit_rows(max(1, height - 1))
+        if not self.cursor.total:
+            return centred(self.when_empty(), width, height)
+        items = {index: self.at(index) for index in self.cursor.in_sight}
+        grid = Grid(self.columns([item for item in items.values() if item is not None]), width)
+        lines = [grid.heading()]
+        for index, item in items.items():
+            line = [Span("…", "muted")] if item is None else grid.row(self.cells(item))
+            if index == self.cursor.index:
+                line = tint(fit(line, width), "on_cursor" if self._lit else "on_surface bold")
+            lines.append(line)
+        return lines
+
+    @property
+    def _lit(self) -> bool:
+        return self.app.view.focus_pane is self
+
+    def thumb(self) -> tuple[float, float] | None:
+        total, in_sight = self.cursor.total, self.cursor.in_sight
+        return None if len(in_sight) == total else (in_sight.start / total, in_sight.stop / total)
+
+    async def clicked(self, x: int, y: int, *, double: bool) -> None:
+        self.app.view.focus_pane = self
+        index = self.cursor.top + y - 2
+        if index in self.cursor.in_sight:
+            await self.move(index - self.cursor.index)
+            if double:
+                self.app.keyboard.press("enter")
+
+
+class ListTable(Table[T]):
+    """A table of things few enough to hold. The cursor stays with its thing."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cursor = Cursor()
+        self.items: Sequence[T] = ()
+        self.loaded = False
+
+    def identity(self, item: T) -> Hashable:
+        raise NotImplementedError
+
+    def fill(self, items: Sequence[T]) -> None:
+        index = self.cursor.index
+        if (item := self.item) is not None:
+            was = self.identity(item)
+            index = next((n for n, each in enumerate(items) if self.identity(each) == was), index)
+        self.items, self.cursor.total, self.loaded = items, len(items), True
+        self.cursor.place(index)
+
+    @property
+    def item(self) -> T | None:
+        return self.at(self.cursor.index)
+
+    def chosen(self) -> T:
+        if (item := self.item) is None:
+            raise Unavailable("Nothing is selected")
+        return item
+
+    def at(self, index: int) -> T | None:
+        return self.items[index] if index < len(self.items) else None
+
+    def fit_rows(self, rows: int) -> None:
+        if rows != self.cursor.height:
+            self.cursor.height, self.cursor.top = rows, 0
+            self.cursor.place(self.cursor.index)
+
+    async def move(self, rows: int) -> None:
+        self.cursor.place(self.cursor.index + rows)
+
+
+class FedTable(ListTable[T]):
+    """A table that reads its things from the queue."""
+
+    called: str
+    absent: tuple[str, str, str]  # when there are none: the fact, a lead-in, and a command
+
+    def __init__(self, app: "Console") -> None:
+        super().__init__()
+        self._feed = Feed(app, self._load)
+
+    def read(self, queue: Queue) -> Sequence[T]:
+        raise NotImplementedError
+
+    def feeds(self) -> Iterator[Feed]:
+        yield self._feed
+
+    async def _load(self) -> None:
+        self.fill(await self.app.links.lists.call(self.read))
+
+    def heading(self) -> Line:
+        return [self.title_span(self.called)]
+
+    def aside(self) -> Line:
+        return (
+            [Span(f"{self.cursor.index + 1:,} of {len(self.items):,}", "muted")]
+            if self.items
+            else []
+        )
+
+    def when_empty(self) -> list[Line]:
+        if not self.loaded:
+            return [[Span("Reading…", "muted")]]
+        fact, lead_in, command = self.absent
+        return [[Span(fact, "bold")], [], [Span(lead_in, "muted")], [Span(command, "accent")]]
+
+
+def centred(lines: list[Line], width: int, height: int) -> list[Line]:
+    above: list[Line] = [[]] * ((height - len(lines)) // 2)
+    return above + [[Span(" " * ((width - length(line)) // 2)), *line] for line in lines]
+
+
+def widest(cells: Sequence[Line], least: int, most: int) -> int:
+    return max(least, min(most, max(map(length, cells), default=0)))

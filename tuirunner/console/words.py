@@ -1,0 +1,84 @@
+"""How the console says things about jobs, times and numbers."""
+
+from datetime import datetime
+
+from tuirunner.console.lines import Line, Span
+from tuirunner.formats.text import title
+from tuirunner.model.states import State
+from tuirunner.model.units import format_priority
+from tuirunner.model.views import Job
+
+GLYPHS: dict[State, str] = {
+    "running": "▶",
+    "queued": "●",
+    "blocked": "■",
+    "scheduled": "◆",
+    "succeeded": "✓",
+    "failed": "✗",
+    "cancelled": "○",
+}
+DOT = Span(" · ", "muted")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(number: int, style: str = "") -> Line:
+    """A number for a column, where a zero should not catch the eye."""
+    return [Span(f"{number:,}", style)] if number else [Span("·", "border")]
+
+
+def clock(seconds: float) -> str:
+    """A length of time in at most seven cells."""
+    minutes, second = divmod(max(0, int(seconds)), 60)
+    hours, minute = divmod(minutes, 60)
+    days, hour = divmod(hours, 24)
+    if days:
+        return f"{days}d {hour}h" if days < 100 else f"{days}d"
+    return f"{hours}h {minute:02}m" if hours else f"{minute}:{second:02}"
+
+
+def brief(seconds: float) -> str:
+    """Like `clock`, but able to tell short times apart."""
+    if seconds < 1:
+        return f"{max(0, seconds) * 1000:.0f}ms"
+    return f"{seconds:.1f}s" if seconds < 60 else clock(seconds)
+
+
+def moment(at: float, now: float) -> str:
+    then, today = datetime.fromtimestamp(at), datetime.fromtimestamp(now)
+    return then.strftime("%H:%M:%S" if then.date() == today.date() else "%Y-%m-%d %H:%M")
+
+
+def job_label(job: Job) -> str:
+    return f"{job.id} {title(job.spec)}"
+
+
+def state_badge(state: State) -> Line:
+    return [Span(f"{GLYPHS[state]} {state}", state)]
+
+
+def job_state(job: Job) -> Line:
+    if job.stopping:
+        return [Span("▼ stopping", "blocked")]
+    if job.frozen:
+        return [Span("‖ frozen", "scheduled")]
+    return state_badge(job.state)
+
+
+def job_priority(job: Job) -> Line:
+    if not job.priority:
+        return []
+    return [Span(format_priority(job.priority), "accent bold" if job.priority > 0 else "muted")]
+
+
+def job_time(job: Job, now: float) -> Line:
+    """How long it has run or did run, or how long until it is due."""
+    if job.state == "running" and job.started_at:
+        return [Span(clock(now - job.started_at))]
+    if job.final and job.started_at and job.finished_at:
+        return [Span(brief(job.finished_at - job.started_at), "muted")]
+    if job.state == "scheduled" and job.due_at:
+        return [Span(f"-{clock(job.due_at - now)}", "scheduled")]
+    return []
