@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from tuirunner.client.queue import Progress, Queue
+from tuirunner.client.queue import Queue
 from tuirunner.console.actions import Unavailable
 from tuirunner.console.feed import SLOW
 from tuirunner.model.errors import Interrupted, TuirunnerError
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tuirunner.console.app import Console
 
 T = TypeVar("T")
+Progress = Callable[[int, int], None]
 
 
 class Errand:

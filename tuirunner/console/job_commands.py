@@ -6,8 +6,9 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from tuirunner.client.queue import Progress, Queue
+from tuirunner.client.queue import Queue
 from tuirunner.console.actions import Unavailable
+from tuirunner.console.changes import Progress
 from tuirunner.console.dialogs.choice import confirm
 from tuirunner.console.lines import Line, Span
 from tuirunner.console.marks import Marks

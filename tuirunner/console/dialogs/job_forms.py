@@ -8,7 +8,8 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from tuirunner.client.queue import Progress, Queue
+from tuirunner.client.queue import Queue
+from tuirunner.console.changes import Progress
 from tuirunner.console.dialogs.editor import Completer
 from tuirunner.console.dialogs.form import Entry, Form
 from tuirunner.console.words import count

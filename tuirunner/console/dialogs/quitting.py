@@ -3,7 +3,8 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tuirunner.client.queue import Progress, Queue
+from tuirunner.client.queue import Queue
+from tuirunner.console.changes import Progress
 from tuirunner.console.dialogs.choice import Answer, Choice
 from tuirunner.console.lines import Line, Span, join
 from tuirunner.console.words import DOT, GLYPHS, count

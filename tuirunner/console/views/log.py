@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tuirunner.client.queue import Progress, Queue
+from tuirunner.client.queue import Queue
 from tuirunner.console.actions import Unavailable
+from tuirunner.console.changes import Progress
 from tuirunner.console.dialogs.editor import Editor
 from tuirunner.console.dialogs.prompt import Prompt
 from tuirunner.console.lines import text_of
