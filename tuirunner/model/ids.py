@@ -13,6 +13,15 @@ class Ids:
         self.runs: list[range] = []
         self.extend(ids)
 
+    @classmethod
+    def from_text(cls, text: str) -> "Ids":
+        """Read back what `str` wrote."""
+        ids = cls()
+        for run in text.split():
+            first, _, last = run.partition("-")
+            ids._add_run(int(first), int(last or first) + 1)
+        return ids
+
     def extend(self, ids: Iterable[int]) -> None:
         if isinstance(ids, Ids):
             for run in ids.runs:

@@ -10,7 +10,7 @@ State = Literal["scheduled", "queued", "blocked", "running", "succeeded", "faile
 Stage = Literal[
     "running", "queued", "needs", "held", "backoff", "scheduled", "failed", "cancelled", "succeeded"
 ]
-Reason = Literal["project_limit", "key", "needs", "paused", "held"]
+Reason = Literal["project_limit", "key", "needs", "paused", "held", "no_runner"]
 FailCause = Literal["exit", "signal", "spawn", "timeout", "lost", "lease_lost"]
 CancelCause = Literal["user", "drain", "dependency", "skipped", "superseded"]
 Cause = FailCause | CancelCause
@@ -61,3 +61,15 @@ def final_state(cause: Cause | None) -> Literal["succeeded", "failed", "cancelle
     if cause is None:
         return "succeeded"
     return "failed" if cause in FAIL_CAUSES else "cancelled"
+
+
+def stage_after(cause: Cause | None, retries: int, failures: int) -> Stage:
+    """Where a job goes when an attempt ends, given its earlier failures.
+
+    Running twice is the user's choice: without `retries`, nothing brings a job back.
+    """
+    if cause == "drain" and retries:
+        return "queued"
+    if cause in FAIL_CAUSES and failures < retries:
+        return "backoff"
+    return final_state(cause)

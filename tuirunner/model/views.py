@@ -53,15 +53,15 @@ class Attempt(NamedTuple):
     project: str
     runner: str
     slot: int
-    state: State  # running, succeeded, failed or cancelled
-    cause: Cause | None
-    message: str | None
-    exit_code: int | None
     started_at: float
-    finished_at: float | None
-    cpu_time: float | None
-    peak_memory: int | None  # bytes; None when too small to tell from the runner's own
-    last_line: str | None  # of its output, kept when it did not succeed
+    state: State = "running"  # or succeeded, failed or cancelled
+    cause: Cause | None = None
+    message: str | None = None
+    exit_code: int | None = None
+    finished_at: float | None = None
+    cpu_time: float | None = None
+    peak_memory: int | None = None  # bytes; None when too small to tell from the runner's own
+    last_line: str | None = None  # of its output, kept when it did not succeed
 
 
 class Details(NamedTuple):

@@ -1,0 +1,136 @@
+import os
+import subprocess
+
+import hypothesis
+import pytest
+
+from tests.postgres import Server
+from tests.support import TUIRUNNER, Gate, until
+from tuirunner.client.queue import Queue
+from tuirunner.formats.settings import load_settings
+from tuirunner.runner.host import RunnerThread
+
+SOAK = bool(os.environ.get("SOAK"))
+
+hypothesis.settings.register_profile(
+    "ours",
+    max_examples=2000 if SOAK else 50,
+    derandomize=not SOAK,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("ours")
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch, tmp_path_factory):
+    """No test sees the settings, the store or the shell of whoever runs it."""
+    for name in list(os.environ):
+        if name.startswith(("TUIRUNNER_", "PG")):
+            monkeypatch.delenv(name)
+    for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.setenv(name, str(tmp_path_factory.getbasetemp() / name.lower()))
+    monkeypatch.setenv("SHELL", "/bin/sh")
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("TUIRUNNER_HOME", str(tmp_path / "home"))
+    return str(tmp_path / "home")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Server.or_skip() as server:
+        yield server
+
+
+@pytest.fixture
+def on_postgres(postgres, monkeypatch):
+    """Points the test at a database of its own. Ask for it before `settings`."""
+    with postgres.database() as url:
+        monkeypatch.setenv("TUIRUNNER_DATABASE_URL", url)
+        yield url
+
+
+@pytest.fixture
+def database(request):
+    """SQLite, unless the test is marked with `both_databases`."""
+    if (name := getattr(request, "param", "sqlite")) == "postgres":
+        request.getfixturevalue("on_postgres")
+    return name
+
+
+@pytest.fixture
+def settings(home, database):
+    return load_settings()
+
+
+@pytest.fixture
+def queue(settings):
+    with Queue(settings) as opened:
+        yield opened
+
+
+@pytest.fixture
+def serve(settings):
+    """Starts a runner in a thread of this process."""
+    started = []
+
+    def start(stay=False, **overrides):
+        runner = RunnerThread(load_settings(overrides), stay)
+        runner.start()
+        started.append(runner)
+        return runner
+
+    yield start
+    for runner in started:
+        if not getattr(runner, "expected_to_fail", False):
+            runner.interrupt()
+            runner.interrupt()
+            assert runner.wait(60)
+
+
+@pytest.fixture
+def serve_process(queue):
+    """Starts `tuirunner serve`, and returns the process once its runner is live."""
+    started = []
+
+    def start(*args, env=None, wrap=(), **options):
+        options.setdefault("stderr", subprocess.DEVNULL)
+        process = subprocess.Popen(
+            [*wrap, *TUIRUNNER, "serve", *args],
+            env=os.environ | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            **options,
+        )
+        started.append(process)
+        until(lambda: process.poll() is not None or process.pid in [r.pid for r in queue.runners()])
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture
+def cli(home):
+    def run(*args, input=None, env=None, **options):  # noqa: A002
+        return subprocess.run(
+            [*TUIRUNNER, *map(str, args)],
+            input=input or "",
+            env=os.environ | (env or {}),
+            capture_output=True,
+            text=True,
+            **options,
+        )
+
+    return run
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return Gate(tmp_path)

@@ -1,0 +1,84 @@
+"""A throwaway PostgreSQL server from the installed binaries, on a private socket."""
+
+import glob
+import os
+import pwd
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from itertools import count
+
+import psycopg
+
+
+def find_binaries():
+    """The folder with `initdb`: Debian and Homebrew keep it off the PATH."""
+    patterns = ("/usr/lib/postgresql/*/bin", "/opt/homebrew/opt/postgresql*/bin")
+    folders = [folder for pattern in patterns for folder in sorted(glob.glob(pattern))[::-1]]
+    found = shutil.which("initdb", path=os.pathsep.join([*folders, os.environ["PATH"]]))
+    return found and os.path.dirname(found)
+
+
+class Server:
+    def __init__(self, *options):
+        self._binaries = find_binaries()
+        self._options = options
+        self._numbers = count()
+
+    @classmethod
+    def or_skip(cls, *options):
+        import pytest
+
+        if not find_binaries():
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+        return cls(*options)
+
+    def __enter__(self):
+        # Short, since a socket's path is limited to about 100 bytes.
+        self.folder = tempfile.mkdtemp(prefix="pg-", dir="/tmp")
+        self._as_user = {}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self._as_user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        self._run("initdb", "--no-sync", "--auth=trust", "--username=admin", "--encoding=UTF8")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self._run("pg_ctl", "stop", "--mode=immediate", check=False)
+        shutil.rmtree(self.folder)
+
+    def _run(self, program, *args, check=True):
+        subprocess.run(
+            [f"{self._binaries}/{program}", "-D", f"{self.folder}/data", *args],
+            cwd=self.folder,
+            env={"LC_ALL": "C"},
+            stdout=subprocess.DEVNULL,
+            stderr=None if check else subprocess.DEVNULL,
+            check=check,
+            **self._as_user,
+        )
+
+    def start(self):
+        options = " ".join(f"-c {option}" for option in ("listen_addresses=", *self._options))
+        self._run(
+            "pg_ctl", "start", "-l", f"{self.folder}/log", "-o", f"-k {self.folder} {options}"
+        )
+
+    def stop(self, mode="fast"):
+        self._run("pg_ctl", "stop", f"--mode={mode}")
+
+    def url(self, database="postgres", user="admin"):
+        return f"postgresql://{user}@/{database}?host={self.folder}"
+
+    def sql(self, statement):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(statement)
+
+    @contextmanager
+    def database(self):
+        name = f"queue{next(self._numbers)}"
+        self.sql(f"CREATE DATABASE {name}")
+        yield self.url(name)

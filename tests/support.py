@@ -1,0 +1,57 @@
+"""Helpers for tests in every folder."""
+
+import os
+import sys
+import time
+
+import psutil
+import pytest
+
+TUIRUNNER = [sys.executable, "-m", "tuirunner"]
+
+
+def until(predicate, timeout=30):
+    """Wait for something that sends no event, and return it. The timeout only ends a failure."""
+    deadline = time.monotonic() + timeout
+    while not (found := predicate()):
+        assert time.monotonic() < deadline, f"gave up waiting for {predicate.__code__}"
+        time.sleep(0.005)
+    return found
+
+
+def alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def output(queue, job_id, attempt=None):
+    log = queue.log(job_id, attempt)
+    return log.read(0, log.size())
+
+
+def wait_for_output(queue, job_id, lines=1):
+    """The first words that a running job prints, once it has printed so many lines."""
+    until(lambda: output(queue, job_id).count(b"\n") >= lines)
+    return output(queue, job_id).decode().split()
+
+
+def finished(queue, job_id):
+    queue.wait(job_id, timeout=60)
+    return queue.job(job_id)
+
+
+class Gate:
+    """A command that runs until the test lets it end."""
+
+    def __init__(self, folder, name="gate"):
+        self.path = os.path.join(folder, name)
+        self.command = f"while [ ! -e {self.path} ]; do sleep 0.02; done"
+
+    def open(self):
+        with open(self.path, "w"):
+            pass
+
+
+both_databases = pytest.mark.parametrize("database", ["sqlite", "postgres"], indirect=True)

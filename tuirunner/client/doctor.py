@@ -1,0 +1,93 @@
+"""Checks on a store and its home, each with what to do about it."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from tuirunner.model.errors import StoreError
+from tuirunner.model.settings import Settings
+from tuirunner.model.units import format_size
+from tuirunner.store import auditing, runners
+from tuirunner.store.database import Database, open_database
+from tuirunner.store.finding import find
+from tuirunner.store.ledger import Ledger
+from tuirunner.store.reports import status
+
+LOW_DISK = 200_000_000
+
+
+class Finding(NamedTuple):
+    ok: bool
+    text: str
+    advice: str | None = None
+
+
+def examine(settings: Settings, *, repair: bool = False) -> list[Finding]:
+    """With `repair`, counts that are wrong are worked out afresh from the jobs."""
+    findings = list(_permissions(settings.home))  # first, since opening the store mends some
+    try:
+        with closing(open_database(settings)) as db:
+            findings += _store(db, repair)
+            findings += _runners(db)
+    except StoreError as error:
+        findings.append(Finding(False, str(error)))
+    return findings + list(_disk(settings.home))
+
+
+def _permissions(home: str) -> Iterator[Finding]:
+    if not os.path.isdir(home):
+        return
+    if os.stat(home).st_mode & 0o077:
+        advice = "It holds jobs' environments; tuirunner closes it again whenever it opens it."
+        yield Finding(False, f"{home} was open to other users", advice)
+    elif not os.access(home, os.W_OK):
+        yield Finding(False, f"{home} cannot be written to", "Make it writable, or move it.")
+    else:
+        yield Finding(True, f"{home} is private")
+
+
+def _store(db: Database, repair: bool) -> Iterator[Finding]:
+    if damage := db.damage():
+        advice = "Stop the runner and put a backup in its place; `sqlite3 .recover` may save more."
+        yield Finding(False, f"the store is damaged: {damage[0]}", advice)
+        return
+    yield Finding(True, f"the store is sound (format {db.version()})")
+    wrong = auditing.miscounts(db)
+    if wrong and repair:
+        with Ledger(db) as ledger:
+            auditing.recount(ledger)
+        yield Finding(True, f"counted afresh, since {wrong[0]}")
+        wrong = auditing.miscounts(db)
+    if wrong:
+        more = f", and {len(wrong) - 1} more" if len(wrong) > 1 else ""
+        yield Finding(False, f"{wrong[0]}{more}", "Run `tuirunner doctor --repair`.")
+    else:
+        yield Finding(True, "the kept counts equal the real ones")
+
+
+def _runners(db: Database) -> Iterator[Finding]:
+    with find(db) as finder:
+        now, registered = status(finder.obstacles), runners.registered(db)
+        due = db.query("SELECT 1 FROM schedules WHERE paused = 0 LIMIT 1")
+    for runner, live in registered:
+        text = f"runner {runner.name} (pid {runner.pid})"
+        if live:
+            yield Finding(True, f"{text} is {runner.state}")
+        else:
+            advice = "Start one with `tuirunner serve --detach`; it recovers that one's jobs."
+            yield Finding(False, f"{text} has died", advice)
+    if not registered:
+        wanted = bool(due or now.counts["queued"] or now.counts["scheduled"])
+        text = "no runner is live" + (", and work is waiting for one" if wanted else "")
+        yield Finding(
+            not wanted, text, "Start one with `tuirunner serve --detach`." if wanted else None
+        )
+
+
+def _disk(home: str) -> Iterator[Finding]:
+    if os.path.isdir(home):
+        free = shutil.disk_usage(home).free
+        advice = "Free some, or `tuirunner discard --state succeeded`." if free < LOW_DISK else None
+        yield Finding(not advice, f"{format_size(free)} of disk is free", advice)

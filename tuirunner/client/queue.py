@@ -1,0 +1,243 @@
+"""The durable queue: everything that the command line, the console and a program can do to it."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Unpack
+
+from tuirunner.client import selecting
+from tuirunner.client.reading import QueueReader
+from tuirunner.client.selecting import ChangeOptions
+from tuirunner.client.submitting import Submission, SubmitOptions
+from tuirunner.model.errors import BadInput
+from tuirunner.model.ids import Ids
+from tuirunner.model.selection import Target, as_selection
+from tuirunner.model.spec import JobSpec, ScheduleSpec
+from tuirunner.model.units import parse_duration, parse_priority
+from tuirunner.model.views import Changed, Runner
+from tuirunner.store import changing, inbox, limits, runners
+from tuirunner.store.changing import Change
+from tuirunner.store.ledger import Ledger
+
+
+class Queue(QueueReader):
+    """A connection to the store. One thread uses it at a time; open one for each thread.
+
+    Operations on many jobs go in short steps, and take `dry_run` and `progress(done, total)`.
+    """
+
+    def submit(
+        self, command: str | Sequence[str], *, connection: Any = None, **fields: object
+    ) -> int:
+        """Store one job, given a job file's fields, and return its id once it is on disk.
+
+        Given the caller's psycopg `connection`, the job exists only if its transaction commits.
+        """
+        from tuirunner.formats.jobs import defaults_here, read_job
+
+        if "each" in fields or "matrix" in fields:
+            raise BadInput("`each` and `matrix` make several jobs: give them to submit_many")
+        [spec] = read_job({"command": command, **fields}, defaults_here())
+        if connection is not None:
+            return inbox.enqueue(self._db, connection, spec)
+        [job_id] = self.submit_many([spec])
+        return job_id
+
+    def submit_many(
+        self,
+        jobs: Iterable[JobSpec | Mapping[str, object] | str | None],
+        **options: Unpack[SubmitOptions],
+    ) -> Ids:
+        """Store command lines, or tables of a job file's fields.
+
+        A list or tuple is checked whole first, may name its own jobs in `needs` in any order, and
+        up to 10,000 is stored whole or not at all. Any other iterable is streamed; a None in it
+        means "no more for now", and stores what has come so far. `on_stored` gets each step's
+        ids once they are on disk; `on_full` is called at each poll while waiting for room.
+        """
+        from tuirunner.formats.jobs import defaults_here, read_jobs
+
+        if isinstance(jobs, str | Mapping):
+            raise BadInput("submit_many takes many jobs; give one to submit")
+        inbox.admit_all(self._db)
+        specs, submission = read_jobs(jobs, defaults_here()), Submission(self._db, options)
+        if isinstance(jobs, list | tuple):
+            return submission.store_list(list(filter(None, specs)))
+        return submission.store_stream(specs)
+
+    def submit_file(
+        self,
+        path: str,
+        overrides: Mapping[str, object] | None = None,
+        **options: Unpack[SubmitOptions],
+    ) -> Ids:
+        """A TOML job file, whose schedules replace those that it gave before, or JSON Lines."""
+        from tuirunner.client.files import submit_file
+
+        return submit_file(self._db, path, overrides, options)
+
+    def _change(self, target: Target, what: Change, options: ChangeOptions) -> Changed:
+        return selecting.change(self._db, as_selection(target), what, options)
+
+    def cancel(
+        self, target: Target, message: str | None = None, **options: Unpack[ChangeOptions]
+    ) -> Changed:
+        """Waiting jobs are cancelled at once, and running ones when their processes have gone."""
+        return self._change(target, changing.cancel(message), options)
+
+    def retry(
+        self, target: Target, *, hold: bool = False, **options: Unpack[ChangeOptions]
+    ) -> Changed:
+        """Run final jobs again. One that succeeded, or was skipped or superseded, must be asked
+        for by its id, its state or its cause."""
+        selection = as_selection(target)
+        if not (selection.ids or selection.last or selection.states or selection.causes):
+            selection = selection._replace(causes=changing.WORTH_A_RETRY)
+        return self._change(selection, changing.retry(hold), options)
+
+    def discard(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
+        """Delete final jobs and their logs."""
+        return self._change(target, changing.discard(), options)
+
+    def set_priority(
+        self, target: Target, priority: int | str, **options: Unpack[ChangeOptions]
+    ) -> Changed:
+        """Of waiting jobs: "low", "normal", "high" or any integer."""
+        return self._change(target, changing.set_priority(parse_priority(priority)), options)
+
+    def front(self, job_id: int, **options: Unpack[ChangeOptions]) -> Changed:
+        """Raise a waiting job's priority to just above every other queued job's."""
+        return self._change(job_id, changing.front(), options)
+
+    def hold(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
+        """Keep waiting jobs from starting until they are released."""
+        return self._change(target, changing.hold(), options)
+
+    def release(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
+        """Let held jobs go on."""
+        return self._change(target, changing.release(), options)
+
+    def freeze(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
+        """Stop running jobs' processes. They keep their slots, and their timeouts wait."""
+        return self._change(target, changing.freeze(True), options)
+
+    def thaw(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
+        """Continue frozen jobs."""
+        return self._change(target, changing.freeze(False), options)
+
+    def edit(self, job_id: int, spec: JobSpec) -> None:
+        """Replace what a job that is not running was submitted with."""
+        with Ledger(self._db) as ledger:
+            changing.edit(ledger, job_id, spec)
+
+    def pause(self, *projects: str) -> None:
+        """Start nothing from these projects, or with none, from any."""
+        with Ledger(self._db) as ledger:
+            limits.pause(ledger, projects, True)
+
+    def resume(self, *projects: str) -> None:
+        """Undo a pause of these projects, or with none, every pause."""
+        with Ledger(self._db) as ledger:
+            limits.pause(ledger, projects, False)
+
+    def set_limit(
+        self,
+        limit: int | None,
+        *,
+        project: str | None = None,
+        key: str | None = None,
+        per_project: bool = False,
+        runner: str | None = None,
+    ) -> None:
+        """`max_workers`, unless told which other. None goes back to the settings' value."""
+        from tuirunner.formats.settings import parse_limit
+
+        limit = None if limit is None else parse_limit(limit)
+        if sum((project is not None, key is not None, per_project, runner is not None)) > 1:
+            raise BadInput("a limit is for one project, one key, each project or one runner")
+        if "" in (project, key):
+            raise BadInput("a limit's project or key cannot be empty")
+        with Ledger(self._db) as ledger:
+            if project is not None:
+                limits.change(ledger, "project_limits", project, limit)
+            elif key is not None:
+                limits.change(ledger, "key_limits", key, limit)
+            elif runner is not None:
+                [chosen] = runners.chosen(self._db, runner)
+                runners.set_workers(ledger, chosen.name, limit or self.settings.max_workers)
+            else:
+                limits.change(
+                    ledger, "max_per_project" if per_project else "max_workers", "", limit
+                )
+
+    def drain(self, grace: float | str | None = None, *, runner: str | None = None) -> list[Runner]:
+        """Begin a drain, or give it a new deadline `grace` from now. Returns at once."""
+        seconds = None if grace is None else parse_duration(grace)
+        return self._to_runners(runner, lambda ledger, name: runners.drain(ledger, name, seconds))
+
+    def abort_drain(self, *, runner: str | None = None) -> list[Runner]:
+        """Also resumes a drained runner that a console still hosts."""
+        return self._to_runners(runner, runners.abort_drain)
+
+    def _to_runners(self, name: str | None, order: Callable[[Ledger, str], None]) -> list[Runner]:
+        with Ledger(self._db) as ledger:
+            chosen = runners.with_running(self._db, runners.chosen(self._db, name))
+            for runner in chosen:
+                order(ledger, runner.name)
+        return chosen
+
+    def schedule(self, name: str, command: str | Sequence[str], **fields: object) -> None:
+        """Add or replace a recurring job, given the fields of a job file's `[[schedule]]`."""
+        from tuirunner.formats.jobs import defaults_here, read_schedule
+
+        self.add_schedules(
+            [read_schedule({"name": name, "command": command, **fields}, defaults_here())]
+        )
+
+    def add_schedules(
+        self,
+        specs: Iterable[ScheduleSpec],
+        *,
+        source: str | None = None,
+        environ: Mapping[str, str] | None = None,
+    ) -> None:
+        """Add or replace by name; with `source`, also remove the others that it gave before."""
+        from tuirunner.store import schedules
+
+        with Ledger(self._db) as ledger:
+            schedules.replace(ledger, specs, source, environ)
+
+    def remove_schedule(self, name: str) -> None:
+        """The jobs that it has already fired stay."""
+        from tuirunner.store import schedules
+
+        with Ledger(self._db) as ledger:
+            schedules.remove(ledger, schedules.named(self._db, name))
+
+    def pause_schedule(self, name: str) -> None:
+        """Times that pass while it is paused are not caught up."""
+        self._pause_schedule(name, True)
+
+    def resume_schedule(self, name: str) -> None:
+        """From its next due time."""
+        self._pause_schedule(name, False)
+
+    def _pause_schedule(self, name: str, paused: bool) -> None:
+        from tuirunner.store import schedules
+
+        with Ledger(self._db) as ledger:
+            schedules.pause(ledger, schedules.named(self._db, name), paused)
+
+    def run_schedule(self, name: str) -> int:
+        """Fire it now, after any run of it that is unfinished, and return the job's id."""
+        from tuirunner.store import schedules
+
+        with Ledger(self._db) as ledger:
+            stored = schedules.named(self._db, name)
+            job_id = schedules.fire(ledger, stored, ledger.now, may_skip=False)
+            ledger.state.last_submitted = job_id
+            return job_id
+
+    def backup(self, path: str) -> None:
+        """Write a consistent, private copy of a SQLite store to a file that does not exist."""
+        from tuirunner.store.copying import backup
+
+        backup(self._db, path)

@@ -1,0 +1,37 @@
+"""CPU and memory of running jobs, sampled only when someone asks."""
+
+import time
+from collections.abc import Mapping
+
+import psutil
+
+from tuirunner.model.views import Usage
+from tuirunner.system.processes import list_processes
+from tuirunner.system.trees import Tree, find_members
+
+
+class Sampler:
+    def __init__(self) -> None:
+        self._before: dict[str, tuple[float, float]] = {}  # when, and the CPU time by then
+
+    def sample(self, markers: Mapping[int, str]) -> dict[int, Usage]:
+        trees = {job_id: Tree(marker) for job_id, marker in markers.items()}
+        members = find_members(trees.values(), list_processes() if trees else [])
+        before, self._before, usage = self._before, {}, {}
+        for job_id, tree in trees.items():
+            cpu, memory = 0.0, 0
+            for member in members[tree]:
+                try:
+                    process = psutil.Process(member.pid)
+                    # With its ended children's, so that a build's short compilers count.
+                    cpu += sum(process.cpu_times()[:4])
+                    memory += process.memory_info().rss
+                except psutil.Error:
+                    continue
+            if members[tree]:
+                now, percent = time.monotonic(), None
+                if earlier := before.get(tree.marker):
+                    percent = max(0.0, 100 * (cpu - earlier[1]) / (now - earlier[0]))
+                self._before[tree.marker] = (now, cpu)
+                usage[job_id] = Usage(percent, memory, len(members[tree]))
+        return usage

@@ -1,0 +1,150 @@
+"""Waiting for the store to say something. It is polled, by a counter that is cheap to read."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from tuirunner.model.errors import StoreError
+from tuirunner.model.ids import Ids
+from tuirunner.model.selection import Selection
+from tuirunner.model.states import FINAL, UNFINISHED
+from tuirunner.model.views import Runner, Waited
+from tuirunner.store import changing, describing, logs, runners
+from tuirunner.store.database import Database
+from tuirunner.store.finding import find, literals
+from tuirunner.store.logs import BLOCK, Cut, Log
+
+_QUICKEST, _SLOWEST = 0.002, 0.05
+_NAMED = 20  # jobs that did not succeed
+_RECONNECT_TIME = 3.0  # that a live runner of a shared store may need to show itself again
+
+
+def changes(db: Database) -> int:
+    return int(db.value("SELECT changes FROM state"))
+
+
+def polls(timeout: float | None = None) -> Iterator[None]:
+    """Yields at once, then often, then less so; raises TimeoutError after a last look."""
+    start = time.monotonic()
+    while True:
+        waited = time.monotonic() - start
+        yield
+        if timeout is not None and waited >= timeout:
+            raise TimeoutError
+        time.sleep(min(_QUICKEST + waited / 100, _SLOWEST))
+
+
+def changed(db: Database, timeout: float | None = None) -> Iterator[bool]:
+    """At each poll, whether anything has been written. It sits out an outage of up to a lease."""
+    seen, reached = None, time.monotonic()
+    for _ in polls(timeout):
+        try:
+            latest = changes(db)
+        except StoreError:
+            if not db.shared or time.monotonic() - reached > db.settings.lease:
+                raise
+            continue
+        yield latest != seen
+        seen, reached = latest, time.monotonic()
+
+
+def until_final(
+    db: Database, ids: Ids, timeout: float | None, on_poll: Callable[[], None] | None
+) -> Waited:
+    """`ids` are in order. Each is looked at about twice, however long the wait."""
+    reached = 0
+    for news in changed(db, timeout):
+        if news:
+            # One that was passed may have been retried since, so the last look is at them all.
+            first = _first_unfinished(db, ids, reached) or _first_unfinished(db, ids, 0)
+            if first is None:
+                break
+            reached = first
+        if on_poll:
+            on_poll()
+    with find(db, Selection(ids=ids, states=("failed", "cancelled"))) as finder:
+        first_few = list(finder.ids(_NAMED))
+        examples = describing.describe_ids(finder.obstacles, first_few)
+        return Waited(len(ids), finder.totals.total() if examples else 0, examples)
+
+
+def _first_unfinished(db: Database, ids: Ids, start: int) -> int | None:
+    if not db.value("SELECT waiting FROM state") and not db.query(
+        "SELECT 1 FROM jobs WHERE stage = 'running' LIMIT 1"
+    ):
+        return None
+    for run in ids.runs:
+        if run.stop > start and (
+            found := db.value(
+                f"""SELECT id FROM jobs WHERE id BETWEEN ? AND ?
+                    AND stage || '' IN ({literals(UNFINISHED)}) ORDER BY id LIMIT 1""",
+                (max(run.start, start), run[-1]),
+            )
+        ):
+            return int(found)
+    return None
+
+
+def until_drained(db: Database, draining: Iterable[Runner]) -> bool:
+    waiting = {(runner.name, runner.started_at): time.monotonic() for runner in draining}
+    for _ in changed(db):
+        known = {
+            (runner.name, runner.started_at): (runner, live)
+            for runner, live in runners.registered(db)
+        }
+        for name, seen in list(waiting.items()):
+            runner, live = known.get(name, (None, False))
+            if runner is None or runner.state == "drained":
+                del waiting[name]
+            elif runner.state == "running":
+                return False
+            elif live:
+                waiting[name] = time.monotonic()
+            elif not db.shared or time.monotonic() - seen > _RECONNECT_TIME:
+                return False
+        if not waiting:
+            break
+    return True
+
+
+class _Reader:
+    """Reads a growing log once through, though its middle may be cut out meanwhile."""
+
+    def __init__(self, log: Log, tail: int | None) -> None:
+        self.log = log
+        self._cut = log.cut()
+        self._offset = 0 if tail is None else log.tail_offset(tail)
+
+    def more(self) -> Iterator[bytes]:
+        while True:
+            data = self.log.read(self._offset, 4 * BLOCK)
+            if (cut := self.log.cut()) != self._cut:
+                self._follow(cut)
+            elif data:
+                self._offset += len(data)
+                yield data
+            else:
+                return
+
+    def _follow(self, cut: Cut) -> None:
+        if self._offset > cut.head:
+            moved = self._offset + self._cut.shift - cut.shift
+            self._offset = moved if moved >= cut.resume else cut.head
+        self._cut = cut
+
+
+def follow(db: Database, job_id: int, attempt: int | None, tail: int | None) -> Iterator[bytes]:
+    row = changing.one(db, job_id)
+    # A job that waits to run again is followed from its next start.
+    number = attempt or row.attempt + (row.stage not in ("running", *FINAL))
+    reader = _Reader(logs.open_log(db, job_id, number), tail)
+    for news in changed(db):
+        if news:
+            row = changing.one(db, job_id)
+        while True:
+            yield from reader.more()
+            if attempt or number >= row.attempt:
+                break
+            number += 1
+            reader = _Reader(logs.open_log(db, job_id, number), None)
+        if row.stage in FINAL or (attempt and row.attempt - (row.stage == "running") >= attempt):
+            return

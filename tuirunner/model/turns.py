@@ -1,0 +1,70 @@
+"""Who goes next. The rules are here; the store and the pool only keep lanes in order for them.
+
+A *lane* is one project's waiting jobs of one priority, first in, first out. A project's *front*
+sums up its lanes. A lane's *level* is its priority negated, so that lower goes first everywhere.
+Every start, and every new lane, takes the next *turn*; "served" is the turn something last had.
+"""
+
+from collections.abc import Iterable
+from typing import Protocol, TypeVar
+
+# Fronts go in this order: the highest priority, then the project with the fewest running jobs,
+# then the one served longest ago, then the one whose job came first.
+RANK = ("top", "running", "served", "head")
+
+
+class Lane(Protocol):
+    @property
+    def level(self) -> int: ...
+    @property
+    def served(self) -> int: ...
+
+
+L = TypeVar("L", bound=Lane)
+
+
+class Lanes(Protocol[L]):
+    """Ordered views of the lanes that may start a job now."""
+
+    def first(self) -> tuple[L, int] | None:
+        """The top lane of the first front by RANK, and the worst level of any front."""
+
+    def below(self, level: int) -> Iterable[tuple[int, L]]:
+        """For each front with a lane worse than `level`, longest unserved first: the oldest
+        turn among all its lanes, and its longest unserved lane that is worse than `level`."""
+
+    def pop(self, lane: L) -> int:
+        """Take the lane's first job and count it as running."""
+
+
+class Turns:
+    """The state of the rules between two decisions."""
+
+    turn: int = 0
+    streak: int = 0  # starts in a row that passed over work of lower priority
+
+    def next_turn(self) -> int:
+        self.turn += 1
+        return self.turn
+
+    def take(self, lanes: Lanes[L], fair_share: int) -> tuple[L, int] | None:
+        """Choose the next job to start, and take it from its lane."""
+        found = lanes.first()
+        if found is None:
+            return None
+        lane, worst = found
+        self.streak = self.streak + 1 if worst > lane.level else 0
+        if fair_share and self.streak >= fair_share:
+            lane, self.streak = _longest_unserved(lanes, lane.level), 0
+        return lane, lanes.pop(lane)
+
+
+def _longest_unserved(lanes: Lanes[L], level: int) -> L:
+    fronts = iter(lanes.below(level))
+    _, best = next(fronts)
+    for oldest, lane in fronts:
+        if oldest > best.served:
+            break
+        if lane.served < best.served:
+            best = lane
+    return best

@@ -1,0 +1,141 @@
+"""One attempt at a job, from its claim to its result."""
+
+import errno
+import os
+import resource
+import signal
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+import trio
+
+from tuirunner.model import variables
+from tuirunner.model.settings import Settings
+from tuirunner.model.states import Cause
+from tuirunner.runner.children import Child, Children
+from tuirunner.runner.log_writer import LogWriter
+from tuirunner.runner.stopper import Stopper
+from tuirunner.store.attempts import Result
+from tuirunner.store.duty import Claim
+from tuirunner.store.logs import log_path
+from tuirunner.system.spawning import Environment
+
+# These say that the machine is short of something just now, not that the job is wrong.
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM, errno.ENOSPC)
+_MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
+_ENVIRONMENTS_KEPT = 32
+
+
+class Environments:
+    """Jobs' environments, encoded once each."""
+
+    def __init__(self) -> None:
+        self._own = variables.runners(os.environ)
+        # The inherited mapping is kept so that its `id` is not reused.
+        self._known: dict[object, tuple[Mapping[str, str], Environment]] = {}
+
+    def of(self, claim: Claim) -> Environment:
+        spec = claim.spec
+        inherited = self._own if claim.environment is None else claim.environment
+        key = (id(inherited), spec.env, spec.cwd, spec.tty)
+        if key not in self._known:
+            if len(self._known) >= _ENVIRONMENTS_KEPT:
+                self._known.clear()
+            terminal = {"TERM": "xterm-256color"} if spec.tty else {}
+            merged = {**inherited, **terminal, **dict(spec.env)}
+            if os.path.realpath(merged.get("PWD", "/")) != os.path.realpath(spec.cwd):
+                merged["PWD"] = spec.cwd
+            self._known[key] = (inherited, Environment(variables.submitters(merged)))
+        return self._known[key][1]
+
+
+class Attempt:
+    def __init__(self, claim: Claim, settings: Settings, children: Children) -> None:
+        self.claim = claim
+        self.stopper = Stopper(claim.spec.timeout or settings.timeout)
+        self.log = LogWriter(log_path(settings, claim.job_id, claim.attempt), settings.max_log)
+        self._children = children
+        self._child: Child | None = None
+        self._frozen = False
+
+    def unstarted(self, message: str | None = None) -> Result:
+        return Result(self.claim.job_id, self.claim.attempt, message=message, started=False)
+
+    async def run(self, environment: Environment, token: str) -> Result:
+        """Returns only when the job's processes have gone, even if the runner is cancelled."""
+        claim, spec = self.claim, self.claim.spec
+        marker = variables.marker(token, claim.job_id, claim.attempt)
+        try:
+            child = self._child = self._children.start(
+                spec.argv(),
+                spec.cwd,
+                environment,
+                self._variables(),
+                marker,
+                self.log.write,
+                tty=spec.tty,
+            )
+        except OSError as error:
+            if error.errno in _SHORTAGES:
+                return self.unstarted(f"could not start yet: {error.strerror}")
+            return self._result("spawn", f"{error.filename}: {error.strerror}")
+        try:
+            with self.stopper.scope:
+                await child.exited.wait()
+        finally:
+            self._child = None
+            stopped = self.stopper.scope.cancelled_caught or not child.exited.is_set()
+            with trio.CancelScope(shield=True):
+                status, usage = await self._children.finish(child, stop=stopped)
+        code = os.waitstatus_to_exitcode(status)
+        if stopped:
+            return self._result(*self.stopper.ending(), usage=usage)
+        if code < 0:
+            return self._result("signal", f"killed by {_signal_name(-code)}", usage=usage)
+        return self._result("exit" if code else None, None, code, usage)
+
+    def _variables(self) -> list[bytes]:
+        claim = self.claim
+        entries = [
+            b"TUIRUNNER_JOB_ID=%d" % claim.job_id,
+            b"TUIRUNNER_ATTEMPT=%d" % claim.attempt,
+            b"TUIRUNNER_SLOT=%d" % claim.slot,
+            b"TUIRUNNER_PROJECT=" + claim.spec.project.encode(),
+        ]
+        if claim.key_slot is not None:
+            entries.append(b"TUIRUNNER_KEY_SLOT=%d" % claim.key_slot)
+        return entries
+
+    def _result(
+        self,
+        cause: Cause | None,
+        message: str | None,
+        exit_code: int | None = None,
+        usage: resource.struct_rusage | None = None,
+    ) -> Result:
+        return Result(
+            *(self.claim.job_id, self.claim.attempt, cause, message, exit_code, time.monotonic()),
+            usage.ru_utime + usage.ru_stime if usage else None,
+            _peak_memory(usage) if usage else None,
+            self.log.last_line() if cause else None,
+        )
+
+    def freeze(self, frozen: bool) -> None:
+        if self._child and frozen != self._frozen:
+            self._frozen = frozen
+            self.stopper.pause_timeout(frozen)
+            self._children.sweeper.freeze(self._child.tree, frozen)
+
+
+def _peak_memory(usage: resource.struct_rusage) -> int | None:
+    """Linux starts a child's peak at its parent's, so only a higher one is the job's own."""
+    floor = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss if sys.platform == "linux" else 0
+    return usage.ru_maxrss * _MAXRSS_UNIT if usage.ru_maxrss > floor else None
+
+
+def _signal_name(number: int) -> str:
+    with suppress(ValueError):
+        return signal.Signals(number).name
+    return f"signal {number}"

@@ -1,0 +1,130 @@
+"""A runner in a thread of its own, so that nothing its host does, or fails to do, can stall it."""
+
+import logging
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+
+import trio
+
+from tuirunner.model.errors import StoreError, TuirunnerError
+from tuirunner.model.settings import Settings
+from tuirunner.runner.guard import Guard
+from tuirunner.runner.own_log import own_log
+from tuirunner.runner.runner import Runner, make_room_for
+from tuirunner.store import home, runners
+from tuirunner.store.database import open_database
+from tuirunner.store.duty import Duty
+from tuirunner.system.spawning import keep_descriptors_from_children
+from tuirunner.system.trees import Tree, stop_trees
+
+logger = logging.getLogger(__name__)
+
+
+class RunnerThread:
+    """Its methods may be called from any thread, and from a signal handler."""
+
+    def __init__(self, settings: Settings, stay: bool = False) -> None:
+        """With `stay`, a drain that no signal began leaves the runner ready to resume."""
+        self.name = ""
+        self._settings = settings
+        self._stay = stay
+        self._thread = threading.Thread(target=self._main, name="runner")
+        self._settled = threading.Event()  # it is ready, or has failed to start
+        self._ended = threading.Event()
+        self._error: BaseException | None = None
+        self._calls: deque[Callable[[Runner], None]] = deque()
+        self._deliver: Callable[[], None] | None = None
+
+    def start(self) -> None:
+        """Returns once the runner is live."""
+        self._thread.start()
+        self._settled.wait()
+        if self._deliver is None:
+            self.wait()
+
+    def interrupt(self) -> None:
+        """The first call drains within `grace`; the second stops the jobs now."""
+        self._call(Runner.interrupt)
+
+    def drain(self, grace: float | None = None) -> None:
+        self._call(lambda runner: runner.drain(grace))
+
+    def exit_when_drained(self) -> None:
+        self._call(Runner.exit_when_drained)
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """True once it has ended. If an error ended it, that is raised."""
+        if not self._ended.wait(timeout):
+            return False
+        self._thread.join()
+        if self._error:
+            raise self._error
+        return True
+
+    def _call(self, call: Callable[[Runner], None]) -> None:
+        self._calls.append(call)
+        if self._deliver:
+            with suppress(trio.RunFinishedError):
+                self._deliver()
+
+    def _main(self) -> None:
+        try:
+            with ExitStack() as stack:
+                self._serve(stack)
+        except BaseException as error:  # noqa: BLE001 - `wait` raises it in the host's thread
+            while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+                error = error.exceptions[0]
+            self._error = error
+        self._ended.set()
+        self._settled.set()
+
+    def _serve(self, stack: ExitStack) -> None:
+        settings = self._settings
+        home.prepare(settings.home)
+        keep_descriptors_from_children()
+        db = stack.enter_context(closing(open_database(settings)))
+        duty = Duty(db, os.urandom(8).hex())
+        db.attend(duty.token)
+        make_room_for(settings.max_workers)
+        stack.enter_context(own_log(settings.home))
+        if not db.shared:
+            # The last runner's watchdog should have stopped these, but it may have died too.
+            left = [Tree(marker) for marker in runners.markers(db).values()]
+            stop_trees(left, settings.kill_grace)
+        second = stack.enter_context(closing(open_database(settings)))
+        try:
+            guard = stack.enter_context(closing(Guard(settings.kill_grace)))
+        except OSError as error:
+            raise TuirunnerError(f"cannot start the watchdog: {error.strerror}") from None
+        duty.register()
+        self.name = duty.name
+        try:
+            trio.run(self._run, duty, Runner(duty, second, guard, stay=self._stay))
+        except TuirunnerError as error:
+            logger.error("%s", error)
+            raise
+        except Exception:
+            logger.exception("the runner crashed")
+            raise
+        finally:
+            with suppress(StoreError):
+                duty.leave()
+        logger.info("stopped")
+
+    async def _run(self, duty: Duty, runner: Runner) -> None:
+        token = trio.lowlevel.current_trio_token()
+
+        def make_calls() -> None:
+            while self._calls:
+                self._calls.popleft()(runner)
+
+        def on_ready() -> None:
+            logger.info("started", extra={"facts": {"runner": self.name}})
+            self._deliver = lambda: token.run_sync_soon(make_calls)
+            make_calls()
+            self._settled.set()
+
+        await runner.run(duty.db.listen(), on_ready)

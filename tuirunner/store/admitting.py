@@ -1,0 +1,143 @@
+"""New jobs."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+from tuirunner.model.errors import BadInput
+from tuirunner.model.spec import JobSpec
+from tuirunner.model.states import UNFINISHED, Stage
+from tuirunner.store import dependencies, environments, placing, rows
+from tuirunner.store.database import Database, marks
+from tuirunner.store.ledger import Ledger, sort_key
+from tuirunner.store.rows import OWN_COLUMNS, Row
+
+
+class Names(dict[int | str, list[range]]):
+    """The ids of a submission's named jobs, for later ones that wait for them."""
+
+    def add(self, name: str, job_id: int) -> None:
+        runs = self.setdefault(name, [])
+        start = runs.pop().start if runs and runs[-1].stop == job_id else job_id
+        runs.append(range(start, job_id + 1))
+
+    def resolve(self, spec: JobSpec) -> JobSpec:
+        def by_id(parents: tuple[int | str, ...]) -> tuple[int | str, ...]:
+            groups = (chain(*self[parent]) if parent in self else [parent] for parent in parents)
+            return tuple(chain.from_iterable(groups))
+
+        return spec._replace(needs=by_id(spec.needs), after=by_id(spec.after))
+
+
+def holder_of(db: Database, unique: str) -> int | None:
+    """The job that stands for this `unique` value: one that is unfinished or has succeeded."""
+    stages = (*UNFINISHED, "succeeded")
+    holder: int | None = db.value(
+        f"SELECT id FROM jobs WHERE unique_key = ? AND stage || '' IN ({marks(stages)}) LIMIT 1",
+        (rows.storable(unique), *stages),
+    )
+    return holder
+
+
+def admit(
+    ledger: Ledger,
+    specs: Sequence[JobSpec],
+    environment: int | None,
+    *,
+    names: Names | None = None,
+    ids: Sequence[int] | None = None,
+    **columns: Any,
+) -> list[int]:
+    """Store the jobs, each after those it waits for, and return an id for each."""
+    columns |= {"environment": environment, "submitted_at": ledger.now}
+    unused = iter(ids or ledger.db.new_ids(len(specs), ledger.state.last_id))
+    given: list[int] = []
+    alike: dict[tuple[Any, ...], tuple[list[int], list[JobSpec]]] = {}
+    stored = newest = 0
+
+    def store_alike() -> None:
+        for group_ids, group in alike.values():
+            _store(ledger, group_ids, group, columns)
+        alike.clear()
+
+    for spec in specs:
+        # These look at other jobs, so all that came before must be in place.
+        particular = spec.needs or spec.after or spec.unique or spec.on_conflict != "block"
+        if particular:
+            store_alike()
+        job_id = holder_of(ledger.db, spec.unique) if spec.unique else None
+        if job_id is None:
+            job_id = newest = next(unused)
+            stored += 1
+            if particular:
+                _prepare(ledger, job_id, names.resolve(spec) if names else spec)
+                _store(ledger, [job_id], [spec], columns)
+            else:
+                if (group := alike.get(shared := spec[3:])) is None:
+                    group = alike[shared] = ([], [])
+                group[0].append(job_id)
+                group[1].append(spec)
+        given.append(job_id)
+        if names is not None and spec.name:
+            names.add(spec.name, job_id)
+    store_alike()
+    ledger.state.last_id = max(ledger.state.last_id, newest)
+    environments.count_uses(ledger, environment, stored)
+    return given
+
+
+def admit_unattended(
+    ledger: Ledger,
+    spec: JobSpec,
+    environment: int | None,
+    job_id: int | None = None,
+    **columns: Any,
+) -> int:
+    """Store a job whose submitter is no longer there to be refused: it is cancelled instead.
+
+    A `cause` among the columns cancels it too.
+    """
+    try:
+        dependencies.parent_stages(ledger.db, spec)
+    except BadInput as error:
+        columns |= placing.cancelled(ledger, "dependency", str(error))
+    if job_id and spec.unique and (holder := holder_of(ledger.db, spec.unique)):
+        columns |= placing.cancelled(ledger, "skipped", f"job {holder} has its `unique` value")
+    if "cause" in columns:
+        spec = spec._replace(needs=(), after=(), unique=None, on_conflict="block")
+    return admit(ledger, [spec], environment, ids=[job_id] if job_id else None, **columns)[0]
+
+
+def _prepare(ledger: Ledger, job_id: int, spec: JobSpec) -> None:
+    if spec.key and spec.on_conflict == "supersede":
+        earlier = f"key = ? AND key <> '' AND stage IN ({marks(UNFINISHED)})"
+        for row in rows.select(ledger.db, earlier, (rows.storable(spec.key), *UNFINISHED)):
+            placing.cancel(ledger, row, "superseded", f"by job {job_id}")
+    if spec.needs or spec.after:
+        dependencies.link(ledger.db, job_id, spec)
+
+
+def _store(ledger: Ledger, ids: list[int], specs: list[JobSpec], extra: dict[str, Any]) -> None:
+    columns = rows.shared_columns(specs[0], ledger.now) | extra
+    stage: Stage = "cancelled"
+    if "cause" not in extra:
+        stage, outcome = placing.resting_stage(ledger, Row(ids[0], **columns))
+        columns |= outcome
+    order = sort_key(stage, columns["priority"], columns["due_at"], ledger.now)
+    columns |= {"stage": stage, "sort_key": order}
+    # Binding is much of an insert's cost, so what the schema has as its default is left out.
+    needed = {
+        name: value for name, value in columns.items() if value or name in ("priority", "sort_key")
+    }
+    shared = tuple(needed.values())
+    ledger.insert(
+        Row(**columns),
+        ids,
+        ("id", *OWN_COLUMNS, *needed),
+        [
+            (job_id, *rows.own_values(spec), *shared)
+            for job_id, spec in zip(ids, specs, strict=True)
+        ],
+    )
+    if specs[0].tags:
+        ledger.tag(ids, specs[0].tags)

@@ -1,0 +1,36 @@
+"""What falls due with time. Any runner may do it: writers take turns, and each step is small."""
+
+from tuirunner.store import placing, rows, schedules, submissions
+from tuirunner.store.ledger import NEVER, STEP, Ledger
+
+_NEXT_DUE = """
+    SELECT (SELECT min(sort_key) FROM jobs WHERE stage = 'scheduled'),
+           (SELECT min(sort_key) FROM jobs WHERE stage = 'backoff'),
+           (SELECT min(next_due) FROM schedules WHERE paused = 0)"""
+_DUE = "stage = ? AND sort_key <= ? ORDER BY sort_key, id LIMIT ?"
+
+
+def do_chores(ledger: Ledger) -> None:
+    """One step of everything that is due; `next_due` then says when there is more."""
+    for stage in ("backoff", "scheduled"):
+        for row in rows.select(ledger.db, _DUE, (stage, ledger.now, STEP)):
+            placing.place(ledger, row)
+    schedules.fire_due(ledger)
+    more = submissions.hold_halted(ledger) | placing.settle(ledger)
+    [times] = ledger.db.query(_NEXT_DUE)
+    ledger.state.next_due = 0 if more else min(NEVER if at is None else at for at in times)
+
+
+def follow_clock(ledger: Ledger, jump: float) -> None:
+    """Backoffs and drains are lengths of time, so they move with a wall clock that has jumped."""
+    ledger.write(
+        "UPDATE jobs SET due_at = due_at + ?, sort_key = sort_key + ? WHERE stage = 'backoff'",
+        (jump, jump),
+    )
+    ledger.write(
+        """UPDATE runners SET drain_started_at = drain_started_at + ?,
+           drain_deadline = drain_deadline + ?""",
+        (jump, jump),
+    )
+    ledger.order()
+    ledger.due(0)

@@ -1,0 +1,141 @@
+"""`needs` and `after`. Each edge keeps its own status, so no check reads a job's other parents."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from tuirunner.model.errors import BadInput
+from tuirunner.model.spec import JobSpec
+from tuirunner.model.states import FINAL, Stage
+from tuirunner.store.database import Database, marks
+
+MET, PENDING, BROKEN = 0, 1, 2
+
+
+class Unmet(NamedTuple):
+    status: int
+    parent: int
+
+
+def _status(parent_stage: Stage, strict: bool) -> int:
+    if parent_stage not in FINAL:
+        return PENDING
+    return BROKEN if strict and parent_stage != "succeeded" else MET
+
+
+def parent_stages(db: Database, spec: JobSpec) -> dict[int | str, Stage]:
+    """Raises BadInput unless every job that the spec names by id is stored."""
+    stages: dict[int | str, Stage] = {}
+    for field, parents in (("needs", spec.needs), ("after", spec.after)):
+        for parent in parents:
+            if isinstance(parent, str):
+                raise BadInput(f"{field}: no job in this submission is named {parent!r}")
+            stages[parent] = db.value("SELECT stage FROM jobs WHERE id = ?", (parent,))
+            if stages[parent] is None:
+                raise BadInput(f"{field}: there is no job {parent}")
+    return stages
+
+
+def link(db: Database, job_id: int, spec: JobSpec) -> None:
+    stages = parent_stages(db, spec)
+    strict = set(spec.needs)
+    db.insert(
+        "dependencies",
+        ("job", "parent", "strict", "status"),
+        [
+            (job_id, parent, int(parent in strict), _status(stage, parent in strict))
+            for parent, stage in stages.items()
+        ],
+    )
+    db.execute_many(
+        "UPDATE jobs SET needed = 1 WHERE id = ? AND needed = 0", [(parent,) for parent in stages]
+    )
+
+
+def relink(db: Database, job_id: int, old: JobSpec, new: JobSpec) -> None:
+    """Edges that stay are left as they are, since their parents may have been deleted."""
+    kept = (set(old.needs) & set(new.needs)) | (set(old.after) & set(new.after) - set(new.needs))
+    added = new._replace(
+        needs=tuple(parent for parent in new.needs if parent not in kept),
+        after=tuple(parent for parent in new.after if parent not in kept),
+    )
+    for parent in parent_stages(db, added):
+        if parent == job_id or _descends_from(db, parent, job_id):
+            raise BadInput(f"job {job_id} cannot wait for job {parent}, which waits for it")
+    db.execute_many(
+        "DELETE FROM dependencies WHERE job = ? AND parent = ?",
+        [(job_id, parent) for parent in {*old.needs, *old.after} - kept],
+    )
+    link(db, job_id, added)
+
+
+def _descends_from(db: Database, job_id: int | str, ancestor: int) -> bool:
+    return bool(
+        db.query(
+            """WITH RECURSIVE below (job) AS (
+                   SELECT job FROM dependencies WHERE parent = ?
+                   UNION SELECT d.job FROM dependencies d JOIN below ON d.parent = below.job)
+               SELECT 1 FROM below WHERE job = ? LIMIT 1""",
+            (ancestor, job_id),
+        )
+    )
+
+
+def tell_dependants(db: Database, parents: Sequence[tuple[int, Stage]]) -> None:
+    """Record that these jobs have ended or come back. Their dependants are placed later, in steps."""
+    db.execute_many(
+        "UPDATE dependencies SET status = CASE strict WHEN 1 THEN ? ELSE ? END WHERE parent = ?",
+        [(_status(stage, True), _status(stage, False), parent) for parent, stage in parents],
+    )
+    db.execute_many(
+        "INSERT INTO unsettled SELECT job FROM dependencies WHERE parent = ? ON CONFLICT DO NOTHING",
+        [(parent,) for parent, _ in parents],
+    )
+
+
+def worst_unmet(db: Database, job_id: int) -> Unmet | None:
+    rows = db.query(
+        """SELECT status, parent FROM dependencies WHERE job = ? AND status > 0
+           ORDER BY status DESC LIMIT 1""",
+        (job_id,),
+    )
+    return Unmet._make(rows[0]) if rows else None
+
+
+def with_parents(db: Database, job_id: int, spec: JobSpec) -> JobSpec:
+    edges = db.query(
+        "SELECT parent, strict FROM dependencies WHERE job = ? ORDER BY parent", (job_id,)
+    )
+    return spec._replace(
+        needs=tuple(parent for parent, strict in edges if strict),
+        after=tuple(parent for parent, strict in edges if not strict),
+    )
+
+
+def forget(db: Database, ids: Sequence[int]) -> None:
+    """Only a deleted job's own edges go: a dependant must still know that it failed."""
+    db.execute(f"DELETE FROM dependencies WHERE job IN ({marks(ids)})", ids)
+
+
+def still_wanted(db: Database, ids: Iterable[int]) -> set[int]:
+    """Those that an unfinished job waits for, or that a retry of a stored job would bring back."""
+    return {
+        job_id
+        for job_id in ids
+        if db.query(
+            """SELECT 1 FROM dependencies d JOIN jobs j ON j.id = d.job WHERE d.parent = ?
+                   AND j.stage || '' NOT IN ('succeeded', 'cancelled')
+               UNION ALL
+               SELECT 1 FROM dependencies d JOIN jobs p ON p.id = d.parent
+                   JOIN jobs j ON j.id = d.job
+                   WHERE d.job = ? AND d.status > 0 AND j.cause = 'dependency'
+               LIMIT 1""",
+            (job_id, job_id),
+        )
+    }
+
+
+def broken_parents(db: Database, job_id: int) -> list[int]:
+    return db.column(
+        "SELECT parent FROM dependencies WHERE job = ? AND status > 0 AND status = ?",
+        (job_id, BROKEN),
+    )

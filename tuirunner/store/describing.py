@@ -1,0 +1,141 @@
+"""Rows as the jobs and attempts that people see."""
+
+import time
+from collections.abc import Sequence
+
+from tuirunner.model.states import FINAL, STATE_OF, Reason, final_state
+from tuirunner.model.units import format_duration
+from tuirunner.model.views import MAX_PLACE, Attempt, Details, Job
+from tuirunner.store import changing, dependencies, rows
+from tuirunner.store.database import Database
+from tuirunner.store.obstacles import Obstacles
+from tuirunner.store.rows import Row
+
+_RELATIVES_SHOWN = 20
+_ENDINGS = {
+    "user": "cancelled",
+    "drain": "stopped by a drain",
+    "dependency": "",
+    "skipped": "skipped",
+    "superseded": "superseded",
+    "timeout": "timed out",
+    "spawn": "could not start",
+}
+_ATTEMPTS = """
+    SELECT job, number, project, a.runner, a.slot, a.started_at, a.cause, a.message, a.exit_code,
+           a.finished_at, cpu_time, peak_memory, last_line
+    FROM attempts a JOIN jobs ON jobs.id = a.job WHERE"""
+
+
+def describe(obstacles: Obstacles, row: Row) -> Job:
+    reason, why = _explain(obstacles, row)
+    final = row.stage in FINAL
+    begun = final or row.stage == "running"
+    return Job(
+        id=row.id,
+        spec=rows.spec_of(row),
+        state="blocked" if reason else STATE_OF[row.stage],
+        reason=reason,
+        why=why,
+        cause=row.cause if final else None,
+        message=row.message if final else None,
+        exit_code=row.exit_code,
+        attempt=row.attempt,
+        runner=row.runner if begun else None,
+        slot=row.slot if begun else None,
+        submitted_at=row.submitted_at,
+        due_at=row.due_at if row.stage == "backoff" else row.fired_for or row.due_at,
+        started_at=row.started_at if begun else None,
+        finished_at=row.finished_at,
+        stopping=row.stage == "running" and row.cause is not None,
+        frozen=bool(row.frozen),
+        schedule=row.schedule,
+    )
+
+
+def describe_ids(obstacles: Obstacles, ids: Sequence[int]) -> list[Job]:
+    return [describe(obstacles, row) for row in rows.by_ids(obstacles.db, ids)]
+
+
+def _explain(obstacles: Obstacles, row: Row) -> tuple[Reason | None, str]:
+    match row.stage:
+        case "queued":
+            return obstacles.before(row) or (None, row.message or "")
+        case "held":
+            return "held", row.message or "held"
+        case "needs":
+            return "needs", _needs(obstacles.db, row)
+        case "scheduled":
+            return None, f"due {_moment(row.sort_key, obstacles.now)}"
+        case "backoff":
+            retries = rows.options_of(row.options).retries
+            return None, f"retry {row.failures} of {retries} {_moment(row.sort_key, obstacles.now)}"
+        case "running":
+            return None, "stopping" if row.cause else "frozen" if row.frozen else ""
+    if row.cause == "exit":
+        return None, f"exit {row.exit_code}"
+    ending = _ENDINGS.get(row.cause or "")
+    joint = " " if row.cause in ("superseded", "timeout") else ": "
+    return None, joint.join(filter(None, (ending, row.message)))
+
+
+def _needs(db: Database, row: Row) -> str:
+    unmet = dependencies.worst_unmet(db, row.id)
+    if unmet is None:
+        return "what it needs has just ended"
+    name = db.value("SELECT name FROM jobs WHERE id = ?", (unmet.parent,))
+    return f"needs {unmet.parent}" + (f" ({name})" if name else "")
+
+
+def _moment(at: float, now: float) -> str:
+    local = time.localtime(at)
+    today = local[:3] == time.localtime(now)[:3]
+    clock = time.strftime("%H:%M:%S" if today else "%Y-%m-%d %H:%M", local)
+    return f"at {clock}" + (f", in {format_duration(round(at - now))}" if at - now >= 1 else "")
+
+
+def running_attempt(row: Row) -> Attempt:
+    runner, slot = row.runner or "", row.slot or 0
+    return Attempt(row.id, row.attempt, row.project, runner, slot, row.sort_key)
+
+
+def ended_attempts(db: Database, where: str, params: Sequence[object]) -> list[Attempt]:
+    return [
+        Attempt(job, number, project, runner, slot, started_at, final_state(cause), cause, *rest)
+        for job, number, project, runner, slot, started_at, cause, *rest in db.query(
+            f"{_ATTEMPTS} {where}", params
+        )
+    ]
+
+
+def details(obstacles: Obstacles, job_id: int) -> Details:
+    db = obstacles.db
+    row = changing.one(db, job_id)
+    job = describe(obstacles, row)
+    attempts = ended_attempts(db, "a.job = ? ORDER BY number", (job_id,))
+    if row.stage == "running":
+        attempts.append(running_attempt(row))
+    spec = dependencies.with_parents(db, job_id, job.spec)
+    parents = [int(parent) for parent in (*spec.needs, *spec.after)[:_RELATIVES_SHOWN]]
+    dependants = db.column(
+        "SELECT job FROM dependencies WHERE parent = ? ORDER BY job LIMIT ?",
+        (job_id, _RELATIVES_SHOWN),
+    )
+    return Details(
+        job._replace(spec=spec),
+        attempts,
+        describe_ids(obstacles, parents),
+        describe_ids(obstacles, dependants),
+        _place(db, row) if row.stage == "queued" else None,
+    )
+
+
+def _place(db: Database, row: Row) -> int:
+    line = "SELECT 1 FROM jobs WHERE project = ? AND stage = 'queued'"
+    ahead: int = db.value(
+        f"""SELECT count(*) FROM (
+                {line} AND sort_key < ? UNION ALL {line} AND sort_key = ? AND id < ? LIMIT ?
+            ) AS ahead""",
+        (row.project, row.sort_key, row.project, row.sort_key, row.id, MAX_PLACE - 1),
+    )
+    return ahead + 1

@@ -1,0 +1,191 @@
+"""The queued jobs, kept in the orders that the rules in `model/turns.py` ask for.
+
+Every method is a few index seeks, however many jobs, priorities and projects there are.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from tuirunner.model.turns import RANK, Turns
+from tuirunner.store.database import Database, marks
+from tuirunner.store.rows import Row, label_text, storable
+
+LaneName = tuple[str, str, int, str]  # project, runs_on, level, key
+
+
+def lane_name(row: Row) -> LaneName:
+    return row.project, row.runs_on, -row.priority, row.key
+
+
+class Lane(NamedTuple):
+    id: int
+    project: str
+    runs_on: str
+    level: int
+    key: str
+    size: int
+    head: int
+    served: int
+
+
+_LANE = ", ".join(f"l.{column}" for column in Lane._fields)
+_OPEN = "FROM lanes WHERE project = fronts.project AND runs_on = fronts.runs_on AND open = 1"
+_SUM_UP = f"""
+    (top, head, lane) = (
+        SELECT level, head, id {_OPEN}
+        AND NOT EXISTS (SELECT 1 FROM projects WHERE name = fronts.project AND paused = 1)
+        ORDER BY level, head LIMIT 1),
+    oldest = (SELECT min(served) {_OPEN})"""
+_WORST = f"worst = (SELECT max(level) {_OPEN})"
+_REFRESH = f"UPDATE fronts SET {_SUM_UP}, {_WORST} WHERE project = ?"
+_STARTED = f"UPDATE fronts SET running = running + 1, served = ?, {_SUM_UP} WHERE project = ?"
+_KEY_HAS_ROOM = """CASE WHEN EXISTS (
+    SELECT 1 FROM keys k WHERE k.name = ? AND k.running >= coalesce(
+        (SELECT value FROM limits WHERE scope = 'key_limits' AND name = k.name), 1)
+    ) THEN 0 ELSE 1 END"""
+_PROJECT_HAS_ROOM = """(fronts.running = 0 OR fronts.running < coalesce(
+    (SELECT value FROM limits WHERE scope = 'project_limits' AND name = fronts.project),
+    (SELECT value FROM limits WHERE scope = 'max_per_project' AND name = ''),
+    fronts.running + 1))"""
+
+
+class Lanes:
+    """Changes to the lanes, inside a write transaction."""
+
+    def __init__(self, db: Database, turns: Turns) -> None:
+        self._db = db
+        self._turns = turns
+
+    def add(self, arrivals: dict[LaneName, list[int]]) -> None:
+        line: list[tuple[int, int]] = []
+        for name, ids in arrivals.items():
+            turn = self._turns.next_turn()
+            lane = self._db.value(
+                f"""INSERT INTO lanes (id, project, runs_on, level, key, size, head, served, open)
+                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, {_KEY_HAS_ROOM})
+                    ON CONFLICT (project, runs_on, level, key) DO UPDATE
+                    SET size = lanes.size + excluded.size, head =
+                        CASE WHEN excluded.head < lanes.head THEN excluded.head ELSE lanes.head END
+                    RETURNING id""",
+                (turn, *name, len(ids), min(ids), turn, name[3]),
+            )
+            line += [(lane, job_id) for job_id in ids]
+        self._db.insert("line", ("lane", "job"), line)
+        fronts = {(name[0], runs_on) for name in arrivals for runs_on in ("", name[1])}
+        self._db.execute_many(
+            """INSERT INTO fronts (project, runs_on, running, served)
+               SELECT ?, ?, coalesce(max(running), 0), coalesce(max(served), 0)
+               FROM fronts WHERE project = ? ON CONFLICT DO NOTHING""",
+            [(project, runs_on, project) for project, runs_on in fronts],
+        )
+        self.refresh({name[0] for name in arrivals})
+
+    def remove(self, departures: dict[LaneName, list[int]]) -> None:
+        for name, ids in departures.items():
+            [(lane, size)] = self._db.query(
+                """SELECT id, size FROM lanes
+                   WHERE project = ? AND runs_on = ? AND level = ? AND key = ?""",
+                name,
+            )
+            self._shorten(lane, size, ids)
+        self.refresh({name[0] for name in departures})
+
+    def _shorten(self, lane: int, size: int, ids: Sequence[int], turn: int = 0) -> None:
+        self._db.execute_many(
+            "DELETE FROM line WHERE lane = ? AND job = ?", [(lane, job_id) for job_id in ids]
+        )
+        if size == len(ids):
+            self._db.execute("DELETE FROM lanes WHERE id = ?", (lane,))
+        else:
+            self._db.execute(
+                """UPDATE lanes SET size = ?, served = coalesce(nullif(?, 0), served),
+                   head = (SELECT min(job) FROM line WHERE lane = ?) WHERE id = ?""",
+                (size - len(ids), turn, lane, lane),
+            )
+
+    def pop(self, lane: Lane) -> int:
+        turn = self._turns.next_turn()
+        self._shorten(lane.id, lane.size, (lane.head,), turn)
+        self._db.execute(_STARTED, (turn, lane.project))
+        if lane.size == 1:
+            self.refresh([lane.project])
+        if lane.key:
+            self._count_key(lane.key, +1)
+        return lane.head
+
+    def release(self, projects: dict[str, int], keys: dict[str, int]) -> None:
+        """Count so many jobs of each project and key as running no longer."""
+        self._db.execute_many(
+            "UPDATE fronts SET running = running - ? WHERE project = ?",
+            [(released, project) for project, released in projects.items()],
+        )
+        for key, released in keys.items():
+            self._count_key(key, -released)
+
+    def _count_key(self, key: str, change: int) -> None:
+        running = self._db.value(
+            """INSERT INTO keys (name, running) VALUES (?, ?) ON CONFLICT (name)
+               DO UPDATE SET running = keys.running + excluded.running RETURNING running""",
+            (key, change),
+        )
+        if not running:
+            self._db.execute("DELETE FROM keys WHERE name = ?", (key,))
+        self.gate(key)
+
+    def gate(self, key: str) -> None:
+        """Open or close a key's lanes, after its use or its limit has changed."""
+        has_room = self._db.value(f"SELECT {_KEY_HAS_ROOM}", (key,))
+        projects = self._db.column(
+            "UPDATE lanes SET open = ? WHERE key = ? AND key <> '' AND open = ? RETURNING project",
+            (has_room, key, 1 - has_room),
+        )
+        self.refresh(set(projects))
+
+    def refresh(self, projects: Iterable[str]) -> None:
+        self._db.execute_many(_REFRESH, [(project,) for project in projects])
+
+
+class Reach:
+    """The fronts that one runner may take from, as SQL."""
+
+    def __init__(self, labels: Collection[str], projects: Collection[str]) -> None:
+        unmet = "fronts.runs_on"
+        for _ in labels:
+            unmet = f"replace({unmet}, ?, '')"
+        served = f"AND fronts.project IN ({marks(projects)})" if projects else ""
+        self.params = (*(label_text([label]) for label in labels), *map(storable, projects))
+        fronts = f"""FROM fronts WHERE top IS NOT NULL
+                     AND {unmet} = '' {served} AND {_PROJECT_HAS_ROOM}"""
+        self.first = f"""
+            SELECT {_LANE}, (SELECT worst {fronts} ORDER BY worst DESC LIMIT 1) FROM lanes l
+            WHERE l.id = (SELECT lane {fronts} ORDER BY {", ".join(RANK)} LIMIT 1)"""
+        # `+ 0` keeps the planners on the indexes that give the order.
+        self.below = f"""
+            SELECT f.oldest, {_LANE} FROM (
+                SELECT oldest, (SELECT id {_OPEN} AND level + 0 > ? ORDER BY served LIMIT 1) AS lane
+                {fronts} AND worst + 0 > ? ORDER BY oldest LIMIT ? OFFSET ?
+            ) f JOIN lanes l ON l.id = f.lane ORDER BY f.oldest"""
+
+
+class ReachableLanes(Lanes):
+    """The lanes as one runner sees them."""
+
+    def __init__(self, db: Database, turns: Turns, reach: Reach) -> None:
+        super().__init__(db, turns)
+        self._reach = reach
+
+    def first(self) -> tuple[Lane, int] | None:
+        rows = self._db.query(self._reach.first, self._reach.params * 2)
+        return (Lane._make(rows[0][:-1]), rows[0][-1]) if rows else None
+
+    def below(self, level: int) -> Iterator[tuple[int, Lane]]:
+        offset = 0
+        for size in (2 * 4**step for step in count()):
+            rows = self._db.query(
+                self._reach.below, (level, *self._reach.params, level, size, offset)
+            )
+            yield from ((row[0], Lane._make(row[1:])) for row in rows)
+            if len(rows) < size:
+                return
+            offset += size

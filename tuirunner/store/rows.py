@@ -1,0 +1,153 @@
+"""A job's row, and a JobSpec to and from it."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from json.encoder import encode_basestring
+from typing import Any, NamedTuple
+
+from tuirunner.model.spec import JobSpec
+from tuirunner.model.states import Cause, Stage
+from tuirunner.store.database import Database, marks
+
+
+class Row(NamedTuple):
+    id: int = 0
+    stage: Stage = "held"
+    sort_key: float = 0
+    project: str = ""
+    priority: int = 0
+    key: str = ""
+    runs_on: str = ""
+    command: str = ""
+    args: str = ""
+    name: str = ""
+    options: str = ""
+    environment: int | None = None
+    submitted_at: float = 0
+    due_at: float | None = None
+    queued_at: float | None = None
+    started_at: float | None = None
+    finished_at: float | None = None
+    hold: int = 0
+    attempt: int = 0
+    failures: int = 0
+    cause: Cause | None = None
+    message: str | None = None
+    exit_code: int | None = None
+    runner: str | None = None
+    slot: int | None = None
+    key_slot: int | None = None
+    frozen: int = 0
+    has_needs: int = 0
+    needed: int = 0
+    unique_key: str | None = None
+    schedule: str | None = None
+    fired_for: float | None = None
+    submission: int | None = None
+
+
+SELECT_ROWS = f"SELECT {', '.join(Row._fields)} FROM jobs"
+OWN_COLUMNS = ("command", "args", "name")
+_OPTIONS = (
+    *("timeout", "retries", "backoff", "on_conflict", "delay", "at"),
+    *("cwd", "env", "tags", "tty", "shell", "runs_on"),
+)
+_BLANK = JobSpec("")
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def select(db: Database, where: str, params: Sequence[object] = ()) -> list[Row]:
+    return list(map(Row._make, db.query(f"{SELECT_ROWS} WHERE {where}", params)))
+
+
+def by_ids(db: Database, ids: Sequence[int], suffix: str = "") -> list[Row]:
+    """In the order given, without those that do not exist."""
+    found = {row.id: row for row in select(db, f"id IN ({marks(ids)}) {suffix}", ids)}
+    return [found[job_id] for job_id in ids if job_id in found]
+
+
+def storable(text: str) -> str:
+    """Text that both databases accept: bytes that were not UTF-8, and NUL, become escapes."""
+    if not text.isascii():
+        text = text.encode("utf-8", "backslashreplace").decode()
+    return text.replace("\0", "\\0")
+
+
+def to_json(value: object) -> str:
+    """Exact: what `storable` makes of a lone surrogate is also JSON's escape for it."""
+    return storable(_encode(value))
+
+
+def _words_json(words: Iterable[str]) -> str:
+    return f"[{','.join(map(encode_basestring, words))}]"
+
+
+def own_values(spec: JobSpec) -> tuple[str, str, str]:
+    """For OWN_COLUMNS. It runs for each job of a bulk load, so it avoids the general encoder."""
+    command, args, name = spec[:3]
+    return (
+        storable(encode_basestring(command) if isinstance(command, str) else _words_json(command)),
+        storable(_words_json(args)) if args else "",
+        storable(name) if name else "",
+    )
+
+
+def label_text(labels: Iterable[str]) -> str:
+    """Bracketed, so that SQL's `replace` can strike out the labels that a runner has."""
+    return "".join(f"[{storable(label)}]" for label in sorted(set(labels)))
+
+
+@lru_cache(maxsize=64)
+def _options_json(values: tuple[object, ...]) -> str:
+    pairs = zip(_OPTIONS, values, strict=True)
+    return to_json({name: value for name, value in pairs if value != getattr(_BLANK, name)})
+
+
+def shared_columns(spec: JobSpec, now: float) -> dict[str, Any]:
+    """The columns that follow from the fields which a batch of jobs has in common."""
+    return {
+        "project": storable(spec.project),
+        "priority": spec.priority,
+        "key": storable(spec.key or ""),
+        "runs_on": label_text(spec.runs_on),
+        "options": _options_json(tuple([getattr(spec, name) for name in _OPTIONS])),
+        "due_at": spec.at if spec.delay is None else now + spec.delay,
+        "hold": int(spec.hold),
+        "has_needs": int(bool(spec.needs or spec.after)),
+        "unique_key": spec.unique and storable(spec.unique),
+    }
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def spec_from_fields(fields: dict[str, Any]) -> JobSpec:
+    return _BLANK._replace(**{name: _tuples(value) for name, value in fields.items()})
+
+
+@lru_cache(maxsize=64)
+def options_of(options: str) -> JobSpec:
+    """A spec with only the fields that are kept in the `options` column."""
+    return spec_from_fields(json.loads(options))
+
+
+@lru_cache(maxsize=64)
+def _shared_fields(
+    options: str, project: str, priority: int, key: str, hold: int, unique: str | None
+) -> tuple[Any, ...]:
+    return options_of(options)._replace(
+        project=project, priority=priority, key=key or None, hold=bool(hold), unique=unique
+    )[3:]
+
+
+def spec_of(row: Row) -> JobSpec:
+    """Without `needs` and `after`, which have a table of their own."""
+    command = json.loads(row.command)
+    return JobSpec(
+        command if isinstance(command, str) else tuple(command),
+        tuple(json.loads(row.args)) if row.args else (),
+        row.name or None,
+        *_shared_fields(row.options, row.project, row.priority, row.key, row.hold, row.unique_key),
+    )

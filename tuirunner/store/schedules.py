@@ -1,0 +1,151 @@
+"""Recurring jobs."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from tuirunner.model import calendar
+from tuirunner.model.errors import Refused
+from tuirunner.model.spec import ScheduleSpec
+from tuirunner.model.states import UNFINISHED
+from tuirunner.model.views import Schedule
+from tuirunner.store import admitting, dependencies, describing, environments, placing, rows
+from tuirunner.store.database import Database, marks
+from tuirunner.store.ledger import Ledger
+from tuirunner.store.obstacles import Obstacles
+
+ON_TIME = 60.0  # a due time that is older than this was missed
+_TIME_TO_FIRE = 1.0
+_FIRED_IN_ONE_STEP = 50
+
+
+class Stored(NamedTuple):
+    name: str
+    source: str | None
+    spec: ScheduleSpec
+    environment: int | None
+    paused: int
+    next_due: float
+
+
+def _encode(spec: ScheduleSpec) -> str:
+    return rows.to_json(spec._asdict() | {"job": spec.job._asdict()})
+
+
+def _decode(text: str) -> ScheduleSpec:
+    fields = json.loads(text)
+    return ScheduleSpec(**fields | {"job": rows.spec_from_fields(fields["job"])})
+
+
+def select(db: Database, where: str = "ORDER BY name", *params: object) -> list[Stored]:
+    found = db.query(f"SELECT {', '.join(Stored._fields)} FROM schedules {where}", params)
+    return [Stored(name, source, _decode(spec), *rest) for name, source, spec, *rest in found]
+
+
+def named(db: Database, name: str) -> Stored:
+    if found := select(db, "WHERE name = ?", rows.storable(name)):
+        return found[0]
+    raise Refused(f"there is no schedule named {name}")
+
+
+def describe_all(obstacles: Obstacles) -> list[Schedule]:
+    found = []
+    for name, source, spec, _, paused, next_due in select(obstacles.db):
+        last = rows.select(obstacles.db, "schedule = ? ORDER BY fired_for DESC LIMIT 1", (name,))
+        last_job = describing.describe(obstacles, last[0]) if last else None
+        overdue = not paused and next_due < obstacles.now - _TIME_TO_FIRE
+        found.append(Schedule(spec, source, bool(paused), next_due, overdue, last_job))
+    return found
+
+
+def replace(
+    ledger: Ledger,
+    specs: Iterable[ScheduleSpec],
+    source: str | None,
+    environ: Mapping[str, str] | None,
+) -> None:
+    """Add or replace by name, and remove the others that came from the same source."""
+    source = source and rows.storable(source)
+    stale = {stored.name: stored for stored in select(ledger.db, "WHERE source = ?", source)}
+    environment = environments.keep(ledger, environ)
+    environments.count_uses(ledger, environment, 1)  # held while its old users are removed
+    for spec in specs:
+        name = rows.storable(spec.name)
+        dependencies.parent_stages(ledger.db, spec.job)
+        next_due, paused = calendar.next_due(spec, ledger.now, ledger.now), 0
+        for old in select(ledger.db, "WHERE name = ?", name):
+            if source and old.source and old.source != source:
+                raise Refused(
+                    f"the schedule {name} came from {old.source}: give this one another name, "
+                    "or remove that one first"
+                )
+            paused = old.paused
+            if _timing(old.spec) == _timing(spec):
+                next_due = old.next_due
+            remove(ledger, old)
+        stale.pop(name, None)
+        add(ledger, Stored(name, source, spec, environment, paused, next_due))
+    for stored in stale.values():
+        remove(ledger, stored)
+    environments.count_uses(ledger, environment, -1)
+
+
+def _timing(spec: ScheduleSpec) -> tuple[object, ...]:
+    return spec.cron, spec.every, spec.timezone
+
+
+def add(ledger: Ledger, stored: Stored) -> None:
+    ledger.write(
+        f"INSERT INTO schedules ({', '.join(Stored._fields)}) VALUES ({marks(stored)})",
+        (stored.name, stored.source, _encode(stored.spec), *stored[3:]),
+    )
+    environments.count_uses(ledger, stored.environment, 1)
+    ledger.due(stored.next_due)
+
+
+def remove(ledger: Ledger, stored: Stored) -> None:
+    ledger.write("DELETE FROM schedules WHERE name = ?", (stored.name,))
+    environments.count_uses(ledger, stored.environment, -1)
+
+
+def pause(ledger: Ledger, stored: Stored, paused: bool) -> None:
+    """Times that pass during a pause were skipped on purpose, so they are not caught up."""
+    next_due = stored.next_due
+    if stored.paused and next_due <= ledger.now:
+        next_due = calendar.next_due(stored.spec, ledger.now, next_due)
+    ledger.write(
+        "UPDATE schedules SET paused = ?, next_due = ? WHERE name = ?",
+        (int(paused), next_due, stored.name),
+    )
+    ledger.due(next_due)
+
+
+def fire_due(ledger: Ledger) -> None:
+    due = "WHERE paused = 0 AND next_due <= ? ORDER BY next_due LIMIT ?"
+    for stored in select(ledger.db, due, ledger.now, _FIRED_IN_ONE_STEP):
+        spec = stored.spec
+        latest = max(stored.next_due, calendar.latest_due(spec, ledger.now, stored.next_due))
+        wanted = spec.catch_up == "once" or ledger.now - latest <= ON_TIME
+        fired = "SELECT 1 FROM jobs WHERE schedule = ? AND fired_for = ?"
+        if wanted and not ledger.db.query(fired, (stored.name, latest)):
+            fire(ledger, stored, latest, may_skip=True)
+        ledger.write(
+            "UPDATE schedules SET next_due = ? WHERE name = ?",
+            (calendar.next_due(spec, ledger.now, stored.next_due), stored.name),
+        )
+
+
+def fire(ledger: Ledger, stored: Stored, due: float, *, may_skip: bool) -> int:
+    """A run never overlaps the one before: it is skipped, or waits for it."""
+    job = stored.spec.job._replace(name=stored.spec.job.name or stored.spec.name)
+    columns: dict[str, Any] = {"schedule": stored.name, "fired_for": due}
+    previous = ledger.db.value(
+        f"""SELECT id FROM jobs WHERE schedule = ? AND stage IN ({marks(UNFINISHED)})
+            ORDER BY id DESC LIMIT 1""",
+        (stored.name, *UNFINISHED),
+    )
+    if previous and may_skip and stored.spec.overlap == "skip":
+        columns |= placing.cancelled(ledger, "skipped", f"job {previous} had not finished")
+    elif previous:
+        job = job._replace(after=(*job.after, previous))
+    return admitting.admit_unattended(ledger, job, stored.environment, **columns)

@@ -1,0 +1,92 @@
+"""Copying a SQLite store into an empty PostgreSQL one. Ids, attempts and dependencies are kept."""
+
+from itertools import islice
+from typing import NamedTuple
+
+from tuirunner.model.errors import Refused
+from tuirunner.model.states import WAITING
+from tuirunner.store import auditing, limits, runners
+from tuirunner.store.database import Database
+from tuirunner.store.finding import literals
+from tuirunner.store.ledger import Ledger
+
+_TABLES = (
+    *("jobs", "attempts", "tags", "dependencies", "unsettled"),
+    *("submissions", "projects", "limits", "schedules"),
+)
+_STEP = 5000
+_LOSES_ENVIRONMENT = f"environment IS NOT NULL AND stage IN ({literals(WAITING)})"
+
+
+class Moved(NamedTuple):
+    jobs: int
+    held: int
+    schedules: int
+    limits: int
+    left_behind: list[str]
+
+
+def transfer(source: Database, target: Database, *, dry_run: bool) -> Moved:
+    # Both stay locked throughout, so that nothing is accepted by one and missed by the other.
+    with Ledger(source) as old, Ledger(target) as new:
+        if runners.live(source) or runners.markers(source):
+            raise Refused(
+                "the SQLite store has a runner or running jobs: with database_url unset, "
+                "start a runner if none is live and run `tuirunner drain`"
+            )
+        if new.state.last_id or target.query("SELECT 1 FROM schedules UNION SELECT 1 FROM inbox"):
+            raise Refused("the PostgreSQL store has been used already; copy into an empty database")
+        moved = _describe(source)
+        if not dry_run:
+            _copy(old, new)
+    if not dry_run:
+        # The jobs live on in the copy, so a runner started here by mistake must not run them too.
+        with Ledger(source) as old:
+            limits.pause(old, (), True)
+    return moved
+
+
+def _describe(source: Database) -> Moved:
+    def count(rows: str) -> int:
+        return int(source.value(f"SELECT count(*) FROM {rows}"))
+
+    held, schedules = count(f"jobs WHERE {_LOSES_ENVIRONMENT}"), count("schedules")
+    left = [
+        f"the SQLite store and the logs of past attempts, in {source.settings.home}; that store is left paused"
+    ]
+    if held:
+        left.append(
+            f"the environments of {held:,} waiting jobs, which are held until you release them"
+        )
+    if schedules:
+        left.append(
+            f"the environments of {schedules:,} schedules, which are paused until you resume them"
+        )
+    return Moved(count("jobs"), held, schedules, count("limits WHERE set_at IS NOT NULL"), left)
+
+
+def _copy(old: Ledger, new: Ledger) -> None:
+    source, target = old.db, new.db
+    new.write("SET LOCAL idle_in_transaction_session_timeout = 0")
+    new.write("SET LOCAL statement_timeout = 0")
+    for table in _TABLES:
+        new.write(f"DELETE FROM {table}")
+        columns = source.column("SELECT name FROM pragma_table_info(?)", (table,))
+        rows = source.stream(f"SELECT {', '.join(columns)} FROM {table}")
+        while step := list(islice(rows, _STEP)):
+            target.insert(table, columns, step)
+    new.write(
+        f"""UPDATE jobs SET stage = 'held', hold = 1, sort_key = -priority, environment = NULL,
+            message = 'held: its environment was not copied' WHERE {_LOSES_ENVIRONMENT}"""
+    )
+    # A retry of its parent must not start a dependant without its environment either.
+    new.write(
+        """UPDATE jobs SET environment = NULL, hold = CASE WHEN cause = 'dependency' THEN 1
+           ELSE hold END WHERE environment IS NOT NULL"""
+    )
+    new.write("UPDATE schedules SET environment = NULL, paused = 1")
+    new.write("DELETE FROM limits WHERE scope = 'max_workers' AND set_at IS NULL")
+    new.write("SELECT setval('job_ids', ?::bigint + 1, false)", (old.state.last_id,))
+    for column in ("last_id", "last_submitted", "turn", "paused"):
+        setattr(new.state, column, getattr(old.state, column))
+    auditing.recount(new)

@@ -1,0 +1,1 @@
+"""Processes, as the operating system shows and signals them."""
