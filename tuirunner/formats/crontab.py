@@ -54,8 +54,8 @@ def read_crontab(path: str, overrides: Mapping[str, object] | None = None) -> Cr
             parsed, faults = parse_fields(_fields(line, variables, of_system), OF_SCHEDULE)
             if faults:
                 raise faults[0]
-            while parsed["name"] in schedules:
-                parsed["name"] = _name(line, parsed["name"])
+            if parsed["name"] in schedules:  # the same line again
+                parsed["name"] += f"-{number}"
             defaults = JobSpec("", project="cron", cwd=os.path.expanduser("~"))
             schedules[parsed["name"]] = build_schedule(overlay(parsed, forced), defaults)
         except BadInput as error:
@@ -108,11 +108,11 @@ def _split_at_percent(command: str) -> tuple[str, str]:
     return lines[0], text if not text or text.endswith("\n") else text + "\n"
 
 
-def _name(line: str, taken: str = "") -> str:
+def _name(line: str) -> str:
     """The same for the same line, so that a second import replaces the first."""
     fields = line.split()
     command = re.split("&&|[|<>;%]", " ".join(fields[1 if line.startswith("@") else 5 :]))
     words = [word for part in command if not part.startswith("cd ") for word in part.split()]
     program = next((word for word in words if "=" not in word), "")
     stem = re.sub(r"[^\w-]", "", os.path.splitext(os.path.basename(program))[0])[:30] or "cron"
-    return f"{stem}-{zlib.crc32((taken + ' '.join(fields)).encode()):08x}"
+    return f"{stem}-{zlib.crc32(' '.join(fields).encode()):08x}"

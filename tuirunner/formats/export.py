@@ -3,7 +3,6 @@
 A spec holds only the variables that its job names, so an inherited environment cannot be written.
 """
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
@@ -15,6 +14,7 @@ from tuirunner.formats.faults import Faults, FieldError
 from tuirunner.formats.fields import OF_JOB, parse_fields
 from tuirunner.formats.files import parse_toml
 from tuirunner.formats.jobs import build_jobs
+from tuirunner.formats.values import as_bytes
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.units import format_duration, format_priority, parse_duration
@@ -117,7 +117,7 @@ def _storable(value: object) -> object:
     if isinstance(value, tuple):
         return [_storable(item) for item in value]
     if isinstance(value, str) and not _is_utf8(value):
-        return {"hex": os.fsencode(value).hex()}
+        return {"hex": as_bytes(value).hex()}
     return value
 
 

@@ -165,7 +165,7 @@ JOB_FIELDS: tuple[Field, ...] = (
     _choice("on_conflict", get_args(OnConflict),
             "When the key is taken: block (wait), skip this job, or supersede the earlier ones"),
     Field("unique", "text", "While a job with this text is unfinished or has succeeded, get its id",
-          values.label, "TEXT"),
+          values.exact_label, "TEXT"),
     Field("delay", "duration", "Start no sooner than this long after submission",
           parse_duration, "DURATION"),
     Field("at", "time", "Start no sooner than this time, such as 18:30 or 2030-01-31T09:00",

@@ -11,6 +11,11 @@ MAX_DEPENDENCIES = 5_000_000  # pairs of a job and one that it waits for, in one
 MAX_NAMES_SEARCHED = 2000  # for the nearest to an unknown one
 MAX_NAMES_SHOWN = 12  # of a cycle
 
+TOO_MANY_DEPENDENCIES = (
+    f"more than the limit of {MAX_DEPENDENCIES:,} dependencies; where many jobs wait for many "
+    "others, put one job between the two groups"
+)
+
 
 def in_dependency_order(specs: Sequence[JobSpec]) -> list[int]:
     """Indices of the jobs: each after those it names, and otherwise as given.
@@ -53,7 +58,7 @@ def names_waited_for(spec: JobSpec) -> list[str]:
 
 def unknown_name(name: str, names: Sequence[str]) -> str:
     near = nearest(name, names[:MAX_NAMES_SEARCHED])
-    hint = f"did you mean {shown(near)}?" if near else "a job submitted earlier goes by its id"
+    hint = f"did you mean {shown(near)}?" if near else "give a stored job's id as a number"
     return f"no job submitted with this one is named {shown(name)}; {hint}"
 
 
@@ -69,10 +74,7 @@ def _check_names(specs: Sequence[JobSpec], named: dict[str, list[int]]) -> None:
                 raise BadInput(f"job {job}: {field}: {unknown_name(name, list(named))}")
             pairs += len(named[name])
         if pairs > MAX_DEPENDENCIES:
-            raise BadInput(
-                f"more than the limit of {MAX_DEPENDENCIES:,} dependencies; where many jobs wait "
-                "for many others, put one job between the two groups"
-            )
+            raise BadInput(TOO_MANY_DEPENDENCIES)
 
 
 def _cycle(names: list[str | None]) -> BadInput:

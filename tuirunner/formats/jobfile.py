@@ -2,20 +2,27 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from typing import Any, NamedTuple
 
 from tuirunner.formats.faults import Faults, FieldError, FileError, key_name, suggestion
 from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE, Field, JobName, parse_fields
 from tuirunner.formats.files import file_name, read_toml
-from tuirunner.formats.graph import in_dependency_order, names_waited_for, unknown_name
+from tuirunner.formats.graph import (
+    MAX_DEPENDENCIES,
+    TOO_MANY_DEPENDENCIES,
+    in_dependency_order,
+    names_waited_for,
+    unknown_name,
+)
 from tuirunner.formats.jobs import build_jobs, build_schedule, defaults_for_file, overlay
+from tuirunner.formats.values import POINTER
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.model.units import shown
 
 MAX_JOB_FILE = 50_000_000  # bytes
 MAX_JOBS = 1_000_000  # once `each` and `matrix` are expanded
+MAX_JOBS_TEXT = 300_000_000  # characters in their commands, values and variables
 MAX_SCHEDULES = 10_000
 
 _SECTIONS = ("defaults", "job", "schedule")
@@ -50,6 +57,7 @@ class _Reader:
         self.defaults: Table = {}
         self.defaults_are_right = True
         self.faults = Faults()
+        self.jobs_made = self.text_made = 0
 
     def read(self, document: Table) -> JobFile:
         sections = self._sections(document)
@@ -58,6 +66,9 @@ class _Reader:
             self.defaults, self.defaults_are_right = defaults or {}, defaults is not None
         found = JobFile(self._jobs(sections["job"]), self._schedules(sections["schedule"]))
         self.faults.raise_any()
+        if not (sections["job"] or sections["schedule"]):
+            # Perhaps what a failed write left, which must not remove the schedules it gave before.
+            raise FileError([f"{self.file}: has no [[job]] or [[schedule]]"])
         return found
 
     def _sections(self, document: Table) -> dict[str, list[Table]]:
@@ -88,7 +99,7 @@ class _Reader:
             yield f"{self.file}: {noun} {number}{name}", table
 
     def _parse(self, place: str, table: Table, fields: Mapping[str, Field]) -> Table | None:
-        parsed, faults = parse_fields(table, fields)
+        parsed, faults = parse_fields(_keep_names(table), fields)
         for fault in faults:
             self.faults.add(place, fault)
         return None if faults else parsed
@@ -110,24 +121,34 @@ class _Reader:
             str(table["name"]).strip(): {} for table in tables if "name" in table
         }
         groups: list[tuple[str, list[JobSpec]]] = []
-        room = MAX_JOBS
         for place, table in self._places("job", tables):
-            if (parsed := self._complete(place, _keep_names(table, names), OF_JOB)) is None:
+            if (parsed := self._complete(place, table, OF_JOB)) is None:
                 continue
             try:
-                specs = list(islice(filter(None, build_jobs(parsed, self.base)), room + 1))
-            except BadInput as error:
+                specs = list(self._counted(build_jobs(parsed, self.base)))
+            except FieldError as error:
                 self.faults.add(place, error)
                 continue
-            if (room := room - len(specs)) < 0:
-                raise FileError(
-                    [f"{place}: the file makes more than its limit of {MAX_JOBS:,} jobs"]
-                )
             groups.append((place, specs))
             if "name" in parsed:
                 made = dict.fromkeys(spec.name for spec in specs if spec.name)
                 names.setdefault(parsed["name"], {}).update(made)
         return self._linked(groups, names)
+
+    def _counted(self, specs: Iterator[JobSpec | None]) -> Iterator[JobSpec]:
+        """A short file can ask for any amount, and all of it is held in memory to be checked."""
+        for spec in filter(None, specs):
+            self.jobs_made += 1
+            words = (spec.command, *spec.args) if isinstance(spec.command, str) else spec.command
+            self.text_made += sum(map(len, words)) + POINTER * len(words)
+            if spec.env:
+                self.text_made += sum(len(text) for _, text in spec.env)
+            if self.jobs_made > MAX_JOBS or self.text_made > MAX_JOBS_TEXT:
+                raise BadInput(
+                    f"{self.file}: makes more than the limit of {MAX_JOBS:,} jobs or "
+                    f"{MAX_JOBS_TEXT:,} characters; --each and JSON Lines have no such limit"
+                )
+            yield spec
 
     def _linked(
         self, groups: list[tuple[str, list[JobSpec]]], names: dict[str, dict[str, None]]
@@ -135,24 +156,27 @@ class _Reader:
         """The jobs, with each name that they wait for checked, and standing for its whole group."""
         known = {name: {name: None} for made in names.values() for name in made} | names
         jobs: list[JobSpec] = []
+        pairs = 0
         for place, specs in groups:
-            links = dict.fromkeys((spec.needs, spec.after) for spec in specs)
-            for spec in specs if any(map(any, links)) else ():
-                unknown = [name for name in names_waited_for(spec) if name not in known]
-                for name in unknown:
-                    field = "needs" if name in spec.needs else "after"
-                    self.faults.add(place, f"{field}: {unknown_name(name, list(known))}")
-                if unknown:
-                    break
-            whole = {link: _whole(link, known) for pair in links for link in pair}
-            jobs += (
-                spec._replace(needs=whole[spec.needs], after=whole[spec.after])
-                if spec.needs or spec.after
-                else spec
-                for spec in specs
-            )
+            unknown: dict[str, str] = {}
+            for spec in specs:
+                if waited_for := names_waited_for(spec):
+                    # The jobs of one table mostly share a fault, so only the first's are reported.
+                    unknown = unknown or {
+                        name: "needs" if name in spec.needs else "after"
+                        for name in waited_for
+                        if name not in known
+                    }
+                    spec = spec._replace(
+                        needs=_whole(spec.needs, known), after=_whole(spec.after, known)
+                    )
+                    if (pairs := pairs + len(spec.needs + spec.after)) > MAX_DEPENDENCIES:
+                        raise FileError([f"{place}: {TOO_MANY_DEPENDENCIES}"])
+                jobs.append(spec)
+            for name, field in unknown.items():
+                self.faults.add(place, f"{field}: {unknown_name(name, list(known))}")
         try:
-            if any(spec.needs or spec.after for spec in jobs):
+            if pairs:
                 in_dependency_order(jobs)
         except BadInput as error:
             self.faults.add(self.file, error)
@@ -181,13 +205,15 @@ def _with_proper_name(table: Table) -> Table:
     return {"name" if key_name(key) == "name" else key: value for key, value in table.items()}
 
 
-def _keep_names(table: Table, names: Mapping[str, object]) -> Table:
-    """Marks the names of this file's jobs, so that "2024" is not read as an id."""
+def _keep_names(table: Table) -> Table:
+    """In a file an id is a number, so text in `needs` is a name even if it reads "2024"."""
 
-    def marked(item: object) -> object:
-        if isinstance(item, list):
-            return [marked(each) for each in item]
-        return JobName(item) if isinstance(item, str) and item in names else item
+    def marked(value: object) -> object:
+        if isinstance(value, str):
+            value = value.split(",")
+        if isinstance(value, list):
+            return [JobName(item) if isinstance(item, str) else item for item in value]
+        return value
 
     return {
         key: marked(value) if key_name(key) in ("needs", "after") else value

@@ -113,10 +113,10 @@ def build_jobs(parsed: Mapping[str, Any], defaults: JobSpec) -> Iterator[JobSpec
 
 
 def _build_spec(parsed: Mapping[str, Any], defaults: JobSpec) -> JobSpec:
-    merged = overlay(defaults._asdict(), parsed)
+    merged = overlay({"env": defaults.env}, parsed)
     if "cwd" in parsed:
         merged["cwd"] = values.within(defaults.cwd, parsed["cwd"])
-    spec = JobSpec._make(map(merged.__getitem__, JobSpec._fields))
+    spec = JobSpec._make(map(merged.get, JobSpec._fields, defaults))
     if not spec.command:
         raise FieldError("command", "is missing")
     if spec.delay is not None and spec.at is not None:

@@ -44,6 +44,8 @@ def _problem(error: Exception, line: str) -> str:
         return str(error)
     if isinstance(error, UnicodeError) or "\0" in line:
         return "not UTF-8; save it as UTF-8"
+    if line.startswith("["):
+        return f"found a JSON array, but {_EXAMPLE}; `jq -c '.[]'` turns one into lines"
     if isinstance(error, json.JSONDecodeError):
         return f"not valid JSON at column {error.colno} ({error.msg}); {_EXAMPLE}"
     if isinstance(error, RecursionError):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tuirunner.formats.faults import suggestion
+from tuirunner.formats.values import label
 from tuirunner.model.errors import BadInput
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
@@ -65,10 +66,10 @@ def parse_filter(text: str) -> Selection:
         elif word := term[0] if key or quoted is None else quoted:
             free.append(word)
     return parse_ids(terms["id"])._replace(
-        projects=tuple(terms["project"]),
+        projects=tuple(map(label, terms["project"])),
         states=_completed(terms["state"], STATES, "state"),
         causes=_completed(terms["cause"], CAUSES, "cause"),
-        tags=tuple(terms["tag"]),
+        tags=tuple(map(label, terms["tag"])),
         match=" ".join(free) or None,
         since=parse_duration(terms["since"][-1]) if terms["since"] else None,
     )

@@ -17,11 +17,12 @@ MAX_DEPTH = 32  # of substitutions and brackets within each other
 
 POSIX_SHELLS = frozenset({"sh", "ash", "bash", "rbash", "dash", "ksh", "ksh93", "mksh", "oksh"})
 POSIX_SHELLS |= {"pdksh", "posh", "yash", "zsh"}
-_SHELLS = POSIX_SHELLS | {"fish", "csh", "tcsh", "su", "runuser"}
+_SHELLS = POSIX_SHELLS | {"fish", "csh", "tcsh", "su", "runuser", "$SHELL", "${SHELL}"}
 _EVALUATORS = {"eval", "let", "trap"}
 _KEYWORDS = {"!", "{", "if", "then", "elif", "else", "while", "until", "do", "time"}
 _KEYWORDS |= {"builtin", "command", "and", "or", "not", "begin"}
 _COMPARISONS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}  # within [[ ]], these evaluate operands
+_VARIABLE = re.compile(r"(?:^|\$)\w+$")
 _HERE_DOCUMENT = re.compile(r"<<-?[ \t]*([^\s;&|<>()]*)")
 
 
@@ -45,14 +46,12 @@ def parameter(shell: str, number: int | None) -> str:
             f"values cannot be passed safely to a line for {name!r}; give the command as "
             "separate words, or set shell to /bin/sh",
         )
-    return '"$@"' if number is None else f'"${{{number}}}"'
+    return '"${@}"' if number is None else f'"${{{number}}}"'
 
 
 def check_argv(argv: Sequence[str], pattern: re.Pattern[str]) -> None:
     for place in _scripts(argv):
-        for key in pattern.findall(argv[place]):
-            if key != NUMBER:
-                raise _in_script(key)
+        _check_script(argv[place], pattern)
 
 
 def _scripts(words: Sequence[str]) -> list[int]:
@@ -77,12 +76,14 @@ def _scripts(words: Sequence[str]) -> list[int]:
     return places
 
 
-def _in_script(key: str) -> FieldError:
-    return FieldError(
-        "command",
-        f"{{{key}}} is in a shell's script, where its value would be run as code; pass it as a "
-        f"parameter: sh -c 'echo \"$1\"' sh {{{key}}}",
-    )
+def _check_script(script: str, pattern: re.Pattern[str]) -> None:
+    for match in pattern.finditer(script):
+        if match[1] != NUMBER:
+            raise FieldError(
+                "command",
+                f"{match[0]} is in a shell's script, where its value would be run as code; pass "
+                f"it as a parameter: sh -c 'echo \"$1\"' sh {match[0]}",
+            )
 
 
 def find_spots(line: str, pattern: re.Pattern[str], shell: str) -> list[Spot]:
@@ -185,6 +186,8 @@ class _Scanner:
                 while at < len(line) and line[at] != '"':
                     at = at + 2 if line[at] == "\\" else self._expansion(at, depth)
                 at += 1
+            elif char == "[" and _VARIABLE.search(line[max(start, at - 100) : at]):
+                at = self._after_pair("[", "]", at)  # a subscript, which is arithmetic
             elif char == "`" and not self.fish:
                 at = self.commands(at + 1, "`", depth + 1)
             else:
@@ -241,8 +244,7 @@ class _Scanner:
     def _check_command(self, words: list[tuple[str, list[str]]]) -> None:
         texts = [text for text, _ in words]
         for place in _scripts(texts):
-            for key in words[place][1]:
-                raise _in_script(key)
+            _check_script(words[place][0], self.pattern)
         program, *operands = [
             text for text in texts if text not in _KEYWORDS and not re.match(r"\w+=", text)
         ] or [""]

@@ -20,7 +20,7 @@ _OUTPUT_CONTROL = (
 )
 _LINE_STARTS = ("\r", "\x1b[G", "\x1b[0G", "\x1b[1G")
 _RESETS = ("\x1b[m", "\x1b[0m")
-_PARAMETER = r'"\$\{([0-9]{1,7})\}"|"\$argv\[([0-9]{1,7})\]"|"\$@"|\$argv\[1\.\.-1\]'
+_PARAMETER = r'"\$\{([0-9]{1,7})\}"|"\$argv\[([0-9]{1,7})\]"|"\$\{@\}"|\$argv\[1\.\.-1\]'
 
 
 def plain(text: str) -> str:

@@ -5,7 +5,6 @@ wherever a number, a truth value or a list is meant.
 """
 
 import os
-import re
 from collections.abc import Callable, Mapping
 
 from tuirunner.formats.faults import suggestion
@@ -49,15 +48,20 @@ def _as_text(value: object) -> str:
     if isinstance(value, dict) and value.keys() == {"hex"}:
         # TOML has no other way to hold bytes that are not UTF-8.
         try:
-            return os.fsdecode(bytes.fromhex(value["hex"]))
+            return bytes.fromhex(value["hex"]).decode(errors="surrogateescape")
         except (TypeError, ValueError):
             raise BadInput(f"{shown(value['hex'])} is not hexadecimal") from None
     raise BadInput(f"expected text, not {shown(value)}")
 
 
+def as_bytes(text: str) -> bytes:
+    """In UTF-8 whatever the locale, as a runner with another locale may start the job."""
+    return text.encode(errors="surrogateescape")
+
+
 def byte_size(text: str) -> int:
     try:
-        return len(text) if text.isascii() else len(os.fsencode(text))
+        return len(text) if text.isascii() else len(as_bytes(text))
     except UnicodeEncodeError:
         raise BadInput(f"{shown(text)} is not valid Unicode") from None
 
@@ -78,19 +82,25 @@ def words(value: object) -> tuple[str, ...]:
     return texts
 
 
-def label(value: object, limit: int = MAX_LABEL) -> str:
-    """A name by which things are shown, grouped and looked up."""
-    if type(value) is str and value.isprintable() and len(value) <= limit:
-        text = value.strip()
-    elif isinstance(value, bool):
+def exact_label(value: object, limit: int = MAX_LABEL) -> str:
+    """Text that any database can index: bytes that are not UTF-8 are spelled out."""
+    if isinstance(value, bool):
         raise BadInput(f"expected text, not {shown(value)}")
-    else:
-        text = os.fsencode(word(value)).decode(errors="backslashreplace").strip()
-        if len(text) > limit:
-            raise BadInput(f"{shown(text)} is longer than the limit of {limit:,} characters")
-    if not text:
-        raise BadInput("is empty")
+    text = filled_word(value)
+    if not text.isascii():
+        text = as_bytes(text).decode(errors="backslashreplace")
+    if len(text) > limit:
+        raise BadInput(f"{shown(text)} is longer than the limit of {limit:,} characters")
     return text
+
+
+def label(value: object, limit: int = MAX_LABEL) -> str:
+    """A name by which things are grouped and looked up, so the same however its é was typed."""
+    if type(value) is str and value.isascii() and len(value) <= limit and "\0" not in value:
+        return value.strip() or filled_word(value)
+    from unicodedata import normalize
+
+    return normalize("NFC", exact_label(value, limit)).strip()
 
 
 def name(value: object) -> str:
@@ -99,7 +109,7 @@ def name(value: object) -> str:
 
 def items(value: object, limit: int = MAX_ITEMS) -> list[object]:
     """A list's items; any other value is a list of one."""
-    listed = list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
+    listed = list(value) if isinstance(value, (list, tuple, set, frozenset)) else [value]
     if len(listed) > limit:
         raise BadInput(f"has more than the limit of {limit:,} items")
     return listed
@@ -107,9 +117,11 @@ def items(value: object, limit: int = MAX_ITEMS) -> list[object]:
 
 def labels(value: object) -> tuple[str, ...]:
     """Commas part labels anywhere; so do spaces, unless a list was given."""
-    separator = r"[,\s]" if isinstance(value, str) else ","
-    parts = [part for item in items(value) for part in re.split(separator, word(item))]
-    return tuple(dict.fromkeys(map(label, items([part for part in parts if part.strip()]))))
+    if isinstance(value, str):
+        parts = word(value).replace(",", " ").split()
+    else:
+        parts = [part for part in ",".join(map(word, items(value))).split(",") if part.strip()]
+    return tuple(dict.fromkeys(map(label, items(parts))))
 
 
 def pairs(value: object, example: str, limit: int = MAX_ITEMS) -> list[tuple[str, object]]:

@@ -1,6 +1,7 @@
 """Durations, sizes, counts and priorities, as people write them and as they are shown."""
 
 import re
+from functools import lru_cache
 
 from tuirunner.model.errors import BadInput
 
@@ -44,8 +45,9 @@ def spelling(value: object) -> str:
     """A value as lower-case text with single spaces; empty if no parser could want it."""
     if isinstance(value, dict | list | tuple) or (isinstance(value, int) and abs(value) > 10**40):
         return ""
-    text = format(value, "f") if isinstance(value, float) else str(value)
-    return " ".join(text.lower().split()) if len(text) <= MAX_SPELLING else ""
+    if len(text := str(value)) > MAX_SPELLING:
+        raise BadInput(f"{shown(value)} is longer than the limit of {MAX_SPELLING} characters")
+    return " ".join(text.lower().split())
 
 
 def parse_integer(value: object, least: int, most: int) -> int:
@@ -76,13 +78,14 @@ def parse_duration(value: object) -> float:
     elif hasattr(value, "total_seconds"):
         seconds = value.total_seconds()
     else:
-        seconds = _spelled_seconds(value)
+        seconds = _spelled_seconds(value if isinstance(value, str) else shown(value))
     if not 0 <= seconds <= MAX_DURATION:
         raise BadInput(f"{shown(value)} is not a duration from 0 to 100 years")
     return float(seconds)
 
 
-def _spelled_seconds(value: object) -> float:
+@lru_cache(maxsize=64)  # the jobs of a bulk load mostly share theirs
+def _spelled_seconds(value: str) -> float:
     text = spelling(value)
     if re.fullmatch(_NUMBER, text):
         return float(text)
