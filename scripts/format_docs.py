@@ -1,0 +1,112 @@
+"""Rewrites the JSON Schema and the reference tables of the job-file and settings pages.
+
+A table stands between `<!-- table: NAME -->` and `<!-- end -->`.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from tuirunner.formats import (
+    expansion,
+    fields,
+    files,
+    graph,
+    jobfile,
+    jsonl,
+    settings,
+    shell,
+    values,
+)
+from tuirunner.formats.placeholders import FORMS
+from tuirunner.formats.schema import job_file_schema
+from tuirunner.formats.selection import MAX_FILTER
+from tuirunner.model import calendar, units
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+PAGES = ("job-files.md", "settings.md")
+
+FORM_MEANINGS = {
+    "": "The value",
+    ".": "Without its extension",
+    "/": "Without its folder",
+    "//": "Its folder",
+    "/.": "Without folder or extension",
+}
+LIMITS = (
+    ("A TOML job file", jobfile.MAX_JOB_FILE, "bytes"),
+    ("Jobs that it makes", jobfile.MAX_JOBS, ""),
+    ("Their commands and variables together", jobfile.MAX_JOBS_TEXT, "characters"),
+    ("Schedules in it, or lines in a crontab", jobfile.MAX_SCHEDULES, ""),
+    ("Dependencies by name in it", graph.MAX_DEPENDENCIES, ""),
+    ("`config.toml`, a theme or a crontab", files.MAX_SMALL_FILE, "bytes"),
+    ("Nesting in TOML", files.MAX_NESTING, "levels"),
+    ("A line of JSON Lines", jsonl.MAX_LINE, "characters"),
+    ("A shell line, a word, a variable or a value of `each`", values.MAX_WORD, "bytes"),
+    ("A job's words together, or its variables", values.MAX_WORDS, "bytes"),
+    ("Nesting in a shell line with placeholders", shell.MAX_DEPTH, "levels"),
+    ("`name`", values.MAX_NAME, "characters"),
+    ("`project`, `key`, `unique`, a tag or a schedule's name", values.MAX_LABEL, "characters"),
+    ("`tags`, `runs_on` or `env`", values.MAX_ITEMS, "items"),
+    ("`needs` or `after`", fields.MAX_REFERENCES, "items"),
+    ("`priority`, up or down", units.MAX_PRIORITY, ""),
+    ("`retries`", fields.MAX_RETRIES, ""),
+    ("`batch`", fields.MAX_BATCH, ""),
+    ("Names in `matrix`", fields.MAX_MATRIX_NAMES, ""),
+    ("Values for one of them", fields.MAX_MATRIX_VALUES, ""),
+    ("Their combinations", expansion.MAX_COMBINATIONS, ""),
+    ("A duration", round(units.MAX_DURATION / 365 / 86400), "years"),
+    ("The text of a number, duration, size or time", units.MAX_SPELLING, "characters"),
+    ("`cron`", calendar.MAX_CRON, "characters"),
+    ("A filter in the console", MAX_FILTER, "characters"),
+)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = (headings, ["---"] * len(headings), *rows)
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def field_table(listed: Iterable[fields.Field]) -> str:
+    rows = ((f"`{field.name}`", field.kind, field.help, field.default) for field in listed)
+    return table(("Field", "Kind", "Meaning", "Default"), rows)
+
+
+def tables() -> dict[str, str]:
+    example = "photos/cat.large.jpg"
+    return {
+        "job fields": field_table(fields.JOB_FIELDS),
+        "schedule fields": field_table(fields.SCHEDULE_FIELDS),
+        "placeholders": table(
+            ("Placeholder", "Stands for", "Example"),
+            ((f"`{{{key}}}`", FORM_MEANINGS[key], f"`{FORMS[key](example)}`") for key in FORMS),
+        ),
+        "limits": table(
+            ("Input", "At most"),
+            ((what, f"{most:,} {unit}".strip()) for what, most, unit in LIMITS),
+        ),
+        "settings": table(
+            ("Setting", "Meaning", "Default"),
+            ((f"`{each.name}`", each.help, each.default) for each in settings.SETTINGS),
+        ),
+    }
+
+
+def current() -> dict[Path, str]:
+    """What each file should hold."""
+    made = tables()
+    texts = {DOCS / "job-file.schema.json": json.dumps(job_file_schema(), indent=2) + "\n"}
+    for page in PAGES:
+        texts[DOCS / page] = re.sub(
+            r"(<!-- table: ([\w ]+) -->\n).*?(<!-- end -->)",
+            lambda block: f"{block[1]}\n{made[block[2]]}\n{block[3]}",
+            (DOCS / page).read_text(encoding="utf-8"),
+            flags=re.DOTALL,
+        )
+    return texts
+
+
+if __name__ == "__main__":
+    for path, text in current().items():
+        path.write_text(text, encoding="utf-8")
