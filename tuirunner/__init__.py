@@ -1,3 +1,75 @@
 """A durable, fair job queue: `connect` to it, or `open_pool` in your own trio program."""
 
-__version__ = "0.1.0"
+import os
+from typing import TYPE_CHECKING
+
+from tuirunner.model.errors import (
+    BadInput,
+    JobStopped,
+    NoSuchJob,
+    PoolClosed,
+    QueueFull,
+    Refused,
+    StoreError,
+    TuirunnerError,
+)
+from tuirunner.model.version import __version__
+
+if TYPE_CHECKING:
+    from tuirunner.client.queue import Queue
+    from tuirunner.model.selection import ALL, Selection
+    from tuirunner.model.views import Job
+    from tuirunner.runner.pool import Pool, open_pool
+    from tuirunner.runner.pool_job import PoolJob
+
+__all__ = [
+    "ALL",
+    "BadInput",
+    "Job",
+    "JobStopped",
+    "NoSuchJob",
+    "Pool",
+    "PoolClosed",
+    "PoolJob",
+    "Queue",
+    "QueueFull",
+    "Refused",
+    "Selection",
+    "StoreError",
+    "TuirunnerError",
+    "__version__",
+    "connect",
+    "open_pool",
+]
+
+# Imported at first use: trio alone takes longer to import than `tuirunner add` takes to run.
+_MODULE_OF = {
+    "ALL": "model.selection",
+    "Selection": "model.selection",
+    "Job": "model.views",
+    "Queue": "client.queue",
+    "Pool": "runner.pool",
+    "open_pool": "runner.pool",
+    "PoolJob": "runner.pool_job",
+}
+
+
+def connect(
+    home: str | os.PathLike[str] | None = None, *, read_only: bool = False, **settings: object
+) -> "Queue":
+    """Open the queue that the command line would. Any setting may be given, as a flag would be."""
+    from tuirunner.client.queue import Queue
+    from tuirunner.formats.settings import load_settings
+
+    flags = {"home": home and os.fspath(home), **settings}
+    return Queue(load_settings(flags), read_only=read_only)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'tuirunner' has no attribute {name!r}")
+        return getattr(import_module(f"tuirunner.{_MODULE_OF[name]}"), name)

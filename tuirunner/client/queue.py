@@ -1,6 +1,8 @@
 """The durable queue: everything that the command line, the console and a program can do to it."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from typing import Any, Unpack
 
 from tuirunner.client import selecting
@@ -65,14 +67,16 @@ class Queue(QueueReader):
 
     def submit_file(
         self,
-        path: str,
+        path: str | os.PathLike[str],
         overrides: Mapping[str, object] | None = None,
         **options: Unpack[SubmitOptions],
     ) -> Ids:
         """A TOML job file, whose schedules replace those that it gave before, or JSON Lines."""
-        from tuirunner.client.files import submit_file
+        from tuirunner.formats.sources import from_file
 
-        return submit_file(self._db, path, overrides, options)
+        with closing(from_file(os.fspath(path), overrides or {})) as source:
+            options |= {"source": source.job_file, "schedules": source.schedules}
+            return self.submit_many(source.jobs, **options)
 
     def _change(self, target: Target, what: Change, options: ChangeOptions) -> Changed:
         return selecting.change(self._db, as_selection(target), what, options)

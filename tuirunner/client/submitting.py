@@ -7,7 +7,7 @@ from typing import Literal, TypedDict
 
 from tuirunner.model.errors import BadInput, QueueFull
 from tuirunner.model.ids import Ids
-from tuirunner.model.spec import JobSpec
+from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.store import admitting, dependencies, environments, submissions
 from tuirunner.store.database import Database
 from tuirunner.store.ledger import Ledger
@@ -24,19 +24,16 @@ class SubmitOptions(TypedDict, total=False):
     on_full: Callable[[], None] | None
     environ: Mapping[str, str] | None
     dry_run: bool
+    # A job file's schedules, which replace those that it gave before, along with its first jobs.
+    source: str | None
+    schedules: Sequence[ScheduleSpec]
 
 
 class Submission:
-    def __init__(
-        self,
-        db: Database,
-        options: SubmitOptions,
-        also: Callable[[Ledger], None] | None = None,
-    ) -> None:
-        """`also` is done in the first transaction."""
+    def __init__(self, db: Database, options: SubmitOptions) -> None:
         self._db = db
         self._options = options
-        self._also = also
+        self._source = options.get("source")
         environ = options.get("environ")
         self._environ = os.environ if environ is None else environ
         self._names = admitting.Names()
@@ -109,9 +106,12 @@ class Submission:
             self._wait_for_room(least)
 
     def _admit(self, ledger: Ledger, specs: list[JobSpec]) -> list[int]:
-        if self._also:
-            self._also(ledger)
-            self._also = None
+        if self._source:
+            from tuirunner.store import schedules
+
+            given = self._options.get("schedules", ())
+            schedules.replace(ledger, given, self._source, self._environ)
+            self._source = None
         if not specs:
             return []
         if max_failures := self._options.get("max_failures"):

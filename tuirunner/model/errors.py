@@ -31,3 +31,21 @@ class StoreError(TuirunnerError):
 
 class Interrupted(StoreError):
     """A query was stopped by `Queue.interrupt`."""
+
+
+class PoolClosed(Refused):
+    """The pool has been drained, cancelled or left, and takes no more jobs."""
+
+
+class JobStopped(TuirunnerError):
+    """A pool's job has no result, because it was cancelled or timed out."""
+
+    def __init__(self, job_id: int, cause: str, message: str | None) -> None:
+        super().__init__(job_id, cause, message)
+        self.job_id = job_id
+        self.cause = cause
+        self.message = message
+
+    def __str__(self) -> str:
+        detail = f": {self.message}" if self.message else ""
+        return f"job {self.job_id} was stopped, with cause {self.cause}{detail}"

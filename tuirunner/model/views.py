@@ -142,6 +142,13 @@ class Times(NamedTuple):
     mean: float
     longest: float
 
+    @classmethod
+    def of(cls, count: int, total: float, longest: float) -> "Times | None":
+        return cls(total / count, longest) if count else None
+
+
+ERRORS_SHOWN = 5
+
 
 class Failure(NamedTuple):
     job: Job

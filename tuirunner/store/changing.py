@@ -43,7 +43,8 @@ def set_priority(priority: int) -> Change:
 def front() -> Change:
     def apply(ledger: Ledger, row: Row) -> None:
         best = ledger.db.value(
-            "SELECT priority FROM jobs WHERE stage = 'queued' AND id <> ? ORDER BY sort_key LIMIT 1",
+            """SELECT priority FROM jobs WHERE stage = 'queued' AND id <> ?
+               ORDER BY sort_key LIMIT 1""",
             (row.id,),
         )
         if best is not None and best >= row.priority:

@@ -81,13 +81,14 @@ def _descends_from(db: Database, job_id: int | str, ancestor: int) -> bool:
 
 
 def tell_dependants(db: Database, parents: Sequence[tuple[int, Stage]]) -> None:
-    """Record that these jobs have ended or come back. Their dependants are placed later, in steps."""
+    """Record that these jobs have ended or come back. Dependants are placed later, in steps."""
     db.execute_many(
         "UPDATE dependencies SET status = CASE strict WHEN 1 THEN ? ELSE ? END WHERE parent = ?",
         [(_status(stage, True), _status(stage, False), parent) for parent, stage in parents],
     )
     db.execute_many(
-        "INSERT INTO unsettled SELECT job FROM dependencies WHERE parent = ? ON CONFLICT DO NOTHING",
+        """INSERT INTO unsettled SELECT job FROM dependencies WHERE parent = ?
+           ON CONFLICT DO NOTHING""",
         [(parent,) for parent, _ in parents],
     )
 

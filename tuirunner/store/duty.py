@@ -11,10 +11,10 @@ from functools import lru_cache, partial
 from itertools import count, islice
 from typing import Any, NamedTuple
 
-from tuirunner import __version__
 from tuirunner.model.errors import StoreError
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import Cause
+from tuirunner.model.version import __version__
 from tuirunner.model.views import RunnerState
 from tuirunner.store import (
     attempts,

@@ -1,4 +1,4 @@
-"""Submitters' environments. They hold secrets, so each is stored once and goes with its last use."""
+"""Submitters' environments. They hold secrets: each is stored once and goes with its last use."""
 
 import json
 import os

@@ -79,7 +79,8 @@ class Postgres(Database):
         )
         try:
             self._cursor.execute(
-                f"""SET search_path = {SCHEMA}; SET default_transaction_isolation = 'read committed';
+                f"""SET search_path = {SCHEMA};
+                    SET default_transaction_isolation = 'read committed';
                     SET lock_timeout = '{LOCK_TIMEOUT:.0f}s'; SET statement_timeout = '10min';
                     SET idle_in_transaction_session_timeout = {frozen_writer * 1000:.0f};
                     SET jit = off; SET enable_seqscan = off; SET enable_bitmapscan = off;
@@ -248,7 +249,8 @@ class Postgres(Database):
 
     def attending(self, tokens: Collection[str]) -> Collection[str]:
         held = self.column(
-            f"""SELECT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND classid = {_RUNNERS}
+            f"""SELECT objid::bigint FROM pg_locks
+                WHERE locktype = 'advisory' AND classid = {_RUNNERS}
                 AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
         )
         return [token for token in tokens if _lock_key(token) in held]

@@ -1,4 +1,4 @@
-"""Numbered migrations: `NNNN.sql` for both databases, then `NNNN.<database>.sql` if there is one."""
+"""Numbered migrations: `NNNN.sql` for both databases, then `NNNN.<database>.sql` if any."""
 
 import os
 import re

@@ -27,7 +27,8 @@ def ship(db: Database, progress: Shipped) -> Shipped:
     if cut != progress.cut:
         # One statement, so that no reader sees the new cut with the old chunks.
         db.execute(
-            """WITH past AS (DELETE FROM log_chunks WHERE job = ? AND attempt = ? AND position >= ?),
+            """WITH past AS (DELETE FROM log_chunks
+                   WHERE job = ? AND attempt = ? AND position >= ?),
                across AS (UPDATE log_chunks SET data = substr(data, 1, (? - position)::integer)
                    WHERE job = ? AND attempt = ? AND position BETWEEN 0 AND ? - 1
                    AND position + length(data) > ?)"""

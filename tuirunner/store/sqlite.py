@@ -56,6 +56,9 @@ class SQLite(Database):
             raise self._explain(error) from None
         try:
             self._connection.executescript(_PRAGMAS)
+            # Python runs signal handlers only between its own instructions, so a long query
+            # needs some for Ctrl+C to stop it.
+            self._connection.set_progress_handler(lambda: 0, 1_000_000)
         except sqlite3.Error as error:
             self._connection.close()
             raise self._explain(error) from None

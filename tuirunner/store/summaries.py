@@ -6,11 +6,9 @@ from typing import Any
 
 from tuirunner.model.selection import ALL
 from tuirunner.model.states import CAUSES, FINAL, Cause
-from tuirunner.model.views import Failure, ProjectSummary, Times
+from tuirunner.model.views import ERRORS_SHOWN, Failure, ProjectSummary, Times
 from tuirunner.store import describing, reports, rows
 from tuirunner.store.finding import Finder, literals
-
-ERRORS_SHOWN = 5
 
 # A project, its jobs by cause, its peak, its attempts, and the total and longest wait and run.
 Figures = tuple[str, dict[Cause, int], int, Sequence[Any]]
@@ -29,8 +27,8 @@ def summarise(finder: Finder) -> list[ProjectSummary]:
                 peak=peak,
                 counts=counts,
                 causes=causes,
-                wait=Times(total_wait / attempts, longest_wait) if attempts else None,
-                run=Times(total_run / attempts, longest_run) if attempts else None,
+                wait=Times.of(attempts, total_wait, longest_wait),
+                run=Times.of(attempts, total_run, longest_run),
                 errors=_errors(finder, name) if counts["failed"] else [],
             )
         )

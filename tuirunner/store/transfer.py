@@ -52,7 +52,8 @@ def _describe(source: Database) -> Moved:
 
     held, schedules = count(f"jobs WHERE {_LOSES_ENVIRONMENT}"), count("schedules")
     left = [
-        f"the SQLite store and the logs of past attempts, in {source.settings.home}; that store is left paused"
+        f"the SQLite store and the logs of past attempts, in {source.settings.home}; "
+        "that store is left paused"
     ]
     if held:
         left.append(

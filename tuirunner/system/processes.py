@@ -21,7 +21,7 @@ class Process(NamedTuple):
 
 
 def list_processes() -> list[Process]:
-    """The living ones. Reading /proc takes a quarter of psutil's time, and a cancel waits for it."""
+    """The living ones. /proc takes a quarter of psutil's time, and a cancel waits for it."""
     return list(from_proc() if sys.platform == "linux" else from_psutil())
 
 

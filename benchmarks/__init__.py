@@ -1,0 +1,1 @@
+"""Speed, as ratios taken in one run. `make bench` runs them; docs/performance.md has figures."""
