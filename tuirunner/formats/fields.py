@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from tuirunner.formats import values
 from tuirunner.formats.faults import MAX_FAULTS, FieldError, key_name, suggestion
-from tuirunner.model.calendar import parse_cron
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import OnConflict
 from tuirunner.model.units import parse_duration, parse_integer, parse_priority, shown
@@ -118,6 +117,15 @@ def _path(value: object) -> str:
     return os.path.expanduser(values.filled_word(value))
 
 
+# These import late, so that a plain `add` loads nothing about dates.
+
+
+def _cron(value: object) -> str:
+    from tuirunner.model.calendar import parse_cron
+
+    return parse_cron(value)
+
+
 def _at(value: object) -> float:
     from tuirunner.formats.times import parse_time
 
@@ -197,7 +205,7 @@ JOB_FIELDS: tuple[Field, ...] = (
 # What a schedule has besides its job's fields.
 SCHEDULE_FIELDS: tuple[Field, ...] = (
     Field("cron", "text", "When to fire: five cron fields, or a form such as @daily",
-          parse_cron, "EXPR"),
+          _cron, "EXPR"),
     Field("every", "duration", "Fire at this true spacing, in place of cron",
           _every, "DURATION"),
     Field("timezone", "text", "The IANA zone whose clock the cron expression follows",

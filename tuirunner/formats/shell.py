@@ -103,7 +103,7 @@ def find_spots(line: str, pattern: re.Pattern[str], shell: str) -> list[Spot]:
                 "command",
                 f"{match[0]} is inside quotes, a here-document or arithmetic, where its value "
                 f'cannot be passed as data; leave it bare, as in: echo "before "{match[0]}" after"'
-                f" (or set v={match[0]}; first, and use $v there)",
+                f" (or begin the line with v={match[0]}; and use $v there)",
             )
     return spots
 
