@@ -45,7 +45,8 @@ def cancel(args: Arguments) -> int:
 )
 def retry(args: Arguments) -> int:
     """Queue final jobs again. Each keeps its id and its earlier attempts, and the jobs that were
-    cancelled for its failure wait for it again.
+    cancelled for its failure wait for it again. A job that succeeded, or was skipped or superseded,
+    is retried only if it is selected by its id, state or cause.
     """
     operation = partial(Queue.retry, hold=args.flag("hold"))
     return _change(args, operation, "retry", "Retrying", "Retrying")
@@ -84,10 +85,10 @@ def priority(args: Arguments) -> int:
 
 @Verb("ID", DRY_RUN, examples="tuirunner front last")
 def front(args: Arguments) -> int:
-    """Raise a waiting job's priority just above that of every other waiting job."""
+    """Raise a waiting job's priority just above that of every other queued job."""
     with open_queue(args) as queue:
         changed = queue.front(one_job(queue, args.words[0]), dry_run=args.flag("dry-run"))
-    return _report(args, changed, "move to the front", "Moved to the front:")
+    return _report(args, changed, "give first place to", "Gave first place to")
 
 
 @Verb(

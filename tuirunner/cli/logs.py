@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from tuirunner.cli.arguments import Arguments, Option, Verb, whole_number
-from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
+from tuirunner.cli.connecting import open_queue
 from tuirunner.cli.output import Painter, say
 from tuirunner.cli.selecting import SELECTION_OPTIONS, required_selection
-from tuirunner.cli.wait import report
+from tuirunner.cli.wait import report, say_if_left_waiting
 from tuirunner.client.queue import Queue
 from tuirunner.formats.text import title
 from tuirunner.model.errors import Refused
@@ -53,8 +53,8 @@ def logs(args: Arguments) -> int:
         follow = args.flag("follow")
         if len(ids) == 1 and not follow and not (job := queue.job(next(iter(ids)))).attempt:
             say(f"Job {job.id} has not started: it is {job.state}.")
-        if follow and not all(job.final for job in queue.jobs(ids)):
-            say_if_nothing_starts(args, queue.runners())
+        if follow:
+            say_if_left_waiting(args, queue, ids)
         print_logs(queue, ids, follow=follow, attempt=attempt, tail=tail)
         return report(queue.wait(ids)) if follow else 0
 

@@ -88,7 +88,7 @@ def _see_through(
     """Return when the jobs are final, or when nothing would make them so."""
     waiting = own._replace(states=("scheduled", "queued", "blocked"))
     served_at = time.monotonic()
-    deadline = None
+    deadline, held = None, False
     while watch.unfinished:
         display.update(watch)
         now, runners = time.monotonic(), queue.runners()
@@ -106,11 +106,14 @@ def _see_through(
             if now >= deadline or interrupts.count > 1:
                 queue.cancel(own, _WHY_CANCELLED)
                 deadline = float("inf")
-        elif watch.halted:
-            display.note(watch.halt_notice())
-            break
         elif watch.too_many_failed:
-            queue.hold(waiting)  # the store counts failures for each file, and `run` for all
+            # The store counts failures for each file, and `run` for all of them.
+            if not held or watch.totals["scheduled"]:
+                queue.hold(waiting)
+                held = True
+            if watch.halted:
+                display.note(watch.halt_notice())
+                break
 
         if any(runner.state == "running" or runner.running for runner in runners):
             served_at = now

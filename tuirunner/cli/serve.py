@@ -1,5 +1,6 @@
 """`serve`: a runner with no console, in the foreground or detached."""
 
+import logging
 import os
 import signal
 import sys
@@ -14,7 +15,7 @@ from tuirunner.cli.hosting import (
     refuse_runner_flags,
     runner_settings,
 )
-from tuirunner.cli.output import counted, say
+from tuirunner.cli.output import counted, local_time, say
 from tuirunner.cli.summary import print_summary
 from tuirunner.cli.unit import systemd_unit
 from tuirunner.client.queue import Queue
@@ -64,6 +65,11 @@ def serve(args: Arguments) -> int:
     return 0
 
 
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"{local_time(record.created)} {record.getMessage()}", "yellow")
+
+
 def _host(args: Arguments, settings: Settings, on_ready: Callable[[], None]) -> None:
     from tuirunner.runner.host import RunnerThread
 
@@ -80,14 +86,14 @@ def _host(args: Arguments, settings: Settings, on_ready: Callable[[], None]) -> 
     signal.signal(signal.SIGINT, interrupt)
     signal.signal(signal.SIGTERM, interrupt)
     signal.signal(signal.SIGHUP, lambda *_: None)
-    try:
-        runner.start()
-    except RunnerLive:
-        if settings.database_url is None:
-            with Queue(settings) as queue:
-                refuse_runner_flags(args, queue.runners())
-        raise
+    logging.getLogger("tuirunner.runner").addHandler(_Warnings(logging.WARNING))
     with Queue(settings) as queue:
+        try:
+            runner.start()
+        except RunnerLive:
+            if settings.database_url is None:
+                refuse_runner_flags(args, queue.runners())
+            raise
         workers = sum(each.max_workers for each in queue.runners() if each.name == runner.name)
     stop = command_here(args, "drain") if args.flag("detach") else "Ctrl+C"
     size = counted(workers, "worker")

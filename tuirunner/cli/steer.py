@@ -3,7 +3,7 @@
 import sys
 
 from tuirunner.cli.arguments import Arguments, Option, Verb
-from tuirunner.cli.connecting import command_here, open_queue
+from tuirunner.cli.connecting import open_queue
 from tuirunner.cli.output import say
 from tuirunner.cli.table import print_table
 from tuirunner.client.queue import Queue
@@ -39,10 +39,7 @@ def resume(args: Arguments) -> int:
     """Let these projects, or all, start jobs again."""
     with open_queue(args) as queue:
         queue.resume(*args.words)
-        everything_paused = queue.status().paused
     say(f"Resumed {', '.join(args.words) or 'everything'}.")
-    if everything_paused:
-        say(f"Everything is still paused. {command_here(args, 'resume')} ends that.", "yellow")
     return 0
 
 

@@ -3,24 +3,28 @@
 import os
 import sys
 
-from tuirunner.cli.arguments import DRY_RUN, Arguments, Verb
+from tuirunner.cli.arguments import DRY_RUN, Arguments, Option, Verb
 from tuirunner.cli.connecting import open_queue, settings_of
 from tuirunner.cli.output import Painter, counted, say, style_of
+from tuirunner.client.doctor import examine
+from tuirunner.client.moving import move_to_postgres
 from tuirunner.formats.text import plain
 from tuirunner.model.states import State
 from tuirunner.model.units import format_size
 
 
-@Verb(examples="tuirunner doctor")
+@Verb(
+    "",
+    Option("repair", None, "If the kept counts are wrong, work them out afresh from the jobs"),
+    examples="tuirunner doctor",
+)
 def doctor(args: Arguments) -> int:
     """Check the store's integrity and counts, the home's permissions, the disk's free space and the
     runner, and say what to do about each fault. The status is 1 if there is one.
     """
-    from tuirunner.client.doctor import examine
-
     paint = Painter(sys.stdout)
     healthy = True
-    for finding in examine(settings_of(args)):
+    for finding in examine(settings_of(args), repair=args.flag("repair")):
         mark: State = "succeeded" if finding.ok else "failed"
         print(paint(paint.glyph(mark), style_of(mark)), plain(finding.text))
         if finding.advice:
@@ -47,8 +51,6 @@ def migrate(args: Arguments) -> int:
     `database_url`, and say what stays behind. A waiting job whose environment does not travel
     arrives held.
     """
-    from tuirunner.client.moving import move_to_postgres
-
     dry_run = args.flag("dry-run")
     moved = move_to_postgres(settings_of(args), dry_run=dry_run)
     say(

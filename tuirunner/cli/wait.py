@@ -4,11 +4,17 @@ from tuirunner.cli.arguments import Arguments, Option, Verb
 from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
 from tuirunner.cli.output import complain, counted, say
 from tuirunner.cli.selecting import SELECTION_OPTIONS, selection_of
+from tuirunner.client.queue import Queue
 from tuirunner.formats.text import fit, title
+from tuirunner.model.ids import Ids
+from tuirunner.model.selection import Selection
+from tuirunner.model.states import FINAL, STATES
 from tuirunner.model.units import parse_duration
 from tuirunner.model.views import Job, Waited
 
 TIMED_OUT = 124
+
+_UNFINISHED = tuple(state for state in STATES if state not in FINAL)
 
 
 @Verb(
@@ -30,15 +36,24 @@ def wait(args: Arguments) -> int:
     selection = selection_of(args)
     timeout = args.value("timeout", parse_duration)
     with open_queue(args) as queue:
-        say_if_nothing_starts(args, queue.runners())
+        if not (ids := queue.ids(selection)):
+            say("No jobs to wait for.")
+            return 0
+        say_if_left_waiting(args, queue, ids)
         try:
-            waited = queue.wait(selection, timeout=timeout)
+            waited = queue.wait(ids, timeout=timeout)
         except TimeoutError:
             complain(f"jobs are still unfinished after {args.text('timeout')}")
             return TIMED_OUT
-    if not waited.total:
-        say("No jobs to wait for.")
     return report(waited)
+
+
+def say_if_left_waiting(args: Arguments, queue: Queue, ids: Ids) -> None:
+    """Name what would keep a wait from ever ending."""
+    if unfinished := queue.page(Selection(ids=ids, states=_UNFINISHED), limit=1):
+        say_if_nothing_starts(args, queue.runners())
+        if (job := unfinished[0]).reason in ("held", "paused", "no_runner"):
+            say(f"Waiting for job {job.id}, which is blocked: {job.why}.", "yellow")
 
 
 def report(waited: Waited) -> int:

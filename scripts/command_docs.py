@@ -1,0 +1,102 @@
+"""Write docs/commands.md from the verbs' own descriptions."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tuirunner.cli import verbs
+from tuirunner.cli.arguments import HELP, HOME, Option
+from tuirunner.cli.help import paragraphs, signature, usage
+from tuirunner.cli.selecting import SELECTION_OPTIONS
+
+PAGE = Path(__file__).parent.parent / "docs" / "commands.md"
+
+OPENING = """\
+# Commands
+
+<!-- Made by scripts/command_docs.py. Change the verbs in tuirunner/cli, then run it. -->
+
+`tuirunner COMMAND --help` prints the same text as this page. Every command takes `--home DIR`,
+before or after its name, in place of `TUIRUNNER_HOME`. `tuirunner --version` prints the version.
+
+{overview}
+
+## Output and exit status
+
+Data goes to standard output and everything else to standard error. Output is coloured only on a
+terminal, and never when `NO_COLOR` is set. Control characters in a job's name or command are
+spelled out in tables. `logs` alone writes a job's exact bytes.
+
+| Status | Meaning |
+|---|---|
+| 0 | Done |
+| 1 | A job did not succeed, or the action was refused for a job that was named |
+| 2 | Bad usage, file or configuration |
+| 124 | `wait --timeout` ran out |
+| 130 | Interrupted |
+| 141 | The reader of standard output went away |
+| The job's own | `wait`, `logs --follow`, `add --wait` or `add --follow` on one job that failed with cause `exit` |
+
+`add` prints an id on each line. A terminal gets more than 20 as ranges, which any SELECTION takes.
+If the reader of the ids goes away, `add` still stores every job. A command that changes jobs says
+what it did on standard error; with `--dry-run` it prints their ids.
+
+## Selecting jobs
+
+A SELECTION is ids and ranges (`3 7-9`), `last` (the latest job that a person submitted), `--all`,
+or filters. Everything that is given must hold. An empty id or filter, as from an unset shell
+variable, is an error.
+
+{selection}
+
+## JSON
+
+Times are ISO 8601 in UTC, durations are seconds and sizes are bytes. What does not apply is null.
+Later versions may add keys. No output holds a job's environment.
+
+| Command | Prints |
+|---|---|
+| `list --json` | An array of jobs: `id`, `name`, `project`, `command` (a line, or an array for an exact argv), `args` (a line's parameters), `priority`, `state`, `reason`, `cause`, `message`, `exit_code`, `attempt` (starts so far), `runner`, `submitted_at`, `due_at`, `started_at`, `finished_at`, `tags`, `key`, `schedule`, `frozen` |
+| `show --json` | One job, also with `why`, `place`, `cwd`, `timeout`, `retries`, `needs`, `after` and `attempts`. An attempt has `attempt`, `state`, `cause`, `message`, `exit_code`, `runner`, `slot`, `started_at`, `finished_at`, `cpu_time`, `peak_memory` |
+| `status --json` | `paused`, `max_workers`, the live `runners` (`name`, `pid`, `state`, `max_workers`, `running`, `host`, `labels`, `projects`, `drain_deadline`, `version`) and `projects` (`name`, the effective `limit`, `paused`, and a count under each state's name) |
+| `summary --json` | `projects`: `name`, `limit`, `peak`, a count under each state's name, `causes`, `wait` and `run` (each with `mean` and `longest`), and `errors` (jobs, also with `last_line`) |
+| `schedule list --json` | An array: `name`, `project`, `command`, `cron`, `every`, `timezone`, `catch_up`, `overlap`, `source`, `paused`, `next_due_at`, `overdue`, `last_job` |
+"""  # noqa: E501
+
+
+def page() -> str:
+    overview = (
+        (f"[`{name}`](#{name.replace(' ', '-')})", about)
+        for name, (_, about) in verbs.VERBS.items()
+    )
+    opening = OPENING.format(
+        overview=table(("Command", "Does"), overview), selection=options_table(SELECTION_OPTIONS)
+    )
+    return opening + "".join(f"\n{part}\n" for name in verbs.VERBS for part in section(name))
+
+
+def section(name: str) -> Iterator[str]:
+    verb = verbs.load(name)
+    yield f"## {name}"
+    yield f"`{usage(name, verb)}`"
+    yield from paragraphs(verb)
+    shared = (HOME, HELP, *SELECTION_OPTIONS)
+    if own := [option for option in verb.options if option not in shared]:
+        yield options_table(own)
+    yield "\n".join(["```sh", *verb.examples, "```"])
+
+
+def options_table(options: Iterable[Option]) -> str:
+    rows = (
+        (f"`{signature(option)}`", option.help + (". May be repeated" if option.repeats else ""))
+        for option in options
+    )
+    return table(("Option", "Meaning"), rows)
+
+
+def table(headings: tuple[str, str], rows: Iterable[tuple[str, str]]) -> str:
+    lines = [" | ".join(cell.replace("|", "\\|") for cell in row) for row in (headings, *rows)]
+    return "\n".join([f"| {lines[0]} |", "|---|---|", *(f"| {line} |" for line in lines[1:])])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -1,0 +1,181 @@
+"""The verbs that change jobs, limits and pauses."""
+
+import os
+import tempfile
+
+import pytest
+
+from tests.cli.terminal import Terminal
+from tests.support import TUIRUNNER, until
+
+
+@pytest.fixture
+def three(queue):
+    queue.submit_many({"command": "true", "project": project} for project in ("a", "a", "b"))
+
+
+def states(queue):
+    return [job.reason or job.state for job in queue.jobs()]
+
+
+def test_cancel_retry_and_discard(call, queue, three):
+    assert call("cancel", "-p", "a", "--message", "no") == (0, "", "Cancelled 2 jobs (1-2).\n")
+    assert (queue.job(1).cause, queue.job(1).message) == ("user", "no")
+    assert "No runner is live" in call("retry", 1, "--hold").err
+    assert states(queue) == ["held", "cancelled", "queued"]
+    assert call("discard", "--all").err == "Discarded job 2.\n"
+    assert list(queue.ids()) == [1, 3]
+
+
+def test_a_named_job_that_is_left_alone_is_a_refusal_and_the_others_change(call, queue, three):
+    call("cancel", 1)
+    assert call("hold", 1, 2, status=1).err == "Held job 2.\ntuirunner: job 1 is cancelled\n"
+    assert call("retry", "-p", "b") == (0, "", "No jobs to retry.\n")
+
+
+def test_an_empty_variable_selects_nothing(call, queue, three):
+    for words in ([""], ["--project", ""], ["--match", " "], ["--tag", ""]):
+        call("cancel", *words, status=2)
+    assert states(queue) == ["queued"] * 3
+
+
+def test_priority_takes_words_and_negative_numbers(call, queue, three):
+    call("priority", "-5", 1)
+    call("priority", "--project", "b", "HIGH")
+    assert [job.priority for job in queue.jobs()] == [-5, 0, 10]
+    call("front", 1)
+    assert [job.id for job in queue.page()] == [1, 3, 2]
+
+
+def test_hold_and_release(call, queue, three):
+    call("hold", "1-2")
+    call("release", 1)
+    assert states(queue) == ["queued", "held", "queued"]
+
+
+def test_a_dry_run_prints_the_ids_and_changes_nothing(call, queue, three):
+    call("cancel", 1)
+    call("hold", 2)
+    before = queue.changes()
+    for line, ids in {
+        "cancel --all": [2, 3],
+        "retry --all": [1],
+        "discard --all": [1],
+        "priority -1 --all": [2, 3],
+        "front 2": [2],
+        "hold 3": [3],
+        "release --all": [2],
+    }.items():
+        result = call(*line.split(), "--dry-run")
+        assert (result.ids, result.err[:5]) == (ids, "Would"), line
+    assert queue.changes() == before
+
+
+def test_freeze_and_thaw(call, queue, serve, gate):
+    serve()
+    call("add", gate.command)
+    until(lambda: queue.job(1).state == "running")
+    call("freeze", 1)
+    assert call("show", 1, "--json").json["frozen"]
+    call("thaw", "--all")
+    gate.open()
+    call("wait", 1)
+
+
+def test_pause_and_resume(call, queue, three):
+    assert "no jobs of typo" in call("pause", "a", "typo").err
+    assert states(queue) == ["paused", "paused", "queued"]
+    call("pause")
+    assert "Everything is paused" in call("status").err
+    call("resume", "a")
+    assert states(queue) == ["queued", "queued", "paused"]
+    call("resume")
+    assert states(queue) == ["queued"] * 3
+
+
+def test_limits_change_with_no_runner_and_go_back(call, home, three):
+    def limits():
+        rows = (line.rsplit(None, 2) for line in call("limit").out.splitlines()[1:])
+        return {row[0]: int(row[1]) for row in rows}
+
+    with open(f"{home}/config.toml", "w") as config:
+        config.write("max_workers = 6\nproject_limits = { a = 4 }\n")
+    configured = {"max_workers": 6, "project a": 4, "project b": 6}
+    assert limits() == configured
+    targets = {"": 8, "--per-project": 3, "-p a": 2, "--key gpu": 5}
+    for target, limit in targets.items():
+        call("limit", limit, *target.split())
+    assert limits() == {
+        "max_workers": 8,
+        "max_per_project": 3,
+        "project a": 2,
+        "project b": 3,
+        "key gpu": 5,
+    }
+    for target in reversed(targets):
+        call("limit", "default", *target.split())
+    assert limits() == configured
+
+
+def test_the_limit_of_one_live_runner(call, queue, serve):
+    name = serve(max_workers=2).name
+    call("limit", 5, "--runner", name)
+    assert queue.runners()[0].max_workers == 5
+    assert name in call("limit", 5, "--runner", "other", status=1).err
+
+
+class TestEdit:
+    @pytest.fixture(autouse=True)
+    def editor(self, monkeypatch, folder, queue):
+        monkeypatch.setattr(tempfile, "tempdir", str(folder))
+        monkeypatch.setenv("TMPDIR", str(folder))
+        queue.submit("echo old")
+
+        def use(script):
+            (folder / "editor").write_text(script)
+            monkeypatch.setenv("EDITOR", f"sh {folder}/editor")
+
+        return use
+
+    def test_the_job_is_held_while_it_is_edited(self, call, queue, editor, folder):
+        editor(f'{" ".join(TUIRUNNER)} list > seen; echo \'command = "new"\' > "$1"')
+        call("edit", 1)
+        assert "held" in (folder / "seen").read_text()
+        assert (queue.job(1).spec.command, states(queue)) == ("new", ["queued"])
+        assert sorted(os.listdir(folder)) == ["editor", "seen"]
+
+    @pytest.mark.parametrize(("script", "status"), [("true", 0), ('echo x > "$1"; exit 1', 1)])
+    def test_no_change_or_a_failed_editor_leaves_it(self, call, queue, editor, script, status):
+        editor(script)
+        assert "unchanged" in call("edit", 1, status=status).err
+        assert (queue.job(1).spec.command, states(queue)) == ("echo old", ["queued"])
+
+    def test_a_dry_run_shows_the_result(self, call, queue, editor):
+        editor('echo "retries = 2" >> "$1"')
+        assert "retries = 2" in call("edit", 1, "-n").out
+        assert queue.job(1).spec.retries == 0
+
+    def test_a_bad_edit_is_kept_in_a_private_file(self, call, queue, editor, folder):
+        editor('echo "retires = 2" >> "$1"')
+        fault = call("edit", 1, status=2).err
+        (kept,) = folder.glob("*.toml")
+        assert str(kept) in fault
+        assert "did you mean 'retries'?" in fault
+        assert kept.stat().st_mode & 0o077 == 0
+        assert states(queue) == ["queued"]
+
+    def test_on_a_terminal_a_bad_edit_is_opened_again(self, queue, editor):
+        editor('grep -q oops "$1" && echo \'command = "new"\' > "$1" || echo oops >> "$1"')
+        with Terminal([*TUIRUNNER, "edit", "1"]) as terminal:
+            terminal.wait_for("Enter edits it again")
+            terminal.type("\n")
+            assert terminal.finish().endswith("Changed job 1.")
+        assert queue.job(1).spec.command == "new"
+
+    def test_a_running_job_is_refused(self, call, queue, serve, gate, editor):
+        editor("exit 9")
+        serve()
+        job_id = queue.submit(gate.command)
+        until(lambda: queue.job(job_id).state == "running")
+        assert "is running" in call("edit", job_id, status=1).err
+        gate.open()

@@ -1,0 +1,78 @@
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.support import until
+
+
+def test_logs_are_the_exact_bytes(call, serve):
+    serve()
+    call("add", "--wait", r"printf 'a\377\033[2J\r\nb\nc'")
+    assert os.fsencode(call("logs", "last").out) == b"a\xff\x1b[2J\r\nb\nc"
+    assert call("logs", 1, "--tail", 2).out == "b\nc"
+    assert call("logs", 1, "--tail", 0).out == ""
+    assert Path(call("logs", 1, "--path").out.strip()).read_bytes().endswith(b"\nb\nc")
+
+
+def test_several_jobs_each_get_a_heading(call, serve):
+    serve()
+    call("add", "--wait", "--matrix", "word=a,b", "printf", "{word}")
+    expected = "==> 1 printf a <==\na\n\n==> 2 printf b <==\nb"
+    assert call("logs", "--all").out == call("logs", "1-2", "--follow").out == expected
+
+
+def test_each_attempt_keeps_its_log(call, serve):
+    serve()
+    call("add", "-w", "--retries", 1, "--backoff", 0, "echo $TUIRUNNER_ATTEMPT; false", status=1)
+    assert (call("logs", 1).out, call("logs", 1, "--attempt", 1).out) == ("2\n", "1\n")
+    assert "no attempt 3" in call("logs", 1, "--attempt", 3, status=1).err
+
+
+def test_a_job_that_has_not_started_says_so(call):
+    call("add", "true")
+    assert call("logs", 1) == (0, "", "Job 1 has not started: it is queued.\n")
+
+
+def test_follow_waits_for_the_start_and_gives_the_jobs_code(start, serve, queue):
+    queue.submit("echo one; echo two; exit 3")
+    following = start("logs", "1", "--follow")
+    assert "No runner is live" in following.stderr.readline()
+    serve()
+    assert (following.stdout.read(), following.wait()) == ("one\ntwo\n", 3)
+
+
+def test_wait_names_those_that_did_not_succeed(call, serve, queue):
+    serve()
+    queue.submit_many(["true", "exit 5", {"command": "sleep 60", "timeout": 0.01}])
+    assert call("wait", 1) == (0, "", "")
+    assert call("wait", 2, status=5).err == "Job 2 (exit 5) failed: exit 5\n"
+    call("wait", 3, status=1)
+    told = call("wait", status=1).err.splitlines()
+    assert [line.split()[1] for line in told[:2]] == ["2", "3"]
+    assert told[2] == "2 of 3 jobs did not succeed."
+
+
+def test_a_cancelled_job_is_never_a_zero_even_if_it_exits_with_one(call, serve, queue, folder):
+    serve()
+    call("add", "trap 'exit 0' TERM; touch ready; sleep 60 & wait")
+    until((folder / "ready").exists)
+    call("cancel", 1, "-m", "wrong branch")
+    assert "wrong branch" in call("wait", 1, status=1).err
+
+
+def test_wait_times_out_with_124(call):
+    call("add", "true")
+    assert "No runner is live" in call("wait", "--timeout", "10ms", status=124).err
+
+
+@pytest.mark.parametrize("line", ["wait", "add --wait true"])
+def test_ctrl_c_stops_the_waiting_and_not_the_job(start, queue, line):
+    queue.submit("true")
+    waiting = start(*line.split())
+    waiting.stderr.readline()
+    waiting.send_signal(signal.SIGINT)
+    assert waiting.wait() == 130
+    assert waiting.stderr.read().endswith("tuirunner: interrupted\n")
+    assert {job.state for job in queue.jobs()} == {"queued"}

@@ -1,0 +1,68 @@
+from datetime import datetime
+
+
+def test_a_schedules_life(call, serve, folder, monkeypatch):
+    monkeypatch.setenv("WHO", "me")
+    added = call(
+        "schedule", "add", "hi", "--cron", "30 2 * * *", "--timezone", "UTC", "echo $WHO $PWD"
+    )
+    assert "Added schedule hi, next due" in added.err
+    assert "No runner is live" in added.err
+    monkeypatch.delenv("WHO")
+    serve()
+    (job_id,) = call("schedule", "run", "hi").ids
+    assert call("logs", job_id, "-f").out == f"me {folder}\n"
+
+    (listed,) = call("schedule", "list", "--json").json
+    assert datetime.fromisoformat(listed["next_due_at"]).strftime("%H:%M") == "02:30"
+    assert (listed["last_job"]["state"], listed["overdue"]) == ("succeeded", False)
+    assert "succeeded (job 1)" in call("schedule", "list").out
+
+    call("schedule", "pause", "hi")
+    assert "paused" in call("schedule", "list").out
+    call("schedule", "resume", "hi")
+    assert "Replaced" in call("schedule", "add", "hi", "--every", "100m", "ls", "--every").err
+    assert (
+        call("schedule", "list").out.splitlines()[1].startswith("hi        every 1h40m  in 1h40m")
+    )
+    call("schedule", "remove", "hi")
+    assert call("schedule", "list", "--json").json == []
+
+
+def test_bad_timing_is_refused_by_name(call):
+    for words, fault in (
+        (["--cron", "0 0 31 2 *"], "--cron"),
+        (["--cron", "@daily", "--timezone", "Mars/Olympus"], "Mars/Olympus"),
+        (["--every", "often"], "often"),
+    ):
+        assert fault in call("schedule", "add", "x", *words, "true", status=2).err
+
+
+def test_one_unknown_name_changes_nothing(call, queue):
+    call("schedule", "add", "backup", "--every", "1h", "true")
+    assert "did you mean 'backup'?" in call("schedule", "remove", "backup", "bakup", status=1).err
+    assert len(queue.schedules()) == 1
+
+
+def test_dry_runs_change_nothing(call, queue):
+    call("schedule", "add", "x", "--every", "1h", "true")
+    before = queue.changes()
+    times = call("schedule", "add", "y", "--cron", "@hourly", "-n", "true").out.splitlines()
+    assert [time[-5:] for time in times] == ["00:00"] * 3
+    for verb in ("remove", "pause", "resume", "run"):
+        assert call("schedule", verb, "x", "--dry-run").err.startswith("Would")
+    assert queue.changes() == before
+
+
+def test_import_takes_what_it_can_and_names_the_rest(call, queue, folder):
+    (folder / "tab").write_text("MAILTO=me\n@daily ./backup\n@reboot ./start\n*/5 * * * * sync\n")
+    assert "Would import 2 schedules" in call("schedule", "import", "tab", "-n", status=1).err
+    assert queue.schedules() == []
+    for _ in range(2):
+        result = call("schedule", "import", "tab", "--retries", 2, status=1)
+    assert "tab, line 3: @reboot" in result.err
+    assert "no mail is sent" in result.err
+    assert [(s.spec.job.command, s.spec.job.retries) for s in queue.schedules()] == [
+        ("./backup", 2),
+        ("sync", 2),
+    ]

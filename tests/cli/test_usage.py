@@ -1,0 +1,137 @@
+"""Finding the verb, reading its options, and what a slip gets."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import TUIRUNNER
+from tuirunner import __version__
+from tuirunner.cli import verbs
+
+
+def test_version_also_as_a_module():
+    shown = subprocess.check_output([sys.executable, "-m", "tuirunner", "--version"], text=True)
+    assert shown == f"tuirunner {__version__}\n"
+
+
+def test_the_overview_names_every_verb(call):
+    overview = call("--help").out
+    assert [name for name in verbs.VERBS if f"\n  {name}  " not in overview] == []
+
+
+def test_every_verb_has_help_with_examples(call):
+    for name in verbs.VERBS:
+        text = call(*name.split(), "--help").out
+        assert f"tuirunner {name}" in text.partition("\nExamples\n")[2], name
+        assert call("help", *name.split()).out == text
+
+
+def test_no_two_options_of_a_verb_share_a_spelling():
+    for name in verbs.VERBS:
+        spellings = [each for option in verbs.load(name).options for each in option.spellings]
+        assert len(spellings) == len(set(spellings)), name
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ([], ("console", [])),
+        (["--read-only"], ("console", ["--read-only"])),
+        (["--home", "list"], ("console", ["--home", "list"])),
+        (["--home=x", "schedule", "list"], ("schedule list", ["--home=x"])),
+        (["schedule", "-h"], ("schedule", [])),
+    ],
+)
+def test_finding_the_verb(words, expected):
+    assert verbs.find(words) == expected
+
+
+def test_home_goes_before_or_after_the_verb(call, folder):
+    other = folder / "other"
+    assert call("--home", other, "add", "true").ids == [1]
+    assert call("add", f"--home={other}", "true").ids == [2]
+    assert call("list", "--ids", "--home", other).ids == [1, 2]
+    assert call("list", "--ids").ids == []
+    assert f"`tuirunner --home {other} serve --detach`" in call("status", "--home", other).err
+
+
+@pytest.mark.parametrize(
+    ("line", "fault"),
+    [
+        ("lsit", "did you mean `list`?"),
+        ("kill 3", "did you mean `cancel`?"),
+        ("jobs.toml", "goes after `run`"),
+        ("schedule", "needs one of: add, list"),
+        ("schedule ad", "did you mean `add`?"),
+        ("list --projcet web", "did you mean --project?"),
+        ("list --limit", "--limit needs a value"),
+        ("list --limit 0", "--limit: 0 is not from 1"),
+        ("list --limit 1 --limit 2", "--limit is given twice"),
+        ("list --json=yes", "--json takes no value"),
+        ("list --ids --json", "do not go together"),
+        ("list --state faild", "did you mean 'failed'?"),
+        ("list --since yesterday", "--since: 'yesterday' is not a duration"),
+        ("list 9-7", "runs backwards"),
+        ("status now", "did not expect 'now'"),
+        ("show", "needs ID"),
+        ("show 1-3", "one job's id"),
+        ("cancel", "needs job ids, `last`, a filter or --all"),
+        ("cancel 1 --all", "not both"),
+        ("cancel --match=", "--match is empty"),
+        ("priority urgent 1", "'urgent' is not a priority"),
+        ("limit 0", "0 is not from 1"),
+        ("limit -2", "-2 is not from 1"),
+        ("limit many", "'many' is not a whole number"),
+        ("limit 2 --project a --key b", "do not go together"),
+        ("limit --project a", "needs N"),
+        ("add", "needs a command"),
+        ("add --name --hold true", "--name needs a value"),
+        ("add --timeout soon true", "--timeout: 'soon' is not a duration"),
+        ("add --on-conflict skip true", "--on-conflict: needs a `key`"),
+        ("add --if-full maybe true", "--if-full: expected wait or refuse"),
+        ("add --null true", "--null needs --each"),
+        ("add --file a.toml true", "not both"),
+        ("add --file missing.toml", "missing.toml: No such file"),
+        ("add --each missing.txt echo", "missing.txt: No such file"),
+        ("run .", "Is a directory"),
+        ("serve --max-workers 0", "--max-workers: 0 is not from 1"),
+        ("serve -j 2 --max-per-project 3", "3 is above max_workers"),
+        ("serve --project-limits a=1,a=2", "given twice"),
+        ("schedule add x true", "either --cron or --every"),
+        ("completions csh", "bash, zsh, fish"),
+    ],
+)
+def test_bad_usage_gets_status_2_and_its_cause(call, line, fault):
+    result = call(*line.split(), status=2)
+    assert fault in result.err
+    assert result.out == ""
+
+
+def test_a_bad_word_cannot_write_to_the_terminal(call):
+    assert "\x1b" not in call("list", "--\x1b]0;title\x07", status=2).err
+
+
+@pytest.mark.parametrize("line", ["add true", "status", "list --limit 20"])
+def test_quick_verbs_import_nothing_heavy(home, line):
+    subprocess.run([*TUIRUNNER, "add", "true"], check=True, capture_output=True)
+    report = subprocess.run(
+        [*TUIRUNNER, *line.split()],
+        env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"},
+        check=True,
+        capture_output=True,
+        text=True,
+    ).stderr
+    imported = {row.rpartition("|")[2].strip() for row in report.splitlines()}
+    assert "sqlite3" in imported
+    heavy = {"textual", "trio", "rich", "psutil", "psycopg", "dataclasses", "subprocess", "tomllib"}
+    assert imported & heavy == set()
+
+
+def test_no_verb_loads_textual_or_trio_just_by_being_read():
+    script = (
+        "import sys; from tuirunner.cli import verbs; [verbs.load(name) for name in verbs.VERBS];"
+        "print({'textual', 'trio'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
