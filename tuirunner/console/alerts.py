@@ -25,8 +25,12 @@ class Alerts:
             self._failure, self._failed_count = failure, status.counts["failed"]
             return
         self._notice_failure(status, failure)
-        if self._drain_ended(before, status):
+        was, now = self._runner_states(before), self._runner_states(status)
+        # A drained runner with no console of its own exits.
+        if (now == {"drained"} and was != now) or (was == {"draining"} and not now):
             self._app.commands.drain_ended()
+        elif was == {"draining"} and now == {"running"}:
+            self._app.commands.leaving = False
         elif _active(before) and not _active(status):
             self._app.toast(_leftovers(status), title="Nothing left to run", ring=True)
 
@@ -42,15 +46,9 @@ class Alerts:
         self._failure, self._failed_count = job, failed
         self._quiet_until = monotonic() + FAILURE_GAP
 
-    def _drain_ended(self, before: Status, status: Status) -> bool:
-        """Whether the runner that this console hosts, or else every runner, has just drained."""
-
-        def states(of: Status) -> set[str]:
-            return {each.state for each in of.runners if self._app.hosted in (None, each.name)}
-
-        # A drained runner with no console of its own exits.
-        was, now = states(before), states(status)
-        return (now == {"drained"} and was != now) or (was == {"draining"} and not now)
+    def _runner_states(self, status: Status) -> set[str]:
+        """Of the runner that this console hosts, or else of them all."""
+        return {each.state for each in status.runners if self._app.hosted in (None, each.name)}
 
 
 def _active(status: Status) -> int:

@@ -42,7 +42,7 @@ class Console(App[Outcome], inherit_bindings=False):
     AUTO_FOCUS = None
     ENABLE_COMMAND_PALETTE = False
     CSS: ClassVar[str] = """
-    Screen { layers: view dialog notice; align: center middle; overflow: hidden; }
+    Screen { layers: default dialog notice; align: center middle; overflow: hidden; }
     ToastRack { margin-bottom: 2; }
     Toast { width: 52; max-width: 70%; padding: 0 1; margin-top: 0; background: $surface; }
     Toast.-information { border: round $success; }
@@ -178,6 +178,7 @@ class Console(App[Outcome], inherit_bindings=False):
                 await self.mount(self.view, before=self.footer)
             self.view.display = True
             await self.reload()
+        self.screen.check_idle()  # a layout that fell due during the batch is not retried unasked
 
     async def open(self, dialog: Dialog) -> None:
         self.close_dialog()

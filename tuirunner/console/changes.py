@@ -44,8 +44,7 @@ class Changes:
 
     async def start(self, doing: str, work: Callable[[Queue, Progress], str]) -> None:
         """A change of any size, which says what it did. If it is slow it goes on by itself."""
-        if self.errand:
-            raise Unavailable(f"Still {self.errand.doing.lower()}; Esc stops that")
+        self.check_idle()
         errand = self.errand = Errand(doing)
 
         async def carry_out() -> None:
@@ -60,6 +59,14 @@ class Changes:
 
         self._task = self._app.spawn(carry_out)
         await asyncio.wait([self._task], timeout=SLOW)
+
+    def check_idle(self) -> None:
+        if self.errand:
+            raise Unavailable(f"Still {self.errand.doing.lower()}; Esc stops that")
+
+    async def finished(self) -> None:
+        if self._task:
+            await asyncio.wait([self._task])
 
     def stop(self) -> bool:
         """Whether there was anything to stop."""

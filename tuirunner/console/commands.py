@@ -51,11 +51,16 @@ class Commands:
 
     def drain_ended(self) -> None:
         if self.leaving:
-            self._app.exit("quit")
+            self._app.spawn(self._leave)
             return
         if self._app.settings.bell:
             self._app.bell()
         self._app.keyboard.enqueue(self._show_outcome)
+
+    async def _leave(self) -> None:
+        await self._app.changes.finished()  # waiting jobs may still be being cancelled
+        if self.leaving:
+            self._app.exit("quit")
 
     async def _show_outcome(self) -> None:
         if not self._app.dialog:  # whoever is typing is left in peace
@@ -102,6 +107,7 @@ class Commands:
     async def do_back(self) -> None:
         app = self._app
         if app.changes.stop():
+            self.leaving = False
             return
         if app.view.can_clear():
             app.view.clear()
@@ -152,4 +158,5 @@ class Commands:
     async def do_quit(self) -> None:
         from tuirunner.console.dialogs.quitting import quit_or_ask
 
+        self._app.changes.check_idle()
         await quit_or_ask(self._app)

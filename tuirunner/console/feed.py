@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from tuirunner.model.errors import Interrupted, NoSuchJob, StoreError
+from tuirunner.model.errors import Interrupted, Refused, StoreError
 
 if TYPE_CHECKING:
     from tuirunner.console.app import Console
@@ -35,7 +35,7 @@ class Feed:
         self._live = live
         self._task: asyncio.Task[None] | None = None
         self._version: int | None = None
-        self._began = self._ended = self._cost = 0.0
+        self._began = self._ended = self._cost = self._last_took = 0.0
 
     @property
     def busy(self) -> bool:
@@ -77,11 +77,13 @@ class Feed:
         try:
             await self._load()
             self._version = version
-        except (Interrupted, NoSuchJob):
+        except (Interrupted, Refused):
             pass  # what was asked for has gone, and the next beat asks afresh
         except StoreError as error:
             self._app.monitor.trouble = str(error)
         finally:
             self._ended = monotonic()
-            self._cost = self._ended - self._began
+            # One slow read may only have waited for a connection, an import or a busy screen.
+            took = self._ended - self._began
+            self._cost, self._last_took = min(took, self._last_took), took
         self._app.repaint()

@@ -10,7 +10,7 @@ from tuirunner.client.queue import Queue
 from tuirunner.console.actions import Unavailable
 from tuirunner.console.changes import Progress
 from tuirunner.console.dialogs.choice import confirm
-from tuirunner.console.lines import Line, Span
+from tuirunner.console.lines import Line, Span, fit
 from tuirunner.console.marks import Marks
 from tuirunner.console.words import count, job_label, job_state
 from tuirunner.formats.text import command_text, plain
@@ -230,4 +230,8 @@ async def toggle_pause(app: "Console", name: str) -> None:
 
 
 def _named(job: Job) -> Line:
-    return [*job_state(job), Span(f"  {plain(job.project)}  ", "muted"), Span(job_label(job))]
+    return [
+        *fit(job_state(job), 11),
+        Span(f"  {plain(job.project)}  ", "muted"),
+        Span(job_label(job)),
+    ]

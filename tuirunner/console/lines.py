@@ -15,6 +15,9 @@ class Span(NamedTuple):
 
 Line = list[Span]
 
+GROWTH_BEFORE_GAPS = 6
+REST = 10_000  # what a column wants that takes all the room left
+
 
 def length(line: Iterable[Span]) -> int:
     return sum(cell_len(span.text) for span in line)
@@ -86,16 +89,13 @@ def wrap(text: str, width: int, style: str = "") -> list[Line]:
 
 def meter(parts: Sequence[tuple[float, str]], total: float, width: int) -> Line:
     """A bar of amounts, each with its style. Any amount at all gets a cell."""
-    line: Line = []
-    used, reached = 0, 0.0
-    parts = [part for part in parts if part[0] > 0 and total > 0]
-    for index, (amount, style) in enumerate(parts):
-        reached += amount
-        reserved = len(parts) - index - 1 + (reached < total)
-        cells = min(max(1, round(width * reached / total) - used), width - used - reserved)
-        line.append(Span("━" * cells, style))
-        used += max(0, cells)
-    return [*line, Span("─" * (width - used), "border")]
+    rest = total - sum(amount for amount, _ in parts)
+    amounts = [*(amount for amount, _ in parts), rest]
+    cells = [max(1, round(width * each / (total or 1))) if each > 0 else 0 for each in amounts]
+    largest = cells.index(max(cells)) if total > 0 else -1
+    cells[largest] += width - sum(cells)
+    filled = [Span("━" * n, style) for n, (_, style) in zip(cells, parts, strict=False) if n]
+    return [*filled, Span("─" * cells[-1], "border")]
 
 
 def sparkline(values: Sequence[float], width: int) -> Line:
@@ -110,31 +110,28 @@ def sparkline(values: Sequence[float], width: int) -> Line:
 
 class Column(NamedTuple):
     title: str
-    width: int  # the least, if it grows
+    width: int
     right: bool = False
-    grow: int = 0  # its share of the room left over
+    wants: int = 0  # it grows to this if there is room, before the columns to its right do
     drop: int = 0  # where room is short the highest go first; 0 never goes
 
 
 class Grid:
     """Columns, fitted to a width."""
 
-    GAP = 2
-
     def __init__(self, columns: Sequence[Column], width: int) -> None:
         self._columns = columns
-        shown = dict(enumerate(columns))
+        self.widths = {at: column.width for at, column in enumerate(columns)}
 
         def spare(gap: int) -> int:
-            return width + gap - sum(column.width + gap for column in shown.values())
+            return width + gap - sum(cells + gap for cells in self.widths.values())
 
-        while spare(1) < 0 and (most := max(shown, key=lambda at: shown[at].drop, default=None)):
-            if not shown[most].drop:
-                break
-            del shown[most]
-        gap = self.GAP if spare(self.GAP) >= 0 else 1
-        room, shares = max(0, spare(gap)), sum(column.grow for column in shown.values()) or 1
-        self.widths = {at: each.width + room * each.grow // shares for at, each in shown.items()}
+        for at in sorted(self.widths, key=lambda at: -columns[at].drop):
+            if spare(1) < 0 and columns[at].drop:
+                del self.widths[at]
+        gap = 2 if spare(2) >= GROWTH_BEFORE_GAPS else 1
+        for at in self.widths:
+            self.widths[at] += max(0, min(spare(gap), columns[at].wants - self.widths[at]))
         self._gap = Span(" " * gap)
 
     def row(self, cells: Sequence[Line]) -> Line:

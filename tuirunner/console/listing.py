@@ -8,7 +8,7 @@ from tuirunner.client.queue import Queue
 from tuirunner.console.cursor import Cursor
 from tuirunner.console.feed import Feed
 from tuirunner.model.errors import NoSuchJob
-from tuirunner.model.selection import Order, Selection
+from tuirunner.model.selection import ALL, Order, Selection
 from tuirunner.model.views import Job
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ class Listing:
         self.feed = Feed(app, self._load)
         self.loaded = False  # for this selection and order
         self.total = 0
+        self.next_to_start: int | None = None
         self._start = 0
         self._jobs: list[Job] = []
         self._chosen: int | None = None
@@ -132,6 +133,7 @@ class Listing:
         cursor = self.cursor
         self._start, self._jobs, self.total = window.start, window.jobs, window.total
         cursor.total = window.total
+        self.next_to_start = _next_to_start(asked, window)
         index = cursor.index
         places = {job.id: window.start + n for n, job in enumerate(window.jobs)}
         stray = window.stray
@@ -154,6 +156,13 @@ class Listing:
         self._chosen = None if self._resting or not self.job else self.job.id
         self.loaded = True
         self._chase &= not asked.chase
+
+
+def _next_to_start(asked: _Request, window: _Window) -> int | None:
+    """The first queued job, if the window has the whole line from its start."""
+    if (asked.selection, asked.order, window.start) != (ALL, "line", 0):
+        return None
+    return next((job.id for job in window.jobs if job.state == "queued"), None)
 
 
 def _read(asked: _Request, queue: Queue) -> _Window:

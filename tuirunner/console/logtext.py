@@ -1,7 +1,7 @@
 """Lines of a log of any size, found by byte offset. Nothing is indexed and no read is unbounded."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple, Protocol
 
@@ -17,6 +17,7 @@ from tuirunner.formats.text import terminal_line
 BLOCK = 4096
 FIRST_READ = 4 * BLOCK
 MAX_READ = 256 * BLOCK
+LONGEST_BAR = MAX_READ // 4
 SEARCH_STEP = 1 << 20
 _CONTINUATION = re.compile(rb"[\x80-\xbf]{0,3}")
 _OVERWRITES = re.compile(rb"\r[^\r\n]")
@@ -53,7 +54,7 @@ class LogText:
         rows: list[Row] = []
         for reach in _reaches():
             stop = min(self._size, start + reach)
-            lines = [line for line in self._lines(start, stop) if line[0] >= place.offset]
+            lines = _lines(each for each in self._pieces(start, stop) if each[0] >= place.offset)
             if stop < self._size and len(lines) > 1:
                 lines.pop()  # it may go on
             rows = [row for row in self._rows(lines, count + place.part) if row.place >= place]
@@ -66,7 +67,7 @@ class LogText:
         rows: list[Row] = []
         for reach in _reaches():
             start = max(0, stop - reach) // BLOCK * BLOCK
-            lines = [line for line in self._lines(start, stop) if Place(line[0]) < place]
+            lines = [line for line in _lines(self._pieces(start, stop)) if Place(line[0]) < place]
             if start and len(lines) > 1:
                 del lines[0]  # it may have begun earlier
             rows = [row for row in self._rows(self._last(lines, count)) if row.place < place]
@@ -123,17 +124,6 @@ class LogText:
             yield start + at, data[at:end]
             at = end
 
-    def _lines(self, start: int, stop: int) -> list[tuple[int, bytes]]:
-        """Pieces, but a progress bar that has overwritten itself for many blocks is one line."""
-        lines: list[tuple[int, bytes]] = []
-        for offset, piece in self._pieces(start, stop):
-            if lines and not lines[-1][1].endswith(b"\n") and _OVERWRITES.search(piece):
-                began, before = lines[-1]
-                lines[-1] = began, before[before.rfind(b"\r") + 1 :] + piece
-            else:
-                lines.append((offset, piece))
-        return lines
-
     def _rows(self, lines: list[tuple[int, bytes]], enough: int | None = None) -> list[Row]:
         rows: list[Row] = []
         style = Style.null()
@@ -160,6 +150,19 @@ class LogText:
             rows[-1].append(Span(text, style))
             room = max(0, room - cell_len(text))
         return rows
+
+
+def _lines(pieces: Iterable[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
+    """A progress bar that has overwritten itself for many blocks is one line, within reason."""
+    lines: list[tuple[int, bytes]] = []
+    for offset, piece in pieces:
+        began, before = lines[-1] if lines else (0, b"\n")
+        near = began // LONGEST_BAR == offset // LONGEST_BAR
+        if near and not before.endswith(b"\n") and _OVERWRITES.search(piece):
+            lines[-1] = began, before[before.rfind(b"\r") + 1 :] + piece
+        else:
+            lines.append((offset, piece))
+    return lines
 
 
 def _reaches() -> Iterator[int]:

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections import deque
+from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from time import monotonic, time
 from typing import TYPE_CHECKING
@@ -22,6 +24,7 @@ LOAD_STREAK = 4
 BEAT_UNDER_LOAD = 1.0
 BUCKET = 3.0
 BUCKETS = 20
+MOST_RECALLED = 500
 
 
 class Throughput:
@@ -33,6 +36,13 @@ class Throughput:
     def sample(self, now: float, total: int) -> None:
         if not self._totals or now - self._totals[-1][0] >= BUCKET:
             self._totals.append((now, total))
+
+    def recall(self, now: float, total: int, ages: list[float]) -> None:
+        """Start with a past, given how long ago each of the latest attempts ended."""
+        self._totals.extend(
+            (now - ago * BUCKET, total - sum(age < ago * BUCKET for age in ages))
+            for ago in range(BUCKETS, -1, -1)
+        )
 
     @property
     def rates(self) -> list[float]:
@@ -108,4 +118,15 @@ class Monitor:
             self._clock_offset = status.now - time()
         self.projects = {project.name: project for project in status.projects}
         self.trouble = None
+        if before is None:
+            self._app.spawn(partial(self._recall, self._finished))
         self._alerts.notice(before, status, failed[0] if failed else None)
+
+    async def _recall(self, finished: int) -> None:
+        with suppress(StoreError):
+            latest = await self._app.links.status.call(
+                lambda queue: queue.timeline(BUCKET * BUCKETS, limit=MOST_RECALLED)
+            )
+            if len(latest) < MOST_RECALLED:
+                ages = [self.now - each.finished_at for each in latest if each.finished_at]
+                self.throughput.recall(monotonic(), finished, ages)

@@ -63,7 +63,7 @@ async def _drain(app: "Console", grace: float) -> None:
 
 async def _cancel_all(app: "Console", runner: Runner) -> None:
     def work(queue: Queue, progress: Progress) -> str:
-        # Paused first, so that the jobs that give way are not followed by others.
+        # A drain first, so that the jobs that give way are not followed by others.
         queue.drain(runner=runner.name)
         cancelled = queue.cancel(Selection(states=UNFINISHED), progress=progress)
         return f"Cancelled {count(len(cancelled.ids), 'job')}"

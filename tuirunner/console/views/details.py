@@ -55,11 +55,13 @@ class DetailsView(OneJobView):
     hints = "back log cancel retry priority_up priority_down front hold freeze edit copy"
 
     def __init__(self, app: "Console", job: Job) -> None:
-        self._output = Output(app, lambda: self.job)
-        super().__init__(app, job, JobDetails(app, lambda: self.job), self._output)
+        self._details = JobDetails(app, lambda: self.job)
+        super().__init__(app, job, self._details, Output(app, lambda: self.job))
 
     def arrange_panes(self) -> None:
-        self._output.resize_to(height=max(3, self.app.size.height // 4))
+        width, height = self.app.size
+        rows = len(self._details.lines(self._details.inner_size(width, height)[0]))
+        self._details.resize_to(height=min(rows + 1 + self._details.frame_rows, height * 2 // 3))
 
     async def do_details(self) -> None:
         await self.app.commands.do_back()

@@ -34,7 +34,7 @@ class JobListView(View):
         yield from (self.focus_pane, self, self.table, self._job_commands)
 
     def arrange_panes(self) -> None:
-        self.output.resize_to(height=max(3, (self.app.size.height - 3) * 3 // 10))
+        self.output.resize_to(height=max(3, (self.app.size.height - 9) // 3))
 
     def reworded(self) -> Mapping[str, str]:
         job, project = (
@@ -69,9 +69,9 @@ class JobListView(View):
 
 class JobsView(JobListView):
     DEFAULT_CSS = """
+    JobsView #upper { width: 1fr; height: 1fr; }
     JobsView #side { width: 1fr; height: auto; }
-    JobsView #main { width: 1fr; height: 1fr; }
-    JobsView.wide { layout: horizontal; }
+    JobsView.wide #upper { layout: horizontal; }
     JobsView.wide #side { width: 76; max-width: 40%; height: 1fr; }
     """
     tab = "show_jobs"
@@ -84,8 +84,8 @@ class JobsView(JobListView):
         super().__init__(app, table, self.projects, self._details)
 
     def compose(self) -> ComposeResult:
-        yield Widget(self.projects, self._details, id="side")
-        yield Widget(self.table, self.output, id="main")
+        yield Widget(Widget(self.projects, self._details, id="side"), self.table, id="upper")
+        yield self.output
 
     def arrange_panes(self) -> None:
         super().arrange_panes()
@@ -95,8 +95,9 @@ class JobsView(JobListView):
             self.set_class(wide, "wide")
         self.limit_in_focus = self.focus_pane is self.projects
         self.projects.take(self.app.monitor.status)
-        rows = min(len(self.projects.items), max(1, height // 2 - 4 if wide else height // 4 - 1))
-        self.projects.resize_to(height=max(1, rows) + 1 + self.projects.frame_rows)
+        rows = min(len(self.projects.items), max(1, height // 3 - 3 if wide else height // 4 - 1))
+        around = self.projects.title_rows + self.projects.frame_rows
+        self.projects.resize_to(height=max(1, rows) + around)
         self.table.set_project(self.projects.project)
 
     def responders(self) -> Iterator[object]:

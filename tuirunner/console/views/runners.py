@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tuirunner.client.queue import Queue
-from tuirunner.console.lines import Column, Line, Span, meter
+from tuirunner.console.lines import REST, Column, Line, Span, meter
 from tuirunner.console.views.view import View
 from tuirunner.console.widgets.table import FedTable, widest
 from tuirunner.console.words import clock
@@ -36,7 +36,7 @@ class RunnerTable(FedTable[Runner]):
             Column("PID", 7, right=True, drop=3),
             Column("UP", 7, right=True, drop=1),
             Column("VERSION", 7, drop=4),
-            Column("TAKES", 14, grow=1),
+            Column("TAKES", 14, wants=REST),
         )
 
     def cells(self, item: Runner) -> Sequence[Line]:

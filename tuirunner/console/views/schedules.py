@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from tuirunner.client.queue import Queue
 from tuirunner.console.actions import Unavailable
 from tuirunner.console.dialogs.choice import confirm
-from tuirunner.console.lines import Column, Line, Span
+from tuirunner.console.lines import REST, Column, Line, Span
 from tuirunner.console.views.log import LogView
 from tuirunner.console.views.view import View
 from tuirunner.console.widgets.output import Output
@@ -45,7 +45,7 @@ class ScheduleTable(FedTable[Schedule]):
             Column("NEXT", 11),
             Column("AT", 16, drop=3),
             Column("LAST", 11),
-            Column("COMMAND", 14, grow=1, drop=1),
+            Column("COMMAND", 14, wants=REST, drop=1),
         )
 
     def cells(self, item: Schedule) -> Sequence[Line]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tuirunner.client.queue import Queue
-from tuirunner.console.lines import Column, Line, Span, join, wrap
+from tuirunner.console.lines import REST, Column, Line, Span, join, wrap
 from tuirunner.console.views.view import View
 from tuirunner.console.widgets.pane import Framed
 from tuirunner.console.widgets.projects import project_name
@@ -44,7 +44,7 @@ class SummaryTable(FedTable[ProjectSummary]):
 
         titles = ("PROJECT", "PEAK", "SUCCEEDED", "FAILED", "CANCELLED", "LEFT")
         counted = [column(at, title) for at, title in enumerate(titles)]
-        causes = Column("CAUSES", 30, grow=1, drop=3)
+        causes = Column("CAUSES", 30, wants=REST, drop=3)
         return (*counted, column(6, "WAIT", drop=2), column(7, "RUN", drop=1), causes)
 
     def cells(self, item: ProjectSummary) -> Sequence[Line]:

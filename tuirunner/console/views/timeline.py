@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 SPANS = (10, 30, 60, 300, 900, 3600, 6 * 3600, 86400)
 MOST_ATTEMPTS = 2000
+FITTED_ATTEMPTS = 60
 TICKS = 5
 
 Lane = tuple[str, int]  # a runner and a slot
@@ -30,7 +31,8 @@ Cell = tuple[str, str]  # a character and its style
 class Timeline(Document):
     def __init__(self, app: "Console") -> None:
         super().__init__()
-        self.span = 60
+        self.span = SPANS[1]
+        self._fitted = False  # it opens wide enough to hold the latest attempts
         self._attempts: list[Attempt] = []
         self._now = app.monitor.now
         self.feed = Feed(app, self._load)
@@ -39,6 +41,14 @@ class Timeline(Document):
         yield self.feed
 
     async def _load(self) -> None:
+        if not self._fitted:
+            latest = await self.app.links.lists.call(
+                lambda queue: queue.timeline(SPANS[-1], limit=FITTED_ATTEMPTS)
+            )
+            now = self.app.monitor.now
+            age = now - min((each.started_at for each in latest), default=now)
+            self.span = next((span for span in SPANS[1:] if span >= age), SPANS[-1])
+            self._fitted = True
         span = self.span
         self._attempts = await self.app.links.lists.call(
             lambda queue: queue.timeline(span, limit=MOST_ATTEMPTS)
@@ -52,6 +62,7 @@ class Timeline(Document):
 
     def _zoom(self, step: int) -> None:
         self.span = SPANS[max(0, min(SPANS.index(self.span) + step, len(SPANS) - 1))]
+        self._fitted = True
         self.feed.reload()
 
     def heading(self) -> Line:
@@ -87,14 +98,12 @@ class Timeline(Document):
 
         lines = [self._legend(start), []]
         height = self.inner_size(*self.size)[1]
-        thick = max(1, min(3, (height - 6) // max(1, len(lanes))))
+        thick = max(1, min(4, (height - 4) // max(1, len(lanes))))
         for lane in sorted(lanes):
             bar = self._bar(lanes[lane], start, step, cells)
             lines.append(labelled(labels[lane], _spans(bar)))
-            if thick > 2:
-                lines.append(labelled("", _spans([(c if c in "▏·" else " ", s) for c, s in bar])))
-            if thick > 1:
-                lines.append([])
+            plain_bar = _spans([(char if char in "▏·" else " ", style) for char, style in bar])
+            lines += [labelled("", plain_bar)] * (thick - 2) + [[]] * (thick > 1)
         finished = Counter(
             int((each.finished_at - start) / step) for each in self._attempts if each.finished_at
         )
@@ -115,11 +124,13 @@ class Timeline(Document):
             room, style = last - first + 1, f"{project_style(self.app, attempt.project)} badge"
             names = (f"{attempt.job_id} {plain(attempt.project)}", str(attempt.job_id), "")
             name = next(
-                each for each in names if len(each) < room and length([Span(each)]) == len(each)
+                each
+                for each in names
+                if len(each) < max(1, room - 1) and length([Span(each)]) == len(each)
             )
             bar[first : last + 1] = [(char, style) for char in f"▏{name}".ljust(room)]
             if attempt.state in ("failed", "cancelled"):
-                marks[last] = GLYPHS[attempt.state], f"{attempt.state} bold"
+                marks[last] = GLYPHS[attempt.state], f"{attempt.state} badge bold"
         return [marks.get(n, cell) for n, cell in enumerate(bar)]
 
     def _legend(self, start: float) -> Line:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class View(Widget):
-    DEFAULT_CSS = "View { width: 1fr; height: 1fr; layer: view; }"
+    DEFAULT_CSS = "View { width: 1fr; height: 1fr; }"
 
     tab: ClassVar[str | None] = None  # the action that shows it, if it has a place in the header
     hints: ClassVar[str] = ""  # actions for the footer, the most useful first

@@ -1,11 +1,11 @@
 """The list of jobs: what runs, what is next, and why the others wait."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, get_args
 
 from tuirunner.console.actions import Unavailable
 from tuirunner.console.feed import Feed
-from tuirunner.console.lines import Column, Line, Span, join
+from tuirunner.console.lines import REST, Column, Line, Span, join
 from tuirunner.console.listing import Listing
 from tuirunner.console.marks import Marks
 from tuirunner.console.widgets.projects import project_name
@@ -30,6 +30,7 @@ class JobTable(Table[Job]):
         self._called = called
         self._within = within
         self._project: str | None = None
+        self._widths: dict[str, int] = {}
         self.filter_text = ""
         self.listing = Listing(app, within)
         self.cursor = self.listing.cursor
@@ -44,6 +45,7 @@ class JobTable(Table[Job]):
         """Raises BadInput, and then changes nothing."""
         selection = parse_filter(text)
         self.filter_text = text.strip()
+        self._widths.clear()
         if self._project and not selection.projects:
             selection = selection._replace(projects=(self._project,))
         if self._within.states:
@@ -131,37 +133,43 @@ class JobTable(Table[Job]):
         return [[Span("No jobs yet.", "bold")], ways]
 
     def columns(self, items: Sequence[Job]) -> Sequence[Column]:
-        digits = max((len(str(job.id)) for job in items), default=0)
-        why = widest([self._why(job) for job in items], 3, 60)
-        roomy = self.size.width >= 110
+        def width(title: str, cells: Iterable[Line], least: int, most: int) -> int:
+            """It only ever grows, so that columns keep still while jobs come and go."""
+            self._widths[title] = widest(list(cells), self._widths.get(title, least), 500)
+            return min(self._widths[title], most)
+
+        room = self.size.width
+        ids = width("ID", ([Span(str(job.id))] for job in items), 3, 18)
+        projects = width("PROJECT", ([Span(job.project)] for job in items), 7, room // 7)
+        what = width("JOB", map(self._what, items), 24, room)
+        why = width("WHY", map(self._why, items), 3, room * 3 // 10)
         return (
-            Column("ID", max(3, digits) + 2 * bool(self.marks.count), right=True),
-            Column(
-                "PROJECT",
-                widest([[Span(job.project)] for job in items], 7, 18 if roomy else 10),
-                drop=1,
-            ),
+            Column("ID", ids + 2 * bool(self.marks.count), right=True),
+            Column("PROJECT", projects, drop=1),
             Column("STATE", 11),
-            Column("PRI", widest([job_priority(job) for job in items], 4, 8), drop=2),
-            Column("TIME", widest([self._time(job) for job in items], 5, 8), right=True, drop=3),
-            Column("JOB", 14, grow=3),
-            Column("WHY", min(why, self.size.width * 3 // 10), grow=1),
+            Column("PRI", width("PRI", map(job_priority, items), 4, 8), drop=2),
+            Column("TIME", width("TIME", map(self._time, items), 5, 8), right=True, drop=3),
+            Column("JOB", 14, wants=what + 2),
+            Column("WHY", why, wants=REST),
         )
 
     def cells(self, item: Job) -> Sequence[Line]:
         marked = item.id in self.marks
-        what = [Span(title(item.spec)[:LONGEST_CELL], "muted" if item.final else "")]
-        if item.name and self.size.width >= 110:
-            what.append(Span(f"  {plain(command_text(item.spec)[:LONGEST_CELL])}", "muted"))
         return (
             [Span(f"✓ {item.id}", "blocked bold") if marked else Span(str(item.id), "muted")],
             project_name(self.app, item.project),
             job_state(item),
             job_priority(item),
             self._time(item),
-            what,
+            self._what(item),
             self._why(item),
         )
+
+    def _what(self, job: Job) -> Line:
+        what = [Span(title(job.spec)[:LONGEST_CELL], "muted" if job.final else "")]
+        if job.name and self.size.width >= 100:
+            what.append(Span(f"  {plain(command_text(job.spec)[:LONGEST_CELL])}", "muted"))
+        return what
 
     def _time(self, job: Job) -> Line:
         return job_time(job, int(self.app.monitor.now))
@@ -169,5 +177,7 @@ class JobTable(Table[Job]):
     def _why(self, job: Job) -> Line:
         if job.state == "succeeded" and job.finished_at:
             return [Span(f"at {moment(job.finished_at, self.app.monitor.now)}", "muted")]
+        if job.id == self.listing.next_to_start and not job.why:
+            return [Span("next", "queued bold")]
         style = job.state if job.state in ("blocked", "failed") else "muted"
         return [Span(plain(job.why[:LONGEST_CELL]), style)]

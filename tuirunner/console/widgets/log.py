@@ -63,7 +63,7 @@ class LogPane(Scrolling):
 
     @property
     def attempt(self) -> int:
-        return self._attempt or self._job().attempt
+        return self._attempt or self._job().attempt or 1
 
     @property
     def following(self) -> bool:
@@ -210,7 +210,10 @@ class LogPane(Scrolling):
             place = Span("end", "muted") if job.final else Span("following", "succeeded")
         else:
             place = Span(f"{100 * self._top.offset // max(1, size)}%", "blocked")
-        parts = [attempt_words(job, self.attempt), self._usage.line()]
+        parts = [
+            attempt_words(job, min(self.attempt, job.attempt)),
+            self._usage.line() if self._room[0] >= 100 else [],
+        ]
         return join([*parts, [Span(format_size(size), "muted")], [place]], DOT)
 
     def thumb(self) -> tuple[float, float] | None:

@@ -24,7 +24,7 @@ BOXED_FROM = 30
 
 
 class Pane(Widget):
-    DEFAULT_CSS = "Pane { width: 1fr; height: 1fr; layer: view; }"
+    DEFAULT_CSS = "Pane { width: 1fr; height: 1fr; }"
 
     app: "Console"
 
@@ -162,7 +162,7 @@ class Framed(Pane):
         edge = "accent" if self.active else "border"
         left = [Span("│", edge)] if self.boxed else []
         thumb = self._thumb_rows(rows)
-        lines = [self._rule(width, edge)]
+        lines = [self.rule(width, edge)]
         for y, line in enumerate(body):
             right = [Span("┃", "muted")] if y in thumb else left
             lines.append(left + _margins(fit(line, columns), last=self.boxed or not right) + right)
@@ -170,7 +170,7 @@ class Framed(Pane):
             lines.append([Span(f"╰{'─' * (width - 2)}╯", edge)])
         return [tint(line, self.paper) for line in lines] if self.paper else lines
 
-    def _rule(self, width: int, edge: str) -> Line:
+    def rule(self, width: int, edge: str) -> Line:
         start, end = ("╭─", "─╮") if self.boxed else ("─", "─")
         room = width - len(start + end)
         heading = [Span(" "), *self.heading(), Span(" ")]

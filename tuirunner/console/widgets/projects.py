@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from zlib import crc32
 
 from tuirunner.console.job_commands import toggle_pause
-from tuirunner.console.lines import Column, Line, Span, meter
+from tuirunner.console.lines import REST, Column, Line, Span, meter
 from tuirunner.console.widgets.table import ListTable, widest
 from tuirunner.console.words import clock, count, tally
 from tuirunner.formats.text import plain
@@ -35,6 +35,7 @@ class ProjectTable(ListTable[Project]):
     def __init__(self) -> None:
         super().__init__()
         self._status: Status | None = None
+        self._longest_left: float | None = None
 
     @property
     def project(self) -> str | None:
@@ -45,6 +46,7 @@ class ProjectTable(ListTable[Project]):
         if status and status is not self._status:
             self._status = status
             projects = sorted(status.projects, key=lambda project: not project.unfinished)
+            self._longest_left = max((each.time_left or 0 for each in projects), default=None)
             every = Project(EVERY, status.max_workers, status.paused, status.counts, None)
             self.fill([every, *projects])
 
@@ -58,6 +60,16 @@ class ProjectTable(ListTable[Project]):
     def heading(self) -> Line:
         return [self.title_span("Projects")]
 
+    @property
+    def title_rows(self) -> int:
+        return int(self.boxed)
+
+    def rule(self, width: int, edge: str) -> Line:
+        """On a short screen the columns' titles stand in for the pane's, which saves a row."""
+        if self.boxed or not self.titles:
+            return super().rule(width, edge)
+        return [Span(" "), self.title_span(self.titles[0].text), *self.titles[1:]]
+
     def aside(self) -> Line:
         hidden = len(self.items) > self.cursor.height
         return [Span(count(len(self.items) - 1, "project"), "muted")] if hidden else []
@@ -68,7 +80,7 @@ class ProjectTable(ListTable[Project]):
             return Column(title, max(len(title), digits), right=True, drop=drop)
 
         return (
-            Column("PROJECT", widest([self._label(item) for item in items], 7, 20), grow=1),
+            Column("PROJECT", widest([self._label(item) for item in items], 7, 20), wants=REST),
             Column("RUN", widest([_running(item) for item in items], 3, 11), right=True),
             counted("QUEUED", "queued"),
             counted("BLOCKED", "blocked"),
@@ -79,7 +91,7 @@ class ProjectTable(ListTable[Project]):
         )
 
     def cells(self, item: Project) -> Sequence[Line]:
-        counts, left = item.counts, item.time_left
+        counts, left = item.counts, item.time_left if item.name else self._longest_left
         return (
             self._label(item),
             _running(item),

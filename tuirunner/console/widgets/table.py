@@ -77,6 +77,11 @@ class Document(Scrolling):
 
 class Table(Scrolling, Generic[T]):
     cursor: Cursor
+    titles: Sequence[Span] = ()
+
+    @property
+    def title_rows(self) -> int:
+        return 1
 
     def at(self, index: int) -> T | None:
         raise NotImplementedError
@@ -95,12 +100,13 @@ class Table(Scrolling, Generic[T]):
         raise NotImplementedError
 
     def body(self, width: int, height: int) -> list[Line]:
-        self.fit_rows(max(1, height - 1))
+        self.fit_rows(max(1, height - self.title_rows))
         if not self.cursor.total:
             return centred(self.when_empty(), width, height)
         items = {index: self.at(index) for index in self.cursor.in_sight}
         grid = Grid(self.columns([item for item in items.values() if item is not None]), width)
-        lines = [grid.heading()]
+        self.titles = grid.heading()
+        lines = [list(self.titles)] * self.title_rows
         for index, item in items.items():
             line = [Span("…", "muted")] if item is None else grid.row(self.cells(item))
             if index == self.cursor.index:
@@ -118,7 +124,7 @@ class Table(Scrolling, Generic[T]):
 
     async def clicked(self, x: int, y: int, *, double: bool) -> None:
         self.app.view.focus_pane = self
-        index = self.cursor.top + y - 2
+        index = self.cursor.top + y - 1 - self.title_rows
         if index in self.cursor.in_sight:
             await self.move(index - self.cursor.index)
             if double:

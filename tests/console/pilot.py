@@ -1,0 +1,105 @@
+"""A person at the console, for tests written as plain functions."""
+
+import asyncio
+import time
+from contextlib import AsyncExitStack
+
+from textual import events
+
+PATIENCE = 20
+
+
+class Operator:
+    """Drives a console through Textual's pilot. The console runs only during these calls."""
+
+    def __init__(self, app, size):
+        self.app = app
+        self._loop = asyncio.Runner()
+        self._stack = AsyncExitStack()
+        running = app.run_test(size=size, notifications=True)
+        self.pilot = self._loop.run(self._stack.enter_async_context(running))
+        self._settle()
+
+    def close(self):
+        if self._stack:
+            stack, self._stack = self._stack, None
+            try:
+                self._loop.run(stack.aclose())
+            finally:
+                self._loop.close()
+
+    def run(self, work):
+        self._loop.run(work)
+        self._settle()
+
+    def press(self, *keys):
+        self.run(self.pilot.press(*keys))
+
+    def burst(self, *keys):
+        """All at once, as from a quick hand or a slow link."""
+        for key in keys:
+            name = "space" if key == " " else key
+            self.app.post_message(events.Key(name, key if len(key) == 1 else None))
+        self._settle()
+
+    def type(self, text, *then):
+        self.burst(*text, *then)
+
+    def click(self, text, times=1):
+        y, line = next((y, line) for y, line in enumerate(self.lines) if text in line)
+        self.run(self.pilot.click(offset=(line.index(text), y), times=times))
+
+    @property
+    def lines(self):
+        return [strip.text for strip in self.app.screen._compositor.render_strips()]
+
+    @property
+    def screen(self):
+        return "\n".join(self.lines)
+
+    @property
+    def job(self):
+        """The id of the job under the cursor."""
+        return self.app.view.table.listing.job.id
+
+    def row(self, text, *others):
+        """The first line with this text, once it also has the others."""
+        self.until(lambda: all(each in self.line_with(text) for each in (text, *others)))
+        return self.line_with(text)
+
+    def line_with(self, text):
+        return next((line for line in self.lines if text in line), "")
+
+    def see(self, *texts):
+        self.until(lambda: all(text in self.screen for text in texts))
+
+    def miss(self, text):
+        self.until(lambda: text not in self.screen)
+
+    def until(self, happened):
+        async def wait():
+            deadline = time.monotonic() + PATIENCE
+            while not happened():
+                assert not self.app._exception, self.app._exception
+                assert time.monotonic() < deadline, f"It never happened:\n{self.screen}"
+                await asyncio.sleep(0.02)
+
+        self._loop.run(wait())
+
+    def outcome(self):
+        self.until(lambda: self.app.return_value)
+        return self.app.return_value
+
+    def _settle(self):
+        async def settle():
+            app = self.app
+            if not app.return_value:
+                await self.pilot.pause(0)
+                await asyncio.wait_for(app.keyboard.idle(), PATIENCE)
+            for _ in range(2):  # drawing can change the layout, and that what is drawn
+                if not app.return_value:
+                    await self.pilot.pause(0)
+                    for feed in app.feeds():
+                        await feed.settled()
+
+        self._loop.run(settle())

@@ -1,0 +1,247 @@
+"""The console as a whole: registry, read-only, looks, alerts, and trouble."""
+
+import re
+import runpy
+import threading
+from contextlib import nullcontext
+from pathlib import Path
+
+import pytest
+
+import tuirunner.console
+from tuirunner.client.queue import Queue
+from tuirunner.console.actions import ACTIONS
+from tuirunner.model.errors import Interrupted, StoreError
+from tuirunner.model.spec import JobSpec, ScheduleSpec
+
+ROOT = Path(__file__).parents[2]
+VIEWS = ("1", "i", "enter", *"234567")
+
+
+def styles(ui):
+    strips = ui.app.screen._compositor.render_strips()
+    return [segment.style for strip in strips for segment in strip if segment.style]
+
+
+@pytest.fixture
+def varied(queue, serve):
+    serve()
+    queue.wait(queue.submit(r"printf '\033[31mcafé 語\n'; exit 1", project="语言"))
+    queue.submit("echo ünï; exec sleep 600", key="gpu")
+    queue.submit("true", key="gpu")
+    queue.add_schedules([ScheduleSpec("backup", JobSpec("true"), every=7200)])
+
+
+def test_every_action_has_a_handler_and_every_handler_an_action():
+    source = "".join(path.read_text() for path in Path(tuirunner.console.__path__[0]).rglob("*.py"))
+    assert set(re.findall(r"def do_(\w+)", source)) == set(ACTIONS)
+
+
+def test_the_manual_has_the_present_keys():
+    script = runpy.run_path(ROOT / "scripts/console_docs.py")
+    assert script["key_table"]() in script["PAGE"].read_text(), "run scripts/console_docs.py"
+
+
+def test_help_lists_every_action(console):
+    ui = console((200, 60))
+    ui.press("?")
+    ui.see(*(action.help for action in ACTIONS.values()))
+    ui.press("escape")
+    ui.miss("Lower the priority")
+
+
+def test_the_palette_finds_an_action_and_does_it(queue, console):
+    queue.submit("true")
+    ui = console()
+    ui.burst(":", *"hold", "enter")
+    assert queue.job(1).reason == "held"
+    ui.burst("ctrl+p", *"retry")
+    assert "has not finished" in ui.row("Retry")
+    ui.burst("ctrl+u", *"thm lght", "enter")
+    assert ui.app.look.theme.name == "light"
+
+
+def test_read_only_changes_nothing_and_offers_no_key_that_would(queue, settings, console):
+    queue.submit("true")
+    queue.add_schedules([ScheduleSpec("backup", JobSpec("true"), every=7200)])
+    before, files = queue.changes(), set(Path(settings.home).iterdir())
+    ui = console((200, 60), read_only=True)
+    writing = [action for action in ACTIONS.values() if action.writes]
+    for view in ("1", "6"):
+        ui.burst(view, *(key for each in writing for key in (each.keys[0], "y")), "T", "x", "k")
+        assert ui.app.dialog is None
+        assert not any(f" {each.hint} " in ui.lines[-1] for each in writing if each.hint)
+    for dialog in "?:":
+        ui.burst("1", dialog)
+        assert not any(action.help in ui.screen for action in writing)
+        ui.burst("escape")
+    ui.see("READ-ONLY")
+    assert (queue.changes(), set(Path(settings.home).iterdir())) == (before, files)
+
+
+def test_a_theme_is_switched_live_and_remembered(settings, console):
+    ui = console()
+    ui.press("T", "T")
+    assert ui.app.look.theme.name == "light"
+    papers = {style.bgcolor.name for style in styles(ui)}
+    assert "#fcfcfa" in papers
+    assert "#12151c" not in papers
+    ui.close()
+    assert console().app.look.theme.name == "light"
+    assert console(theme="colour-blind").app.look.theme.name == "colour-blind"
+    assert not Path(settings.config_dir, "config.toml").exists()
+
+
+def test_a_bad_theme_is_named_and_the_console_opens(settings, console):
+    Path(settings.config_dir, "themes").mkdir(parents=True)
+    Path(settings.config_dir, "themes/dark.toml").write_text('[colors]\ntext = "[/]"')
+    console().see("Theme not used", "colors.text", "No jobs yet")
+
+
+def test_ascii_mode_shows_nothing_else(varied, console):
+    ui = console(ascii_only=True)
+    ui.see("?n?", "> running")
+    for keys in (*([key] for key in VIEWS), ["1", "s"], ["escape", "?"], ["escape", "c"]):
+        ui.burst(*keys)
+        assert ui.screen.isascii()
+        assert "?" not in ui.lines[0] + ui.lines[-2]
+
+
+def test_no_color_means_none_and_the_cursor_still_shows(varied, console, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    ui = console()
+    ui.press("G")
+    ui.see("café")
+    colours = {colour for style in styles(ui) for colour in (style.color, style.bgcolor)}
+    assert all(colour is None or colour.is_default for colour in colours)
+    row = ui.app.screen._compositor.render_strips()[ui.lines.index(ui.row("✗ failed "))]
+    assert any(segment.style.reverse for segment in row)
+
+
+def test_every_view_survives_a_tiny_screen_which_gets_a_notice(varied, console):
+    ui = console((80, 24))
+    ui.run(ui.pilot.resize_terminal(20, 5))
+    ui.see("Too small")
+    ui.burst(*VIEWS, "1", "s", "escape", "?", "escape", ":", "escape", "/")
+    for size in ((1, 1), (50, 14), (80, 24)):
+        ui.run(ui.pilot.resize_terminal(*size))
+        ui.burst("escape", *VIEWS, "1", "s")
+    ui.see("Submit", "workers")
+    ui.miss("Too small")
+
+
+@pytest.mark.parametrize("bell", [False, True])
+def test_a_failure_and_the_end_of_the_queue_are_announced(queue, serve, settings, console, bell):
+    serve()
+    queue.submit("exec sleep 600")
+    ui = console(settings=settings._replace(bell=bell))
+    rings = []
+    ui.app.bell = lambda: rings.append(1)
+    ui.see("▶ running")
+    queue.submit("exit 3", name="flaky")
+    ui.see("Failed", "2 flaky: exit 3")
+    queue.cancel(1)
+    ui.see("Nothing left to run")
+    assert len(rings) == 2 * bell
+
+
+def test_the_guide_hears_of_actions_once_they_are_done(queue, console):
+    queue.submit("true")
+    heard, ready = [], []
+
+    def guide(action):
+        heard.append(action)
+        return f"[hint] after {action}"
+
+    ui = console(guide=guide, on_ready=lambda: ready.append(1))
+    ui.see("[hint] after None")
+    ui.burst("+", "c", "n", "r", "c", "y")
+    ui.see("[hint] after cancel")
+    assert (heard, ready) == ([None, "priority_up", "cancel"], [1])
+
+
+def test_ctrl_z_stops_the_terminal_even_in_a_form(console, monkeypatch):
+    stops = []
+    ui = console(stop_terminal=lambda: stops.append(1))
+    monkeypatch.setattr(ui.app, "suspend", nullcontext)  # there is no terminal to give up
+    ui.press("ctrl+l", "s", "ctrl+z")
+    assert stops == [1]
+
+
+def test_it_reconnects_after_the_store_was_away(queue, console, monkeypatch):
+    def away(*_):
+        raise StoreError("the server has gone")
+
+    ui = console()
+    with monkeypatch.context() as patch:
+        patch.setattr(Queue, "changes", away)
+        ui.see("RECONNECTING", "the server has gone")
+        queue.submit("echo meanwhile")
+    ui.see("echo meanwhile")
+    ui.miss("RECONNECTING")
+
+
+def test_slow_work_shows_progress_holds_up_nothing_and_stops(queue, console, monkeypatch):
+    stopped = threading.Event()
+
+    def endless(self, target, priority, progress):
+        try:
+            while not stopped.wait(0.01):
+                progress(1, 3)
+        except Interrupted:
+            stopped.set()
+            raise
+
+    monkeypatch.setattr(Queue, "set_priority", endless)
+    queue.submit_many(["true"] * 3)
+    ui = console()
+    ui.burst("a", "+", "y", "j", "h", "k")
+    assert queue.job(2).reason == "held"
+    ui.see("Raising…", "1 of 3")
+    ui.press("escape")
+    ui.see("Stopped raising after 1 of 3")
+    ui.until(stopped.is_set)
+
+
+def test_a_slow_search_is_interrupted_by_the_next_letter(queue, console, monkeypatch):
+    interrupted, count = threading.Event(), Queue.count
+
+    def slow_for_one_letter(self, target):
+        if target.match == "e":
+            assert interrupted.wait(20)
+            raise Interrupted("stopped")
+        return count(self, target)
+
+    monkeypatch.setattr(Queue, "count", slow_for_one_letter)
+    monkeypatch.setattr(Queue, "interrupt", lambda _: interrupted.set())
+    queue.submit_many(["echo", "env"])
+    ui = console()
+    ui.app.keyboard.press("/")
+    ui.app.keyboard.press("e")
+    ui.until(lambda: "searching…" in ui.screen)
+    ui.type("n")
+    ui.see("1 of 1")
+
+
+def test_a_crash_prints_no_variables(queue, console, monkeypatch, capsys):
+    def broken(*_):
+        environment = {"TOKEN": "hunter" + "2"}
+        raise ZeroDivisionError(len(environment))
+
+    ui = console()
+    monkeypatch.setattr(Queue, "keys", broken)
+    ui.app.keyboard.press("4")
+    ui.until(lambda: ui.app.return_code == 1)
+    with pytest.raises(ZeroDivisionError):
+        ui.close()
+    report = capsys.readouterr().err
+    assert "ZeroDivisionError" in report
+    assert "hunter2" not in report
+
+
+def test_closing_leaves_no_thread(queue, console):
+    before = set(threading.enumerate())
+    ui = console()
+    ui.type("strue", "enter", "enter")
+    ui.close()
+    assert set(threading.enumerate()) <= before

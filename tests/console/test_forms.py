@@ -1,0 +1,119 @@
+"""Submitting, editing and limits."""
+
+from textual import events
+
+from tuirunner.formats.fields import JOB_FIELDS
+
+
+def fill(ui, name, text):
+    form = ui.app.dialog
+    names = list(form.entries)
+    tabs = (names.index(name) - names.index(form.entry.name)) % len(names)
+    ui.burst(*["tab"] * tabs, "ctrl+e", "ctrl+u", *text)
+
+
+def test_a_command_typed_straight_after_s_is_submitted_and_runs(queue, serve, console):
+    serve()
+    ui = console()
+    ui.type("secho hellx", "backspace", *"o | tr a-z A-Z", "enter")
+    ui.see("Submitted job 1", "HELLO")
+
+
+def test_the_form_has_every_job_field(queue, console, tmp_path):
+    queue.submit("true", project="website")
+    ui = console((80, 24))
+    ui.type("smake", "tab", *"we", "tab", *"h", "tab")
+    assert {field.name for field in JOB_FIELDS} < set(ui.app.dialog.entries)
+    typed = {
+        "needs": "1",
+        "timeout": "10m",
+        "cwd": str(tmp_path),
+        "env": "A=1 B='x y'",
+        "hold": " ",
+    }
+    for name, text in {**typed, "matrix": "n=1,2"}.items():
+        fill(ui, name, text)
+    ui.see("matrix")
+    fill(ui, "command", "make {n}")
+    ui.press("enter")
+    ui.see("Submitted 2 jobs")
+    spec = dict(queue.specs(3))[3]
+    assert (spec.project, spec.priority, spec.needs, spec.timeout) == ("website", 10, (1,), 600)
+    assert (spec.cwd, spec.env, spec.hold) == (str(tmp_path), (("A", "1"), ("B", "x y")), True)
+
+
+def test_a_fault_is_shown_at_its_field_and_nothing_typed_is_lost(queue, console):
+    ui = console()
+    ui.burst("s", "enter")
+    assert "is missing" in ui.row("command")
+    ui.type("make")
+    fill(ui, "retries", "many")
+    ui.press("enter")
+    assert "'many' is not a whole number" in ui.row("retries")
+    fill(ui, "retries", "2")
+    fill(ui, "needs", "99")
+    ui.press("enter")
+    ui.see("✗", "99")
+    assert queue.count() == 0
+    fill(ui, "needs", "")
+    ui.press("enter")
+    assert (queue.job(1).spec.command, queue.job(1).spec.retries) == ("make", 2)
+
+
+def test_history_and_paste(queue, console):
+    queue.submit_many(["echo older", "echo newer"])
+    ui = console()
+    ui.burst("s", "up", "up", "down", "up", "enter", *"secho n", "right", "enter", "s")
+    ui.app.post_message(events.Paste("echo a\r\necho b\n"))
+    ui.burst("enter")
+    commands = [job.spec.command for job in queue.jobs()]
+    assert commands[2:] == ["echo older", "echo newer", "echo a\necho b"]
+
+
+def test_a_job_file_is_submitted_whole_or_its_faults_are_shown(queue, console, tmp_path):
+    path = tmp_path / "nightly.toml"
+    path.write_text('[[job]]\ncommand = "a"\n[[job]]\ncomand = "b"\n')
+    ui = console()
+    ui.press("s")
+    fill(ui, "file", str(tmp_path / "nigh"))
+    ui.burst("right", "enter")
+    ui.see("'command'?")
+    assert queue.count() == 0
+    path.write_text('[[job]]\ncommand = "a"\n[[job]]\ncommand = "b"\n')
+    ui.press("enter")
+    ui.see("Submitted 2 jobs")
+
+
+def test_editing_changes_only_what_was_touched(queue, console):
+    fields = {"timeout": 3725.5, "env": {"TOKEN": "s3cret"}, "tags": ["a", "b"], "key": "gpu"}
+    queue.submit(["echo", "a b", "\x1b"], **fields)
+    before = dict(queue.specs(1))[1]
+    ui = console((120, 50))
+    ui.press("e")
+    ui.see("Edit job 1", "hidden until selected")
+    assert "s3cret" not in ui.screen
+    ui.type(" 'c d'")
+    fill(ui, "key", "")
+    ui.press("enter")
+    assert dict(queue.specs(1))[1] == before._replace(command=(*before.command, "c d"), key=None)
+
+
+def test_submitting_a_copy(queue, console):
+    queue.submit("make test", project="web", retries=2, unique="once")
+    console().type("S -j4", "enter")
+    assert queue.job(2).spec == queue.job(1).spec._replace(command="make test -j4", unique=None)
+
+
+def test_limits_of_workers_project_and_key(queue, serve, console):
+    serve(max_workers=4)
+    queue.submit("exec sleep 600", project="web", key="gpu")
+    ui = console()
+    ui.see("1/4")
+    ui.burst("l", "0", "enter")
+    ui.see("✗")
+    ui.burst("backspace", "6", "tab", "9", "tab", "2", "enter")
+    ui.see("above max_workers")
+    ui.burst("backspace", "3", "enter")
+    status = queue.status()
+    assert (status.max_workers, status.projects[0].limit, queue.keys()[0].limit) == (6, 3, 2)
+    ui.see("1/6", "1/3")
