@@ -1,0 +1,77 @@
+"""Textual's driver, made to bear a terminal that goes away, stops or sends bytes that are not text."""
+
+import codecs
+import io
+import os
+import select
+import sys
+from contextlib import suppress
+from typing import Any
+
+from textual._xterm_parser import XTermParser
+from textual.app import App
+from textual.drivers.linux_driver import LinuxDriver
+
+from tuirunner.cli.terminal import Terminal
+
+_TICK = 0.05  # how often the parser may decide that a lone Esc begins no sequence
+
+
+class _Output(io.FileIO):
+    """An error would end Textual's writer thread, and the console would wait for it for ever."""
+
+    def write(self, data: Any, /) -> int:
+        with suppress(OSError):
+            # Another program may have left the terminal non-blocking.
+            while (written := super().write(data)) is None:
+                select.select([], [self], [])
+            return written
+        return len(data)
+
+
+class Driver(LinuxDriver):
+    def __init__(self, terminal: Terminal, app: App[Any], **options: Any) -> None:
+        super().__init__(app, **options)
+        self._terminal = terminal
+        output = io.BufferedWriter(_Output(2, "w", closefd=False), 1 << 16)
+        self._file = io.TextIOWrapper(output, sys.stderr.encoding, "replace")
+        terminal.keep_running()  # Textual has just set handlers that stop the whole process
+
+    def start_application_mode(self) -> None:
+        self._terminal.reclaim()
+        super().start_application_mode()  # type: ignore[no-untyped-call]
+        self._terminal.keep_running()
+
+    def suspend_application_mode(self) -> None:
+        self._terminal.keep_running(lent=True)
+        super().suspend_application_mode()
+
+    def _get_terminal_size(self) -> tuple[int, int]:
+        # Textual would believe an exported COLUMNS or LINES through every resize.
+        columns = lines = 0
+        with suppress(OSError):
+            columns, lines = os.get_terminal_size(self.fileno)
+        return columns or 80, lines or 24
+
+    def run_input_thread(self) -> None:
+        """Textual's own spins at the end of input, and crashes on a byte that is not UTF-8."""
+        parser = XTermParser(self._debug)
+        decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        # The stand-in sends nothing unasked, so its link is readable only once it has died.
+        watched = [self.fileno, *(link.fileno() for link in [self._terminal.stand_in] if link)]
+        while not self.exit_event.is_set():
+            if ready := select.select(watched, [], [], _TICK)[0]:
+                if ready != [self.fileno] or not (data := self._read()):
+                    self._terminal.lose()
+                    return
+                if text := decode(data):
+                    for message in parser.feed(text):
+                        self.process_message(message)
+            for message in parser.tick():
+                self.process_message(message)
+
+    def _read(self) -> bytes:
+        try:
+            return os.read(self.fileno, 4096)
+        except OSError:
+            return b""

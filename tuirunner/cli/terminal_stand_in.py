@@ -1,0 +1,66 @@
+"""The process that the shell waits for, in place of the one that does the work.
+
+A process cannot give the prompt back and live on, and cannot be stopped by Ctrl+Z without its
+threads stopping too. So the console and its runner live in a child, and the parent stands in.
+"""
+
+import os
+import signal
+import socket
+import termios
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from tuirunner.cli.output import complain
+
+FORWARDED = signal.SIGUSR1  # how the child is told that the stand-in got SIGINT or SIGTERM
+RECLAIM = b"\xff"  # the child wants the foreground; any other byte is a status to exit with
+
+# Mouse, paste and focus reports off, the keyboard's and the screen's usual modes back.
+_RESET = (
+    b"\x1b[?1000l\x1b[?1003l\x1b[?1015l\x1b[?1006l\x1b[?1016l\x1b[?2004l\x1b[?1004l\x1b[?2048l"
+    b"\x1b[?2026l\x1b[<u\x1b[0m\x1b[?7h\x1b[?1049l\x1b[?25h"
+)
+
+
+def wait_for_foreground() -> None:
+    """In the background, this stops the job until `fg`, or until a signal that it handles."""
+    with suppress(termios.error):
+        termios.tcdrain(0)
+
+
+def fork_stand_in() -> socket.socket:
+    """Returns only in the child, with its link to the parent. Call it before any thread starts."""
+    wait_for_foreground()
+    modes = termios.tcgetattr(0)
+    parents_end, childs_end = socket.socketpair()
+    if child := os.fork():
+        childs_end.close()
+        _stand_in(child, parents_end, modes)
+    parents_end.close()
+    return childs_end
+
+
+def _stand_in(child: int, link: socket.socket, modes: list[Any]) -> NoReturn:
+    signal.signal(signal.SIGINT, lambda *_: os.kill(child, FORWARDED))
+    signal.signal(signal.SIGTERM, lambda *_: os.kill(child, FORWARDED))
+    signal.signal(signal.SIGHUP, lambda *_: os.kill(child, signal.SIGHUP))
+    signal.signal(signal.SIGQUIT, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    with suppress(ConnectionError):
+        while (word := link.recv(1)) == RECLAIM:
+            wait_for_foreground()
+            link.send(RECLAIM)
+        if word:
+            os._exit(word[0])
+
+    # Once the child is reaped, its id may be given to a stranger.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    with suppress(OSError, termios.error):
+        if os.tcgetpgrp(0) == os.getpgrp() and termios.tcgetattr(0) != modes:
+            termios.tcsetattr(0, termios.TCSAFLUSH, modes)
+            os.write(2, _RESET)
+    if status < 0:
+        complain(f"the console's process ended by a signal: {signal.strsignal(-status)}")
+    os._exit(status if status >= 0 else 128 - status)
