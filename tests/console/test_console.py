@@ -204,15 +204,15 @@ def test_slow_work_shows_progress_holds_up_nothing_and_stops(queue, console, mon
 
 
 def test_a_slow_search_is_interrupted_by_the_next_letter(queue, console, monkeypatch):
-    interrupted, count = threading.Event(), Queue.count
+    interrupted, page = threading.Event(), Queue.page
 
-    def slow_for_one_letter(self, target):
+    def slow_for_one_letter(self, target, **window):
         if target.match == "e":
             assert interrupted.wait(20)
             raise Interrupted("stopped")
-        return count(self, target)
+        return page(self, target, **window)
 
-    monkeypatch.setattr(Queue, "count", slow_for_one_letter)
+    monkeypatch.setattr(Queue, "page", slow_for_one_letter)
     monkeypatch.setattr(Queue, "interrupt", lambda _: interrupted.set())
     queue.submit_many(["echo", "env"])
     ui = console()

@@ -167,7 +167,7 @@ class Console(App[Outcome], inherit_bindings=False):
     async def show(self, *views: View) -> None:
         """Make these the views, with the last in sight."""
         before, self.views = self.views, list(views)
-        with self.batch_update():
+        with self.keyboard.uninterrupted(), self.batch_update():
             for view in before:
                 view.display = view is self.view
                 for feed in view.feeds():
@@ -183,7 +183,8 @@ class Console(App[Outcome], inherit_bindings=False):
     async def open(self, dialog: Dialog) -> None:
         self.close_dialog()
         self.dialog = dialog
-        await self.mount(dialog)
+        with self.keyboard.uninterrupted():
+            await self.mount(dialog)
 
     def close_dialog(self) -> None:
         if self.dialog:
@@ -197,7 +198,14 @@ class Console(App[Outcome], inherit_bindings=False):
         """Read everything in sight again, waiting for all but what is slow."""
         for feed in self.feeds():
             feed.reload()
-        await asyncio.wait([self.spawn(feed.settled) for feed in self.feeds()], timeout=SLOW)
+        with self.keyboard.uninterrupted():
+            await asyncio.wait([self.spawn(feed.settled) for feed in self.feeds()], timeout=SLOW)
+
+    @property
+    def working(self) -> bool:
+        """Whether something slow is under way."""
+        slow_read = any(feed.slow for feed in self.view.feeds())
+        return bool(self.changes.errand or self.keyboard.stalled or slow_read)
 
     def repaint(self) -> None:
         """Draw again soon, once for all who ask meanwhile. Only what differs is sent."""
@@ -213,7 +221,7 @@ class Console(App[Outcome], inherit_bindings=False):
                 pane.redraw()
 
     def wear(self, theme: Theme) -> None:
-        self.look = Look(theme, colourless=self._colourless)
+        self.look = Look(theme, None if self._colourless else self.console.color_system)
         textual_theme = self.look.for_textual()
         self.register_theme(textual_theme)
         self.theme = textual_theme.name

@@ -42,23 +42,36 @@ class Changes:
         await self._app.reload()
         return result
 
-    async def start(self, doing: str, work: Callable[[Queue, Progress], str]) -> None:
-        """A change of any size, which says what it did. If it is slow it goes on by itself."""
+    async def start(
+        self, doing: str, work: Callable[[Queue, Progress], str], patience: float = SLOW
+    ) -> None:
+        """A change of any size, which says what it did. If it is slow it goes on by itself, and
+        an error is then shown, not raised.
+        """
         self.check_idle()
         errand = self.errand = Errand(doing)
+        errors: list[TuirunnerError] | None = []
 
         async def carry_out() -> None:
             try:
                 said = await self._app.links.bulk.call(lambda queue: work(queue, errand.progress))
                 self._app.say(said)
             except TuirunnerError as error:
-                self._app.toast(str(error), severity="error")
+                if errors is None:
+                    self._app.toast(str(error), severity="error")
+                else:
+                    errors.append(error)
+                return
             finally:
                 self.errand = None
             await self._app.reload()
 
         self._task = self._app.spawn(carry_out)
-        await asyncio.wait([self._task], timeout=SLOW)
+        with self._app.keyboard.uninterrupted():
+            await asyncio.wait([self._task], timeout=patience)
+        if errors:
+            raise errors[0]
+        errors = None
 
     def check_idle(self) -> None:
         if self.errand:
@@ -75,6 +88,7 @@ class Changes:
             return False
         errand.stopped = True
         self._task.cancel()
-        reached = f" after {errand.done:,} of {errand.total:,}" if errand.total else ""
+        reached = f" after {errand.done:,}" if errand.done else ""
+        reached += f" of {errand.total:,}" if errand.done and errand.total else ""
         self._app.say(f"Stopped {errand.doing.lower()}{reached}", "blocked")
         return True

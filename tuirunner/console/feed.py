@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # this many times as long as the read took.
 REST = 10
 # Some things change with no write (a runner dies, a countdown runs), so a quiet feed reads too.
-QUIET_PERIOD = 3.0
+QUIET_PERIOD = 5.0
 QUIET_REST = 300
 SLOW = 0.3
 

@@ -51,7 +51,8 @@ def _step_priority(
 ) -> Changed:
     """Move each job to the next level from its own."""
     by_level: defaultdict[int, Ids] = defaultdict(Ids)
-    for job in queue.jobs(target):
+    for number, job in enumerate(queue.jobs(target)):
+        progress(number, 0)
         level = job.priority // PRIORITY_STEP + 1 if up else -(-job.priority // PRIORITY_STEP) - 1
         by_level[level * PRIORITY_STEP].extend([job.id])
     changed = Changed(Ids(), [])

@@ -6,12 +6,14 @@ that `G c y` typed in one burst acts on the job that it would have if typed slow
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from inspect import isawaitable
+from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from tuirunner.console.actions import ACTIONS, Action, Unavailable, bound_to
+from tuirunner.console.actions import Action, Unavailable, bound_to
 from tuirunner.console.feed import SLOW
 from tuirunner.model.errors import TuirunnerError
 
@@ -46,7 +48,19 @@ class Keyboard:
             while not self._steps.empty():
                 self._steps.get_nowait()
                 self._steps.task_done()
+            if key == "escape":
+                self._app.say("Stopped", "blocked")
+                return
         self.enqueue(partial(self._handle, key))
+
+    @contextmanager
+    def uninterrupted(self) -> Iterator[None]:
+        """For changing the screen, which Esc must not leave half done."""
+        self._began = inf
+        try:
+            yield
+        finally:
+            self._began = monotonic()
 
     def enqueue(self, step: Step) -> None:
         self._steps.put_nowait(step)
@@ -64,11 +78,9 @@ class Keyboard:
             self._app.repaint()
             self._steps.task_done()
 
-    def offered(self) -> Iterator[Action]:
-        """The actions that this view has."""
-        for action in ACTIONS.values():
-            if self._handler(action) and not (action.writes and self._app.read_only):
-                yield action
+    def offers(self, action: Action) -> bool:
+        """Whether this view has the action."""
+        return bool(self._handler(action)) and not (action.writes and self._app.read_only)
 
     def objection(self, action: Action) -> str | None:
         """Why an action would do nothing just now."""

@@ -20,7 +20,7 @@ REST = 10_000  # what a column wants that takes all the room left
 
 
 def length(line: Iterable[Span]) -> int:
-    return sum(cell_len(span.text) for span in line)
+    return sum([len(text) if text.isascii() else cell_len(text) for text, _, _ in line])
 
 
 def text_of(line: Iterable[Span]) -> str:
@@ -78,13 +78,15 @@ def tint(line: Line, words: str) -> Line:
 def wrap(text: str, width: int, style: str = "") -> list[Line]:
     """Break after a space where there is one."""
     width = max(2, width)
-    lines = []
-    while cell_len(text) > width:
-        head = chop_cells(text[: width * 4], width)[0]
+    lines: list[Line] = []
+    at = 0
+    while True:
+        head = next(iter(chop_cells(text[at : at + width * 4], width)), "")
+        if at + len(head) == len(text):
+            return [*lines, [Span(head, style)]]
         head = head[: head.rfind(" ") + 1] or head
         lines.append([Span(head, style)])
-        text = text[len(head) :]
-    return [*lines, [Span(text, style)]]
+        at += len(head)
 
 
 def meter(parts: Sequence[tuple[float, str]], total: float, width: int) -> Line:

@@ -56,6 +56,9 @@ class Listing:
         self._start = 0
         self._jobs: list[Job] = []
         self._chosen: int | None = None
+        self._lingering: int | None = (
+            None  # the job that has kept a row it no longer has a right to
+        )
         self._resting = True
         self._chase = False
 
@@ -82,6 +85,9 @@ class Listing:
     def move_to(self, index: int) -> None:
         self.cursor.place(index)
         self._choose(self.job)
+        if self._lingering not in (None, self._chosen):
+            self._lingering = None
+            self.feed.reload()
         self._fill()
 
     def rest(self) -> None:
@@ -111,8 +117,15 @@ class Listing:
         self._chosen, self._resting, self._chase = job and job.id, False, False
 
     def _fill(self) -> None:
-        if not all(map(self.at, self.cursor.in_sight)):
+        if self._running_out() and not self.feed.busy:
             self.feed.reload()
+
+    def _running_out(self) -> bool:
+        in_sight = self.cursor.in_sight
+        first, last = in_sight.start - MARGIN // 3, in_sight.stop + MARGIN // 3
+        return bool(in_sight) and not (
+            self.at(max(0, first)) and self.at(min(last, self.cursor.total - 1))
+        )
 
     async def _caught_up(self) -> None:
         if not self.loaded or self._chase or self.job is None:
@@ -127,7 +140,9 @@ class Listing:
             window = await self._app.links.lists.call(partial(_read, asked))
             # If the cursor moved meanwhile to a job that this read does not hold, it is of no use.
             if self._chosen in (asked.chosen, None, *(job.id for job in window.jobs)):
-                return self._take(asked, window)
+                self._take(asked, window)
+                if not self._running_out():
+                    return
 
     def _take(self, asked: _Request, window: _Window) -> None:
         cursor = self.cursor
@@ -154,6 +169,7 @@ class Listing:
             cursor.top = index - cursor.height // 2
         cursor.place(0 if self._resting else index)
         self._chosen = None if self._resting or not self.job else self.job.id
+        self._lingering = stray and stray.id
         self.loaded = True
         self._chase &= not asked.chase
 
@@ -166,16 +182,18 @@ def _next_to_start(asked: _Request, window: _Window) -> int | None:
 
 
 def _read(asked: _Request, queue: Queue) -> _Window:
+    limit = asked.height + 2 * MARGIN
+
     def page(top: int) -> tuple[int, list[Job]]:
-        start = max(0, min(top, total - asked.height) - MARGIN)
-        limit = asked.height + 2 * MARGIN
+        start = max(0, top - MARGIN)
         return start, queue.page(asked.selection, offset=start, limit=limit, order=asked.order)
 
     def holds_chosen(jobs: list[Job]) -> bool:
         return any(job.id == asked.chosen for job in jobs)
 
-    total = queue.count(asked.selection)
     start, jobs = page(asked.top)
+    if start and not jobs:  # the list has shrunk
+        start, jobs = page(queue.count(asked.selection) - asked.height)
     stray = None
     if asked.chosen is not None and not holds_chosen(jobs):
         with suppress(NoSuchJob):
@@ -184,7 +202,8 @@ def _read(asked: _Request, queue: Queue) -> _Window:
             place = queue.position(stray.id, asked.selection, order=asked.order)
             if place is not None:
                 start, jobs = page(place - asked.height // 2)
-    # Jobs come and go between the count and the page; a short page shows where the list ends.
-    short = len(jobs) < asked.height + 2 * MARGIN
-    total = start + len(jobs) if short else max(total, start + len(jobs))
+    # A short page shows where the list ends, which saves searching it a second time.
+    total = start + len(jobs)
+    if len(jobs) == limit:
+        total = max(total, queue.count(asked.selection))
     return _Window(start, jobs, total, None if holds_chosen(jobs) else stray)

@@ -1,5 +1,9 @@
 """From a theme and a terminal's abilities to styles."""
 
+from collections.abc import Iterable
+from functools import partial
+from math import dist
+
 from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
@@ -8,13 +12,14 @@ from textual.filter import LineFilter
 from textual.strip import Strip
 from textual.theme import Theme as TextualTheme
 
-from tuirunner.console.lines import Line
+from tuirunner.console.lines import Span
 from tuirunner.formats.theme import Theme
 
 _ASCII = str.maketrans(
     "▶●■◆✓✗○▼‖·…─━│┃╭╮╰╯▌▏█▓░▁▂▃▄▅▆▇↑↓←→›",
     ">o#@+x-v=.~-=|#++++>|##.__..-==^v<>>",
 )
+_CUBE, _GREYS = (0, 95, 135, 175, 215, 255), range(8, 239, 10)
 _ATTRIBUTES = {"bold", "italic", "underline", "reverse"}
 # What stands in for colour where there is none.
 _WITHOUT_COLOUR = {"on_cursor": "reverse", "badge": "reverse", "muted": "dim", "border": "dim"}
@@ -25,14 +30,16 @@ class Look:
     and `badge`, which turns the colour before it into the background.
     """
 
-    def __init__(self, theme: Theme, *, colourless: bool) -> None:
+    def __init__(self, theme: Theme, colour_system: str | None) -> None:
         self.theme = theme
-        self._colourless = colourless
+        self._colourless = colour_system is None
         self._colours = {f"project{n}": colour for n, colour in enumerate(theme.projects)}
         self._colours |= theme.colors
+        if colour_system == "256":
+            self._colours = {name: _nearest(colour) for name, colour in self._colours.items()}
         self._styles: dict[str | Style, Style] = {}
 
-    def strip(self, line: Line) -> Strip:
+    def strip(self, line: Iterable[Span]) -> Strip:
         """Runs of one style are joined: each change of style costs the terminal some 40 bytes."""
         segments: list[Segment] = []
         for text, words, _ in line:
@@ -70,7 +77,7 @@ class Look:
 
     def for_textual(self) -> TextualTheme:
         """The same colours, for Textual's toasts."""
-        colours = self.theme.colors
+        colours = self._colours
         return TextualTheme(
             name=f"tuirunner-{self.theme.name}",
             dark=self.theme.dark,
@@ -82,6 +89,15 @@ class Look:
             background=colours["background"],
             surface=colours["surface"],
         )
+
+
+def _nearest(colour: str) -> str:
+    """Of a terminal's 256. Rich rounds each channel apart, which turns dark greys to teal."""
+    wanted = Color.parse(colour).rgb
+    cube = [min(_CUBE, key=lambda level: abs(level - channel)) for channel in wanted]
+    grey = [min(_GREYS, key=lambda level: abs(level - sum(wanted) / 3))] * 3
+    red, green, blue = min(cube, grey, key=partial(dist, wanted))
+    return Color(red, green, blue).hex
 
 
 def _same_blank(one: Style, other: Style) -> bool:

@@ -84,7 +84,7 @@ class Monitor:
 
     async def run(self) -> None:
         streak = 0
-        painted = 0
+        painted, ticking = 0, True
         while True:
             before = self.version
             try:
@@ -100,11 +100,20 @@ class Monitor:
                 feed.beat()
             if self._finished is not None:
                 self.throughput.sample(monotonic(), self._finished)
-            if painted != (second := int(self.now)):
+            second, was_ticking, ticking = int(self.now), ticking, self._ticking()
+            if self._app.working or (was_ticking and (second != painted or not ticking)):
                 painted = second
                 self._app.repaint()
             streak = streak + 1 if self.version != before else 0
             await asyncio.sleep(BEAT if streak < LOAD_STREAK else BEAT_UNDER_LOAD)
+
+    def _ticking(self) -> bool:
+        """Whether anything in sight changes from one second to the next."""
+        app = self._app
+        timed = self.status and (self.status.counts["running"] or self.status.counts["scheduled"])
+        return bool(
+            timed or self.throughput.per_minute or app.view is not app.jobs or app.footer.remarking
+        )
 
     async def _load(self) -> None:
         def read(queue: Queue) -> tuple[Status, int, list[Job]]:

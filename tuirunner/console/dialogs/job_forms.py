@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from tuirunner.console.app import Console
 
 FILE = "file"
+PATIENCE = 2.0  # for a fault in a job file to be found while its form is still open
 FIRST = ("command", "project", "priority", "name", FILE)
 _UNSET = JobSpec("")
 _PRIORITIES = ("high", "low", "normal")
@@ -63,36 +64,41 @@ async def open_edit(app: "Console", job_id: int) -> None:
 
 async def _submit(app: "Console", base: JobSpec, blank: JobSpec, entries: dict[str, Entry]) -> None:
     if path := entries[FILE].text.strip():
-        if other := next((e for e in entries.values() if e.name != FILE and e.text.strip()), None):
-            raise FieldError(other.name, "a job file gives its own; clear this, or the job file")
-        try:
-            ids = await app.links.bulk.call(partial(_store_file, path))
-        except BadInput as error:
-            raise FieldError(FILE, str(error)) from None
+        if entries["command"].text.strip():
+            raise FieldError(FILE, "give a command or a job file, not both")
+        # As with `add --file`, the other fields are laid over the file's.
+        work = partial(_store_file, path, _given(entries, base))
     elif entries["each"].text or entries["matrix"].text:
-        return await app.changes.start("Submitting", partial(_store, _read(entries, base, blank)))
+        work = partial(_store, _read(entries, base, blank))
     else:
         specs = list(_read(entries, base, blank))
-        ids = await app.links.writes.call(lambda queue: queue.submit_many(specs, if_full="refuse"))
-    await app.reload()
-    runners = app.monitor.runners
-    if ids and not any(runner.state == "running" for runner in runners):
-        return app.say(f"{_submitted(ids)}, to wait: no runner is starting jobs", "blocked")
-    return app.say(_submitted(ids))
+        ids = await app.changes.make(lambda queue: queue.submit_many(specs, if_full="refuse"))
+        return app.say(_submitted(ids))
+    return await app.changes.start("Submitting", work, PATIENCE)
 
 
-def _store_file(path: str, queue: Queue) -> Ids:
-    return queue.submit_file(os.path.expanduser(path), if_full="refuse")
+def _store_file(path: str, fields: dict[str, object], queue: Queue, progress: Progress) -> str:
+    try:
+        ids = queue.submit_file(
+            os.path.expanduser(path), fields, if_full="refuse", on_stored=_counter(progress)
+        )
+    except BadInput as error:
+        raise FieldError(FILE, str(error)) from None
+    return _submitted(ids)
 
 
 def _store(specs: Iterator[JobSpec], queue: Queue, progress: Progress) -> str:
+    return _submitted(queue.submit_many(specs, if_full="refuse", on_stored=_counter(progress)))
+
+
+def _counter(progress: Progress) -> Callable[[Ids], None]:
     stored = Ids()
 
     def note(ids: Ids) -> None:
         stored.extend(ids)
         progress(len(stored), 0)
 
-    return _submitted(queue.submit_many(specs, if_full="refuse", on_stored=note))
+    return note
 
 
 def _submitted(ids: Ids) -> str:
@@ -101,12 +107,17 @@ def _submitted(ids: Ids) -> str:
 
 def _read(entries: dict[str, Entry], base: JobSpec, blank: JobSpec) -> Iterator[JobSpec]:
     """Only what was changed is read back, so the rest stays exact however it was shown."""
-    changed = [entry for entry in entries.values() if entry.changed and entry.name != FILE]
-    cleared = {
-        each.name: getattr(blank, each.name) for each in changed if each.name in base._fields
+    changed = [name for name in base._fields if entries[name].changed]
+    cleared = {name: getattr(blank, name) for name in changed}
+    return read_job(_given(entries, base), base._replace(**cleared))
+
+
+def _given(entries: dict[str, Entry], base: JobSpec) -> dict[str, object]:
+    return {
+        name: _value(base, name, entry.text)
+        for name, entry in entries.items()
+        if entry.changed and entry.text.strip() and name != FILE
     }
-    given = {each.name: _value(base, each.name, each.text) for each in changed if each.text.strip()}
-    return read_job(given, base._replace(**cleared))
 
 
 def _value(base: JobSpec, name: str, text: str) -> object:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from textual.fuzzy import Matcher
 
-from tuirunner.console.actions import GROUPS, key_label
+from tuirunner.console.actions import ACTIONS, GROUPS, key_label
 from tuirunner.console.cursor import Cursor
 from tuirunner.console.dialogs.dialog import Dialog
 from tuirunner.console.dialogs.editor import Editor
@@ -49,8 +49,10 @@ class Palette(Dialog):
                 partial(keyboard.perform, action),
                 keyboard.objection(action),
             )
-            for action in keyboard.offered()
-            if action not in GROUPS["Moving"] and action.name != "palette"
+            for action in ACTIONS.values()
+            if keyboard.offers(action)
+            and action not in GROUPS["Moving"]
+            and action.name != "palette"
         ]
         self._commands += [
             _Command(f"Theme: {plain(name)}", "", partial(app.commands.use_theme, name))

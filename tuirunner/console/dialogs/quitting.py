@@ -1,5 +1,6 @@
 """Leaving a console that may be all that keeps the runner alive."""
 
+import asyncio
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,11 +13,12 @@ from tuirunner.model.errors import StoreError
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import State
 from tuirunner.model.units import format_duration
-from tuirunner.model.views import Runner
+from tuirunner.model.views import Runner, Schedule, Status
 
 if TYPE_CHECKING:
     from tuirunner.console.app import Console
 
+PATIENCE = 3.0
 UNFINISHED: tuple[State, ...] = ("running", "queued", "blocked", "scheduled")
 
 
@@ -27,10 +29,9 @@ async def quit_or_ask(app: "Console") -> None:
         "b", "Background", partial(app.exit, "background"), "they go on without you"
     )
     try:
-        status, schedules = await app.links.writes.call(
-            lambda queue: (queue.status(), queue.schedules())
-        )
-    except StoreError:
+        async with asyncio.timeout(PATIENCE):
+            status, schedules = await app.links.status.call(_work_left)
+    except (StoreError, TimeoutError):
         said = [Span("The store cannot be read, and jobs may be running here.")]
         return await app.open(Choice("Quit?", [said], [background]))
     runner = next((each for each in status.runners if each.name == app.hosted), None)
@@ -54,6 +55,10 @@ async def quit_or_ask(app: "Console") -> None:
     ]
     lines = [[Span("This console hosts the runner, and there is work left:")], join(waiting, DOT)]
     return await app.open(Choice("Quit?", lines, answers))
+
+
+def _work_left(queue: Queue) -> tuple[Status, list[Schedule]]:
+    return queue.status(), queue.schedules()
 
 
 async def _drain(app: "Console", grace: float) -> None:

@@ -25,7 +25,11 @@ class Footer(Pane):
 
     def remark(self, message: str | None, style: str) -> None:
         self._remark = Span(f" {message}", f"{style} bold") if message else None
-        self._remark_until = monotonic() + REMARK_SECONDS
+        self._remark_until = monotonic() + REMARK_SECONDS if message else 0
+
+    @property
+    def remarking(self) -> bool:
+        return monotonic() < self._remark_until
 
     def draw(self, width: int, height: int) -> list[Line]:
         lines = []
@@ -50,13 +54,15 @@ class Footer(Pane):
             )
         if app.dialog:
             return fit([span for pair in app.dialog.hints() for span in hint(*pair)], width)
-        if self._remark and monotonic() < self._remark_until:
+        if self._remark and self.remarking:
             return spread([self._remark], mode, width)
         if errand := app.changes.errand:
             line = [Span(f" {errand.doing}… ", "bold")]
             if errand.total:
                 line += meter([(errand.done, "accent")], errand.total, width // 4)
                 line.append(Span(f" {errand.done:,} of {errand.total:,}"))
+            elif errand.done:
+                line.append(Span(f"{errand.done:,}"))
             return spread(line, hint("escape", "stop"), width)
         right = [span for name in ALWAYS for span in self._hint(name)] + mode
         return spread(self._hints(width - length(right)), right, width)
@@ -64,10 +70,9 @@ class Footer(Pane):
     def _hints(self, room: int) -> Line:
         """As many as fit, in the view's order of usefulness."""
         keyboard = self.app.keyboard
-        offered = {action.name for action in keyboard.offered()}
         line: Line = []
         for name in (*self.app.view.hinted(), "palette"):
-            if name in offered and not keyboard.objection(ACTIONS[name]):
+            if keyboard.offers(ACTIONS[name]) and not keyboard.objection(ACTIONS[name]):
                 addition = self._hint(name)
                 if (room := room - length(addition)) < 0:
                     break

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 from textual import events
+from textual.cache import LRUCache
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from tuirunner.console.look import Look
 
 WHEEL_ROWS = 3
+CACHED_LINES = 200
 # On a screen shorter than this, a frame is only a rule along the top.
 BOXED_FROM = 30
 
@@ -30,9 +32,8 @@ class Pane(Widget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.auto_links = False
         self.drawn: list[Line] = []
-        self._strips: dict[int, Strip] = {}
+        self._strips: LRUCache[tuple[Span, ...], Strip] = LRUCache(CACHED_LINES)
         self._look: Look | None = None
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -58,7 +59,6 @@ class Pane(Widget):
             self.refresh()
         for y, (old, new) in enumerate(zip_longest(self.drawn, lines)):
             if old != new:
-                self._strips.pop(y, None)
                 self.refresh(Region(0, y, width - _same_at_end(old or [], new or []), 1))
         self.drawn = lines
 
@@ -70,18 +70,23 @@ class Pane(Widget):
                 setattr(self.styles, name, cells)
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        if (self.drawn and length(self.drawn[0]) != self.size.width) or not self.drawn:
+        """With no border or padding to add, Textual's own work on each line can be skipped."""
+        width = self.size.width
+        if not self.drawn or length(self.drawn[0]) != width:
             self.redraw()
-        return super().render_lines(crop)
-
-    def render_line(self, y: int) -> Strip:
-        if y not in self._strips:
-            line = self.drawn[y] if y < len(self.drawn) else [Span(" " * self.size.width)]
-            self._strips[y] = self.app.look.strip(line)
-        return self._strips[y]
+        filters, paper = self.get_line_filters(), self.background_colors[1]
+        strips = []
+        for y in crop.line_range:
+            line = tuple(self.drawn[y]) if y < len(self.drawn) else (Span(" " * width),)
+            strip = self._strips.get(line)
+            if strip is None:
+                strip = self._strips[line] = self.app.look.strip(line)
+            for each in filters:
+                strip = strip.apply_filter(each, paper)
+            strips.append(strip.crop(crop.x, crop.right))
+        return strips
 
     def on_resize(self) -> None:
-        self._strips.clear()
         self.app.repaint()
 
     def on_click(self, event: events.Click) -> None:
