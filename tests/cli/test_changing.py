@@ -34,7 +34,7 @@ def test_a_named_job_that_is_left_alone_is_a_refusal_and_the_others_change(call,
 
 
 def test_an_empty_variable_selects_nothing(call, queue, three):
-    for words in ([""], ["--project", ""], ["--match", " "], ["--tag", ""]):
+    for words in ([""], ["--project", ""], ["--match", " "], ["--tag", ","]):
         call("cancel", *words, status=2)
     assert states(queue) == ["queued"] * 3
 
@@ -179,3 +179,13 @@ class TestEdit:
         until(lambda: queue.job(job_id).state == "running")
         assert "is running" in call("edit", job_id, status=1).err
         gate.open()
+
+
+def test_a_name_is_the_same_however_its_accent_was_typed(call, queue):
+    composed, combining = "caf\u00e9", "cafe\u0301"
+    call("add", "-p", composed, "--tag", f"{composed},x", "true")
+    assert call("list", "--ids", "-p", combining, "--tag", f"x,{combining}").ids == [1]
+    call("limit", 1, "-p", combining)
+    call("pause", combining)
+    assert [(p.limit, p.paused) for p in queue.status().projects] == [(1, True)]
+    assert "did you mean" in call("resume", "cafe", status=1).err

@@ -119,14 +119,8 @@ def test_summary(call, mixed):
     assert (web["limit"], web["succeeded"], web["failed"], web["causes"]) == (3, 1, 1, {"exit": 1})
     assert web["run"]["longest"] >= web["run"]["mean"] > 0
     assert [(error["id"], error["last_line"]) for error in web["errors"]] == [(2, "boom")]
-    assert call("summary").out.splitlines()[-1].split() == [
-        "2",
-        "web",
-        "Breaks",
-        "exit",
-        "3",
-        "boom",
-    ]
+    error = "✗ Job 2 (Breaks) of web: exit 3\n  $ echo boom; exit 3\n  | boom\n"
+    assert call("summary").out.endswith(error)
 
 
 def test_text_from_jobs_is_shown_as_typed_and_columns_stay_aligned(call, queue):

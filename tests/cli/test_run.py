@@ -129,8 +129,15 @@ def test_runs_started_together_all_finish(start, job_file):
 def test_it_gives_up_when_its_runner_goes_away(call, queue, job_file, monkeypatch, ending):
     monkeypatch.setattr(run, "PATIENCE", 0.1)
     path = job_file(ending.replace("tuirunner", " ".join(TUIRUNNER)), "true")
-    assert "No runner is taking jobs" in call("run", "-j", 1, path, status=1).err
+    assert "No runner takes them" in call("run", "-j", 1, path, status=1).err
     assert queue.job(2).state == "queued"
+
+
+def test_it_gives_up_on_a_job_that_the_runner_cannot_take(call, serve, job_file, monkeypatch):
+    monkeypatch.setattr(run, "PATIENCE", 0.1)
+    serve()
+    path = job_file({"command": "true", "runs_on": "gpu"}, "true")
+    assert "so 1 job did not finish" in call("run", path, status=1).err
 
 
 def test_a_terminal_gets_a_bar_for_each_project_with_the_time_left(serve, queue, job_file, gate):

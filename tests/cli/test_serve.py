@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support import both_databases, until
+from tests.support import alive, both_databases, until
 
 IGNORES_TERM = "trap '' TERM; touch ready; sleep 60"
 
@@ -36,7 +36,7 @@ def test_a_signal_drains_and_prints_the_summary(served, queue, gate, number):
     assert runner.returncode == 0
     assert [job.state for job in queue.jobs()] == ["succeeded", "queued"]
     assert "running jobs have 30s" in err
-    assert out.splitlines()[1].split()[0] == "web"
+    assert out.splitlines()[4].split()[:3] == ["web", "1", "1"]
 
 
 def test_a_second_signal_skips_the_wait(served, queue, folder):
@@ -95,8 +95,8 @@ def test_detach_returns_once_ready_and_holds_nothing_of_its_caller(start, call, 
         assert pipe.read() == ""
 
     call("add", "--wait", "-p", "web", "--runs-on", "gpu", "true")
-    assert call("drain").out.splitlines()[1].split()[0] == "web"
-    assert queue.runners() == []
+    assert call("drain").out.splitlines()[4].split()[:3] == ["web", "3", "1"]
+    until(lambda: not alive(runner.pid))
 
 
 def test_detach_shows_the_caller_a_broken_config(cli, home):
@@ -178,6 +178,6 @@ def test_drain_with_no_runner_says_so(call):
 
 def test_on_postgres_many_runners_start_and_one_can_be_drained(on_postgres, served, call, queue):
     first, _ = served("--name", "a", "-j", "1"), served("--name", "b", "-j", "2")
-    assert "Drained a." in call("drain", "--runner", "a").err
+    assert "Drained runner a." in call("drain", "--runner", "a").err
     assert first.wait() == 0
     assert [(runner.name, runner.max_workers) for runner in queue.runners()] == [("b", 2)]

@@ -79,7 +79,7 @@ def test_home_goes_before_or_after_the_verb(call, folder):
         ("show 1-3", "one job's id"),
         ("cancel", "needs job ids, `last`, a filter or --all"),
         ("cancel 1 --all", "not both"),
-        ("cancel --match=", "--match is empty"),
+        ("cancel --match=", "--match: is empty"),
         ("priority urgent 1", "'urgent' is not a priority"),
         ("limit 0", "0 is not from 1"),
         ("limit -2", "-2 is not from 1"),

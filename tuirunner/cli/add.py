@@ -6,11 +6,11 @@ from tuirunner.cli.arguments import Arguments, Option, Verb
 from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.job_options import command_of, fields_of, options_for
-from tuirunner.cli.output import named, say, silence
-from tuirunner.cli.sources import Source, from_fields, from_file
+from tuirunner.cli.output import counted, named, say, silence
 from tuirunner.cli.submitting import SUBMIT_OPTIONS, Submission, rehearse
 from tuirunner.client.queue import Queue
 from tuirunner.formats.fields import JOB_FIELDS
+from tuirunner.formats.sources import Source, from_fields, from_file
 from tuirunner.model.errors import TuirunnerError
 from tuirunner.model.ids import Ids
 
@@ -95,6 +95,7 @@ def _store(queue: Queue, source: Source, submission: Submission) -> None:
         raise
     if on_terminal and len(submission.ids) > _MOST_IDS_ON_A_TERMINAL:
         print(submission.ids)
+        say(f"Added {counted(len(submission.ids))}.")
     elif on_terminal:
         _print(submission.ids)
 

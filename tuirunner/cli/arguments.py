@@ -90,11 +90,14 @@ class Arguments:
     def text(self, name: str) -> str | None:
         return self.given[name][0] if name in self.given else None
 
-    def value(self, name: str, read: Callable[[str], T]) -> T | None:
+    def values(self, name: str, read: Callable[[str], T]) -> tuple[T, ...]:
         try:
-            return read(self.given[name][0]) if name in self.given else None
+            return tuple(map(read, self.texts(name)))
         except BadInput as error:
             raise BadInput(f"--{name}: {error}") from None
+
+    def value(self, name: str, read: Callable[[str], T]) -> T | None:
+        return next(iter(self.values(name, read)), None)
 
     def at_most_one(self, *names: str) -> None:
         if len(clash := [name for name in names if name in self.given]) > 1:

@@ -35,6 +35,8 @@ def drain(args: Arguments) -> int:
         if args.flag("abort"):
             say(f"No longer draining {_names(queue.abort_drain(runner=args.text('runner')))}.")
             return 0
+        # Once the runner has gone, the store gives the limits that the next one would have.
+        limits = {project.name: project.limit for project in queue.status().projects}
         runners = queue.drain(grace, runner=args.text("runner"))
         if running := sum(runner.running for runner in runners):
             deadline = "no deadline" if grace is None else f"{format_duration(grace)} to finish"
@@ -47,9 +49,13 @@ def drain(args: Arguments) -> int:
         if not drained:
             raise Refused("the drain did not finish: it was aborted, or the runner died")
         say(f"Drained {_names(runners)}.")
-        print_summary(sys.stdout, queue.summary())
+        projects = [
+            each._replace(limit=limits.get(each.name, each.limit)) for each in queue.summary()
+        ]
+        print_summary(sys.stdout, projects)
     return 0
 
 
 def _names(runners: list[Runner]) -> str:
-    return ", ".join(runner.name for runner in runners)
+    names = ", ".join(runner.name for runner in runners)
+    return f"runner {names}" if len(runners) == 1 else f"runners {names}"

@@ -9,9 +9,9 @@ from tuirunner.cli.connecting import open_queue, settings_of
 from tuirunner.cli.json_views import print_json
 from tuirunner.cli.output import counted, say
 from tuirunner.cli.selecting import SELECTION_OPTIONS, required_selection
-from tuirunner.cli.sources import from_file
 from tuirunner.formats.export import export_jobs
 from tuirunner.formats.schema import job_file_schema
+from tuirunner.formats.sources import from_file
 from tuirunner.model.errors import BadInput, Refused
 
 

@@ -11,6 +11,7 @@ from tuirunner.cli.arguments import Option, Verb
 from tuirunner.cli.output import Painter
 
 _WIDEST = 100
+_WIDEST_TERM = 23
 _FIRST_STEPS = """\
 tuirunner demo                 # see it at work
 tuirunner add make test        # queue a command
@@ -49,7 +50,10 @@ def _verb_sections(name: str) -> list[tuple[str, str]]:
     return [
         ("Usage", usage(name, verb)),
         *(("", textwrap.fill(paragraph, _columns())) for paragraph in paragraphs(verb)),
-        ("Options", _two_columns(options, max(len(term) for term, _ in options))),
+        (
+            "Options",
+            _two_columns(options, min(max(len(term) for term, _ in options), _WIDEST_TERM)),
+        ),
         ("Examples", "\n".join(verb.examples)),
     ]
 
@@ -67,16 +71,12 @@ def _overview_sections(family: str) -> list[tuple[str, str]]:
 
 
 def _two_columns(rows: Iterable[tuple[str, str]], left: int) -> str:
-    return "\n".join(
-        textwrap.fill(
-            text,
-            max(_columns() - 2, left + 30),
-            initial_indent=f"{term:{left}}  ",
-            subsequent_indent=" " * (left + 2),
-            break_on_hyphens=False,
-        )
-        for term, text in rows
-    )
+    lines = []
+    for term, text in rows:
+        right = textwrap.wrap(text, max(_columns() - left - 4, 30), break_on_hyphens=False)
+        lines.append(term if len(term) > left else f"{term:{left}}  {right.pop(0)}")
+        lines += (" " * (left + 2) + line for line in right)
+    return "\n".join(lines)
 
 
 def _columns() -> int:

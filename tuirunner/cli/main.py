@@ -33,7 +33,7 @@ def execute(words: list[str]) -> int:
         try:
             return _dispatch(words)
         finally:
-            sys.stdout.flush()
+            output.flush()
     except FieldError as error:
         from tuirunner.cli.job_options import as_typed
 
@@ -47,10 +47,8 @@ def execute(words: list[str]) -> int:
         return 2 if isinstance(error, BadInput) else 1
     except BrokenPipeError:
         # The status of death by SIGPIPE, which stays ignored because the store writes to a FIFO.
-        output.silence(sys.stdout)
         return 141
     except OSError as error:
-        output.silence(sys.stdout)
         where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         output.complain(f"{where}{error.strerror or error}")
         return 1

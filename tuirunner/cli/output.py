@@ -74,6 +74,14 @@ def silence(stream: TextIO) -> None:
     os.close(nowhere)
 
 
+def flush() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        silence(sys.stdout)
+        raise
+
+
 def tell(line: str) -> None:
     """Write text that is already safe to standard error. No work stops for want of a reader."""
     with suppress(OSError):  # the last flush reports it

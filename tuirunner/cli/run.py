@@ -10,14 +10,15 @@ from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output import INTERRUPTED, counted, say
 from tuirunner.cli.run_display import Display, open_display
 from tuirunner.cli.run_host import runner_at_hand
-from tuirunner.cli.sources import from_file
 from tuirunner.cli.submitting import SUBMIT_OPTIONS, Submission, rehearse
 from tuirunner.cli.summary import print_summary
 from tuirunner.cli.watching import Watch
 from tuirunner.client.queue import Queue
+from tuirunner.formats.sources import from_file
 from tuirunner.model.errors import TuirunnerError
 from tuirunner.model.selection import Selection
 from tuirunner.model.units import format_duration
+from tuirunner.model.views import Runner
 
 # How long to do without a runner before giving up: enough for a service to be restarted.
 PATIENCE = 10.0
@@ -115,12 +116,19 @@ def _see_through(
                 display.note(watch.halt_notice())
                 break
 
-        if any(runner.state == "running" or runner.running for runner in runners):
+        if _served(queue, own, watch, runners):
             served_at = now
         elif now - served_at > PATIENCE or (interrupts.count and deadline == float("inf")):
-            display.note(
-                f"No runner is taking jobs, so {counted(watch.unfinished)} did not finish."
-            )
+            display.note(f"No runner takes them, so {counted(watch.unfinished)} did not finish.")
             break
         watch.look_again()
     display.update(watch)
+
+
+def _served(queue: Queue, own: Selection, watch: Watch, runners: list[Runner]) -> bool:
+    if not any(runner.state == "running" or runner.running for runner in runners):
+        return False
+    # A cluster may yet be joined by a runner with the right labels, but a home has only one.
+    if queue.settings.database_url or watch.unfinished > watch.totals["blocked"]:
+        return True
+    return all(job.reason != "no_runner" for job in queue.page(own, limit=1))

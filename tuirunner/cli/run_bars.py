@@ -48,6 +48,9 @@ class Bars(Display):
     def write(self, line: str) -> None:
         self._console.print(Text.from_ansi(line), soft_wrap=True)
 
+    def tally(self) -> str:
+        return ""
+
     def report_success(self, job: Job) -> None:
         """The bar says it."""
 

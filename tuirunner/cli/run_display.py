@@ -78,7 +78,7 @@ class Display:
             self._stall_told |= stalled
             waiting = counted(watch.unfinished - running)
             self.write(
-                f"{self._tally()} {running} running, {waiting} waiting: {self.first_in_line()}"
+                f"{self.tally()}{running} running, {waiting} waiting: {self.first_in_line()}"
             )
 
     def first_in_line(self, *projects: str) -> str:
@@ -101,7 +101,7 @@ class Display:
     def _report(self, event: Event, own: Ids) -> None:
         if event.state == "cancelled" and len(own) > _MOST_CANCELS_NAMED:
             self._ended += len(own)
-            self.write(f"{self._tally()} {self.paint.glyph('cancelled')} cancelled {named(own)}")
+            self.write(f"{self.tally()}{self.paint.glyph('cancelled')} cancelled {named(own)}")
             return
         for job in self.queue.jobs(own) if own else ():
             self._ended += 1
@@ -113,9 +113,9 @@ class Display:
                 for line in self._last_lines(job):
                     self.write(f"    {self.paint('|', 'red')} {line}")
 
-    def _tally(self) -> str:
+    def tally(self) -> str:
         ended = min(self._ended, self._total)  # a job that is retried by hand ends twice
-        return self.paint(f"[{ended:{len(str(self._total))}}/{self._total}]", "dim")
+        return self.paint(f"[{ended:{len(str(self._total))}}/{self._total}] ", "dim")
 
     def _line(self, job: Job) -> str:
         facts = [f"job {job.id}"]
@@ -126,7 +126,7 @@ class Display:
         style = style_of(job.state)
         outcome = "" if job.state == "succeeded" else plain(f" {job.state}: {job.why}")
         return (
-            f"{self._tally()} {self.paint(self.paint.glyph(job.state), style)} "
+            f"{self.tally()}{self.paint(self.paint.glyph(job.state), style)} "
             f"{plain(job.project)}: {title(job.spec)} "
             f"{self.paint('(' + ', '.join(facts) + ')', 'dim')}{self.paint(outcome, style)}"
         )

@@ -16,19 +16,21 @@ from tuirunner.cli.output import say
 from tuirunner.client.queue import Queue
 from tuirunner.model.errors import BadInput, Refused
 from tuirunner.model.views import Runner
+from tuirunner.store.home import open_private
 
 # Every `run` on a home shares this lock while it waits, and one that drains its runner holds it
 # alone. So no `run` loses its runner to the end of another.
 _LOCK_FILE = "run.lock"
+_POLL = 0.01
 
 
 @contextmanager
 def runner_at_hand(args: Arguments, queue: Queue, interrupts: Interrupts) -> Iterator[None]:
-    lock = os.open(os.path.join(queue.settings.home, _LOCK_FILE), os.O_RDWR | os.O_CREAT, 0o600)
+    lock = open_private(os.path.join(queue.settings.home, _LOCK_FILE), os.O_RDWR)
     try:
         while not _try_lock(lock, fcntl.LOCK_SH):
             interrupts.check()
-            time.sleep(0.02)
+            time.sleep(_POLL)
         name = None if queue.runners() else _start(args, queue)
         if name is None:
             refuse_runner_flags(args, runners := queue.runners())
@@ -70,10 +72,11 @@ def _dismiss(args: Arguments, queue: Queue, name: str, lock: int) -> None:
         and not queue.status().counts["queued"]
         and _try_lock(lock, fcntl.LOCK_EX)
     ):
-        draining = queue.drain(runner=name)
+        queue.drain(runner=name)
         # Someone may have added a job since we looked, and it may take hours.
-        if (runner := _live(queue, name)) is None or not runner.running:
-            queue.wait_drained(draining)
+        while (runner := _live(queue, name)) and runner.state != "running" and not runner.running:
+            time.sleep(_POLL)
+        if runner is None:
             return
         queue.abort_drain(runner=name)
     say(

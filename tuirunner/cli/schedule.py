@@ -15,6 +15,7 @@ from tuirunner.formats.faults import suggestion
 from tuirunner.formats.fields import OF_SCHEDULE, SCHEDULE_FIELDS
 from tuirunner.formats.jobs import defaults_here, read_schedule
 from tuirunner.formats.text import command_text, plain
+from tuirunner.formats.values import label
 from tuirunner.model.calendar import next_due
 from tuirunner.model.errors import Refused
 from tuirunner.model.spec import ScheduleSpec
@@ -168,8 +169,9 @@ def _by_name(queue: Queue) -> dict[str, Schedule]:
     return {schedule.spec.name: schedule for schedule in queue.schedules()}
 
 
-def _named(queue: Queue, names: list[str]) -> list[Schedule]:
+def _named(queue: Queue, words: list[str]) -> list[Schedule]:
     known = _by_name(queue)
+    names = [label(word) if word.strip() else word for word in words]
     for name in names:
         if name not in known:
             raise Refused(f"there is no schedule {name!r}{suggestion(name, known)}")

@@ -7,6 +7,7 @@ from tuirunner.cli.arguments import Arguments, Option
 from tuirunner.client.queue import Queue
 from tuirunner.formats.faults import suggestion
 from tuirunner.formats.selection import parse_ids
+from tuirunner.formats.values import filled_word, label, labels
 from tuirunner.model.errors import BadInput
 from tuirunner.model.selection import ALL, Selection
 from tuirunner.model.states import CAUSES, STATES
@@ -30,16 +31,13 @@ def selection_of(args: Arguments, words: list[str] | None = None) -> Selection:
     words = args.words if words is None else words
     if words and args.flag("all"):
         raise args.misuse("give ids or --all, not both")
-    for option in SELECTION_OPTIONS:
-        # An unset shell variable must not widen `cancel --match "$x"` to every job.
-        if option.value and any(not text.strip() for text in args.texts(option.name)):
-            raise BadInput(f"--{option.name} is empty")
     return parse_ids(words)._replace(
-        projects=tuple(args.texts("project")),
+        projects=args.values("project", label),
         states=among(args, "state", STATES),
         causes=among(args, "cause", CAUSES),
-        tags=tuple(args.texts("tag")),
-        match=args.text("match"),
+        tags=sum(args.values("tag", _tags), ()),
+        # An unset shell variable must not widen `cancel --match "$x"` to every job.
+        match=args.value("match", filled_word),
         since=args.value("since", parse_duration),
     )
 
@@ -66,3 +64,10 @@ def among(args: Arguments, name: str, known: Sequence[Word]) -> tuple[Word, ...]
         if word not in known:
             raise BadInput(f"--{name}: {word!r} is not allowed{suggestion(word, known)}")
     return tuple(word for word in known if word in given)
+
+
+def _tags(text: str) -> tuple[str, ...]:
+    """As `add --tag` reads them."""
+    if not (tags := labels([text])):
+        raise BadInput("is empty")
+    return tags

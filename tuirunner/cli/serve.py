@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 from tuirunner.cli.arguments import Arguments, Option, Verb
 from tuirunner.cli.connecting import command_here
@@ -81,7 +82,9 @@ def _host(args: Arguments, settings: Settings, on_ready: Callable[[], None]) -> 
 
     def interrupt(*_: object) -> None:
         runner.interrupt()
-        say(next(notices, "Stopping the running jobs."))
+        # Not through sys.stderr: the next signal may come while this one's line is in its buffer.
+        with suppress(OSError):
+            os.write(2, next(notices, "Stopping the running jobs.").encode() + b"\n")
 
     signal.signal(signal.SIGINT, interrupt)
     signal.signal(signal.SIGTERM, interrupt)
@@ -120,12 +123,9 @@ def _detach(args: Arguments, settings: Settings) -> int:
 
     def on_ready() -> None:
         leave_terminal()
-        try:
+        with suppress(BrokenPipeError):  # whoever asked for the runner may not have waited
             os.write(ready_to_write, b"ready")
-        except BrokenPipeError:
-            return  # whoever asked for the runner did not wait for it
-        finally:
-            os.close(ready_to_write)
+        os.close(ready_to_write)
 
     os.setsid()
     os.chdir("/")

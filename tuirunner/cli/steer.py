@@ -7,7 +7,10 @@ from tuirunner.cli.connecting import open_queue
 from tuirunner.cli.output import say
 from tuirunner.cli.table import print_table
 from tuirunner.client.queue import Queue
+from tuirunner.formats.faults import suggestion
 from tuirunner.formats.settings import parse_limit
+from tuirunner.formats.values import label
+from tuirunner.model.errors import BadInput, Refused
 
 
 @Verb(
@@ -19,11 +22,12 @@ from tuirunner.formats.settings import parse_limit
 )
 def pause(args: Arguments) -> int:
     """Start nothing from these projects, or from any, until `resume`. Running jobs go on."""
+    projects = _projects(args)
     with open_queue(args) as queue:
         known = {project.name for project in queue.status().projects}
-        queue.pause(*args.words)
-    say(f"Paused {', '.join(args.words) or 'everything'}. Running jobs go on.")
-    if unknown := [name for name in args.words if name not in known]:
+        queue.pause(*projects)
+    say(f"Paused {', '.join(projects) or 'everything'}. Running jobs go on.")
+    if unknown := [name for name in projects if name not in known]:
         say(f"There are no jobs of {', '.join(unknown)} yet.", "yellow")
     return 0
 
@@ -37,9 +41,14 @@ def pause(args: Arguments) -> int:
 )
 def resume(args: Arguments) -> int:
     """Let these projects, or all, start jobs again."""
+    projects = _projects(args)
     with open_queue(args) as queue:
-        queue.resume(*args.words)
-    say(f"Resumed {', '.join(args.words) or 'everything'}.")
+        known = {project.name for project in queue.status().projects}
+        for name in projects:
+            if name not in known:
+                raise Refused(f"there is no project {name!r}{suggestion(name, known)}")
+        queue.resume(*projects)
+    say(f"Resumed {', '.join(projects) or 'everything'}.")
     return 0
 
 
@@ -71,12 +80,15 @@ def limit(args: Arguments) -> int:
             _print_limits(queue)
         return 0
 
-    number = None if args.words[0].lower() == "default" else parse_limit(args.words[0])
+    try:
+        number = None if args.words[0].lower() == "default" else parse_limit(args.words[0])
+    except BadInput as error:
+        raise BadInput(f"limit: {error}") from None
     with open_queue(args) as queue:
         queue.set_limit(
             number,
-            project=args.text("project"),
-            key=args.text("key"),
+            project=args.value("project", label),
+            key=args.value("key", label),
             per_project=args.flag("per-project"),
             runner=args.text("runner"),
         )
@@ -86,6 +98,13 @@ def limit(args: Arguments) -> int:
             what = f"The limit of {kind} {args.text(kind)}"
     say(f"{what} is {'back at its configured value' if number is None else f'now {number}'}.")
     return 0
+
+
+def _projects(args: Arguments) -> list[str]:
+    try:
+        return [label(word) for word in args.words]
+    except BadInput as error:
+        raise BadInput(f"PROJECT: {error}") from None
 
 
 def _print_limits(queue: Queue) -> None:

@@ -7,8 +7,8 @@ from tuirunner.cli.arguments import DRY_RUN, Arguments, Option, whole_number
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output import counted, say
 from tuirunner.cli.progress import Meter
-from tuirunner.cli.sources import Source
 from tuirunner.client.queue import Queue
+from tuirunner.formats.sources import Source
 from tuirunner.formats.text import command_text, plain
 from tuirunner.model.errors import BadInput
 from tuirunner.model.ids import Ids
@@ -68,11 +68,11 @@ class Submission:
                     max_failures=self.max_failures,
                     on_stored=stored,
                     on_full=full,
+                    source=source.job_file,
+                    schedules=source.schedules,
                 )
         finally:
             interrupts.urgent = lambda: False
-        if source.job_file:
-            queue.add_schedules(source.schedules, source=source.job_file)
         if source.schedules:
             say(f"Set {_schedules(source)}.")
 

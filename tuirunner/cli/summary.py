@@ -6,15 +6,16 @@ from typing import TextIO
 from tuirunner.cli.arguments import JSON, Arguments, Verb
 from tuirunner.cli.connecting import open_queue
 from tuirunner.cli.json_views import print_json, summary_json
-from tuirunner.cli.output import say, style_of
+from tuirunner.cli.output import Painter, say, style_of
 from tuirunner.cli.selecting import SELECTION_OPTIONS, selection_of
-from tuirunner.cli.table import Cell, count_cell, print_table
-from tuirunner.formats.text import title
+from tuirunner.cli.table import Cell, count_cell, print_table, terminal_size
+from tuirunner.formats.text import command_text, fit, plain
 from tuirunner.model.states import CAUSES, FINAL, State
 from tuirunner.model.units import format_duration
-from tuirunner.model.views import ProjectSummary, Times
+from tuirunner.model.views import Failure, ProjectSummary
 
 _OUTCOMES: tuple[State, ...] = ("succeeded", "failed", "cancelled")
+_WIDEST_IN_A_FILE = 500
 
 
 @Verb(
@@ -45,25 +46,14 @@ def summary(args: Arguments) -> int:
 def print_summary(stream: TextIO, projects: list[ProjectSummary]) -> None:
     if not projects:
         return
-    headings = ["PROJECT", ">LIMIT", ">PEAK", *(f">{state.upper()}" for state in _OUTCOMES)]
-    print_table(stream, [*headings, "?>UNFINISHED", "?CAUSES"], map(_outcomes, projects))
-    if timed := [project for project in projects if project.run]:
-        stream.write("\n")
-        print_table(
-            stream,
-            ["PROJECT", ">MEAN WAIT", ">LONGEST WAIT", ">MEAN RUN", ">LONGEST RUN"],
-            ([project.name, *_times(project.wait), *_times(project.run)] for project in timed),
-        )
-    if errors := [error for project in projects for error in project.errors]:
-        stream.write("\n")
-        print_table(
-            stream,
-            [">ID", "PROJECT", "JOB", "ERROR", "?LAST LINE"],
-            (
-                [str(job.id), job.project, title(job.spec), (job.why, "red"), (line or "", "dim")]
-                for job, line in errors
-            ),
-        )
+    outcomes = [f">{state.upper()}" for state in _OUTCOMES]
+    print_table(stream, ["PROJECT", *outcomes, "?>UNFINISHED", "?CAUSES"], map(_outcomes, projects))
+    stream.write("\n")
+    times = ["?>MEAN WAIT", "?>LONGEST WAIT", "?>MEAN RUN", "?>LONGEST RUN"]
+    print_table(stream, ["PROJECT", ">LIMIT", ">PEAK", *times], map(_pace, projects))
+    for project in projects:
+        for error in project.errors:
+            _print_error(stream, error)
 
 
 def _outcomes(project: ProjectSummary) -> list[Cell]:
@@ -71,13 +61,29 @@ def _outcomes(project: ProjectSummary) -> list[Cell]:
     causes = (f"{count:,} {cause}" for cause in CAUSES if (count := project.causes.get(cause)))
     return [
         project.name,
-        str(project.limit),
-        str(project.peak),
         *(count_cell(project.counts.get(state, 0), style_of(state)) for state in _OUTCOMES),
         f"{unfinished:,}" if unfinished else "",
         ", ".join(causes),
     ]
 
 
-def _times(times: Times | None) -> list[str]:
-    return [format_duration(seconds) for seconds in times] if times else ["", ""]
+def _pace(project: ProjectSummary) -> list[Cell]:
+    times = [*(project.wait or (None, None)), *(project.run or (None, None))]
+    return [
+        project.name,
+        str(project.limit),
+        str(project.peak),
+        *("" if seconds is None else format_duration(seconds) for seconds in times),
+    ]
+
+
+def _print_error(stream: TextIO, error: Failure) -> None:
+    job, paint = error.job, Painter(stream)
+    name = f" ({job.name})" if job.name else ""
+    mark = paint(paint.glyph(job.state), "red")
+    why = paint(plain(job.why), "red")
+    stream.write(f"\n{mark} {plain(f'Job {job.id}{name} of {job.project}')}: {why}\n")
+    room = terminal_size(stream).columns - 4 if stream.isatty() else _WIDEST_IN_A_FILE
+    for sign, text in ("$", command_text(job.spec)), ("|", error.last_line):
+        if text:
+            stream.write(f"  {paint(sign, 'dim')} {fit(plain(text), room).rstrip()}\n")

@@ -31,11 +31,12 @@ class Source:
     def share_read(self, stored: int) -> float | None:
         """How far along the submission is, if that can be known."""
         if isinstance(self.jobs, list):
-            return stored / len(self.jobs)
+            return stored / max(len(self.jobs), 1)
         if self._stream is None:
             return None
         found = os.fstat(self._stream.fileno())
-        return self._stream.tell() / found.st_size if stat.S_ISREG(found.st_mode) else None
+        known = stat.S_ISREG(found.st_mode) and found.st_size
+        return self._stream.tell() / found.st_size if known else None
 
     def close(self) -> None:
         if self._stream is not None and self._stream is not sys.stdin.buffer:
