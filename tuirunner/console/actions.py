@@ -42,7 +42,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         _reads("copy", "y", "Copy the command", "copy"),
     ),
     "The list": (
-        _reads("filter", "/", "Filter by text, project:, state:, cause: or tag:", "filter"),
+        _reads("filter", "/", "Filter by text, project, state or tag", "filter"),
         _reads("sort", "o", "Sort in the next order", "sort"),
         _writes("mark", "space", "Mark, or unmark", "mark"),
         _writes("mark_all", "a", "Mark every job in the list, or none", "mark all"),

@@ -131,7 +131,8 @@ class Grid:
         for at in sorted(self.widths, key=lambda at: -columns[at].drop):
             if spare(1) < 0 and columns[at].drop:
                 del self.widths[at]
-        gap = 2 if spare(2) >= GROWTH_BEFORE_GAPS else 1
+        squeezed = any(0 < column.wants < REST for column in columns)
+        gap = 2 if spare(2) >= (GROWTH_BEFORE_GAPS if squeezed else 0) else 1
         for at in self.widths:
             self.widths[at] += max(0, min(spare(gap), columns[at].wants - self.widths[at]))
         self._gap = Span(" " * gap)

@@ -24,6 +24,7 @@ LOAD_STREAK = 4
 BEAT_UNDER_LOAD = 1.0
 BUCKET = 3.0
 BUCKETS = 20
+FEWEST_BUCKETS = 4
 MOST_RECALLED = 500
 
 
@@ -46,14 +47,18 @@ class Throughput:
 
     @property
     def rates(self) -> list[float]:
-        return [(m - n) / (t - s) for (s, n), (t, m) in pairwise(self._totals)]
+        return [max(0, m - n) / (t - s) for (s, n), (t, m) in pairwise(self._totals)]
 
     @property
     def per_minute(self) -> float:
-        if len(self._totals) < 2:
+        """Since work began, if that was within the minute."""
+        totals = list(self._totals)
+        while len(totals) > FEWEST_BUCKETS + 1 and totals[1][1] == totals[0][1]:
+            del totals[0]
+        if len(totals) < 2:
             return 0
-        (start, before), (end, after) = self._totals[0], self._totals[-1]
-        return 60 * (after - before) / (end - start)
+        (start, before), (end, after) = totals[0], totals[-1]
+        return max(0, 60 * (after - before) / (end - start))
 
 
 class Monitor:
@@ -65,6 +70,7 @@ class Monitor:
         self.version = -1
         self.status: Status | None = None
         self.projects: dict[str, Project] = {}
+        self.project_turns: dict[str, int] = {}  # in order of first sight
         self.throughput = Throughput()
         self.trouble: str | None = None  # why the store cannot be read
         self.feed = Feed(app, self._load)

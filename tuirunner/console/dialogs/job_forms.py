@@ -175,10 +175,9 @@ def _paths(endings: tuple[str, ...], text: str) -> list[str]:
     found = []
     with suppress(OSError, ValueError), os.scandir(os.path.expanduser(folder or ".")) as entries:
         for entry in entries:
-            hidden = entry.name.startswith(".") and not start
-            if entry.name.startswith(start) and not hidden:
+            if start and entry.name.startswith(start):
                 if entry.name.endswith(endings):
                     found.append(os.path.join(folder, entry.name))
                 elif entry.is_dir():
                     found.append(os.path.join(folder, entry.name, ""))
-    return sorted(found)
+    return sorted(found, key=len)

@@ -1,8 +1,8 @@
 """Each project's jobs against its limit, and how far along it is."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import TYPE_CHECKING
-from zlib import crc32
 
 from tuirunner.console.job_commands import toggle_pause
 from tuirunner.console.lines import REST, Column, Line, Span, meter
@@ -17,14 +17,13 @@ if TYPE_CHECKING:
 
 EVERY = ""  # the name of the row for all projects, which no project can have
 BAR = 10
+RECENT = 60.0
 
 
 def project_style(app: "Console", name: str) -> str:
-    """Few projects each get a colour of their own; many share them."""
-    colours, projects = len(app.look.theme.projects), app.monitor.projects
-    if name in projects and len(projects) <= colours:
-        return f"project{list(projects).index(name)}"
-    return f"project{crc32(name.encode(errors='replace')) % colours}"
+    """Projects take the theme's colours in turn, and keep them while the console is open."""
+    turns = app.monitor.project_turns
+    return f"project{turns.setdefault(name, len(turns)) % len(app.look.theme.projects)}"
 
 
 def project_name(app: "Console", name: str) -> Line:
@@ -35,6 +34,7 @@ class ProjectTable(ListTable[Project]):
     def __init__(self) -> None:
         super().__init__()
         self._status: Status | None = None
+        self._busy_at: dict[str, float] = {}
         self._longest_left: float | None = None
 
     @property
@@ -42,10 +42,14 @@ class ProjectTable(ListTable[Project]):
         return (self.item and self.item.name) or None
 
     def take(self, status: Status | None) -> None:
-        """Those with work to do come first."""
+        """Those that have or lately had work come first."""
         if status and status is not self._status:
             self._status = status
-            projects = sorted(status.projects, key=lambda project: not project.unfinished)
+            self._busy_at |= {each.name: status.now for each in status.projects if each.unfinished}
+            lately = status.now - RECENT
+            projects = sorted(
+                status.projects, key=lambda each: self._busy_at.get(each.name, 0) < lately
+            )
             self._longest_left = max((each.time_left or 0 for each in projects), default=None)
             every = Project(EVERY, status.max_workers, status.paused, status.counts, None)
             self.fill([every, *projects])
@@ -102,7 +106,7 @@ class ProjectTable(ListTable[Project]):
             progress(item),
             [Span("paused", "blocked")]
             if item.paused
-            else [Span(f"~{clock(left)}" if left else "")],
+            else [Span(f"~{clock(ceil(left))}" if left else "")],
         )
 
     def _label(self, item: Project) -> Line:
