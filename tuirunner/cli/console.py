@@ -16,12 +16,12 @@ from tuirunner.cli.hosting import (
 )
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output import say
-from tuirunner.cli.sources import Source, from_file
 from tuirunner.cli.submitting import Submission
 from tuirunner.cli.summary import print_summary
 from tuirunner.cli.terminal import Terminal, at_a_terminal, interrupt_main
 from tuirunner.cli.terminal_session import LOOK_OPTIONS, Ending, Session, exit_status
 from tuirunner.client.queue import Queue
+from tuirunner.formats.sources import Source, from_file
 from tuirunner.model.errors import BadInput, RunnerLive, StoreError
 from tuirunner.model.settings import Settings
 

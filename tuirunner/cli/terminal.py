@@ -11,9 +11,14 @@ from contextlib import suppress
 
 from tuirunner.cli.hosting import leave_terminal
 from tuirunner.cli.output import is_terminal
-from tuirunner.cli.terminal_stand_in import FORWARDED, RECLAIM, fork_stand_in, wait_for_foreground
+from tuirunner.cli.terminal_stand_in import (
+    FORWARDED,
+    PASSED_ON,
+    RECLAIM,
+    fork_stand_in,
+    wait_for_foreground,
+)
 
-_INTERRUPTS = (signal.SIGINT, signal.SIGTERM, FORWARDED)
 _BACKGROUND_USE = (signal.SIGTTIN, signal.SIGTTOU)
 
 
@@ -31,7 +36,7 @@ def _do_nothing(*_: object) -> None:
 
 class Terminal:
     def __init__(self, *, stand_in: bool) -> None:
-        """With `stand_in`, the caller goes on in a child process, which may outlive the terminal."""
+        """With `stand_in`, the caller goes on in a child, which may outlive the terminal."""
         self.on_interrupt: Callable[[], None] = interrupt_main
         self.on_loss: Callable[[], None] = _do_nothing
         self.interrupted = False
@@ -39,10 +44,11 @@ class Terminal:
         self._lent = False
         self._arrivals = Counter[str]()
         self._inherited = _inherited_descriptors()
+        wait_for_foreground()
         # Until both processes have their handlers, a signal would end one and not the other.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [*_INTERRUPTS, signal.SIGHUP])
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [*PASSED_ON, FORWARDED])
         self.stand_in: socket.socket | None = fork_stand_in() if stand_in else None
-        for number in _INTERRUPTS:
+        for number in (signal.SIGINT, signal.SIGTERM, FORWARDED):
             signal.signal(number, self._note_interrupt)
         signal.signal(signal.SIGHUP, lambda *_: self.lose())
         self.keep_running()
@@ -115,7 +121,7 @@ def _in_foreground() -> bool:
 
 
 def _inherited_descriptors() -> list[int]:
-    """Whoever left these open to us may wait for them to close. Python's own are not inheritable."""
+    """Whoever left these open may wait for them to close. Python's own are not inheritable."""
     found = []
     for descriptor in map(int, os.listdir("/dev/fd")):
         with suppress(OSError):  # the listing's own

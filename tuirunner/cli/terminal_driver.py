@@ -1,4 +1,4 @@
-"""Textual's driver, made to bear a terminal that goes away, stops or sends bytes that are not text."""
+"""Textual's driver, made to bear a terminal that goes away or sends bytes that are not text."""
 
 import codecs
 import io

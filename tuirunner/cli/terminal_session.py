@@ -39,7 +39,7 @@ class Session:
         ascii_only: bool = False,
         guide: Callable[[str | None], str] | None = None,
     ) -> None:
-        # Imports make much that lasts and little garbage; looking for it would slow the first paint.
+        # Imports make little garbage, and looking for it would slow the first paint.
         gc.disable()
         from tuirunner.cli.terminal_driver import Driver
         from tuirunner.console.app import Console

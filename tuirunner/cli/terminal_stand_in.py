@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from tuirunner.cli.output import complain
 
+PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 FORWARDED = signal.SIGUSR1  # how the child is told that the stand-in got SIGINT or SIGTERM
 RECLAIM = b"\xff"  # the child wants the foreground; any other byte is a status to exit with
 
@@ -31,7 +32,6 @@ def wait_for_foreground() -> None:
 
 def fork_stand_in() -> socket.socket:
     """Returns only in the child, with its link to the parent. Call it before any thread starts."""
-    wait_for_foreground()
     modes = termios.tcgetattr(0)
     parents_end, childs_end = socket.socketpair()
     if child := os.fork():
@@ -42,20 +42,27 @@ def fork_stand_in() -> socket.socket:
 
 
 def _stand_in(child: int, link: socket.socket, modes: list[Any]) -> NoReturn:
-    signal.signal(signal.SIGINT, lambda *_: os.kill(child, FORWARDED))
-    signal.signal(signal.SIGTERM, lambda *_: os.kill(child, FORWARDED))
-    signal.signal(signal.SIGHUP, lambda *_: os.kill(child, signal.SIGHUP))
+    told_to_end = False
+
+    def forward(number: int, _: object) -> None:
+        nonlocal told_to_end
+        told_to_end |= number != signal.SIGINT  # that may have been meant for a pager
+        os.kill(child, number if number == signal.SIGHUP else FORWARDED)
+
+    for number in PASSED_ON:
+        signal.signal(number, forward)
     signal.signal(signal.SIGQUIT, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     with suppress(ConnectionError):
         while (word := link.recv(1)) == RECLAIM:
-            wait_for_foreground()
+            if not told_to_end:  # `kill %1` continues a stopped job so that it can act
+                wait_for_foreground()
             link.send(RECLAIM)
         if word:
             os._exit(word[0])
 
     # Once the child is reaped, its id may be given to a stranger.
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+    signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     with suppress(OSError, termios.error):
         if os.tcgetpgrp(0) == os.getpgrp() and termios.tcgetattr(0) != modes:

@@ -1,0 +1,42 @@
+"""What the terminal's tests ask of a runner."""
+
+import os
+import time
+
+import psutil
+
+from tests.support import alive, finished, until
+
+
+def running(queue, command, **fields):
+    job_id = queue.submit(command, **fields)
+    until(lambda: queue.job(job_id).state == "running")
+    return job_id
+
+
+def runner_process(queue):
+    [runner] = until(queue.runners)
+    return psutil.Process(runner.pid)
+
+
+def takes_jobs(queue):
+    return finished(queue, queue.submit("true")).state == "succeeded"
+
+
+def rests(process):
+    """Over half a second it used next to no CPU, which a loop on a dead terminal never does."""
+    before = sum(process.cpu_times()[:2])
+    time.sleep(0.5)
+    return sum(process.cpu_times()[:2]) - before < 0.03
+
+
+def assert_goes_on_headless(queue, runner, job_id, gate):
+    """To its end: a headless runner exits once it has drained."""
+    until(lambda: os.getsid(runner.pid) == runner.pid)
+    until(lambda: rests(runner))
+    gate.open()
+    job = finished(queue, job_id)
+    assert (job.state, job.attempt) == ("succeeded", 1)
+    assert takes_jobs(queue)
+    queue.drain()
+    until(lambda: not alive(runner.pid))

@@ -1,0 +1,117 @@
+"""Jobs outlive the terminal, the console and the process that the shell waits for."""
+
+import json
+import shlex
+import signal
+
+import pytest
+
+from tests.support import TUIRUNNER, alive, finished, until
+from tests.terminal.checks import assert_goes_on_headless, runner_process, running, takes_jobs
+from tests.terminal.window import CTRL_Z, OPEN
+
+# Only a session's leader is sent SIGHUP when its terminal closes, and this one keeps it to itself.
+DEAF_LEADER = ["sh", "-c", f"trap : HUP; {shlex.join(TUIRUNNER)}; exit"]
+
+CRASH_ON_HELP = """
+import os
+from tuirunner.console.commands import Commands
+def do_help(commands):
+    environment, secret = dict(os.environ), os.environ["SECRET"]
+    raise RuntimeError("a bug")
+Commands.do_help = do_help"""
+
+
+@pytest.mark.parametrize("command", [TUIRUNNER, DEAF_LEADER], ids=["SIGHUP", "no SIGHUP"])
+def test_the_terminal_closes(window, queue, gate, command):
+    hosting = window(command)
+    hosting.wait_for(OPEN)
+    runner, job_id = runner_process(queue), running(queue, gate.command)
+    attached = window(command)
+    attached.wait_for("▶ running")
+
+    attached.close()
+    attached.exit_status()
+    until(lambda: not any(alive(each.pid) for each in attached.family()))
+    hosting.close()
+    hosting.exit_status()
+    assert_goes_on_headless(queue, runner, job_id, gate)
+
+
+def test_sighup_alone_gives_the_terminal_back(console, queue, gate):
+    window = console(controlling=False)
+    runner, job_id = runner_process(queue), running(queue, gate.command)
+    window.process.send_signal(signal.SIGHUP)
+    assert window.exit_status() == 0
+    assert window.is_restored()
+    assert_goes_on_headless(queue, runner, job_id, gate)
+
+
+def test_quit_to_the_background_and_attach_again(console, queue, gate):
+    window = console()
+    runner, job_id = runner_process(queue), running(queue, gate.command)
+    window.type("q")
+    window.wait_for("Background")
+    window.type("b")
+    assert window.exit_status() == 0
+    assert window.is_restored()
+    assert f"(pid {runner.pid}) goes on in the background" in window.farewell
+    assert "systemd" not in window.farewell
+    window.close()
+
+    again = console()
+    again.wait_for("▶ running")
+    again.type("q")
+    assert again.exit_status() == 0
+    assert_goes_on_headless(queue, runner, job_id, gate)
+
+
+def test_detaching_warns_where_systemd_ends_processes_at_logout(console, queue, gate, tmp_path):
+    answers = "\n".join(json.dumps({"data": each}) for each in (True, [], ["another"]))
+    busctl = tmp_path / "busctl"
+    busctl.write_text(f"#!/bin/sh\necho '{answers}'\n")
+    busctl.chmod(0o700)
+    window = console(env={"XDG_SESSION_ID": "1", "PATH": f"{tmp_path}:/usr/bin:/bin"})
+    runner, job_id = runner_process(queue), running(queue, gate.command)
+    window.type("qb")
+    assert window.exit_status() == 0
+    assert "loginctl enable-linger" in window.farewell
+
+    runner.terminate()
+    until(lambda: queue.runners()[0].state == "draining")
+    gate.open()
+    assert finished(queue, job_id).state == "succeeded"
+    until(lambda: not alive(runner.pid))
+
+
+def test_a_crash_costs_no_job_and_prints_no_environment(console, queue, gate):
+    window = console(fault=CRASH_ON_HELP, env={"SECRET": "hunter2"})
+    runner, job_id = runner_process(queue), running(queue, gate.command)
+    window.type("?")
+    assert window.exit_status() == 1
+    assert window.is_restored()
+    assert "RuntimeError: a bug" in window.farewell
+    assert "goes on in the background" in window.farewell
+    assert b"hunter2" not in window.raw
+    assert_goes_on_headless(queue, runner, job_id, gate)
+
+
+def test_the_process_that_the_shell_waits_for_is_killed(shell, queue, gate):
+    shell.type("tuirunner\n")
+    shell.wait_for(OPEN)
+    shell.family()
+    runner, job_id = runner_process(queue), running(queue, gate.command)
+    runner.parent().kill()
+    assert_goes_on_headless(queue, runner, job_id, gate)
+    until(shell.is_restored)
+
+
+def test_the_terminal_closes_while_the_console_is_suspended(shell, queue, gate):
+    shell.type("tuirunner\n")
+    shell.wait_for(OPEN)
+    runner, job_id = runner_process(queue), running(queue, gate.command)
+    shell.type(CTRL_Z)
+    shell.wait_for("Stopped")
+    assert takes_jobs(queue)
+    shell.close()
+    assert_goes_on_headless(queue, runner, job_id, gate)

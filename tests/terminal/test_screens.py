@@ -1,0 +1,57 @@
+"""Terminals of every size and kind, and whatever is typed on them."""
+
+import re
+
+import pytest
+
+from tests.support import finished, output, until
+from tests.terminal.window import ENTER, OPEN
+
+COLOUR = re.compile(rb"\x1b\[(?:\d+;)*(?:[34][0-8]|9[0-7]|10[0-7])[;m]")
+
+
+def test_a_resize_to_nearly_nothing_and_back(console, queue):
+    queue.submit("true", name="still-here", hold=True)
+    window = console(env={"COLUMNS": "80", "LINES": "24"})
+    window.resize(20, 5)
+    window.wait_for("small")
+    window.type("jk")
+    window.resize(120, 30)
+    window.wait_for(lambda text: "still-here" in text and OPEN in text.splitlines()[29][100:])
+
+
+@pytest.mark.parametrize(
+    ("args", "env", "coloured", "unicode"),
+    [
+        ([], {"NO_COLOR": "1"}, False, True),
+        ([], {"TERM": "xterm", "COLORTERM": ""}, True, True),
+        ([], {"LC_ALL": "C"}, True, False),
+        (["--ascii", "--theme", "light"], {}, True, False),
+    ],
+    ids=["NO_COLOR", "TERM=xterm", "LC_ALL=C", "--ascii"],
+)
+def test_plainer_terminals(console, queue, args, env, coloured, unicode):
+    queue.submit(r"printf '\033[31mred-%d café\033[0m\n' 42")
+    window = console(*args, env=env)
+    window.wait_for(lambda text: "succeeded" in text and "red-42" in text)
+    window.type("q")
+    assert window.exit_status() == 0
+    assert bool(COLOUR.search(window.raw)) == coloured
+    assert window.raw.isascii() != unicode
+
+
+def test_bytes_that_are_not_utf_8_typed(console, queue):
+    window = console()
+    window.type(b"\xff\xfe\x80\xc3")
+    window.type(b"secho caf\xe9 \xc3")
+    window.wait_for("echo caf\ufffd")
+    window.type(b"\xa9" + ENTER.encode())
+    until(queue.count)
+    finished(queue, 1)
+    assert output(queue, 1).decode() == "caf\ufffd é\n"
+
+
+def test_a_dumb_terminal_gets_a_line(console):
+    window = console(env={"TERM": "dumb"}, wait=False)
+    assert window.exit_status() == 2
+    assert "needs a terminal" in window.farewell
