@@ -29,7 +29,7 @@ def test_it_opens_at_the_end_and_scrolls(log_of):
     for keys, first in [("k", 99980), (["pageup"], 99962), ("g", 1), ("jj", 3), ("Gj", 99981)]:
         ui.burst(*keys)
         assert body(ui)[0] == str(first)
-    ui.press("q")
+    ui.press("escape")
     ui.see("BLOCKED")
 
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 # Failures that come closer together than this share a toast.
 FAILURE_GAP = 5.0
+NAME_CELLS = 34
 
 
 class Alerts:
@@ -42,7 +43,9 @@ class Alerts:
             return
         new = failed - self._failed_count
         title = f"{count(new, 'job')} failed; the latest" if new > 1 else "Failed"
-        self._app.toast(f"{job_label(job)}: {job.why}", title=title, severity="error", ring=True)
+        self._app.toast(
+            f"{job_label(job, NAME_CELLS)}: {job.why}", title=title, severity="error", ring=True
+        )
         self._failure, self._failed_count = job, failed
         self._quiet_until = monotonic() + FAILURE_GAP
 

@@ -182,6 +182,7 @@ class Console(App[Outcome], inherit_bindings=False):
 
     async def open(self, dialog: Dialog) -> None:
         self.close_dialog()
+        self.clear_notifications()  # they would lie on top of it
         self.dialog = dialog
         with self.keyboard.uninterrupted():
             await self.mount(dialog)

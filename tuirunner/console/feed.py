@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 # Reading and painting take time from a runner in this process, so after a read a feed rests for
 # this many times as long as the read took.
-REST = 10
+REST = 20
 # Some things change with no write (a runner dies, a countdown runs), so a quiet feed reads too.
 QUIET_PERIOD = 5.0
 QUIET_REST = 300
@@ -25,11 +25,14 @@ class Feed:
     def __init__(
         self,
         app: "Console",
-        load: Callable[[], Awaitable[None]],
+        load: Callable[[], Awaitable[bool | None]],
         *,
         live: Callable[[], bool] = lambda: False,
     ) -> None:
-        """While `live` holds, the thing changes by itself and is read at every beat."""
+        """While `live` holds, the thing changes by itself and is read at every beat.
+
+        `load` may return False to say that nothing is new, which saves drawing.
+        """
         self._app = app
         self._load = load
         self._live = live
@@ -75,8 +78,10 @@ class Feed:
     async def _run(self) -> None:
         version = self._app.monitor.version
         try:
-            await self._load()
+            news = await self._load()
             self._version = version
+            if news is False:
+                return
         except (Interrupted, Refused):
             pass  # what was asked for has gone, and the next beat asks afresh
         except StoreError as error:

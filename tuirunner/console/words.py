@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from tuirunner.console.lines import Line, Span
+from tuirunner.console.lines import Line, Span, clip, text_of
 from tuirunner.formats.text import title
 from tuirunner.model.states import State
 from tuirunner.model.units import format_priority
@@ -51,8 +51,8 @@ def moment(at: float, now: float) -> str:
     return then.strftime("%H:%M:%S" if then.date() == today.date() else "%Y-%m-%d %H:%M")
 
 
-def job_label(job: Job) -> str:
-    return f"{job.id} {title(job.spec)}"
+def job_label(job: Job, cells: int = 200) -> str:
+    return f"{job.id} {text_of(clip([Span(title(job.spec))], cells))}"
 
 
 def state_badge(state: State) -> Line:

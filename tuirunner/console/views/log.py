@@ -52,10 +52,6 @@ class LogView(OneJobView):
     async def do_log(self) -> None:
         await self.pane.do_last()
 
-    async def do_quit(self) -> None:
-        """As in a pager, which this looks like, `q` goes back."""
-        await self.app.show(*self.app.views[:-1])
-
     async def do_search(self) -> None:
         await self.app.open(Prompt("Search", Editor(), self.pane.search))
 

@@ -97,7 +97,7 @@ class Errors(Framed):
             for job, last_line in project.errors:
                 name, why = project_name(self.app, project.name), Span(plain(job.why), "failed")
                 lines.append(
-                    [Span("✗ ", "failed"), *join([name, [Span(job_label(job)[:80])], [why]], DOT)]
+                    [Span("✗ ", "failed"), *join([name, [Span(job_label(job, 40))], [why]], DOT)]
                 )
                 if last_line:
                     lines += (

@@ -90,7 +90,7 @@ class JobDetails(Document):
 
 
 def _relative(job: Job) -> Line:
-    return [*fit(job_state(job), 12), Span(job_label(job)[:200])]
+    return [*fit(job_state(job), 12), Span(job_label(job))]
 
 
 def _attempt(attempt: Attempt, now: float, width: int) -> Iterator[Line]:

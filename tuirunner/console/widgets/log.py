@@ -128,7 +128,8 @@ class LogPane(Scrolling):
         self._match = None
         await self.do_last()
 
-    async def _load(self, rows: int = 0) -> None:
+    async def _load(self, rows: int = 0) -> bool:
+        before = self._page if self._loaded else None
         width, height = self._room
         where = self._top, self._page.shift, rows
         asked = _Request(
@@ -138,6 +139,7 @@ class LogPane(Scrolling):
         self._loaded = True
         if asked.top is not None and self._top == asked.top and self._page.rows:
             self._top = self._page.rows[0].place
+        return self._page != before
 
     # Searching
 
@@ -202,7 +204,7 @@ class LogPane(Scrolling):
 
     def heading(self) -> Line:
         job = self._job()
-        return [*job_state(job), DOT, self.title_span(job_label(job)[:200])]
+        return [*job_state(job), DOT, self.title_span(job_label(job))]
 
     def aside(self) -> Line:
         job, size = self._job(), self._page.size

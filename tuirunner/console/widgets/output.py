@@ -53,11 +53,13 @@ class UsageMeter:
             return False
         return _attempt(job) != self._sampled or monotonic() - self._sampled_at > USAGE_PERIOD
 
-    async def _load(self) -> None:
+    async def _load(self) -> bool:
+        before = self.line()
         if self._due() and (job := self._job()):
             usage = await self._app.links.status.call(lambda queue: queue.usage([job.id]))
             self._usage, self._sampled = usage.get(job.id), _attempt(job)
             self._sampled_at = monotonic()
+        return self.line() != before
 
 
 def _attempt(job: Job) -> tuple[int, int]:
@@ -91,7 +93,7 @@ class Output(Framed):
 
     def heading(self) -> Line:
         job = self._job()
-        return [self.title_span("Output"), *([DOT, Span(job_label(job)[:200])] if job else [])]
+        return [self.title_span("Output"), *([DOT, Span(job_label(job))] if job else [])]
 
     def aside(self) -> Line:
         job = self._job()
@@ -117,10 +119,10 @@ class Output(Framed):
         job = self._job()
         return job is not None and job.state == "running"
 
-    async def _load(self) -> None:
+    async def _load(self) -> bool:
         job, before = self._job(), self._read
         if not (job and job.attempt):
-            return
+            return False
         rows = min(MOST_ROWS, self.size.height or MOST_ROWS)
 
         def read(queue: Queue) -> tuple[tuple[object, ...], list[Line] | None]:
@@ -135,3 +137,4 @@ class Output(Framed):
         self._read, tail = await self.app.links.logs.call(read)
         if tail is not None:
             self._tail = tail
+        return tail is not None
