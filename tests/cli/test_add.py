@@ -1,9 +1,11 @@
 import json
+import os
 import signal
 
 import pytest
 
-from tests.support import until
+from tests.cli.terminal import Terminal
+from tests.support import TUIRUNNER, until, wait_for_output
 from tuirunner.formats.fields import JOB_FIELDS
 from tuirunner.model.spec import JobSpec
 
@@ -26,8 +28,8 @@ def test_with_a_live_runner_there_is_only_the_id(call, serve):
 
 def test_a_submission_during_a_drain_is_stored_and_says_so(call, serve, queue, gate):
     serve()
-    call("add", gate.command)
-    until(lambda: queue.job(1).state == "running")
+    call("add", f"echo; {gate.command}")
+    wait_for_output(queue, 1)
     queue.drain()
     result = call("add", "true")
     gate.open()
@@ -45,6 +47,13 @@ def test_options_end_at_the_commands_first_word(call, queue):
     call("add", "--name", "mine", "ls", "--name", "its", "--help", "--", "-5")
     (spec,) = specs(queue)
     assert (spec.name, spec.command) == ("mine", ("ls", "--name", "its", "--help", "--", "-5"))
+
+
+def test_a_job_can_need_the_last_one(call, queue):
+    assert "no job has been submitted" in call("add", "--needs", "last", "true", status=1).err
+    call("add", "true")
+    call("add", "--after", "last", "true")
+    assert specs(queue)[1].after == (1,)
 
 
 def test_every_field_is_an_option(call, queue, folder):
@@ -162,6 +171,20 @@ def test_a_producer_waits_for_room_and_can_be_interrupted(start, queue, monkeypa
         == "Stopped part way, with 3 jobs (1-3) stored.\ntuirunner: interrupted\n"
     )
     assert queue.count() == 3
+
+
+def test_a_terminal_shows_a_slow_loads_progress_and_then_ranges(queue, monkeypatch, folder):
+    monkeypatch.setenv("TUIRUNNER_MAX_QUEUED", "2500")
+    os.mkfifo("values")
+    with Terminal([*TUIRUNNER, "add", "--each", "values", "echo"]) as terminal:
+        with open("values", "w") as values:
+            until(lambda: print("x", file=values, flush=True) or "Storing" in terminal.text)
+            values.write("x\n" * 2500)
+        terminal.wait_for("Waiting for room")
+        queue.cancel(queue.ids())
+        screen = terminal.finish()
+    assert f"\n1-{queue.count()}\nAdded {queue.count():,} jobs." in screen
+    assert "Storing" not in screen
 
 
 def test_the_first_job_is_stored_while_input_is_open_and_ctrl_c_ends_the_read(start, queue):

@@ -47,6 +47,7 @@ def test_candidates(call, jobs):
     }.items():
         found = call("completions", "bash", "--after", "--", *typed.split(" ")).out
         assert [line.split("\t")[0] for line in found.splitlines()] == expected, typed
+    assert not os.path.exists("elsewhere")
 
 
 @pytest.mark.parametrize("shell", SHELLS)

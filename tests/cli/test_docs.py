@@ -101,7 +101,7 @@ def test_example(line, workplace, call, start, serve, queue, background):
         return
     if words[1] not in ("serve", "run"):
         serve()
-    if words[1] == "wait" or "last" in words or "list last" in line:
+    if words[1] == "wait" or "last" in words:
         queue.discard(queue.cancel([4, 5, 6, 7]).ids)
         queue.discard(2)
         queue.submit("true", delay="1d" if words[1] == "front" else None)

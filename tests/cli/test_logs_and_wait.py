@@ -27,6 +27,8 @@ def test_each_attempt_keeps_its_log(call, serve):
     serve()
     call("add", "-w", "--retries", 1, "--backoff", 0, "echo $TUIRUNNER_ATTEMPT; false", status=1)
     assert (call("logs", 1).out, call("logs", 1, "--attempt", 1).out) == ("2\n", "1\n")
+    call("add", "-w", "true")
+    assert call("logs", "--all", "--attempt", 2).out.endswith(" <==\n2\n")
     assert "no attempt 3" in call("logs", 1, "--attempt", 3, status=1).err
 
 

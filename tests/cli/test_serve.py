@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support import alive, both_databases, until
+from tests.support import alive, both_databases, until, wait_for_output
 
 IGNORES_TERM = "trap '' TERM; touch ready; sleep 60"
 
@@ -26,9 +26,9 @@ def served(start):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_drains_and_prints_the_summary(served, queue, gate, number):
-    queue.submit_many([{"command": gate.command, "project": "web"}] * 2)
+    queue.submit_many([{"command": f"echo; {gate.command}", "project": "web"}] * 2)
     runner = served("-j", "1")
-    until(lambda: queue.job(1).state == "running")
+    wait_for_output(queue, 1)
     runner.send_signal(number)
     until(lambda: queue.runners()[0].state == "draining")
     gate.open()
@@ -56,6 +56,8 @@ def test_a_runner_outlives_its_terminal(served, queue):
     runner.stderr.close()
     runner.send_signal(signal.SIGHUP)
     assert queue.wait(queue.submit("true")).ok
+    queue.drain()
+    assert runner.wait() == 0
 
 
 def test_of_two_runners_started_together_one_wins(start, queue):
@@ -161,8 +163,8 @@ def test_systemd_accepts_the_unit(call, folder):
 
 def test_drain_waits_for_running_jobs_and_can_be_aborted(start, call, serve, queue, gate):
     serve()
-    queue.submit(gate.command)
-    until(lambda: queue.job(1).state == "running")
+    queue.submit(f"echo; {gate.command}")
+    wait_for_output(queue, 1)
     draining = start("drain")
     assert "1 running job, with no deadline" in draining.stderr.readline()
     call("drain", "--abort")

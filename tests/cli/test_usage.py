@@ -41,6 +41,7 @@ def test_no_two_options_of_a_verb_share_a_spelling():
         (["--read-only"], ("console", ["--read-only"])),
         (["--home", "list"], ("console", ["--home", "list"])),
         (["--home=x", "schedule", "list"], ("schedule list", ["--home=x"])),
+        (["--home", "x", "-V"], ("--version", [])),
         (["schedule", "-h"], ("schedule", [])),
     ],
 )
@@ -107,6 +108,16 @@ def test_bad_usage_gets_status_2_and_its_cause(call, line, fault):
     result = call(*line.split(), status=2)
     assert fault in result.err
     assert result.out == ""
+
+
+def test_an_empty_word_is_not_the_console(call):
+    assert "there is no command ''" in call("", status=2).err
+
+
+def test_short_options_run_together(call, queue):
+    assert call("add", "-nwpweb", "make").err == "Would add 1 job.\n"
+    call("add", "-pweb", "-k=gpu", "make")
+    assert (queue.job(1).project, queue.job(1).spec.key) == ("web", "gpu")
 
 
 def test_a_bad_word_cannot_write_to_the_terminal(call):

@@ -1,6 +1,7 @@
 """`add`: queue a command, a batch or a file of jobs."""
 
 import sys
+from contextlib import closing
 
 from tuirunner.cli.arguments import Arguments, Option, Verb
 from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
@@ -13,6 +14,7 @@ from tuirunner.formats.fields import JOB_FIELDS
 from tuirunner.formats.sources import Source, from_fields, from_file
 from tuirunner.model.errors import TuirunnerError
 from tuirunner.model.ids import Ids
+from tuirunner.model.selection import Selection
 
 _MOST_IDS_ON_A_TERMINAL = 20
 
@@ -28,8 +30,8 @@ _MOST_IDS_ON_A_TERMINAL = 20
     examples="""
         tuirunner add make test                      # several words: an exact argv
         tuirunner add 'make && make test'            # one word: a line for your shell
-        tuirunner add --follow --retries 2 --timeout 10m make deploy
-        tuirunner add --needs "$(tuirunner add make)" make test
+        tuirunner add --follow --retries 2 --timeout 10m make
+        tuirunner add --needs last make deploy       # once the job before has succeeded
         tuirunner add --at 18:30 --key gpu ./train
         ls *.wav | tuirunner add --each - ffmpeg -i {} {.}.mp3
         tuirunner add --matrix lr=0.1,0.01 --matrix seed=1,2 ./train --lr {lr} --seed {seed}
@@ -51,24 +53,24 @@ def add(args: Arguments) -> int:
     args.at_most_one("wait", "follow")
     args.at_most_one("follow", "max-failures")
     submission = Submission(args)
-    source = _source(args)
-    try:
-        with open_queue(args) as queue:
-            if args.flag("dry-run"):
-                rehearse(queue, source)
-                return 0
-            _store(queue, source, submission)
-            if submission.ids or source.schedules:
-                say_if_nothing_starts(args, queue.runners())
-            else:
-                say("No jobs were given.")
-            return _go_on(args, queue, submission)
-    finally:
-        source.close()
+    with open_queue(args) as queue, closing(_source(args, queue)) as source:
+        if args.flag("dry-run"):
+            rehearse(queue, source)
+            return 0
+        _store(queue, source, submission)
+        if submission.ids or source.schedules:
+            say_if_nothing_starts(args, queue.runners())
+        else:
+            say("No jobs were given.")
+        return _go_on(args, queue, submission)
 
 
-def _source(args: Arguments) -> Source:
+def _source(args: Arguments, queue: Queue) -> Source:
     fields = fields_of(args)
+    for name in ("needs", "after"):
+        if "last" in args.texts(name):
+            last = str(queue.ids(Selection(last=True)))
+            fields[name] = [last if word == "last" else word for word in args.texts(name)]
     if args.flag("null") and not args.flag("each"):
         raise args.misuse("--null needs --each")
     if (path := args.text("file")) is None:
@@ -123,7 +125,7 @@ def _go_on(args: Arguments, queue: Queue, submission: Submission) -> int:
         if submission.max_failures:
             watch = Watch(queue, ids, submission.max_failures)
             while watch.unfinished and not watch.halted:
-                watch.look_again()
+                watch.rest()
             if watch.unfinished:
                 say(watch.halt_notice(), "red")
                 return 1

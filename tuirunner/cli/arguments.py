@@ -144,6 +144,10 @@ def _read_option(
     if word.startswith("--"):
         spelling, attached, value = word.partition("=")
     else:
+        # Switches may be run together, as in -nw.
+        while word[2:3].isalpha() and (switch := options.get(word[:2])) and not switch.value:
+            args.given[switch.name] = [""]
+            word = f"-{word[2:]}"
         spelling, attached, value = word[:2], word[2:], word[2:].removeprefix("=")
     if (option := options.get(spelling)) is None:
         hint = f"; did you mean {near}?" if (near := nearest(spelling.lower(), options)) else ""

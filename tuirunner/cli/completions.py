@@ -1,5 +1,6 @@
 """Shell completion. Each shell's script only passes the words typed so far back to this module."""
 
+import os
 from collections.abc import Iterable
 from typing import get_args
 
@@ -149,7 +150,10 @@ def _values(kind: str | None, verb: str, home: str | None) -> list[Candidate]:
         return [(word, "") for word in kind.split("|")]
     if kind not in ("PROJECT", "KEY", "RUNNER", "SCHEDULE", "ID", "SELECTION"):
         return []
-    with Queue(load_settings({"home": home}), read_only=True) as queue:
+    settings = load_settings({"home": home})
+    if not settings.database_url and not os.path.isdir(settings.home):
+        return []  # a Tab must not make a home
+    with Queue(settings, read_only=True) as queue:
         if kind == "PROJECT":
             return [(project.name, "") for project in queue.status().projects]
         if kind == "KEY":

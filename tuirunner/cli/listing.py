@@ -7,7 +7,8 @@ from typing import TextIO, get_args
 
 from tuirunner.cli.arguments import JSON, Arguments, Option, Verb, whole_number
 from tuirunner.cli.connecting import open_queue
-from tuirunner.cli.output import Painter, say, style_of
+from tuirunner.cli.output import Painter, say, style_of, why_of
+from tuirunner.cli.progress import Meter
 from tuirunner.cli.selecting import SELECTION_OPTIONS, among, selection_of
 from tuirunner.cli.table import Cell, print_table, terminal_size
 from tuirunner.formats.text import title
@@ -36,7 +37,8 @@ _LINES_AROUND_A_PAGE = 4
 )
 def list_jobs(args: Arguments) -> int:
     """List jobs. A terminal gets one page in `line` order: running jobs, then waiting ones as they
-    will start, then the latest to finish. A pipe, `--ids` and `--json` get every job, by id.
+    will start, then the latest to finish. A pipe, `--ids` and `--json` get every job, by id, or
+    with another `--order` the first 1,000.
     """
     args.at_most_one("ids", "json")
     selection = selection_of(args)
@@ -45,13 +47,18 @@ def list_jobs(args: Arguments) -> int:
     order, *_ = among(args, "order", _ORDERS) or ("line" if paged else "oldest",)
     if paged and limit is None:
         limit = max(terminal_size(sys.stdout).lines - _LINES_AROUND_A_PAGE, 10)
+    if order != "oldest":
+        limit = limit or _SORTED_PAGE
+    may_search = selection != ALL or args.flag("order")
     with open_queue(args) as queue:
-        jobs: Iterable[Job]
-        if order == "oldest":
-            jobs = queue.jobs(selection, limit=limit)
-        else:
-            limit = limit or _SORTED_PAGE
-            jobs = queue.page(selection, limit=limit, order=order)
+        with Meter("Searching", unprompted=may_search):
+            jobs: Iterable[Job]
+            if limit and order != "oldest":
+                jobs = queue.page(selection, limit=limit, order=order)
+            else:
+                jobs = queue.jobs(selection, limit=limit)
+            cut_unasked = paged or not args.flag("limit")
+            more = queue.count(selection) - limit if limit and cut_unasked else 0
 
         if args.flag("json"):
             from tuirunner.cli.json_views import job_json, print_json_array
@@ -66,10 +73,8 @@ def list_jobs(args: Arguments) -> int:
                 if selection == ALL
                 else "No jobs match."
             )
-
-        cut_unasked = limit and (paged or not args.flag("limit"))
-        if limit and cut_unasked and (more := queue.count(selection) - limit) > 0:
-            say(f"and {more:,} more. Narrow the selection, or raise --limit.", "dim")
+    if more > 0:
+        say(f"and {more:,} more. Narrow the selection, or raise --limit.", "dim")
     return 0
 
 
@@ -83,7 +88,7 @@ def print_jobs(stream: TextIO, jobs: Iterable[Job]) -> int:
             format_priority(job.priority) if job.priority else "",
             _run_time(job, now),
             title(job.spec),
-            ("" if job.state == "succeeded" else job.why, "dim"),
+            (why_of(job), "dim"),
         ]
         for job in jobs
     )

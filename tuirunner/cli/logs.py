@@ -66,8 +66,10 @@ def print_logs(
     gap = ""
     for job_id in ids:
         if several:
-            heading = f"==> {job_id} {title(queue.job(job_id).spec)} <=="
-            print(gap + paint(heading, "bold"), flush=True)
+            job = queue.job(job_id)
+            if attempt and attempt > job.attempt and not follow:
+                continue
+            print(gap + paint(f"==> {job_id} {title(job.spec)} <==", "bold"), flush=True)
         gap = "\n"
         read = queue.follow if follow else partial(_written, queue)
         for chunk in read(job_id, attempt=attempt, tail=tail):

@@ -6,8 +6,8 @@ import sys
 
 from tuirunner import __version__
 
-# These start no thread and hold nothing but the store, which they close. They skip the
-# interpreter's garbage collection and teardown, a fifth of their time.
+# These take little longer than the interpreter's start, and hold nothing but the store, which they
+# close. So they put off garbage collection and skip the interpreter's teardown.
 _BRIEF = ("add", "list", "status")
 
 
@@ -15,11 +15,15 @@ def main() -> None:
     if sys.platform == "win32":
         sys.exit("tuirunner needs a POSIX system. On Windows, run it inside WSL (`wsl --install`).")
     words = sys.argv[1:]
-    if not words or words[0] not in _BRIEF:
-        sys.exit(execute(words))
-    gc.freeze()
-    gc.set_threshold(50_000)
-    os._exit(execute(words))
+    brief = bool(words) and words[0] in _BRIEF
+    if brief:
+        gc.freeze()
+        gc.set_threshold(50_000)
+    try:
+        status = execute(words)
+    except KeyboardInterrupt:  # before there was a way to say so, or while saying it
+        status = 130
+    (os._exit if brief else sys.exit)(status)
 
 
 def execute(words: list[str]) -> int:
@@ -58,10 +62,10 @@ def _dispatch(words: list[str]) -> int:
     from tuirunner.cli import verbs
     from tuirunner.cli.arguments import parse
 
-    if words[:1] in (["--version"], ["-V"]):
+    name, rest = verbs.find(words)
+    if name == verbs.VERSION:
         print(f"tuirunner {__version__}")
         return 0
-    name, rest = verbs.find(words)
     if name in verbs.VERBS:
         verb = verbs.load(name)
         args = parse(name, verb, rest)

@@ -10,6 +10,7 @@ from typing import TextIO
 from tuirunner.formats.text import plain
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import State
+from tuirunner.model.views import Job
 
 INTERRUPTED = 130  # the exit status by which a shell reports death by SIGINT
 
@@ -41,7 +42,7 @@ class Painter:
 
     def __init__(self, stream: TextIO) -> None:
         self._coloured = is_terminal(stream) and not os.environ.get("NO_COLOR")
-        self.unicode = stream.encoding.lower().startswith("utf")
+        self.unicode = (stream.encoding or "").lower().startswith("utf")
 
     def __call__(self, text: str, style: str) -> str:
         return f"\x1b[{_SGR[style]}m{text}\x1b[0m" if self._coloured and style and text else text
@@ -113,6 +114,15 @@ def named(ids: Ids) -> str:
     if len(ids) == 1:
         return f"job {ids}"
     return f"{counted(len(ids))} ({ids})" if 0 < len(ids.runs) <= 8 else counted(len(ids))
+
+
+def why_of(job: Job) -> str:
+    """Why a job waits or how it ended, for a place where its state is already said."""
+    return "" if job.why == job.state else job.why.removeprefix(f"{job.state}: ")
+
+
+def outcome_of(job: Job) -> str:
+    return f"{job.state}: {why}" if (why := why_of(job)) else job.state
 
 
 def local_time(moment: float) -> str:

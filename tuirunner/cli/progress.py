@@ -7,56 +7,72 @@ from typing import TYPE_CHECKING, Self
 from tuirunner.cli.output import is_terminal
 
 if TYPE_CHECKING:
+    from threading import Timer
+
     from rich.progress import Progress
 
 _QUIET_AT_FIRST = 0.4
 
 
 class Meter:
-    """A bar that appears if an operation turns out to take a while. Call it with (done, total)."""
+    """A bar that appears if an operation turns out to take a while. Call it with (done, total).
 
-    def __init__(self, doing: str) -> None:
+    With `unprompted` it appears even if it is never called, as during one long query.
+    """
+
+    def __init__(self, doing: str, *, unprompted: bool = True) -> None:
         self.done = 0
         self._doing = doing
         self._wanted = is_terminal(sys.stderr)
+        self._unprompted = unprompted
         self._began = time.monotonic()
+        self._timer: Timer | None = None
         self._bar: Progress | None = None
 
     def __enter__(self) -> Self:
+        if self._wanted and self._unprompted:
+            from threading import Timer
+
+            self._timer = Timer(_QUIET_AT_FIRST, self._appear)
+            self._timer.start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer.join()
         if self._bar:
             self._bar.stop()
 
-    def __call__(self, done: int, total: int | None = None) -> None:
-        self.show(done, done / total if total else None)
+    def __call__(self, done: int, total: int) -> None:
+        self.show(done, done / total)
 
     def show(self, done: int, share: float | None) -> None:
         """For when the share of the work that is done is known, but not the number of jobs."""
         self.done = done
-        if not self._wanted or time.monotonic() - self._began < _QUIET_AT_FIRST:
-            return
-        if self._bar is None:
-            self._bar = _bar()
-            self._bar.add_task(self._doing, total=None, jobs=done)
-            self._bar.start()
-        total = None if share is None else 1
-        self._bar.update(self._bar.task_ids[0], completed=share, total=total, jobs=done)
+        is_time = time.monotonic() - self._began > _QUIET_AT_FIRST
+        if self._wanted and is_time and not self._timer and not self._bar:
+            self._appear()
+        if self._bar:
+            total = None if share is None else 1
+            jobs = f"{done:,} jobs"
+            self._bar.update(self._bar.task_ids[0], completed=share, total=total, jobs=jobs)
 
+    def _appear(self) -> None:
+        from rich import progress
+        from rich.console import Console
 
-def _bar() -> "Progress":
-    from rich import progress
-    from rich.console import Console
-
-    return progress.Progress(
-        "{task.description}",
-        progress.BarColumn(bar_width=30),
-        "{task.fields[jobs]:,} jobs",
-        progress.TaskProgressColumn(),
-        progress.TimeRemainingColumn(compact=True),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-        refresh_per_second=5,
-    )
+        bar = progress.Progress(
+            "{task.description}",
+            progress.BarColumn(bar_width=30),
+            "{task.fields[jobs]}",
+            progress.TaskProgressColumn(),
+            progress.TimeRemainingColumn(compact=True),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=5,
+        )
+        bar.add_task(self._doing, total=None, jobs="")
+        self._bar = bar
+        bar.start()

@@ -1,5 +1,6 @@
 """`run`: submit job files and see them through."""
 
+import math
 import sys
 import time
 from contextlib import ExitStack, closing
@@ -16,6 +17,7 @@ from tuirunner.cli.watching import Watch
 from tuirunner.client.queue import Queue
 from tuirunner.formats.sources import from_file
 from tuirunner.model.errors import TuirunnerError
+from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Runner
@@ -43,6 +45,7 @@ def run(args: Arguments) -> int:
     With no runner live, one is started, and drained at the end unless other jobs need it. Ctrl+C or
     SIGTERM cancels the waiting jobs and gives the running ones `grace`; a second cancels those too.
     If the runner is drained or dies and none takes its place, the rest stay queued and `run` fails.
+    If the terminal closes, the jobs and the runner go on.
     """
     settings = runner_settings(args)
     submission = Submission(args)
@@ -74,7 +77,7 @@ def run(args: Arguments) -> int:
         ids = submission.ids.ascending()
         watch = Watch(queue, ids, submission.max_failures)
         with open_display(queue, ids, cursor) as display:
-            _see_through(queue, Selection(ids=ids), watch, display, interrupts)
+            _Minder(queue, ids, watch, display, interrupts).see_through()
         print_summary(sys.stdout, queue.summary(ids))
         succeeded = watch.totals["succeeded"]
         took = format_duration(time.monotonic() - began)
@@ -83,52 +86,75 @@ def run(args: Arguments) -> int:
         return INTERRUPTED if interrupts.count else 0 if ok else 1
 
 
-def _see_through(
-    queue: Queue, own: Selection, watch: Watch, display: Display, interrupts: Interrupts
-) -> None:
-    """Return when the jobs are final, or when nothing would make them so."""
-    waiting = own._replace(states=("scheduled", "queued", "blocked"))
-    served_at = time.monotonic()
-    deadline, held = None, False
-    while watch.unfinished:
-        display.update(watch)
-        now, runners = time.monotonic(), queue.runners()
-        if interrupts.count:
-            # Again at each look, because a job that fails meanwhile may wait for a retry.
-            if deadline is None or watch.unfinished > watch.totals["running"]:
-                queue.cancel(waiting, _WHY_CANCELLED)
-            if deadline is None:
-                grace = max((runner.grace for runner in runners), default=0)
-                deadline = now + grace
-                display.note(
-                    f"Cancelled the waiting jobs. Running ones have {format_duration(grace)}; "
-                    "Ctrl+C again stops them now."
-                )
-            if now >= deadline or interrupts.count > 1:
-                queue.cancel(own, _WHY_CANCELLED)
-                deadline = float("inf")
-        elif watch.too_many_failed:
-            # The store counts failures for each file, and `run` for all of them.
-            if not held or watch.totals["scheduled"]:
-                queue.hold(waiting)
-                held = True
-            if watch.halted:
-                display.note(watch.halt_notice())
+class _Minder:
+    """Stays with the jobs until they are final, or until nothing would make them so."""
+
+    def __init__(
+        self, queue: Queue, ids: Ids, watch: Watch, display: Display, interrupts: Interrupts
+    ) -> None:
+        self._queue = queue
+        self._own = Selection(ids=ids)
+        self._waiting = self._own._replace(states=("scheduled", "queued", "blocked"))
+        self._watch = watch
+        self._display = display
+        self._interrupts = interrupts
+        self._signals_heeded = 0
+        self._deadline = math.inf
+        self._held = False
+
+    def see_through(self) -> None:
+        watch, served_at = self._watch, time.monotonic()
+        self._interrupts.urgent = lambda: self._interrupts.count > 2
+        while watch.unfinished:
+            self._display.update(watch)
+            runners = self._queue.runners()
+            if self._interrupts.count:
+                self._stop(runners)
+            elif watch.too_many_failed and self._halt():
                 break
+            if self._served(runners):
+                served_at = time.monotonic()
+            elif time.monotonic() - served_at > PATIENCE:
+                left = counted(watch.unfinished)
+                self._display.note(f"No runner takes them, so {left} did not finish.")
+                break
+            watch.rest(until=lambda: self._interrupts.count > self._signals_heeded)
+        self._display.update(watch)
 
-        if _served(queue, own, watch, runners):
-            served_at = now
-        elif now - served_at > PATIENCE or (interrupts.count and deadline == float("inf")):
-            display.note(f"No runner takes them, so {counted(watch.unfinished)} did not finish.")
-            break
-        watch.look_again()
-    display.update(watch)
+    def _stop(self, runners: list[Runner]) -> None:
+        first, self._signals_heeded = not self._signals_heeded, self._interrupts.count
+        if first:
+            grace = max((runner.grace for runner in runners), default=0)
+            self._deadline = time.monotonic() + grace
+            self._display.note(
+                f"Cancelling the waiting jobs. Running ones have {format_duration(grace)}; "
+                "Ctrl+C again stops them now."
+            )
+        if self._signals_heeded > 1 or time.monotonic() >= self._deadline:
+            self._queue.cancel(self._own, _WHY_CANCELLED, progress=self._show_progress)
+        # Not only at first: a job that fails meanwhile may wait for a retry.
+        elif first or self._watch.unfinished > self._watch.totals["running"]:
+            self._queue.cancel(self._waiting, _WHY_CANCELLED, progress=self._show_progress)
 
+    def _show_progress(self, *_: int) -> None:
+        self._watch.refresh()
+        self._display.show_standing(self._watch)
 
-def _served(queue: Queue, own: Selection, watch: Watch, runners: list[Runner]) -> bool:
-    if not any(runner.state == "running" or runner.running for runner in runners):
+    def _halt(self) -> bool:
+        """The store counts failures for each file, and `run` for all. True once nothing runs."""
+        if not self._held or self._watch.totals["scheduled"]:
+            self._queue.hold(self._waiting, progress=self._show_progress)
+            self._held = True
+        elif self._watch.halted:
+            self._display.note(self._watch.halt_notice())
+            return True
         return False
-    # A cluster may yet be joined by a runner with the right labels, but a home has only one.
-    if queue.settings.database_url or watch.unfinished > watch.totals["blocked"]:
-        return True
-    return all(job.reason != "no_runner" for job in queue.page(own, limit=1))
+
+    def _served(self, runners: list[Runner]) -> bool:
+        if not any(runner.state == "running" or runner.running for runner in runners):
+            return False
+        # A cluster may yet be joined by a runner with the right labels, but a home has only one.
+        all_blocked = self._watch.unfinished == self._watch.totals["blocked"]
+        if self._queue.settings.database_url or not all_blocked:
+            return True
+        return all(job.reason != "no_runner" for job in self._queue.page(self._own, limit=1))

@@ -5,11 +5,10 @@ import time
 from collections.abc import Iterator
 from typing import Self
 
-from tuirunner.cli.output import Painter, counted, is_terminal, named, style_of, tell
+from tuirunner.cli.output import Painter, counted, is_terminal, named, outcome_of, style_of, tell
 from tuirunner.cli.watching import Watch
 from tuirunner.client.queue import Queue
 from tuirunner.formats.text import output_text, plain, title
-from tuirunner.model.errors import NoSuchJob
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import FINAL
@@ -61,12 +60,17 @@ class Display:
         self.write(self.paint(plain(message), "yellow"))
 
     def update(self, watch: Watch) -> None:
+        ended, cancelled = Ids(), Ids()
         for event in self._new_events():
-            own = Ids(job_id for job_id in event.job_ids if job_id in self.ids)
-            try:
-                self._report(event, own)
-            except NoSuchJob:
-                continue  # discarded meanwhile
+            own = (job_id for job_id in event.job_ids if job_id in self.ids)
+            (cancelled if event.state == "cancelled" else ended).extend(own)
+        self._report(ended)
+        if len(cancelled) <= _MOST_CANCELS_NAMED:
+            self._report(cancelled)
+        else:
+            self._ended += len(cancelled)
+            mark = self.paint.glyph("cancelled")
+            self.write(f"{self.tally()}{mark} {named(cancelled.ascending())} cancelled")
         self.show_standing(watch)
 
     def show_standing(self, watch: Watch) -> None:
@@ -98,12 +102,11 @@ class Display:
             self._cursor = events[-1].cursor
             yield from (event for event in events if event.state in FINAL)
 
-    def _report(self, event: Event, own: Ids) -> None:
-        if event.state == "cancelled" and len(own) > _MOST_CANCELS_NAMED:
-            self._ended += len(own)
-            self.write(f"{self.tally()}{self.paint.glyph('cancelled')} cancelled {named(own)}")
+    def _report(self, ids: Ids) -> None:
+        if not ids:
             return
-        for job in self.queue.jobs(own) if own else ():
+        # A page, because that passes over a job that has been discarded meanwhile.
+        for job in self.queue.page(ids, limit=len(ids), order="oldest"):
             self._ended += 1
             if job.state == "succeeded":
                 self.report_success(job)
@@ -124,7 +127,7 @@ class Display:
         if job.attempt > 1:
             facts.append(f"attempt {job.attempt}")
         style = style_of(job.state)
-        outcome = "" if job.state == "succeeded" else plain(f" {job.state}: {job.why}")
+        outcome = "" if job.state == "succeeded" else plain(f" {outcome_of(job)}")
         return (
             f"{self.tally()}{self.paint(self.paint.glyph(job.state), style)} "
             f"{plain(job.project)}: {title(job.spec)} "

@@ -16,7 +16,7 @@ from tuirunner.cli.hosting import (
     refuse_runner_flags,
     runner_settings,
 )
-from tuirunner.cli.output import counted, local_time, say
+from tuirunner.cli.output import counted, flush, local_time, say
 from tuirunner.cli.summary import print_summary
 from tuirunner.cli.unit import systemd_unit
 from tuirunner.client.queue import Queue
@@ -60,9 +60,10 @@ def serve(args: Arguments) -> int:
     if args.flag("detach"):
         return _detach(args, settings)
     _host(args, settings, lambda: None)
-    with Queue(settings) as queue:
-        say("Drained.")
+    say("Drained.")
+    with Queue(settings) as queue, suppress(OSError):  # the terminal may have closed long ago
         print_summary(sys.stdout, queue.summary())
+        flush()
     return 0
 
 

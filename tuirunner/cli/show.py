@@ -8,7 +8,7 @@ from tuirunner.cli.arguments import JSON, Arguments, Verb
 from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
 from tuirunner.cli.json_views import details_json, print_json
 from tuirunner.cli.listing import print_jobs
-from tuirunner.cli.output import Painter, local_time, style_of
+from tuirunner.cli.output import Painter, local_time, style_of, why_of
 from tuirunner.cli.selecting import one_job
 from tuirunner.cli.table import Cell, print_table
 from tuirunner.formats.text import command_text, plain
@@ -42,7 +42,7 @@ def show(args: Arguments) -> int:
 def _print_details(details: Details) -> None:
     job, paint = details.job, Painter(sys.stdout)
     state = paint(f"{paint.glyph(job.state)} {job.state}", style_of(job.state))
-    why = plain(job.why) if job.why != job.state else ""
+    why = plain(why_of(job))
     print(f"{paint(f'Job {job.id}', 'bold')}  {state}  {why}".rstrip(), end="\n\n")
     for label, text in _facts(details):
         for number, line in enumerate(text.splitlines() if text else []):

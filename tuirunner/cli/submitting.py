@@ -36,7 +36,7 @@ class Submission:
         interrupts: Interrupts,
         on_stored: Callable[[Ids], None] = lambda ids: None,
     ) -> None:
-        meter = Meter("Storing")
+        meter = Meter("Storing", unprompted=False)  # the input may be a person typing
         told_full = False
 
         def stored(ids: Ids) -> None:

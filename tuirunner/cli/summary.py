@@ -7,6 +7,7 @@ from tuirunner.cli.arguments import JSON, Arguments, Verb
 from tuirunner.cli.connecting import open_queue
 from tuirunner.cli.json_views import print_json, summary_json
 from tuirunner.cli.output import Painter, say, style_of
+from tuirunner.cli.progress import Meter
 from tuirunner.cli.selecting import SELECTION_OPTIONS, selection_of
 from tuirunner.cli.table import Cell, count_cell, print_table, terminal_size
 from tuirunner.formats.text import command_text, fit, plain
@@ -32,7 +33,7 @@ def summary(args: Arguments) -> int:
     """Sum up each project: its effective limit, the most jobs that ran at once, outcomes by cause,
     mean and longest wait and run times, and its latest errors.
     """
-    with open_queue(args) as queue:
+    with open_queue(args) as queue, Meter("Summing up"):
         projects = queue.summary(selection_of(args))
     if args.flag("json"):
         print_json(summary_json(projects))

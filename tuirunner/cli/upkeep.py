@@ -6,6 +6,7 @@ import sys
 from tuirunner.cli.arguments import DRY_RUN, Arguments, Option, Verb
 from tuirunner.cli.connecting import open_queue, settings_of
 from tuirunner.cli.output import Painter, counted, say, style_of
+from tuirunner.cli.progress import Meter
 from tuirunner.client.doctor import examine
 from tuirunner.client.moving import move_to_postgres
 from tuirunner.formats.text import plain
@@ -23,14 +24,14 @@ def doctor(args: Arguments) -> int:
     runner, and say what to do about each fault. The status is 1 if there is one.
     """
     paint = Painter(sys.stdout)
-    healthy = True
-    for finding in examine(settings_of(args), repair=args.flag("repair")):
+    with Meter("Checking"):
+        findings = examine(settings_of(args), repair=args.flag("repair"))
+    for finding in findings:
         mark: State = "succeeded" if finding.ok else "failed"
         print(paint(paint.glyph(mark), style_of(mark)), plain(finding.text))
         if finding.advice:
             print(" ", plain(finding.advice))
-        healthy &= finding.ok
-    return 0 if healthy else 1
+    return 0 if all(finding.ok for finding in findings) else 1
 
 
 @Verb("FILE", examples='tuirunner backup "tuirunner-$(date +%F).db"')
@@ -39,7 +40,7 @@ def backup(args: Arguments) -> int:
     jobs' environments, so only you can read it. Logs are not in it.
     """
     (path,) = args.words
-    with open_queue(args) as queue:
+    with open_queue(args) as queue, Meter("Copying"):
         queue.backup(path)
     say(f"Wrote {path} ({format_size(os.path.getsize(path))}).")
     return 0
@@ -52,7 +53,8 @@ def migrate(args: Arguments) -> int:
     arrives held.
     """
     dry_run = args.flag("dry-run")
-    moved = move_to_postgres(settings_of(args), dry_run=dry_run)
+    with Meter("Copying"):
+        moved = move_to_postgres(settings_of(args), dry_run=dry_run)
     say(
         f"{'Would copy' if dry_run else 'Copied'} {counted(moved.jobs)}, "
         f"{counted(moved.schedules, 'schedule')} and {counted(moved.limits, 'limit')}."

@@ -65,6 +65,7 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
 }
 VERBS = {name: entry for group in GROUPS.values() for name, entry in group.items()}
 DEFAULT_VERB = "console"
+VERSION = "--version"
 
 # What other tools call our verbs. They are suggested, never taken: a script says what it means.
 _CALLED_ELSEWHERE = {
@@ -103,9 +104,13 @@ def below(prefix: str) -> list[str]:
 
 
 def find(words: list[str]) -> tuple[str, list[str]]:
-    """The verb and its words. Where help is asked for before a verb, "" or a family instead."""
+    """The verb and its words. In place of a verb: VERSION, or what help is wanted for, which is ""
+    or a family.
+    """
     name, carried, rest = "", list[str](), list(words)
     while name not in VERBS:
+        if rest and not rest[0]:
+            raise _unknown(name, "")
         word = rest.pop(0) if rest else ""
         path = f"{name} {word}".strip()
         if word == "--home":
@@ -113,6 +118,8 @@ def find(words: list[str]) -> tuple[str, list[str]]:
             del rest[:1]
         elif word.startswith("--home="):
             carried.append(word)
+        elif word in ("--version", "-V"):
+            return VERSION, []
         elif word in ("--help", "-h", "help"):
             carried.insert(0, "--help")
         elif word and (path in VERBS or word in below(name)):

@@ -2,7 +2,7 @@
 
 from tuirunner.cli.arguments import Arguments, Option, Verb
 from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
-from tuirunner.cli.output import complain, counted, say
+from tuirunner.cli.output import complain, counted, outcome_of, say
 from tuirunner.cli.selecting import SELECTION_OPTIONS, selection_of
 from tuirunner.client.queue import Queue
 from tuirunner.formats.text import fit, title
@@ -10,7 +10,7 @@ from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import FINAL, STATES
 from tuirunner.model.units import parse_duration
-from tuirunner.model.views import Job, Waited
+from tuirunner.model.views import Waited
 
 TIMED_OUT = 124
 
@@ -43,7 +43,8 @@ def wait(args: Arguments) -> int:
         try:
             waited = queue.wait(ids, timeout=timeout)
         except TimeoutError:
-            complain(f"jobs are still unfinished after {args.text('timeout')}")
+            left = counted(queue.count(Selection(ids=ids, states=_UNFINISHED)))
+            complain(f"the timeout ran out with {left} unfinished")
             return TIMED_OUT
     return report(waited)
 
@@ -59,7 +60,7 @@ def say_if_left_waiting(args: Arguments, queue: Queue, ids: Ids) -> None:
 def report(waited: Waited) -> int:
     """Name the jobs that did not succeed, and return the exit status for them."""
     for job in waited.examples:
-        say(outcome(job), "red")
+        say(f"Job {job.id} ({fit(title(job.spec), 60).rstrip()}) {outcome_of(job)}", "red")
     if waited.total > 1 and not waited.ok:
         say(f"{waited.unsuccessful:,} of {counted(waited.total)} did not succeed.")
     return exit_status(waited)
@@ -70,7 +71,3 @@ def exit_status(waited: Waited) -> int:
         return 0
     job = waited.examples[0]
     return (waited.total == 1 and job.cause == "exit" and job.exit_code) or 1
-
-
-def outcome(job: Job) -> str:
-    return f"Job {job.id} ({fit(title(job.spec), 60).rstrip()}) {job.state}: {job.why}"

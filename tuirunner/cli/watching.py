@@ -2,15 +2,18 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 
 from tuirunner.cli.output import counted
 from tuirunner.client.queue import Queue
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import FINAL, State
 
-_POLL = 0.03
-# Counting a million jobs is slow. Resting this many times as long leaves the runner its time.
-_REST_PER_WORK = 10
+_POLL = 0.02
+_LONGEST_REST = 0.25
+# Counting takes time from the jobs, so it is done seldom while it is slow or the end is far off.
+_REST_PER_WORK = 20
+_REST_PER_JOB = 0.0003
 
 
 class Watch:
@@ -28,13 +31,22 @@ class Watch:
         for counts in self.projects.values():
             self.totals.update(counts)
         ended = time.monotonic()
-        self._next_count = ended + (ended - began) * _REST_PER_WORK
+        far_off = min(self.unfinished * _REST_PER_JOB, _LONGEST_REST)
+        self._next_count = ended + max((ended - began) * _REST_PER_WORK, far_off)
 
-    def look_again(self) -> None:
-        """Rest a moment, and bring the counts up to date if they are due."""
-        time.sleep(_POLL)
-        if time.monotonic() >= self._next_count and self._queue.changes() != self._changes:
+    def refresh(self) -> bool:
+        """Count again if that is due. Returns whether it was."""
+        due = time.monotonic() >= self._next_count and self._queue.changes() != self._changes
+        if due:
             self._count()
+        return due
+
+    def rest(self, until: Callable[[], object] = lambda: False) -> None:
+        """Return when there are new counts, when `until` holds, or else after a moment."""
+        for _ in range(round(_LONGEST_REST / _POLL)):
+            time.sleep(_POLL)
+            if self.refresh() or until():
+                return
 
     @property
     def unfinished(self) -> int:
