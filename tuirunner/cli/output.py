@@ -10,6 +10,7 @@ from typing import TextIO
 from tuirunner.formats.text import plain
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import State
+from tuirunner.model.units import format_duration
 from tuirunner.model.views import Job
 
 INTERRUPTED = 130  # the exit status by which a shell reports death by SIGINT
@@ -37,12 +38,16 @@ _LOOKS: dict[State, tuple[str, str, str]] = {
 }
 
 
+GLYPHS = "".join(glyph for glyph, _, _ in _LOOKS.values())
+
+
 class Painter:
     """Colours text for a stream, if that is a terminal whose user wants colour."""
 
     def __init__(self, stream: TextIO) -> None:
         self._coloured = is_terminal(stream) and not os.environ.get("NO_COLOR")
         self.unicode = (stream.encoding or "").lower().startswith("utf")
+        self.ellipsis = "…" if self.unicode else "~"
 
     def __call__(self, text: str, style: str) -> str:
         return f"\x1b[{_SGR[style]}m{text}\x1b[0m" if self._coloured and style and text else text
@@ -123,6 +128,10 @@ def why_of(job: Job) -> str:
 
 def outcome_of(job: Job) -> str:
     return f"{job.state}: {why}" if (why := why_of(job)) else job.state
+
+
+def roughly(seconds: float) -> str:
+    return f"~{format_duration(max(round(seconds), 1))}"
 
 
 def local_time(moment: float) -> str:

@@ -10,14 +10,14 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from tuirunner.cli.output import style_of
+from tuirunner.cli.estimates import times_left
+from tuirunner.cli.output import roughly, style_of
 from tuirunner.cli.run_display import Display
 from tuirunner.cli.watching import Watch
 from tuirunner.client.queue import Queue
 from tuirunner.formats.text import plain
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import State
-from tuirunner.model.units import format_duration
 from tuirunner.model.views import Job, Project
 
 _REPAINT = 0.1
@@ -62,14 +62,17 @@ class Bars(Display):
 
     def _paint(self, watch: Watch) -> None:
         # Each project as a whole gives the limit and the mean run time; the counts are our own.
+        status = self.queue.status()
         projects = [
             project._replace(counts=Counter(watch.projects[project.name]))
-            for project in self.queue.status().projects
+            for project in status.projects
             if project.name in watch.projects
         ]
+        others = [project for project in status.projects if project.name not in watch.projects]
+        left = times_left(projects + others, status.max_workers)
         room = max(self._console.height - 3, 1)
         if len(projects) > room:
-            projects.sort(key=lambda project: (-project.counts["running"], not project.unfinished))
+            projects.sort(key=lambda project: not project.unfinished)
         grid = Table.grid(padding=(0, 2), expand=True)
         grid.add_column(no_wrap=True, max_width=20)
         grid.add_column(width=max(self._console.width // 4, 5))
@@ -77,12 +80,12 @@ class Bars(Display):
         grid.add_column(no_wrap=True)
         grid.add_column(no_wrap=True, ratio=1, style="dim")
         for project in projects[:room]:
-            self._add_row(grid, project)
+            self._add_row(grid, project, left.get(project.name))
         if len(projects) > room:
             grid.add_row(f"and {len(projects) - room:,} more")
         self._live.update(grid, refresh=True)
 
-    def _add_row(self, grid: Table, project: Project) -> None:
+    def _add_row(self, grid: Table, project: Project, seconds_left: float | None) -> None:
         total = sum(project.counts.values())
         done = total - project.unfinished
         colour = "red" if project.counts["failed"] else "cyan" if project.unfinished else "green"
@@ -91,8 +94,8 @@ class Bars(Display):
             for state in _MISHAPS
             if project.counts[state]
         ]
-        if project.time_left is not None:
-            notes.append(Text(f"~{format_duration(max(round(project.time_left), 1))} left"))
+        if seconds_left is not None:
+            notes.append(Text(f"{roughly(seconds_left)} left"))
         grid.add_row(
             Text(plain(project.name), "bold"),
             ProgressBar(total, done, complete_style=colour, finished_style=colour),

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from tuirunner.cli.arguments import JSON, Arguments, Verb
 from tuirunner.cli.connecting import command_here, open_queue, say_if_nothing_starts
-from tuirunner.cli.output import say, style_of
+from tuirunner.cli.estimates import times_left
+from tuirunner.cli.output import roughly, say, style_of
 from tuirunner.cli.table import Cell, count_cell, print_table
 from tuirunner.model.states import State
 from tuirunner.model.units import format_duration
@@ -51,7 +52,8 @@ def _print_status(found: Status) -> None:
         return
     if found.runners:
         print()
-    rows = [_project_row(project) for project in found.projects]
+    left = times_left(found.projects, found.max_workers) if found.counts["running"] else {}
+    rows = [_project_row(project, left.get(project.name)) for project in found.projects]
     if len(rows) > 1:
         rows.append([("all", "bold"), *_count_cells(found.counts, found.max_workers), ""])
     # States that no job is in are left out, so that the table fits in 80 columns.
@@ -77,12 +79,12 @@ def _runner_row(runner: Runner, now: float) -> list[Cell]:
     ]
 
 
-def _project_row(project: Project) -> list[Cell]:
+def _project_row(project: Project, seconds_left: float | None) -> list[Cell]:
     left: Cell = ""
     if project.paused:
         left = ("paused", "yellow")
-    elif project.counts["running"] and project.time_left is not None:
-        left = f"~{format_duration(max(round(project.time_left), 1))}"
+    elif seconds_left is not None and (project.counts["running"] or project.counts["queued"]):
+        left = roughly(seconds_left)
     return [project.name, *_count_cells(project.counts, project.limit), left]
 
 

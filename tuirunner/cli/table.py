@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TextIO
 
-from tuirunner.cli.output import Painter
+from tuirunner.cli.output import GLYPHS, Painter
 from tuirunner.formats.text import fit, plain, width
 
 Cell = str | tuple[str, str]  # text, or text and its style
@@ -29,15 +29,15 @@ def print_table(stream: TextIO, headings: Sequence[str], rows: Iterable[Sequence
     printed = 0
     for block in _blocks(body):
         for column, (heading, _) in enumerate(header):
-            if widest := max((width(row[column][0]) for row in block), default=0):
+            if widest := max((_width(row[column][0]) for row in block), default=0):
                 widths[column] = max(widths[column], widest, len(heading))
         shown = _squeezed(widths, room) if room else widths
         for row in chain([] if printed else [header], block):
             cells = []
             for heading, (text, style), cells_wide in zip(headings, row, shown, strict=True):
                 if cells_wide:
-                    if (spare := cells_wide - width(text)) < 0:
-                        text, spare = fit(text, cells_wide), 0
+                    if (spare := cells_wide - _width(text)) < 0:
+                        text, spare = fit(text, cells_wide - 1, "") + paint.ellipsis, 0
                     pad = " " * spare
                     text = paint(text, style)
                     cells.append(pad + text if ">" in heading else text + pad)
@@ -53,6 +53,12 @@ def terminal_size(stream: TextIO) -> os.terminal_size:
 
 def count_cell(number: int, style: str = "") -> Cell:
     return (f"{number:,}", style if number else "dim")
+
+
+def _width(text: str) -> int:
+    # To measure anything but ASCII takes Rich's tables, so our own glyphs are counted here.
+    rest = text.lstrip(GLYPHS)
+    return len(text) - len(rest) + width(rest)
 
 
 def _safe(cell: Cell) -> tuple[str, str]:
