@@ -5,12 +5,10 @@ import hypothesis
 import pytest
 
 from tests.postgres import Server
-from tests.support import TUIRUNNER, Gate, until
+from tests.support import SOAK, TUIRUNNER, Gate, until
 from tuirunner.client.queue import Queue
 from tuirunner.formats.settings import load_settings
 from tuirunner.runner.host import RunnerThread
-
-SOAK = bool(os.environ.get("SOAK"))
 
 hypothesis.settings.register_profile(
     "ours",

@@ -7,6 +7,7 @@ import time
 import psutil
 import pytest
 
+SOAK = bool(os.environ.get("SOAK"))  # `make soak` asks for the long form of the tests
 TUIRUNNER = [sys.executable, "-m", "tuirunner"]
 
 

@@ -27,6 +27,7 @@ from tuirunner.store import changing, dependencies, describing, logs, paging, re
 from tuirunner.store.database import open_database
 from tuirunner.store.finding import find
 from tuirunner.store.logs import Log
+from tuirunner.store.summaries import summarise
 
 if TYPE_CHECKING:
     from tuirunner.client.usage import Sampler
@@ -127,8 +128,6 @@ class QueueReader:
 
     def summary(self, target: Target = ALL) -> list[ProjectSummary]:
         """For each project: its limit, peak, outcomes, times and latest errors."""
-        from tuirunner.store.summaries import summarise
-
         with find(self._db, as_selection(target)) as finder:
             return summarise(finder)
 

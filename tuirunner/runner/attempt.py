@@ -59,6 +59,7 @@ class Attempt:
         self._children = children
         self._child: Child | None = None
         self._frozen = False
+        self._began = time.monotonic()
 
     def unstarted(self, message: str | None = None) -> Result:
         return Result(self.claim.job_id, self.claim.attempt, message=message, started=False)
@@ -115,8 +116,10 @@ class Attempt:
         exit_code: int | None = None,
         usage: resource.struct_rusage | None = None,
     ) -> Result:
+        ended = time.monotonic()
         return Result(
-            *(self.claim.job_id, self.claim.attempt, cause, message, exit_code, time.monotonic()),
+            *(self.claim.job_id, self.claim.attempt, cause, message, exit_code),
+            *(ended, ended - self._began),
             usage.ru_utime + usage.ru_stime if usage else None,
             _peak_memory(usage) if usage else None,
             self.log.last_line() if cause else None,

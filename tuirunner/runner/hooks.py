@@ -11,7 +11,7 @@ from tuirunner.model.settings import Settings
 from tuirunner.runner.children import Children
 from tuirunner.runner.log_writer import last_line
 from tuirunner.store.attempts import Ended
-from tuirunner.system.spawning import Environment
+from tuirunner.system.spawning import Environment, encode
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class Hooks:
     async def _run(self, hook: Hook) -> str | None:
         _, command, facts = hook
         entries = [
-            os.fsencode(f"TUIRUNNER_{name}={'' if value is None else value}")
+            encode(f"TUIRUNNER_{name}={'' if value is None else value}")
             for name, value in facts.items()
         ]
         output = bytearray()

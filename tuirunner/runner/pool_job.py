@@ -100,7 +100,8 @@ class PoolJob(Generic[T]):
         if self.stage in FINAL:
             await trio.lowlevel.checkpoint()
         else:
-            self._ended = self._ended or trio.Event()
+            if self._ended is None:
+                self._ended = trio.Event()
             await self._ended.wait()
         return self.state
 
@@ -124,8 +125,9 @@ class PoolJob(Generic[T]):
                 if inspect.iscoroutinefunction(self._function):
                     outcome = self._function(*self._args)
                 else:
-                    outcome = await trio.to_thread.run_sync(
-                        self._function, *self._args, limiter=threads
+                    # In a list, because trio refuses the coroutine that a lambda may return.
+                    [outcome] = await trio.to_thread.run_sync(
+                        lambda: [self._function(*self._args)], limiter=threads
                     )
                 self._value = await outcome if inspect.iscoroutine(outcome) else outcome
             except (Exception, SystemExit) as error:  # noqa: BLE001 - it is this job's outcome
@@ -135,5 +137,5 @@ class PoolJob(Generic[T]):
 
     def _end(self) -> None:
         self._args, self._stopper = (), None
-        if self._ended:
+        if self._ended is not None:
             self._ended.set()

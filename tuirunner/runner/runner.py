@@ -147,12 +147,10 @@ class Runner:
         nursery.start_soon(hear)
 
     async def _work(self, nursery: trio.Nursery) -> None:
-        crew, checked = self._crew, time.monotonic()
+        crew = self._crew
         while True:
             self._woken = trio.Event()
-            if time.monotonic() - checked >= TICK / 2:
-                checked = time.monotonic()
-                self._check_surroundings()
+            self._check_surroundings()
             try:
                 pause = await self._step(nursery)
             except StoreError as error:

@@ -28,6 +28,7 @@ class Result(NamedTuple):
     message: str | None = None
     exit_code: int | None = None
     ended: float | None = None  # on the monotonic clock, since only the store's wall clock counts
+    run_time: float | None = None
     cpu_time: float | None = None
     peak_memory: int | None = None
     last_line: str | None = None
@@ -106,12 +107,11 @@ def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended
             _give_back(ledger, row, result.message)
             continue
         assert row.started_at is not None
-        finished_at = max(
-            ledger.now - (monotonic_now - (result.ended or monotonic_now)), row.started_at
-        )
+        ended_at = ledger.now - (monotonic_now - (result.ended or monotonic_now))
+        finished_at = max(ended_at, row.started_at)  # the clock may have been set back
         result = _first_cause(row, result)
-        stage = _move_on(ledger, row, result, finished_at)
-        run_time = finished_at - row.started_at
+        stage = _move_on(ledger, row, result, ended_at, finished_at)
+        run_time = finished_at - row.started_at if result.run_time is None else result.run_time
         wait = max(0.0, row.started_at - (row.queued_at or row.submitted_at))
         ledger.tally.time(row.project, wait, run_time)
         last_line = result.last_line and rows.storable(result.last_line)
@@ -138,13 +138,15 @@ def _first_cause(row: Row, result: Result) -> Result:
     return result._replace(message=rows.storable(result.message)) if result.message else result
 
 
-def _move_on(ledger: Ledger, row: Row, result: Result, finished_at: float) -> Stage:
+def _move_on(
+    ledger: Ledger, row: Row, result: Result, ended_at: float, finished_at: float
+) -> Stage:
     options = rows.options_of(row.options)
     stage = stage_after(result.cause, 0 if row.cause else options.retries, row.failures)
     columns: dict[str, Any] = {"frozen": 0} if row.frozen else {}
     if stage == "backoff":
         columns["failures"] = row.failures + 1
-        columns["due_at"] = finished_at + backoff_delay(options.backoff, row.failures + 1)
+        columns["due_at"] = ended_at + backoff_delay(options.backoff, row.failures + 1)
     elif stage in FINAL:
         columns |= {"exit_code": result.exit_code, "finished_at": finished_at}
         if result.cause:

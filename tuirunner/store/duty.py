@@ -134,10 +134,10 @@ class Duty:
         slots = self._slots.copy()
         for result in report.results:
             slots.pop(result.job_id, None)
-        renewing = self.db.shared and (in_doubt or began >= self._renew_at)
         # Only another machine has anything to learn from this one's steps.
         with Ledger(self.db, wakes=self.db.shared) as ledger:
             clock_offset = self._follow_clock(ledger)
+            renewing = self.db.shared and (in_doubt or began >= self._renew_at)
             if report.drain_by is not None:
                 self._record_drain(ledger, report.drain_by, clock_offset)
             ordered = in_doubt or ledger.state.orders != self._orders_seen
@@ -182,7 +182,7 @@ class Duty:
         jump = offset - (self._clock_offset or offset)
         if abs(jump) > CLOCK_JUMP:
             # Every lease looks expired after a jump forward, until its runner renews it.
-            self._prune_after = time.monotonic() + self.db.settings.lease
+            self._renew_at, self._prune_after = 0, time.monotonic() + self.db.settings.lease
             # The time is read again in case this process was only stopped for a while.
             offset = self.db.now() - time.monotonic()
             jump = offset - (self._clock_offset or offset)

@@ -33,13 +33,13 @@ class Obstacles:
     def projects(self) -> dict[str, tuple[Reason, str]]:
         """Those that are paused or full."""
         blocked: dict[str, tuple[Reason, str]] = {}
-        for name, paused, running in self.db.query(
-            "SELECT name, paused, running FROM projects WHERE paused = 1 OR running > 0"
+        for name, running in self.db.query(
+            "SELECT project || '', count(*) FROM jobs WHERE stage = 'running' GROUP BY 1"
         ):
-            if paused:
-                blocked[name] = ("paused", "project paused")
-            elif (limit := self.limits.project(name)) and running >= limit:
+            if (limit := self.limits.project(name)) and running >= limit:
                 blocked[name] = ("project_limit", f"project limit {running}/{limit}")
+        for name in self.db.column("SELECT name FROM projects WHERE paused = 1"):
+            blocked[name] = ("paused", "project paused")
         return blocked
 
     @cached_property

@@ -76,6 +76,8 @@ class SQLite(Database):
             )
         if code == sqlite3.SQLITE_FULL:
             return StoreError(f"the disk that holds {self.path} is full: free some space")
+        if os.path.isdir(self.settings.home) and not os.access(self.settings.home, os.W_OK):
+            return StoreError(f"{self.settings.home} is read-only, and the store needs to write")
         return StoreError(f"cannot use the store {self.path}: {error}")
 
     def query(self, sql: str, params: Params = ()) -> list[Any]:

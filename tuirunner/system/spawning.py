@@ -18,6 +18,11 @@ _SET_SIGNAL_DEFAULTS, _SET_SIGNAL_MASK = 0x04, 0x08
 _SET_SESSION = 0x400 if sys.platform == "darwin" else 0x80
 
 
+def encode(text: str) -> bytes:
+    """As UTF-8 whatever the runner's locale; bytes that were not UTF-8 come back as they were."""
+    return text.encode("utf-8", "surrogateescape")
+
+
 def _check(status: int, path: str | None = None) -> None:
     if status:
         raise OSError(status, os.strerror(status), path)
@@ -45,7 +50,7 @@ class Environment:
 
     def __init__(self, variables: Mapping[str, str]) -> None:
         self.path = variables.get("PATH", os.defpath)
-        entries = [os.fsencode(f"{name}={value}") for name, value in variables.items()]
+        entries = [encode(f"{name}={value}") for name, value in variables.items()]
         self._shared = len(entries)
         self._array = (ctypes.c_char_p * (len(entries) + self._ROOM))(*entries)
 
@@ -73,7 +78,7 @@ def spawn(
 ) -> int:
     """`output` is a descriptor, or the path of a terminal, which becomes the controlling one."""
     program = _find_program(argv[0], environment.path, cwd)
-    words = (ctypes.c_char_p * (len(argv) + 1))(*map(os.fsencode, argv))
+    words = (ctypes.c_char_p * (len(argv) + 1))(*map(encode, argv))
     actions, pid = _Opaque(), ctypes.c_int()
     _check(_libc.posix_spawn_file_actions_init(actions))
     try:
@@ -85,10 +90,10 @@ def spawn(
             _check(_libc.posix_spawn_file_actions_adddup2(actions, output, 1))
         _check(_libc.posix_spawn_file_actions_adddup2(actions, 1, 2))
         _check(_libc.posix_spawn_file_actions_addopen(actions, 0, b"/dev/null", os.O_RDONLY, 0))
-        _check(_libc.posix_spawn_file_actions_addchdir_np(actions, os.fsencode(cwd)))
+        _check(_libc.posix_spawn_file_actions_addchdir_np(actions, encode(cwd)))
         variables = environment.including(own)
         status = _libc.posix_spawn(
-            ctypes.byref(pid), os.fsencode(program), actions, _ATTRIBUTES, words, variables
+            ctypes.byref(pid), encode(program), actions, _ATTRIBUTES, words, variables
         )
     finally:
         _libc.posix_spawn_file_actions_destroy(actions)

@@ -136,6 +136,7 @@ CREATE TABLE projects (
     total_run DOUBLE PRECISION NOT NULL DEFAULT 0,
     longest_run DOUBLE PRECISION NOT NULL DEFAULT 0
 ) $clustered;
+CREATE INDEX projects_paused ON projects (name) WHERE paused = 1;
 
 -- The next four tables order the queued jobs for the rules in model/turns.py.
 CREATE TABLE line (lane BIGINT NOT NULL, job BIGINT NOT NULL, PRIMARY KEY (lane, job)) $clustered;
@@ -170,6 +171,7 @@ CREATE TABLE fronts (
     PRIMARY KEY (project, runs_on)
 ) $clustered;
 CREATE INDEX fronts_by_rank ON fronts (top, running, served, head) WHERE top IS NOT NULL;
+CREATE INDEX fronts_with_labels ON fronts (runs_on) WHERE runs_on <> '';
 CREATE INDEX fronts_by_worst ON fronts (worst) WHERE top IS NOT NULL;
 CREATE INDEX fronts_by_oldest ON fronts (oldest) WHERE top IS NOT NULL;
 

@@ -1,0 +1,122 @@
+"""SIGKILL at any moment. The jobs' own side effects are the evidence."""
+
+import itertools
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+
+import psutil
+import pytest
+
+import tuirunner
+from tests.support import SOAK, TUIRUNNER, alive, until
+from tuirunner.formats.settings import load_settings
+from tuirunner.runner.host import RunnerThread
+from tuirunner.store import auditing
+
+pytestmark = pytest.mark.skipif(not shutil.which("flock"), reason="needs flock(1)")
+
+# An attempt holds its job's lock for as long as any of its processes lives.
+JOB = """exec 9>>lock.$TUIRUNNER_JOB_ID; flock -n 9 || echo overlap >>starts
+echo $TUIRUNNER_JOB_ID >>starts; sleep 0.0$((TUIRUNNER_JOB_ID % 3))"""
+
+SUBMITTER = f"""
+import itertools, os, sys, time, tuirunner
+queue = tuirunner.connect()
+def submit(n):
+    jobs = [{{"command": {JOB!r}, "retries": n % 2 * 99, "backoff": 0.01, "key": "k" if n % 5 == 0 else None}}] * (n % 3 + 1)
+    os.write(1, "".join(f"{{job_id}}\\n" for job_id in queue.submit_many(jobs)).encode())
+"""
+
+DIES_AT_A_COMMIT = f"""
+import os, sys
+from tuirunner.runner.host import RunnerThread
+from tuirunner.store.sqlite import SQLite
+left, commit = int(sys.argv[1]), SQLite.commit
+def boundary():
+    global left
+    if (left := left - 1) < 0:
+        os.kill(os.getpid(), 9)
+def deadly(self, wake_up=None):
+    boundary(); commit(self, wake_up); boundary()
+SQLite.commit = deadly
+{SUBMITTER}
+submit(1); submit(0)
+(runner := RunnerThread(queue.settings._replace(max_workers=2))).start()
+queue.wait(); queue.drain(); runner.wait()
+"""
+
+
+def recover_and_check(folder, printed):
+    """Returns how many jobs there were, and how many attempts were lost."""
+    with tuirunner.connect(folder / "home") as queue:
+        (runner := RunnerThread(load_settings({"home": str(folder / "home")}))).start()
+        queue.wait()
+        runner.drain()
+        runner.wait()
+        jobs = {job.id: job for job in queue.jobs()}
+        assert set(map(int, printed.split())) <= set(jobs), "a printed id was lost"
+        assert (queue._db.damage(), auditing.miscounts(queue._db)) == ([], [])
+    (folder / "starts").touch()
+    starts = Counter((folder / "starts").read_text().split())
+    assert "overlap" not in starts
+    for job in jobs.values():
+        assert starts[str(job.id)] <= job.attempt
+        assert job.spec.retries or job.attempt == 1, "a job without retries started twice"
+        assert job.cause == (None if job.spec.retries or job.state == "succeeded" else "lost")
+        assert starts[str(job.id)] or job.cause
+    left = [
+        p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(folder) and alive(p.pid)
+    ]
+    assert left == []
+    return len(jobs), sum(job.attempt - (job.state == "succeeded") for job in jobs.values())
+
+
+def test_a_crash_on_either_side_of_every_commit(tmp_path, monkeypatch):
+    lost = 0
+    for boundary in itertools.count():
+        (folder := tmp_path / str(boundary)).mkdir()
+        monkeypatch.setenv("TUIRUNNER_HOME", str(folder / "home"))
+        done = subprocess.run(
+            [sys.executable, "-c", DIES_AT_A_COMMIT, str(boundary)],
+            cwd=folder,
+            stdout=subprocess.PIPE,
+        )
+        lost += recover_and_check(folder, done.stdout)[1]
+        if done.returncode == 0:
+            break
+        assert done.returncode == -signal.SIGKILL
+    assert (boundary > 12, lost > 0) == (True, True)
+
+
+@pytest.mark.timeout(7200 if SOAK else 120)
+def test_runners_and_submitters_killed_at_random_under_load(tmp_path, home):
+    kills, chance = 1000 if SOAK else 16, random.Random(8)
+    loop = SUBMITTER + "for n in itertools.count(): submit(n); time.sleep(0.02)"
+    commands = [[*TUIRUNNER, "serve"], *[[sys.executable, "-c", loop]] * 2]
+    with open(tmp_path / "printed", "ab") as printed, tuirunner.connect() as queue:
+
+        def start(command):
+            output = subprocess.DEVNULL if "serve" in command else printed
+            return subprocess.Popen(command, cwd=tmp_path, stdout=output, stderr=subprocess.DEVNULL)
+
+        processes = [start(command) for command in commands]
+        for kill in range(kills):
+            victim = chance.choice([0, 0, 1, 2])
+            if victim == 0 and kill % 4:  # the rest of the time it dies while starting
+                until(queue.runners)
+            time.sleep(chance.uniform(0, 0.25))  # the random moment
+            assert processes[victim].poll() is None, "it died by itself"
+            processes[victim].kill()
+            processes[victim].wait()
+            processes[victim] = start(commands[victim])
+        for process in processes:
+            process.kill()
+            process.wait()
+    jobs, lost = recover_and_check(tmp_path, (tmp_path / "printed").read_bytes())
+    print(f"{kills} kills, {jobs} jobs, {lost} attempts lost and recovered by the rules")
+    assert lost

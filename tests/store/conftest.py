@@ -1,0 +1,34 @@
+from contextlib import closing
+
+import pytest
+
+from tests.store.simulation import Clock, PaperRunner
+from tuirunner.store import auditing
+from tuirunner.store.database import open_database
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
+
+
+@pytest.fixture
+def db(settings):
+    with closing(open_database(settings)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def paper(db):
+    """Starts runners that claim and finish jobs without running them. Afterwards, all that the
+    store keeps for speed must agree with its jobs."""
+    started = []
+
+    def start(**overrides):
+        started.append(PaperRunner(**overrides))
+        return started[-1]
+
+    yield start
+    for runner in started:
+        runner.close()
+    assert auditing.miscounts(db) == []

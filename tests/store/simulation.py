@@ -1,0 +1,107 @@
+"""A runner without processes, and clocks that a test moves."""
+
+import os
+import time
+from types import SimpleNamespace
+
+import hypothesis
+
+from tuirunner.formats.settings import load_settings
+from tuirunner.store import duty, postgres, sqlite
+from tuirunner.store.attempts import Result
+from tuirunner.store.database import open_database
+from tuirunner.store.duty import Duty, Report
+
+_POSTGRES_NOW = postgres._NOW
+
+
+class Clock:
+    def __init__(self, monkeypatch):
+        self._monkeypatch = monkeypatch
+        self.wall = self.monotonic = 0
+        self.jump(0)
+        wall = SimpleNamespace(time=self.now, monotonic=time.monotonic, sleep=time.sleep)
+        monkeypatch.setattr(sqlite, "time", wall)
+        steady = SimpleNamespace(monotonic=lambda: time.monotonic() + self.monotonic)
+        monkeypatch.setattr(duty, "time", steady)
+
+    def now(self):
+        return time.time() + self.wall
+
+    def jump(self, seconds):
+        """Only the wall clock moves."""
+        self.wall += seconds
+        self._monkeypatch.setattr(postgres, "_NOW", f"({_POSTGRES_NOW} + {self.wall})")
+
+    def advance(self, seconds):
+        self.monotonic += seconds
+        self.jump(seconds)
+
+    def advance_to(self, moment):
+        self.advance(moment - self.now())
+
+
+class PaperRunner:
+    def __init__(self, **overrides):
+        self.db = open_database(load_settings(overrides))
+        self.duty = Duty(self.db, os.urandom(8).hex())
+        self.db.attend(self.duty.token)
+        self.duty.register()
+        self._listener = self.db.listen()
+        self.running = {}
+        self.orders = None
+
+    def step(self, *results):
+        """Until nothing more is due. Returns the ids that it started, in order."""
+        started = []
+        while True:
+            step = self.duty.step(Report(results, summoned=True))
+            self.orders = step.orders or self.orders
+            self.running |= {claim.job_id: claim for claim in step.claims}
+            started += [claim.job_id for claim in step.claims]
+            results = ()
+            if step.next_step_in > 0:
+                return started
+
+    def result(self, job_id, cause=None):
+        claim = self.running.pop(job_id)
+        return Result(job_id, claim.attempt, cause, exit_code={None: 0, "exit": 1}.get(cause))
+
+    def finish(self, job_id, cause=None):
+        return self.step(self.result(job_id, cause))
+
+    def run_all(self):
+        """Finish jobs, oldest start first, until none starts. Returns the order of the starts."""
+        order = self.step()
+        while self.running:
+            order += self.finish(next(iter(self.running)))
+        return order
+
+    def close(self):
+        if self._listener:
+            self._listener.close()
+            self._listener = None
+            self.db.close()
+
+
+def wipe(db):
+    """Make the store new again, far more quickly than a new one is made."""
+    db.begin()
+    tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'tuirunner'"
+    for table in db.column(
+        tables if db.shared else "SELECT name FROM sqlite_master WHERE type = 'table'"
+    ):
+        if table != "version":
+            db.execute(f"DELETE FROM {table}")
+    db.execute("INSERT INTO state (changes) VALUES (0)")
+    if db.shared:
+        db.execute("ALTER SEQUENCE job_ids RESTART")
+    db.commit()
+
+
+def scaled(db, **more):
+    """Hypothesis settings with fewer examples for PostgreSQL, where each costs more."""
+    examples = hypothesis.settings().max_examples
+    if not os.environ.get("SOAK"):  # shrinking a history takes minutes
+        more |= {"phases": [hypothesis.Phase.generate]}
+    return hypothesis.settings(max_examples=examples // 8 if db.shared else examples, **more)

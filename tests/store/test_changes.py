@@ -1,0 +1,275 @@
+"""Dependencies, keys, `unique`, and what people do to stored jobs."""
+
+import threading
+
+import pytest
+
+from tests.support import both_databases, until
+from tuirunner import ALL, BadInput, NoSuchJob, Queue, QueueFull, Refused, Selection
+from tuirunner.store import retention
+
+pytestmark = both_databases
+
+
+def outcomes(queue):
+    return [(job.state, job.cause or job.reason) for job in queue.jobs()]
+
+
+def test_a_failure_cancels_dependants_and_a_retry_brings_them_back(queue, paper):
+    deploy, build, test, report = queue.submit_many(
+        [
+            {"command": "x", "name": "deploy", "needs": ["test"]},
+            {"command": "x", "name": "build"},
+            {"command": "x", "name": "test", "needs": ["build"]},
+            {"command": "x", "after": ["build"]},
+        ]
+    )
+    runner = paper()
+    assert runner.step() == [build]
+    assert queue.job(test).why == f"needs {build} (build)"
+    assert runner.finish(build, "exit") == [report]
+    runner.finish(report)
+    assert queue.ids(Selection(causes=("dependency",))) == queue.ids([test, deploy])
+    assert "retry that one" in queue.retry(deploy).refusals[0]
+    queue.retry(build)
+    assert (queue.job(test).reason, queue.job(deploy).reason) == ("needs", "needs")
+    assert runner.run_all() == [build, test, deploy]
+
+
+def test_a_discarded_failure_still_counts_as_one(queue, paper):
+    a, b = queue.submit_many(["x", "x"])
+    both = queue.submit("x", needs=[a, b])
+    queue.cancel([a, b])
+    queue.discard(a)
+    queue.retry(b)
+    assert paper().run_all() == [b]
+    assert queue.job(both).cause == "dependency"
+
+
+def test_a_long_chain_falls_and_rises_in_steps(queue, paper):
+    chain = [
+        {"command": "x", "name": f"n{n}", "needs": [f"n{n - 1}"] if n else []} for n in range(120)
+    ]
+    queue.submit_many(chain)
+    runner = paper()
+    runner.step()
+    runner.finish(1, "exit")
+    assert queue.status().counts["cancelled"] == 119
+    queue.retry(1)
+    assert queue.status().counts["blocked"] == 119
+
+
+@pytest.mark.parametrize(
+    ("needs", "message"), [([99], "no job 99"), (["nobody"], "nobody"), (["a"], "cycle")]
+)
+def test_a_bad_dependency_refuses_the_whole_list(queue, needs, message):
+    with pytest.raises(BadInput, match=message):
+        queue.submit_many(["x", {"command": "x", "name": "a", "needs": needs}])
+    assert queue.count() == 0
+
+
+def test_skip_and_supersede(queue, paper):
+    queue.submit_many([{"command": "x", "key": "k"}] * 2)
+    runner = paper()
+    runner.step()
+    queue.submit("x", key="k", on_conflict="skip")
+    newest = queue.submit("x", key="k", on_conflict="supersede")
+    assert (runner.step(), runner.orders.stops) == ([], {1: ("superseded", f"by job {newest}")})
+    assert runner.finish(1, "superseded") == [newest]
+    assert [cause for _, cause in outcomes(queue)] == ["superseded", "superseded", "skipped", None]
+    runner.finish(newest)
+    assert queue.job(queue.submit("x", key="k", on_conflict="skip")).state == "queued"
+
+
+def test_unique_holds_while_unfinished_or_succeeded(queue, paper):
+    first = queue.submit("x", unique="u")
+    assert list(queue.submit_many([{"command": "y", "unique": "u"}] * 2)) == [first, first]
+    queue.cancel(first)
+    second = queue.submit("x", unique="u")
+    assert queue.retry(first).refusals == [
+        f"job {first} has the same `unique` value as job {second}"
+    ]
+    assert paper().run_all() == [second]
+    assert queue.submit("x", unique="u") == second
+
+
+def test_racing_submitters_agree_on_unique_jobs(settings, queue):
+    barrier, given = threading.Barrier(6), []
+
+    def submit():
+        with Queue(settings) as own:
+            barrier.wait()
+            given.append([own.submit("x", unique=f"u{n}") for n in range(10)])
+
+    threads = [threading.Thread(target=submit) for _ in range(6)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert given == [list(queue.ids())] * 6
+
+
+@pytest.mark.parametrize(
+    ("reported", "recorded"), [(None, "user"), ("exit", "user"), ("timeout", "timeout")]
+)
+def test_the_first_cause_wins_and_a_cancelled_job_is_not_retried(queue, paper, reported, recorded):
+    job_id, waiting = queue.submit("x", key="k", retries=3), queue.submit("x", key="k")
+    runner = paper()
+    runner.step()
+    queue.cancel(job_id, "first")
+    queue.cancel(job_id, "second")
+    result = runner.result(job_id, reported)
+    assert runner.step(result) == [waiting]
+    assert runner.step(result._replace(cause="drain")) == []
+    [attempt] = queue.details(job_id).attempts
+    assert (queue.job(job_id).cause, attempt.cause) == (recorded, recorded)
+    assert queue.job(job_id).message == ("first" if recorded == "user" else None)
+
+
+def test_only_a_job_with_retries_runs_again(queue, paper, clock):
+    queue.submit_many(["x", "x", *[{"command": "x", "retries": 1}] * 2])
+    runner = paper(max_workers=4)
+    runner.step()
+    queue.drain()
+    runner.step(runner.result(1, "drain"), runner.result(3, "drain"))
+    runner.close()
+    until(lambda: not queue.runners())
+    clock.advance(1000)
+    assert paper().step() == [3]
+    assert outcomes(queue) == [
+        ("cancelled", "drain"),
+        ("failed", "lost"),
+        ("running", None),
+        ("scheduled", None),
+    ]
+    assert queue.job(4).why.startswith("retry 1 of 1")
+
+
+def test_changes_say_why_a_named_job_was_left(queue, paper):
+    done, running, waiting = queue.submit_many(["x"] * 3)
+    runner = paper(max_workers=1)
+    runner.step()
+    runner.finish(done)
+    changed = queue.hold([done, running, waiting])
+    assert list(changed.ids) == [waiting]
+    assert changed.refusals == ["job 1 has already succeeded", "job 2 is running"]
+    assert list(queue.cancel(ALL, dry_run=True).ids) == [running, waiting]
+    assert not queue.job(running).stopping
+    assert not queue.cancel([]).ids
+    with pytest.raises(NoSuchJob, match="no job 77"):
+        queue.cancel([waiting, 77])
+    assert outcomes(queue)[2] == ("blocked", "held")
+
+
+def test_retrying_everything_leaves_out_what_succeeded(queue, paper):
+    queue.submit_many(["x"] * 2)
+    runner = paper()
+    runner.step()
+    runner.step(runner.result(1), runner.result(2, "exit"))
+    assert list(queue.retry(ALL, hold=True).ids) == [2]
+    assert list(queue.retry(1).ids) == [1]
+    assert outcomes(queue) == [("queued", None), ("blocked", "held")]
+
+
+def test_edit_moves_a_job_and_refuses_a_cycle(queue, paper):
+    first = queue.submit("x", project="old", tags=["a"], delay="1h")
+    second = queue.submit("x", needs=[first])
+    spec = queue.details(first).job.spec
+    with pytest.raises(BadInput, match="which waits for it"):
+        queue.edit(first, spec._replace(needs=(second,)))
+    edited = spec._replace(command=("y", "z"), project="new", tags=("b",), delay=None, key="k")
+    queue.edit(first, edited)
+    assert queue.details(first).job.spec == edited
+    assert [queue.count(Selection(tags=(tag,))) for tag in "ab"] == [0, 1]
+    assert "old" not in [project.name for project in queue.status().projects]
+    assert paper().step() == [first]
+    with pytest.raises(Refused, match="running"):
+        queue.edit(first, spec)
+
+
+def test_ids_are_never_reused(queue):
+    first = queue.submit("x")
+    queue.cancel(first)
+    queue.discard(first)
+    assert queue.submit("x") > first
+
+
+def test_max_failures_holds_the_rest_of_its_submission_only(queue, paper):
+    ours = queue.submit_many(["x"] * 1200, max_failures=2)
+    other = queue.submit("x")
+    runner = paper(max_workers=1)
+    runner.step()
+    assert runner.finish(1, "exit") == [2]
+    assert runner.finish(2, "exit") + runner.step() == [other]
+    assert queue.status().counts["blocked"] == 1198
+    assert "--max-failures" in queue.job(3).why
+    queue.release(ours)
+    assert runner.finish(other) == [3]
+
+
+def test_a_cancel_gets_in_between_the_steps_of_a_bulk_load(settings, queue):
+    def cancel_them(ids):
+        with Queue(settings) as other:
+            cancelled.append(len(other.cancel(ids).ids))
+
+    cancelled = []
+    queue.submit_many(iter(["x"] * 2500), on_stored=cancel_them)
+    assert cancelled == [1000, 1000, 500]
+
+
+def test_a_full_queue_makes_producers_wait_or_refuses_them(settings, paper):
+    class StopError(Exception):
+        pass
+
+    def stop():
+        raise StopError
+
+    with Queue(settings._replace(max_queued=3)) as queue:
+        queue.submit_many(["x"] * 2)
+        with pytest.raises(QueueFull, match="max_queued is 3"):
+            queue.submit_many(["x"] * 2, if_full="refuse")
+        with pytest.raises(StopError):
+            queue.submit_many(["x"] * 2, on_full=stop)
+        assert queue.count() == 2
+        runner = paper(max_workers=2)
+        assert len(queue.submit_many(iter(["x"] * 10), on_full=runner.run_all)) == 10
+
+
+def test_retention_keeps_dead_letters_and_what_others_need(queue, paper, db, clock):
+    old, failed, needed, cancelled = queue.submit_many(["x"] * 4)
+    dependant, waiting = (
+        queue.submit("x", needs=[failed]),
+        queue.submit("x", needs=[needed], hold=True),
+    )
+    queue.cancel(cancelled)
+    runner = paper()
+    runner.step()
+    runner.step(runner.result(old), runner.result(failed, "exit"), runner.result(needed))
+    clock.advance(29 * 86400)
+    recent = queue.submit("x")
+    runner.run_all()
+    list(retention.prune(db))
+    assert queue.count() == 7
+    clock.advance(2 * 86400)
+    list(retention.prune(db))
+    assert list(queue.ids()) == [failed, needed, dependant, waiting, recent]
+
+
+def test_an_environment_is_stored_once_and_goes_with_its_last_user(queue, paper, db, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2")
+    ids = [queue.submit("x") for _ in range(3)]
+    queue.schedule("tick", "x", every="1h")
+    assert len(db.query("SELECT 1 FROM environments")) == (0 if db.shared else 1)
+    assert "hunter2" not in repr([queue.details(1), queue.schedules(), list(queue.specs())])
+    queue.cancel(ids)
+    queue.discard(ids)
+    assert len(db.query("SELECT 1 FROM environments")) == (0 if db.shared else 1)
+    queue.remove_schedule("tick")
+    assert not db.query("SELECT 1 FROM environments")
+
+
+def test_a_read_only_queue_changes_nothing(settings, queue):
+    job_id = queue.submit("x")
+    with Queue(settings, read_only=True) as reader, pytest.raises(Refused, match="read-only"):
+        reader.cancel(job_id)
+    assert queue.job(job_id).state == "queued"
