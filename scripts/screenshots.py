@@ -12,7 +12,7 @@ from tuirunner.formats.settings import load_settings
 from tuirunner.runner.host import RunnerThread
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
-SIZE = (124, 36)
+SIZE = (124, 40)
 
 # Stand-ins for a developer's tools, put first on the jobs' PATH.
 TOOLS = {
@@ -29,7 +29,10 @@ TOOLS = {
             sleep 1.2
         done
         sleep 60""",
-    "convert": 'echo "wrote $2"; sleep "1.$(($TUIRUNNER_JOB_ID * 7 % 10))"',
+    "convert": """
+        echo "wrote $2"
+        sleep "1.$((TUIRUNNER_JOB_ID * 7 % 10))"
+        case $1 in 02*) sleep 20;; esac""",
     "make": 'echo "making $1"; case $1 in lint|types|assets) sleep 5;; *) sleep 90;; esac',
     "train": 'echo "training with $*"; sleep "$((7 + TUIRUNNER_KEY_SLOT * 4))"',
     "extract": 'echo "connecting"; sleep 2; echo "error: relation orders is locked"; exit 1',
@@ -46,9 +49,9 @@ def submit_work(queue: Queue) -> None:
         submit(f"make {target}", "web")
     submit("make deploy", "web", name="deploy", priority="high", needs=[tests])
     submit("extract refunds", "etl", retries=3, backoff="5m")
-    for rate in ("1e-2", "1e-3", "1e-4", "1e-5", "1e-6"):
+    for rate in ("1e-2", "1e-3", "1e-4", "1e-5", "1e-6", "1e-7", "1e-8"):
         submit(f"train --lr {rate}", "ml", key="gpu")
-    for number in range(1, 241):
+    for number in range(1, 26):
         submit(f"convert {number:03}.raw {number:03}.jpg", "photos", priority="low")
     submit("make backup", "etl", delay="6h")
 
@@ -74,12 +77,15 @@ async def take_pictures(app: Console) -> None:
 
     async with app.run_test(size=SIZE) as pilot:
         await pilot.pause(21)
+        with Queue(app.settings) as queue:
+            queue.submit("make report", project="etl")
         await take("console")
         await take("console-submit", "s", *"make docs", "tab", "w", "tab", *"soon", "tab")
         await pilot.press("escape", "T", "T")
         await take("console-log", "enter", "/", *"checkout", "enter")
         await pilot.press("T", "T", "1", "j", "c", "y", "d", "enter")
-        await take("console-timeline", "2", "+")
+        await pilot.pause(3)
+        await take("console-timeline", "2", "plus")
 
 
 def main() -> None:
@@ -93,8 +99,8 @@ def main() -> None:
             (tools / name).chmod(0o700)
         os.environ.update(PATH=f"{tools}:{os.environ['PATH']}", SHELL="/bin/sh")
         os.chdir("/")  # the submit form shows the directory
-        limits = {"project_limits": "web=2,photos=4", "key_limits": "gpu=2"}
-        settings = load_settings({"home": home, "max_workers": 8, **limits}, environ={})
+        limits = {"project_limits": "web=2,photos=2", "key_limits": "gpu=2"}
+        settings = load_settings({"home": home, "max_workers": 6, **limits}, environ={})
         with Queue(settings) as queue:
             submit_work(queue)
         runner = RunnerThread(settings._replace(runner_name="workstation"))

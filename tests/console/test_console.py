@@ -145,6 +145,20 @@ def test_a_failure_and_the_end_of_the_queue_are_announced(queue, serve, settings
     assert len(rings) == 2 * bell
 
 
+def test_no_toast_comes_each_time_that_a_recurring_job_has_run(queue, serve, console):
+    serve(max_workers=4)
+    queue.add_schedules([ScheduleSpec("backup", JobSpec("exec sleep 600"), every=7200)])
+    job_id = queue.run_schedule("backup")
+    ui = console()
+    toasts = []
+    ui.app.toast = lambda *_, title, **__: toasts.append(title)
+    ui.see("1/4")
+    queue.cancel(job_id)
+    ui.see("0/4")
+    ui.press("s")  # the form's read waits behind the one that decides on the toast
+    assert toasts == []
+
+
 def test_the_guide_hears_of_actions_once_they_are_done(queue, console):
     queue.submit("true")
     heard, ready = [], []
@@ -176,8 +190,10 @@ def test_it_reconnects_after_the_store_was_away(queue, console, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Queue, "changes", away)
         ui.see("RECONNECTING", "the server has gone")
-        queue.submit("echo meanwhile")
-    ui.see("echo meanwhile")
+        patch.setattr(Queue, "history", away)
+        ui.type("secho meanwhile")
+    ui.press("enter")
+    ui.row("echo meanwhile", "queued")
     ui.miss("RECONNECTING")
 
 

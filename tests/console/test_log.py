@@ -50,6 +50,24 @@ def test_it_follows_until_the_person_scrolls(queue, serve, console, tmp_path):
         ui.see("second", "following")
 
 
+def test_a_reader_keeps_their_place_when_max_log_cuts_the_middle(queue, serve, console, tmp_path):
+    serve(max_log=1_000_000)
+    os.mkfifo(tmp_path / "more")
+    queue.submit(["cat", str(tmp_path / "more")])
+    ui = console((80, 24))
+    with open(tmp_path / "more", "w") as more:
+        ui.press("enter")
+        print(*(f"{n:099}" for n in range(9990)), sep="\n", file=more, flush=True)
+        ui.see("999 kB")
+        ui.press("k", "right", "right")
+        before = body(ui)
+        print(*(f"{n:099}" for n in range(200)), sep="\n", file=more, flush=True)
+        ui.until(lambda: queue.log(1).cut().shift)
+        ui.miss("999 kB")
+        assert body(ui) == before
+        assert before[-1].endswith("9988")
+
+
 def test_long_lines_wrap_or_scroll_sideways(log_of):
     ui = log_of("printf 'start%090dend\\n' 0")
     assert "0end" not in ui.screen

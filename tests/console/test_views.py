@@ -55,6 +55,8 @@ def test_the_timeline_has_a_lane_for_each_worker_and_marks_a_cancel(queue, serve
     queue.cancel(2)
     ui.row("worker 1", "○")
     assert "○" not in ui.row("worker 0")
+    queue.drain()
+    ui.see("drain began")
     ui.press("minus")
     ui.see("last 30s")
 

@@ -1,9 +1,13 @@
 """News that should reach a person who is not looking: a failure, the end of the queue, a drain."""
 
+from contextlib import suppress
+from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING
 
 from tuirunner.console.words import count, job_label
+from tuirunner.model.errors import StoreError
+from tuirunner.model.selection import Selection
 from tuirunner.model.views import Job, Status
 
 if TYPE_CHECKING:
@@ -11,6 +15,7 @@ if TYPE_CHECKING:
 
 # Failures that come closer together than this share a toast.
 FAILURE_GAP = 5.0
+COMMIT_DELAY = 2.0  # a job ends a little before the store says so
 NAME_CELLS = 34
 
 
@@ -33,7 +38,15 @@ class Alerts:
         elif was == {"draining"} and now == {"running"}:
             self._app.commands.leaving = False
         elif _active(before) and not _active(status):
-            self._app.toast(_leftovers(status), title="Nothing left to run", ring=True)
+            self._app.spawn(partial(self._notice_end, before.now, status))
+
+    async def _notice_end(self, since: float, status: Status) -> None:
+        """Not if the last job was only held, nor each time that a recurring job has run."""
+        ended = Selection(states=("succeeded", "failed", "cancelled"))
+        with suppress(StoreError):
+            for job in await self._app.links.status.call(lambda queue: queue.page(ended, limit=1)):
+                if (job.finished_at or 0) > since - COMMIT_DELAY and not job.schedule:
+                    self._app.toast(_leftovers(status), title="Nothing left to run", ring=True)
 
     def _notice_failure(self, status: Status, job: Job | None) -> None:
         failed = status.counts["failed"]

@@ -23,6 +23,7 @@ from tuirunner.console.link import Links
 from tuirunner.console.look import AsciiOnly, Look
 from tuirunner.console.monitor import Monitor
 from tuirunner.console.themes import opening_theme
+from tuirunner.console.usage import UsageMeter
 from tuirunner.console.views.jobs import JobsView
 from tuirunner.console.views.view import View
 from tuirunner.console.widgets.footer import Footer
@@ -43,7 +44,7 @@ class Console(App[Outcome], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False
     CSS: ClassVar[str] = """
     Screen { layers: default dialog notice; align: center middle; overflow: hidden; }
-    ToastRack { margin-bottom: 2; }
+    ToastRack { margin-bottom: 3; }
     Toast { width: 52; max-width: 70%; padding: 0 1; margin-top: 0; background: $surface; }
     Toast.-information { border: round $success; }
     Toast.-warning { border: round $warning; }
@@ -80,6 +81,7 @@ class Console(App[Outcome], inherit_bindings=False):
 
         self.links = Links(settings, read_only=read_only)
         self.monitor = Monitor(self)
+        self.usage = UsageMeter(self)
         self.keyboard = Keyboard(self)
         self.changes = Changes(self)
         self.commands = Commands(self)

@@ -57,7 +57,10 @@ class Changes:
                 said = await self._app.links.bulk.call(lambda queue: work(queue, errand.progress))
                 self._app.say(said)
             except TuirunnerError as error:
-                if errors is None:
+                if errand.stopped:
+                    of = f" of {errand.total:,}" if errand.total else ""
+                    self._app.say(f"Stopped {doing.lower()} after {errand.done:,}{of}", "blocked")
+                elif errors is None:
                     self._app.toast(str(error), severity="error")
                 else:
                     errors.append(error)
@@ -87,8 +90,8 @@ class Changes:
         if not (errand and self._task):
             return False
         errand.stopped = True
-        self._task.cancel()
-        reached = f" after {errand.done:,}" if errand.done else ""
-        reached += f" of {errand.total:,}" if errand.done and errand.total else ""
-        self._app.say(f"Stopped {errand.doing.lower()}{reached}", "blocked")
+        # Once under way it stops between two steps, and so can say exactly how far it came.
+        if not errand.done:
+            self._task.cancel()
+            self._app.say(f"Stopped {errand.doing.lower()}", "blocked")
         return True

@@ -26,6 +26,14 @@ class Commands:
             return "There is nothing to go back to"
         return None
 
+    def reworded(self) -> dict[str, str]:
+        states = {runner.state for runner in self._app.monitor.runners_named(self._runner_name)}
+        return {"drain": "resume"} if states == {"drained"} else {}
+
+    @property
+    def _runner_name(self) -> str | None:
+        return self._app.view.runner_name or self._app.hosted
+
     # The queue
 
     async def do_submit(self) -> None:
@@ -36,7 +44,7 @@ class Commands:
     async def do_drain(self) -> None:
         from tuirunner.console.dialogs.drain import open_drain
 
-        await open_drain(self._app, self._app.view.runner_name or self._app.hosted)
+        await open_drain(self._app, self._runner_name)
 
     async def do_limits(self) -> None:
         from tuirunner.console.dialogs.limits import open_limits

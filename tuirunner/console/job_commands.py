@@ -51,13 +51,18 @@ def _step_priority(
 ) -> Changed:
     """Move each job to the next level from its own."""
     by_level: defaultdict[int, Ids] = defaultdict(Ids)
-    for number, job in enumerate(queue.jobs(target)):
-        progress(number, 0)
+    for job in queue.jobs(target):
+        progress(0, 0)
         level = job.priority // PRIORITY_STEP + 1 if up else -(-job.priority // PRIORITY_STEP) - 1
         by_level[level * PRIORITY_STEP].extend([job.id])
     changed = Changed(Ids(), [])
+    total = sum(map(len, by_level.values()))
+
+    def overall(done: int, _: int) -> None:
+        progress(len(changed.ids) + done, total)
+
     for priority, ids in by_level.items():
-        part = queue.set_priority(ids, priority, progress=progress)
+        part = queue.set_priority(ids, priority, progress=overall)
         changed.ids.extend(part.ids)
         changed.refusals.extend(part.refusals)
     return changed

@@ -43,11 +43,8 @@ class Keyboard:
 
     def press(self, key: str) -> None:
         if key in ("escape", "ctrl+c") and self._current and self.stalled:
-            # What was typed ahead was meant for an outcome that will now not come.
             self._current.cancel()
-            while not self._steps.empty():
-                self._steps.get_nowait()
-                self._steps.task_done()
+            self._forget_typed_ahead()
             if key == "escape":
                 self._app.say("Stopped", "blocked")
                 return
@@ -128,4 +125,12 @@ class Keyboard:
         except Unavailable as reason:
             self._app.say(str(reason), "blocked")
         except TuirunnerError as error:
+            self._forget_typed_ahead()
+            self._app.clear_notifications()
             self._app.toast(str(error), severity="error")
+
+    def _forget_typed_ahead(self) -> None:
+        """Those keys were meant for an outcome that will now not come."""
+        while not self._steps.empty():
+            self._steps.get_nowait()
+            self._steps.task_done()

@@ -102,7 +102,7 @@ class Monitor:
                 continue
             if self.trouble:
                 self.feed.reload()
-            for feed in self._app.feeds():
+            for feed in (*self._app.feeds(), self._app.usage.feed):
                 feed.beat()
             if self._finished is not None:
                 self.throughput.sample(monotonic(), self._finished)

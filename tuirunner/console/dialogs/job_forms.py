@@ -18,7 +18,7 @@ from tuirunner.formats.faults import FieldError
 from tuirunner.formats.fields import JOB_FIELDS, OF_JOB, Field
 from tuirunner.formats.jobs import defaults_here, read_job
 from tuirunner.formats.text import command_text, plain
-from tuirunner.model.errors import BadInput
+from tuirunner.model.errors import BadInput, StoreError
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.units import format_duration, format_priority
@@ -38,7 +38,9 @@ async def open_submit(app: "Console", like: JobSpec | None = None) -> None:
     blank = blank._replace(project=app.jobs.projects.project or blank.project)
     # What ties a job to one moment is not copied.
     base = like._replace(unique=None, delay=None, at=None, hold=False) if like else blank
-    history = list(map(command_text, await app.links.writes.call(Queue.history)))
+    history: list[str] = []
+    with suppress(StoreError):  # the form must open, or the command would be typed as keys
+        history += map(command_text, await app.links.status.call(Queue.history))
     entries = [_entry(app, field, base, blank) for field in JOB_FIELDS]
     entries[0].history, entries[0].editor.complete = history, lambda _: history
     help_text = "A TOML or JSON Lines file of jobs, to submit in place of a command"

@@ -36,6 +36,9 @@ class OneJobView(View):
     def responders(self) -> Iterator[object]:
         yield from (*super().responders(), self._job_commands)
 
+    def jobs_in_sight(self) -> list[Job]:
+        return [self.job]
+
     def reworded(self) -> Mapping[str, str]:
         return opposites(self.job)
 

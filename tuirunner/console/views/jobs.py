@@ -14,11 +14,17 @@ from tuirunner.console.widgets.output import Output
 from tuirunner.console.widgets.pane import Pane
 from tuirunner.console.widgets.projects import ProjectTable
 from tuirunner.model.ids import Ids
+from tuirunner.model.views import Job
 
 if TYPE_CHECKING:
     from tuirunner.console.app import Console
 
 WIDE_FROM = 160
+PROJECT_HINTS = "open pause limits submit drain next_pane back"
+JOB_HINTS = (
+    "back submit priority_up front cancel retry drain filter log priority_down hold freeze edit"
+    " discard details mark pause limits sort next_pane"
+)
 
 
 class JobListView(View):
@@ -34,7 +40,16 @@ class JobListView(View):
         yield from (self.focus_pane, self, self.table, self._job_commands)
 
     def arrange_panes(self) -> None:
-        self.output.resize_to(height=max(3, (self.app.size.height - 9) // 3))
+        self.output.resize_to(height=max(3, (self.rows - 6) // 3))
+
+    @property
+    def rows(self) -> int:
+        """Its height, which can be worked out before it has been laid out."""
+        bars = len(self.app.header.drawn) + len(self.app.footer.drawn)
+        return self.app.size.height - max(3, bars)
+
+    def jobs_in_sight(self) -> list[Job]:
+        return list(filter(None, map(self.table.at, self.table.cursor.in_sight)))
 
     def reworded(self) -> Mapping[str, str]:
         job, project = (
@@ -78,7 +93,7 @@ class JobsView(JobListView):
 
     def __init__(self, app: "Console") -> None:
         table = JobTable(app, "Jobs")
-        self.projects = ProjectTable()
+        self.projects = ProjectTable(table.set_project)
         self._details = JobDetails(app, lambda: table.listing.job)
         self._details.display = False
         super().__init__(app, table, self.projects, self._details)
@@ -89,46 +104,17 @@ class JobsView(JobListView):
 
     def arrange_panes(self) -> None:
         super().arrange_panes()
-        width, height = self.app.size
-        wide = self._details.display = width >= WIDE_FROM
+        wide = self._details.display = self.app.size.width >= WIDE_FROM
         if wide != self.has_class("wide"):
             self.set_class(wide, "wide")
         self.limit_in_focus = self.focus_pane is self.projects
         self.projects.take(self.app.monitor.status)
-        rows = min(len(self.projects.items), max(1, height // 3 - 3 if wide else height // 4 - 1))
+        rows = min(len(self.projects.items), max(1, self.rows // 4 + wide))
         around = self.projects.title_rows + self.projects.frame_rows
         self.projects.resize_to(height=max(1, rows) + around)
-        self.table.set_project(self.projects.project)
-
-    def responders(self) -> Iterator[object]:
-        self.table.set_project(self.projects.project)
-        return super().responders()
 
     def hinted(self) -> list[str]:
-        if self.focus_pane is self.projects:
-            return ["open", "pause", "limits", "submit", "drain", "next_pane", "back"]
-        return [
-            "back",
-            "submit",
-            "priority_up",
-            "priority_down",
-            "cancel",
-            "retry",
-            "drain",
-            "filter",
-            "log",
-            "front",
-            "hold",
-            "freeze",
-            "edit",
-            "discard",
-            "details",
-            "mark",
-            "pause",
-            "limits",
-            "sort",
-            "next_pane",
-        ]
+        return (PROJECT_HINTS if self.focus_pane is self.projects else JOB_HINTS).split()
 
     def do_next_pane(self) -> None:
         self.focus_pane = self.projects if self.focus_pane is self.table else self.table
@@ -142,7 +128,7 @@ class JobsView(JobListView):
         if super().can_clear():
             super().clear()
         else:
-            self.projects.choose(None)
+            self.projects.choose(0)
             self.focus_pane = self.table
 
     @property

@@ -7,7 +7,7 @@ from math import ceil
 from typing import TYPE_CHECKING
 
 from tuirunner.console.feed import Feed
-from tuirunner.console.lines import Line, Span, fit, join, length, sparkline
+from tuirunner.console.lines import Line, Span, fit, join, length, sparkline, spread
 from tuirunner.console.views.view import View
 from tuirunner.console.widgets.projects import project_style
 from tuirunner.console.widgets.table import Document
@@ -98,7 +98,7 @@ class Timeline(Document):
 
         lines = [self._legend(start), []]
         height = self.inner_size(*self.size)[1]
-        thick = max(1, min(4, (height - 4) // max(1, len(lanes))))
+        thick = max(1, min(4, (height - 5) // max(1, len(lanes))))
         for lane in sorted(lanes):
             bar = self._bar(lanes[lane], start, step, cells)
             lines.append(labelled(labels[lane], _spans(bar)))
@@ -108,7 +108,9 @@ class Timeline(Document):
             int((each.finished_at - start) / step) for each in self._attempts if each.finished_at
         )
         lines.append(labelled("finished", sparkline([finished[n] for n in range(cells)], cells)))
-        lines.append(labelled("", self._axis(cells, start, step)))
+        lines.append(labelled("", self._axis(cells)))
+        if mark := self._drain_mark(cells, start, step):
+            lines.append(labelled("", mark))
         return lines
 
     def _bar(self, attempts: list[Attempt], start: float, step: float, cells: int) -> list[Cell]:
@@ -150,27 +152,20 @@ class Timeline(Document):
         ]
         return join(shares, Span("   "))
 
-    def _axis(self, cells: int, start: float, step: float) -> Line:
-        axis: list[Cell] = [(" ", "muted")] * cells
-
-        def write(at: int, text: str, style: str) -> None:
-            at = max(0, min(at, cells - len(text)))
-            axis[at : at + len(text)] = [(char, style) for char in text]
-
+    def _axis(self, cells: int) -> Line:
+        axis: Line = []
         for tick in range(TICKS):
-            ago = self.span * (TICKS - tick) / TICKS
-            write(cells * tick // TICKS, f"╰{format_duration(ago)} ago", "muted")
-        write(cells, "now╯", "muted")
-        for runner in self.app.monitor.runners:
-            if runner.drain_started_at and runner.drain_started_at > start:
-                at = int((runner.drain_started_at - start) / step)
-                early = at < cells - len("↑drain")
-                write(
-                    at if early else at - len("drain"),
-                    "↑drain" if early else "drain↑",
-                    "blocked bold",
-                )
-        return _spans(axis)
+            ago = format_duration(self.span * (TICKS - tick) / TICKS)
+            axis = [*fit(axis, cells * tick // TICKS), Span(f"╰{ago} ago", "muted")]
+        return spread(axis, [Span("now╯", "muted")], cells)
+
+    def _drain_mark(self, cells: int, start: float, step: float) -> Line:
+        began = max((each.drain_started_at or 0 for each in self.app.monitor.runners), default=0)
+        if began < start:
+            return []
+        at = min(cells - 1, int((began - start) / step))
+        words = "drain began ↑".rjust(at + 1) if at > cells // 2 else " " * at + "↑ drain began"
+        return [Span(words, "blocked bold")]
 
 
 def _spans(cells: list[Cell]) -> Line:

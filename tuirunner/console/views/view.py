@@ -8,6 +8,7 @@ from textual.widget import Widget
 
 from tuirunner.console.feed import Feed
 from tuirunner.console.widgets.pane import Pane
+from tuirunner.model.views import Job
 
 if TYPE_CHECKING:
     from tuirunner.console.app import Console
@@ -43,6 +44,9 @@ class View(Widget):
 
     def responders(self) -> Iterator[object]:
         yield from (self.focus_pane, self)
+
+    def jobs_in_sight(self) -> Sequence[Job]:
+        return ()
 
     def hinted(self) -> list[str]:
         return self.hints.split()

@@ -81,4 +81,5 @@ class Footer(Pane):
 
     def _hint(self, name: str) -> Line:
         action = ACTIONS[name]
-        return hint(action.keys[0], self.app.view.reworded().get(name, action.hint))
+        words = {**self.app.commands.reworded(), **self.app.view.reworded()}
+        return hint(action.keys[0], words.get(name, action.hint))

@@ -28,7 +28,7 @@ class Header(Pane):
         status, throughput = self.app.monitor.status, self.app.monitor.throughput
         if status is None:
             return spread(name, [], width)
-        roomy = width >= 120
+        roomy = width >= 140
         running, workers = status.counts["running"], status.max_workers
         left = [
             *name,
@@ -145,5 +145,5 @@ class TooSmall(Pane):
     def draw(self, width: int, height: int) -> list[Line]:
         return [
             *wrap("Too small", width, "blocked bold"),
-            *wrap(f"Needs {MIN_WIDTH}x{MIN_HEIGHT}. Jobs go on; q quits.", width),
+            *wrap(f"Needs {MIN_WIDTH}x{MIN_HEIGHT}. Jobs go on.", width),
         ]

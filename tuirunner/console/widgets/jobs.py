@@ -142,7 +142,7 @@ class JobTable(Table[Job]):
         ids = width("ID", ([Span(str(job.id))] for job in items), 3, 18)
         projects = width("PROJECT", ([Span(job.project)] for job in items), 7, room // 7)
         what = width("JOB", map(self._what, items), 24, room)
-        why = width("WHY", map(self._why, items), 3, room * 3 // 10)
+        why = width("NOTE", map(self._why, items), 16, room * 3 // 10)
         return (
             Column("ID", ids + 2 * bool(self.marks.count), right=True),
             Column("PROJECT", projects, drop=1),
@@ -150,7 +150,7 @@ class JobTable(Table[Job]):
             Column("PRI", width("PRI", map(job_priority, items), 4, 8), drop=2),
             Column("TIME", width("TIME", map(self._time, items), 5, 8), right=True, drop=3),
             Column("JOB", 14, wants=what + 2),
-            Column("WHY", why, wants=REST),
+            Column("NOTE", why, wants=REST),
         )
 
     def cells(self, item: Job) -> Sequence[Line]:
@@ -177,7 +177,11 @@ class JobTable(Table[Job]):
     def _why(self, job: Job) -> Line:
         if job.state == "succeeded" and job.finished_at:
             return [Span(f"at {moment(job.finished_at, self.app.monitor.now)}", "muted")]
+        if job.state == "running" and not job.why:
+            return self.app.usage.cell(job)
         if job.id == self.listing.next_to_start and not job.why:
             return [Span("next", "queued bold")]
         style = job.state if job.state in ("blocked", "failed") else "muted"
-        return [Span(plain(job.why[:LONGEST_CELL]), style)]
+        # The TIME column counts down, where the store's words would stand still.
+        why = job.why.partition(", in ")[0] if job.state == "scheduled" else job.why
+        return [Span(plain(why[:LONGEST_CELL]), style)]

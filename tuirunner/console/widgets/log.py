@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, chop_cells
 
@@ -11,8 +11,9 @@ from tuirunner.client.queue import Queue
 from tuirunner.console.actions import Unavailable
 from tuirunner.console.feed import Feed
 from tuirunner.console.lines import Line, Span, join, length, text_of
+from tuirunner.console.logpage import Page, PageRequest, read_page
 from tuirunner.console.logtext import LogText, Place, Row
-from tuirunner.console.widgets.output import UsageMeter, attempt_words, no_output
+from tuirunner.console.widgets.output import attempt_words, no_output
 from tuirunner.console.widgets.table import FAR, Scrolling
 from tuirunner.console.words import DOT, job_label, job_state
 from tuirunner.model.units import format_size
@@ -25,23 +26,6 @@ SIDEWAYS = 20
 CONTEXT = 3  # rows shown above a match
 
 
-class _Request(NamedTuple):
-    job_id: int
-    attempt: int
-    width: int | None
-    height: int
-    top: Place | None  # None for the end
-    shift: int  # how far `max_log` had moved the log's end when `top` was found
-    rows: int  # to move by
-
-
-class _Page(NamedTuple):
-    rows: list[Row]
-    size: int
-    shift: int
-    at_end: bool = True
-
-
 class LogPane(Scrolling):
     def __init__(self, app: "Console", job: Callable[[], Job]) -> None:
         super().__init__()
@@ -50,16 +34,15 @@ class LogPane(Scrolling):
         self._top: Place | None = None
         self._column = 0
         self._room = max(1, app.size.width - 4), app.size.height
-        self._page = _Page([], 0, 0)
+        self._page = Page([], 0, 0)
         self._match: int | None = None
         self._loaded = False
         self.wrapped = False
         self.needle = ""
         self._feed = Feed(app, self._load, live=lambda: job().state == "running")
-        self._usage = UsageMeter(app, job)
 
     def feeds(self) -> Iterator[Feed]:
-        yield from (self._feed, self._usage.feed)
+        yield self._feed
 
     @property
     def attempt(self) -> int:
@@ -132,10 +115,10 @@ class LogPane(Scrolling):
         before = self._page if self._loaded else None
         width, height = self._room
         where = self._top, self._page.shift, rows
-        asked = _Request(
+        asked = PageRequest(
             self._job().id, self.attempt, width if self.wrapped else None, height, *where
         )
-        self._page = await self.app.links.logs.call(partial(_read, asked))
+        self._page = await self.app.links.logs.call(partial(read_page, asked))
         self._loaded = True
         if asked.top is not None and self._top == asked.top and self._page.rows:
             self._top = self._page.rows[0].place
@@ -210,11 +193,13 @@ class LogPane(Scrolling):
         job, size = self._job(), self._page.size
         if self._top is None:
             place = Span("end", "muted") if job.final else Span("following", "succeeded")
+        elif self._page.at_end:
+            place = Span("end", "blocked")
         else:
             place = Span(f"{100 * self._top.offset // max(1, size)}%", "blocked")
         parts = [
             attempt_words(job, min(self.attempt, job.attempt)),
-            self._usage.line() if self._room[0] >= 100 else [],
+            self.app.usage.line(job) if self._room[0] >= 100 else [],
         ]
         return join([*parts, [Span(format_size(size), "muted")], [place]], DOT)
 
@@ -257,19 +242,3 @@ def _skip(line: Line, cells: int) -> Line:
             return [span._replace(text=span.text[len(gone) :]), *line[n + 1 :]]
         cells -= cell_len(span.text)
     return []
-
-
-def _read(asked: _Request, queue: Queue) -> _Page:
-    log = queue.log(asked.job_id, asked.attempt)
-    size, cut, height, top = log.size(), log.cut(), asked.height, asked.top
-    text = LogText(log, size, asked.width)
-    if top is not None:
-        if cut.shift != asked.shift and top.offset > cut.head:
-            top = text.line_at(min(size, max(cut.head, top.offset - (cut.shift - asked.shift))))
-        if asked.rows < 0 and (before := text.rows_before(top, -asked.rows)):
-            top = before[0].place
-        down = max(0, asked.rows)
-        rows = text.rows_from(top, down + height + 1)
-        if len(rows) > down + height or (rows and not text.reaches_end(top)):
-            return _Page(rows[min(down, len(rows) - 1) :][:height], size, cut.shift, at_end=False)
-    return _Page(text.rows_before(text.end, height), size, cut.shift)

@@ -1,7 +1,6 @@
-"""The end of the selected job's output, with what its processes use."""
+"""The end of the selected job's output."""
 
 from collections.abc import Callable, Iterator
-from time import monotonic
 from typing import TYPE_CHECKING
 
 from tuirunner.client.queue import Queue
@@ -11,55 +10,12 @@ from tuirunner.console.logtext import LogText
 from tuirunner.console.widgets.pane import Framed
 from tuirunner.console.words import DOT, job_label
 from tuirunner.formats.text import plain
-from tuirunner.model.units import format_size
-from tuirunner.model.views import Job, Usage
+from tuirunner.model.views import Job
 
 if TYPE_CHECKING:
     from tuirunner.console.app import Console
 
-USAGE_PERIOD = 2.0
-# Looking through the machine's processes is dear, and a job younger than this may be gone by then.
-USAGE_AFTER = 0.5
-MOST_ROWS = 40
-
-
-class UsageMeter:
-    """Samples one job's processes, for as long as someone looks at it."""
-
-    def __init__(self, app: "Console", job: Callable[[], Job | None]) -> None:
-        self._app = app
-        self._job = job
-        self._sampled: tuple[int, int] | None = None
-        self._sampled_at = 0.0
-        self._usage: Usage | None = None
-        self.feed = Feed(app, self._load, live=self._due)
-
-    def line(self) -> Line:
-        job, usage = self._job(), self._usage
-        if not (job and usage and job.state == "running" and _attempt(job) == self._sampled):
-            return []
-        parts = [[Span(format_size(usage.memory), "running")]]
-        if usage.cpu_percent is not None:
-            parts.insert(0, [Span(f"{usage.cpu_percent:.0f}% CPU", "running")])
-        if usage.processes > 1:
-            parts.append([Span(f"{usage.processes} processes", "muted")])
-        return join(parts, DOT)
-
-    def _due(self) -> bool:
-        job = self._job()
-        if not (job and job.state == "running" and job.started_at):
-            return False
-        if self._app.monitor.now - job.started_at < USAGE_AFTER:
-            return False
-        return _attempt(job) != self._sampled or monotonic() - self._sampled_at > USAGE_PERIOD
-
-    async def _load(self) -> bool:
-        before = self.line()
-        if self._due() and (job := self._job()):
-            usage = await self._app.links.status.call(lambda queue: queue.usage([job.id]))
-            self._usage, self._sampled = usage.get(job.id), _attempt(job)
-            self._sampled_at = monotonic()
-        return self.line() != before
+MOST_ROWS = 100
 
 
 def _attempt(job: Job) -> tuple[int, int]:
@@ -86,10 +42,9 @@ class Output(Framed):
         self._read: tuple[object, ...] = ()  # the attempt and the state of its log, when last read
         self._tail: list[Line] = []
         self._feed = Feed(app, self._load, live=self._growing)
-        self._usage = UsageMeter(app, job)
 
     def feeds(self) -> Iterator[Feed]:
-        yield from (self._feed, self._usage.feed)
+        yield self._feed
 
     def heading(self) -> Line:
         job = self._job()
@@ -97,7 +52,7 @@ class Output(Framed):
 
     def aside(self) -> Line:
         job = self._job()
-        return join([attempt_words(job, job.attempt), self._usage.line()], DOT) if job else []
+        return join([attempt_words(job, job.attempt), self.app.usage.line(job)], DOT) if job else []
 
     def body(self, width: int, height: int) -> list[Line]:
         if not (job := self._job()):

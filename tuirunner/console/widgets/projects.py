@@ -1,6 +1,6 @@
 """Each project's jobs against its limit, and how far along it is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import ceil
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from tuirunner.console.app import Console
 
 EVERY = ""  # the name of the row for all projects, which no project can have
-BAR = 10
+OTHER_COLUMNS = 80  # roughly
+SHORTEST_BAR = 10
 RECENT = 60.0
 
 
@@ -31,8 +32,9 @@ def project_name(app: "Console", name: str) -> Line:
 
 
 class ProjectTable(ListTable[Project]):
-    def __init__(self) -> None:
+    def __init__(self, on_choice: Callable[[str | None], None]) -> None:
         super().__init__()
+        self._on_choice = on_choice
         self._status: Status | None = None
         self._busy_at: dict[str, float] = {}
         self._longest_left: float | None = None
@@ -53,10 +55,14 @@ class ProjectTable(ListTable[Project]):
             self._longest_left = max((each.time_left or 0 for each in projects), default=None)
             every = Project(EVERY, status.max_workers, status.paused, status.counts, None)
             self.fill([every, *projects])
+            self._on_choice(self.project)
 
-    def choose(self, name: str | None) -> None:
-        names = [project.name for project in self.items]
-        self.cursor.place(names.index(name) if name in names else 0)
+    def choose(self, index: int) -> None:
+        self.cursor.place(index)
+        self._on_choice(self.project)
+
+    async def move(self, rows: int) -> None:
+        self.choose(self.cursor.index + rows)
 
     def identity(self, item: Project) -> str:
         return item.name
@@ -90,7 +96,7 @@ class ProjectTable(ListTable[Project]):
             counted("BLOCKED", "blocked"),
             counted("LATER", "scheduled", drop=3),
             counted("FAILED", "failed"),
-            Column("DONE", BAR + 5, drop=2),
+            Column("DONE", self._bar + 5, drop=2),
             Column("LEFT", 7, right=True, drop=1),
         )
 
@@ -103,11 +109,15 @@ class ProjectTable(ListTable[Project]):
             tally(counts["blocked"], "blocked"),
             tally(counts["scheduled"], "scheduled"),
             tally(counts["failed"], "failed"),
-            progress(item),
+            _progress(item, self._bar),
             [Span("paused", "blocked")]
             if item.paused
             else [Span(f"~{clock(ceil(left))}" if left else "")],
         )
+
+    @property
+    def _bar(self) -> int:
+        return max(SHORTEST_BAR, self.size.width - OTHER_COLUMNS)
 
     def _label(self, item: Project) -> Line:
         return project_name(self.app, item.name) if item.name else [Span("all", "bold")]
@@ -129,10 +139,13 @@ def _running(project: Project) -> Line:
     return [Span(str(running), style), Span(f"/{project.limit}", "muted")]
 
 
-def progress(project: Project) -> Line:
+def _progress(project: Project, width: int) -> Line:
     ends: tuple[State, ...] = ("succeeded", "failed", "cancelled")
     total = sum(project.counts.values())
     if not total:
         return []
-    bar = meter([(project.counts[state], state) for state in ends], total, BAR)
+    parts = [(project.counts[state], state) for state in ends]
+    # Three slivers, each given a cell, would look like a third of the way.
+    seen = [part for part in parts if part == max(parts) or part[0] * 2 * width >= total]
+    bar = meter(seen, total if project.unfinished else sum(number for number, _ in seen), width)
     return [*bar, Span(f" {100 * (total - project.unfinished) // total:3}%", "muted")]

@@ -1,0 +1,38 @@
+"""The console on PostgreSQL, with more than one runner."""
+
+import pytest
+
+FOREVER = "echo $TUIRUNNER_PROJECT | tr a-z A-Z; exec sleep 600"
+
+
+@pytest.fixture
+def database(on_postgres):
+    return "postgres"
+
+
+@pytest.fixture
+def cluster(queue, serve, console):
+    """Two runners with a job each. The console hosts the first."""
+    for name in ("east", "west"):
+        serve(stay=name == "east", runner_name=name, max_workers=1, projects=(name,))
+        queue.submit(FOREVER, project=name)
+    ui = console(hosted="east")
+    ui.see("2/2")
+    return ui
+
+
+def test_each_runner_has_its_row_its_limit_and_its_drain(queue, cluster):
+    cluster.type("/project:west", "enter", "enter")
+    cluster.see("WEST")
+    cluster.burst("5", "j", "l", "3", "enter", "d")
+    cluster.see("Drain runner west")
+    cluster.press("enter")
+    cluster.row("DRAINING", "west", "1 to go")
+    runners = [(runner.state, runner.max_workers) for runner in queue.runners()]
+    assert runners == [("running", 1), ("draining", 3)]
+
+
+def test_quitting_stops_no_job_of_another_runner(queue, cluster):
+    cluster.burst("q", "c")
+    assert cluster.outcome() == "quit"
+    assert [job.state for job in queue.jobs()] == ["cancelled", "running"]

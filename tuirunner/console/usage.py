@@ -1,0 +1,76 @@
+"""The CPU and memory of the running jobs that are in sight."""
+
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from tuirunner.console.feed import Feed
+from tuirunner.console.lines import Line, Span, join
+from tuirunner.console.words import DOT
+from tuirunner.model.units import format_size
+from tuirunner.model.views import Job, Usage
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+PERIOD = 3.0
+PERIOD_WHILE_UNKNOWN = 1.0  # CPU takes two samples
+# Looking through the machine's processes is dear, and a job younger than this may be gone by then.
+YOUNG = 0.5
+
+
+class UsageMeter:
+    def __init__(self, app: "Console") -> None:
+        self._app = app
+        self._sampled_at = 0.0
+        self._usage: dict[tuple[int, int], Usage | None] = {}  # None if it runs elsewhere
+        self.feed = Feed(app, self._load, live=self._due)
+
+    def of(self, job: Job) -> Usage | None:
+        return self._usage.get((job.id, job.attempt)) if job.state == "running" else None
+
+    def line(self, job: Job) -> Line:
+        if not (usage := self.of(job)):
+            return []
+        cpu = usage.cpu_percent
+        parts = [
+            [] if cpu is None else [Span(f"{cpu:.0f}% CPU", "running")],
+            [Span(format_size(usage.memory), "running")],
+            [Span(f"{usage.processes} processes", "muted")] if usage.processes > 1 else [],
+        ]
+        return join(parts, DOT)
+
+    def cell(self, job: Job) -> Line:
+        """The same, to line up in a column."""
+        if not (usage := self.of(job)):
+            return []
+        cpu = "" if usage.cpu_percent is None else f"{usage.cpu_percent:.0f}% CPU"
+        busy = (usage.cpu_percent or 0) >= 1
+        memory = Span(f"{format_size(usage.memory):>8}", "muted")
+        return [Span(f"{cpu:>8}", "running" if busy else "muted"), memory]
+
+    def _watched(self) -> list[Job]:
+        born_by = self._app.monitor.now - YOUNG
+        jobs = self._app.view.jobs_in_sight()
+        return [job for job in jobs if job.state == "running" and (job.started_at or 0) < born_by]
+
+    def _due(self) -> bool:
+        def known(job: Job) -> bool:
+            usage = self.of(job)
+            return usage.cpu_percent is not None if usage else (job.id, job.attempt) in self._usage
+
+        jobs = self._watched()
+        period = PERIOD if all(map(known, jobs)) else PERIOD_WHILE_UNKNOWN
+        return bool(jobs) and monotonic() - self._sampled_at > period
+
+    async def _load(self) -> bool:
+        if not self._due():
+            return False
+        jobs = self._watched()
+        ids = [job.id for job in jobs]
+        usage = await self._app.links.status.call(lambda queue: queue.usage(ids))
+        before, self._usage = (
+            self._usage,
+            {(job.id, job.attempt): usage.get(job.id) for job in jobs},
+        )
+        self._sampled_at = monotonic()
+        return self._usage != before
