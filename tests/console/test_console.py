@@ -7,10 +7,14 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+from rich.color import ColorSystem
 
 import tuirunner.console
 from tuirunner.client.queue import Queue
 from tuirunner.console.actions import ACTIONS
+from tuirunner.console.lines import Span
+from tuirunner.console.look import Look
+from tuirunner.formats.theme import load_theme
 from tuirunner.model.errors import Interrupted, StoreError
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 
@@ -90,6 +94,14 @@ def test_a_theme_is_switched_live_and_remembered(settings, console):
     assert console().app.look.theme.name == "light"
     assert console(theme="colour-blind").app.look.theme.name == "colour-blind"
     assert not Path(settings.config_dir, "config.toml").exists()
+
+
+def test_a_terminal_of_256_colours_gets_the_nearest_shades():
+    look = Look(load_theme("dark", None), "256")
+    segments = look.strip([Span("row", "on_cursor"), Span("bar", "on_surface"), Span("pane")])
+    papers = [each.style.bgcolor.downgrade(ColorSystem.EIGHT_BIT).number for each in segments]
+    assert len(set(papers)) == 3
+    assert min(papers) >= 232  # the greys
 
 
 def test_a_bad_theme_is_named_and_the_console_opens(settings, console):

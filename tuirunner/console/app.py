@@ -218,8 +218,10 @@ class Console(App[Outcome], inherit_bindings=False):
 
     async def _repaint(self) -> None:
         self._repaint_due = False
-        self.view.arrange_panes()
-        for pane in (self.header, *self.view.panes(), self.footer, self.dialog, self.too_small):
+        self.header.redraw()
+        self.footer.redraw()
+        self.view.arrange_panes()  # in the room that the bars leave
+        for pane in (*self.view.panes(), self.dialog, self.too_small):
             if pane is not None:
                 pane.redraw()
 
