@@ -5,12 +5,13 @@ import time
 
 import psutil
 
-from tests.support import alive, finished, until
+from tests.support import alive, finished, until, wait_for_output
 
 
-def running(queue, command, **fields):
-    job_id = queue.submit(command, **fields)
-    until(lambda: queue.job(job_id).state == "running")
+def running(queue, command):
+    """Not only claimed: a drain would put such a job back. Its output is its process's id."""
+    job_id = queue.submit(f"echo $$; {command}")
+    wait_for_output(queue, job_id)
     return job_id
 
 
@@ -34,6 +35,7 @@ def assert_goes_on_headless(queue, runner, job_id, gate):
     """To its end: a headless runner exits once it has drained."""
     until(lambda: os.getsid(runner.pid) == runner.pid)
     until(lambda: rests(runner))
+    assert [each.state for each in queue.runners()] == ["running"]
     gate.open()
     job = finished(queue, job_id)
     assert (job.state, job.attempt) == ("succeeded", 1)

@@ -106,8 +106,10 @@ def test_the_process_that_the_shell_waits_for_is_killed(shell, queue, gate):
     until(shell.is_restored)
 
 
-def test_the_terminal_closes_while_the_console_is_suspended(shell, queue, gate):
-    shell.type("tuirunner\n")
+@pytest.mark.parametrize("trap", ["trap - HUP", "trap '' HUP"])
+def test_the_terminal_closes_while_the_console_is_suspended(shell, queue, gate, trap):
+    """Bash sends its stopped jobs SIGHUP, or SIGTERM if it sees the end of input first."""
+    shell.type(f"{trap}; tuirunner\n")
     shell.wait_for(OPEN)
     runner, job_id = runner_process(queue), running(queue, gate.command)
     shell.type(CTRL_Z)

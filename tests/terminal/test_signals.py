@@ -50,7 +50,7 @@ def test_a_signal_only_closes_an_attached_console(console, queue, serve):
 
 def test_the_terminal_is_restored_and_jobs_stopped_after_sigkill(console, queue):
     window = console()
-    [pid] = wait_for_output(queue, running(queue, "echo $$; exec sleep 600"))
+    [pid] = wait_for_output(queue, running(queue, "exec sleep 600"))
     assert not window.is_restored()
     runner_process(queue).kill()
     assert window.exit_status() == 128 + signal.SIGKILL

@@ -136,7 +136,7 @@ def _go_on_without_console(
     args: Arguments, settings: Settings, runner: "RunnerThread", terminal: Terminal, ending: Ending
 ) -> None:
     """Returns when the runner has ended, which may be long after the shell has its prompt."""
-    if runner.wait(0) or (ending == "quit" and _has_drained(settings, runner.name)):
+    if runner.wait(0) or _has_drained(settings, runner.name):
         _dismiss(runner, terminal, exit_status(ending))
         with Queue(settings) as queue:
             say("Drained.")

@@ -55,9 +55,8 @@ class Terminal:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def keep_running(self, *, lent: bool = False) -> None:
-        """Let only the stand-in be stopped. While the terminal is `lent` to a pager or the shell,
-        Ctrl+C is meant for that."""
-        self._lent = lent
+        """Let only the stand-in be stopped. A terminal is `lent` to a pager, or to the shell."""
+        self._lent = lent or (self._lent and self.lost)
         signal.signal(signal.SIGCONT, signal.SIG_DFL)
         signal.signal(signal.SIGQUIT, _do_nothing)
         signal.signal(signal.SIGTSTP, _do_nothing if self.stand_in else signal.SIG_DFL)
@@ -70,9 +69,14 @@ class Terminal:
         route = "forwarded" if number == FORWARDED else "direct"
         known = max(self._arrivals.values(), default=0)
         self._arrivals[route] += 1
-        if self._arrivals[route] > known and not (self._lent and number == signal.SIGINT):
-            self.interrupted = True
-            self.on_interrupt()
+        if self._arrivals[route] <= known:
+            return
+        # Ctrl+C is for whoever has the terminal. And a shell that finds the terminal gone sends
+        # SIGTERM to its stopped jobs, which is no more a request to drain than SIGHUP is.
+        if self._lent and (number == signal.SIGINT or not os.isatty(0)):
+            return
+        self.interrupted = True
+        self.on_interrupt()
 
     def stop_job(self) -> None:
         """What Ctrl+Z does when the terminal is not raw."""
@@ -103,13 +107,15 @@ class Terminal:
         with suppress(OSError):
             sys.stdout.flush()
         os.setsid()
+        signal.signal(FORWARDED, _do_nothing)
+        self._arrivals.clear()
+        self._lent = False
         os.chdir("/")
         leave_terminal()
         for descriptor in self._inherited:
             os.close(descriptor)
         with suppress(ConnectionError), self.stand_in:
             self.stand_in.send(bytes([status]))
-        self._arrivals.clear()
 
 
 def _in_foreground() -> bool:

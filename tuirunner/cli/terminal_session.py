@@ -57,7 +57,7 @@ class Session:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._drawn = False
         terminal.on_loss = self.close
-        self._closing = terminal.lost
+        self._closing = terminal.lost or terminal.interrupted
 
     def run(self, hosted: str | None = None) -> Ending:
         """`hosted` names the runner in this process."""
