@@ -1,6 +1,6 @@
 from collections import Counter
 
-from tuirunner.cli.estimates import times_left
+from tuirunner.model.estimates import times_left
 from tuirunner.model.views import Project
 
 

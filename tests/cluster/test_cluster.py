@@ -13,7 +13,7 @@ from tests.support import TUIRUNNER, alive, finished, output, until, wait_for_ou
 from tuirunner import BadInput, Refused, Selection, StoreError
 from tuirunner.client.moving import move_to_postgres
 from tuirunner.store import auditing
-from tuirunner.store.logs import ChunkLog
+from tuirunner.store.logs import Log
 
 SHORT_LEASE = {"TUIRUNNER_LEASE": "2s", "TUIRUNNER_KILL_GRACE": "0.2s"}
 
@@ -232,7 +232,7 @@ def test_a_job_exists_only_if_the_callers_transaction_commits(queue, serve, on_p
         assert finished(queue, queue.submit("true")).state == "succeeded"
         assert first not in queue.ids()
         connection.commit()
-    log = ChunkLog(queue._db, first, 1)
+    log = Log(queue._db, first, 1)
     until(log.size)  # the runner needed no client to admit it
     assert finished(queue, second).state == "succeeded"
 

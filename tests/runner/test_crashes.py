@@ -28,7 +28,8 @@ SUBMITTER = f"""
 import itertools, os, sys, time, tuirunner
 queue = tuirunner.connect()
 def submit(n):
-    jobs = [{{"command": {JOB!r}, "retries": n % 2 * 99, "backoff": 0.01, "key": "k" if n % 5 == 0 else None}}] * (n % 3 + 1)
+    job = {{"command": {JOB!r}, "retries": n % 2 * 99, "backoff": 0.01}}
+    jobs = [job | {{"key": None if n % 5 else "k"}}] * (n % 3 + 1)
     os.write(1, "".join(f"{{job_id}}\\n" for job_id in queue.submit_many(jobs)).encode())
 """
 

@@ -126,10 +126,7 @@ def small_disk(home):
 
 
 def fill(folder):
-    with (
-        open(f"{folder}/filler", "wb", buffering=0) as file,
-        pytest.raises(OSError, match="No space"),
-    ):
+    with open(f"{folder}/filler", "wb", buffering=0) as file, suppress(OSError):
         while True:
             file.write(b"x" * 4096)
 

@@ -13,6 +13,7 @@ import pytest
 from tests.support import alive, both_databases, finished, output, until, wait_for_output
 from tuirunner import Queue
 from tuirunner.client.doctor import examine
+from tuirunner.model.views import Key
 
 # It prints its own id and those of a background child, a child in another session with no
 # environment, an orphan in another session, and a child that ignores TERM.
@@ -101,7 +102,7 @@ def test_cancel_exit_timeout_and_drain_racing_give_one_outcome(queue, serve):
             details = queue.details(job_id)
             assert [attempt.cause for attempt in details.attempts] in ([details.job.cause], [])
     queue.wait()
-    assert [(key.running, key.waiting) for key in queue.keys()] == [(0, 0)]
+    assert queue.keys() == [Key("k", limit=3, running=0, waiting=0)]
     assert examine(queue.settings)[2] == (True, "the kept counts equal the real ones", None)
 
 

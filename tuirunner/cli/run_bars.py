@@ -10,7 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from tuirunner.cli.estimates import times_left
+from tuirunner.model.estimates import times_left
 from tuirunner.cli.output import roughly, style_of
 from tuirunner.cli.run_display import Display
 from tuirunner.cli.watching import Watch

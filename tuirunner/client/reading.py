@@ -23,7 +23,7 @@ from tuirunner.model.views import (
     Usage,
     Waited,
 )
-from tuirunner.store import changing, dependencies, describing, logs, paging, reports, runners
+from tuirunner.store import changing, dependencies, describing, paging, reports, runners
 from tuirunner.store.database import open_database
 from tuirunner.store.finding import find
 from tuirunner.store.logs import Log
@@ -176,7 +176,7 @@ class QueueReader:
         latest = self.job(job_id).attempt
         if attempt is not None and not 1 <= attempt <= max(latest, 1):
             raise Refused(f"job {job_id} has no attempt {attempt}; it has had {latest}")
-        return logs.open_log(self._db, job_id, attempt or max(latest, 1))
+        return Log(self._db, job_id, attempt or max(latest, 1))
 
     def follow(
         self, job_id: int, *, attempt: int | None = None, tail: int | None = None

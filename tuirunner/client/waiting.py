@@ -8,7 +8,7 @@ from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import FINAL, UNFINISHED
 from tuirunner.model.views import Runner, Waited
-from tuirunner.store import changing, describing, logs, runners
+from tuirunner.store import changing, describing, runners
 from tuirunner.store.database import Database
 from tuirunner.store.finding import find, literals
 from tuirunner.store.logs import BLOCK, Cut, Log
@@ -136,7 +136,7 @@ def follow(db: Database, job_id: int, attempt: int | None, tail: int | None) -> 
     row = changing.one(db, job_id)
     # A job that waits to run again is followed from its next start.
     number = attempt or row.attempt + (row.stage not in ("running", *FINAL))
-    reader = _Reader(logs.open_log(db, job_id, number), tail)
+    reader = _Reader(Log(db, job_id, number), tail)
     for news in changed(db):
         if news:
             row = changing.one(db, job_id)
@@ -145,6 +145,6 @@ def follow(db: Database, job_id: int, attempt: int | None, tail: int | None) -> 
             if attempt or number >= row.attempt:
                 break
             number += 1
-            reader = _Reader(logs.open_log(db, job_id, number), None)
+            reader = _Reader(Log(db, job_id, number), None)
         if row.stage in FINAL or (attempt and row.attempt - (row.stage == "running") >= attempt):
             return

@@ -9,8 +9,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-import trio
-
 from tuirunner.model import variables
 from tuirunner.model.settings import Settings
 from tuirunner.model.states import Cause
@@ -59,6 +57,7 @@ class Attempt:
         self._children = children
         self._child: Child | None = None
         self._frozen = False
+        self.brief = True  # so far
         self._began = time.monotonic()
 
     def unstarted(self, message: str | None = None) -> Result:
@@ -83,19 +82,20 @@ class Attempt:
                 return self.unstarted(f"could not start yet: {error.strerror}")
             return self._result("spawn", f"{error.filename}: {error.strerror}")
         try:
-            with self.stopper.scope:
-                await child.exited.wait()
+            code, stopped, usage = await self._children.attend(
+                child, self.stopper.scope, self._lasts
+            )
         finally:
             self._child = None
-            stopped = self.stopper.scope.cancelled_caught or not child.exited.is_set()
-            with trio.CancelScope(shield=True):
-                status, usage = await self._children.finish(child, stop=stopped)
-        code = os.waitstatus_to_exitcode(status)
         if stopped:
             return self._result(*self.stopper.ending(), usage=usage)
         if code < 0:
             return self._result("signal", f"killed by {_signal_name(-code)}", usage=usage)
         return self._result("exit" if code else None, None, code, usage)
+
+    def _lasts(self) -> None:
+        self.brief = False
+        self.log.stop_holding()
 
     def _variables(self) -> list[bytes]:
         claim = self.claim
@@ -123,10 +123,11 @@ class Attempt:
             usage.ru_utime + usage.ru_stime if usage else None,
             _peak_memory(usage) if usage else None,
             self.log.last_line() if cause else None,
+            self.log.held or None,
         )
 
     def freeze(self, frozen: bool) -> None:
-        if self._child and frozen != self._frozen:
+        if self._child and not self.stopper.scope.cancel_called and frozen != self._frozen:
             self._frozen = frozen
             self.stopper.pause_timeout(frozen)
             self._children.sweeper.freeze(self._child.tree, frozen)

@@ -1,16 +1,17 @@
 """The runner's child processes: their output, their exits, and stopping their trees."""
 
 import fcntl
+import logging
 import os
-import selectors
 import sys
 import termios
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from resource import struct_rusage
+from typing import NamedTuple
 
 import trio
+from trio.lowlevel import wait_readable
 
 from tuirunner.model.variables import MARKER
 from tuirunner.runner.guard import Guard
@@ -18,8 +19,11 @@ from tuirunner.runner.sweeper import Sweeper
 from tuirunner.system.spawning import Environment, exit_descriptor, spawn
 from tuirunner.system.trees import Tree
 
-_READ = 1 << 16
-_LARGE_PIPE = 1 << 20
+# Many jobs end within this time. Their output waits in the pipe until then, so that each costs
+# one wake-up and no task for reading.
+BRIEF = 0.02
+_PIPE, _LARGE_PIPE = 1 << 16, 1 << 20
+_SMALLEST_PIPE = 1 << 13
 _TERMINAL_SIZE = (40, 120)
 _TIME_TO_LEAVE = 0.05  # for a daemon that was started last to get out of the job's group
 
@@ -28,30 +32,65 @@ class Child:
     def __init__(self, pid: int, marker: str, output: int, sink: Callable[[bytes], None]) -> None:
         self.pid = pid
         self.tree = Tree(marker, pid)
-        self.exited = trio.Event()
-        self.output: int | None = output
+        self.output = output
         self.sink = sink
-        self.read_size = _READ
+        self.written = 0
+        self._read_size = _PIPE
+        self._exit: int | None = None
+        with suppress(OSError):  # no descriptor is left, or the kernel is older than Linux 5.3
+            self._exit = exit_descriptor(pid)
+
+    async def exited(self) -> None:
+        if self._exit is not None:
+            await wait_readable(self._exit)
+            return
+        while not self.has_exited():  # noqa: ASYNC110 - there is nothing to wait on
+            await trio.sleep(BRIEF)
+
+    def has_exited(self) -> bool:
+        return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+    def reap(self) -> tuple[int, struct_rusage]:
+        if self._exit is not None:
+            os.close(self._exit)
+        return os.wait4(self.pid, 0)[1:]
+
+    def read(self) -> int | None:
+        """Pass on what there is. 0 at the end of the output, and None if there is none just now."""
+        try:
+            data = os.read(self.output, self._read_size)
+        except BlockingIOError:
+            return None
+        except OSError:  # how a terminal says that its other side has closed
+            return 0
+        if len(data) == _PIPE == self._read_size and sys.platform == "linux":
+            self._read_size = _LARGE_PIPE
+            with suppress(OSError):
+                fcntl.fcntl(self.output, fcntl.F_SETPIPE_SZ, _LARGE_PIPE)
+        if data:
+            self.written += len(data)
+            self.sink(data)
+        return len(data)
+
+    async def read_to_the_end(self) -> None:
+        while True:
+            await wait_readable(self.output)
+            if self.read() == 0:
+                return
+
+
+class Exit(NamedTuple):
+    code: int  # negative for a signal
+    stopped: bool
+    usage: struct_rusage
 
 
 class Children:
-    """One selector serves every child, which costs a short job far less than tasks of its own."""
-
-    def __init__(self, guard: Guard, sweeper: Sweeper) -> None:
-        self._guard = guard
+    def __init__(self, guard: Guard, sweeper: Sweeper, nursery: trio.Nursery) -> None:
         self.sweeper = sweeper
-        self._selector = selectors.DefaultSelector()
-
-    async def serve(self) -> None:
-        while True:
-            await trio.lowlevel.wait_readable(self._selector.fileno())
-            for key, _ in self._selector.select(0):
-                key.data()
-
-    def close(self) -> None:
-        for key in list(self._selector.get_map().values()):
-            self._forget(key.fd)
-        self._selector.close()
+        self._guard = guard
+        self._nursery = nursery
+        self._chatty = False  # the last child may have filled its pipe, and so may the next
 
     def start(
         self,
@@ -64,7 +103,7 @@ class Children:
         *,
         tty: bool = False,
     ) -> Child:
-        """Raises OSError only if nothing was started. `finish` must follow."""
+        """Raises OSError only if nothing was started. `attend` must follow."""
         ours, theirs = _open_terminal() if tty else os.pipe()
         try:
             self._guard.starting(marker)
@@ -76,69 +115,88 @@ class Children:
             raise
         finally:
             os.close(theirs)
-        child = Child(pid, marker, ours, sink)
+        self._guard.started(marker, pid)
         os.set_blocking(ours, False)
-        self._selector.register(ours, selectors.EVENT_READ, partial(self._read, child))
-        with suppress(OSError):
-            self._guard.started(marker, pid)
-        try:
-            exit_ = exit_descriptor(pid)
-        except OSError:  # no descriptor is left, or the kernel is older than Linux 5.3
-            trio.lowlevel.spawn_system_task(_poll_for_exit, child)
-        else:
-            self._selector.register(
-                exit_, selectors.EVENT_READ, partial(self._exited, child, exit_)
-            )
-        return child
+        return Child(pid, marker, ours, sink)
 
-    def _forget(self, descriptor: int) -> None:
-        self._selector.unregister(descriptor)
-        os.close(descriptor)
+    async def attend(
+        self, child: Child, scope: trio.CancelScope, on_lasting: Callable[[], None] = lambda: None
+    ) -> Exit:
+        """Wait inside the scope for the child to exit, and stop its tree if the wait is cancelled.
 
-    def _exited(self, child: Child, descriptor: int) -> None:
-        self._forget(descriptor)
-        child.exited.set()
-
-    def _read(self, child: Child) -> int:
-        if child.output is None:
-            return 0
-        try:
-            data = os.read(child.output, child.read_size)
-        except BlockingIOError:
-            return 0
-        except OSError:  # how a terminal says that its other side has closed
-            data = b""
-        if not data:
-            self._forget(child.output)
-            child.output = None
-            return 0
-        if len(data) == _READ == child.read_size and sys.platform == "linux":
-            child.read_size = _LARGE_PIPE
-            with suppress(OSError):
-                fcntl.fcntl(child.output, fcntl.F_SETPIPE_SZ, _LARGE_PIPE)
-        child.sink(data)
-        return len(data)
-
-    async def finish(self, child: Child, *, stop: bool) -> tuple[int, struct_rusage]:
-        """Return the wait status and usage once all is gone and written. Call it shielded.
-
-        Without `stop` the child has exited, and only what is left in its group is stopped.
+        It returns, or raises, only when the processes have gone and their output is passed on.
         """
-        if stop:
-            await self.sweeper.stop(child.tree)
-            await child.exited.wait()
-        _, status, usage = os.wait4(child.pid, 0)  # noqa: ASYNC222 - it has exited
-        if not stop and _group_lives(child.pid):
-            await trio.sleep(_TIME_TO_LEAVE)
-            await self.sweeper.stop(Tree(child.tree.marker, child.pid, group_only=True))
-        self._guard.ended(child.tree.marker)
-        # A daemon may hold the pipe and go on writing. It is read, so that the daemon is not
-        # hurt, but the log has ended.
+        exited = False
+        try:
+            with scope:
+                with trio.move_on_after(0 if self._chatty else BRIEF):
+                    await child.exited()
+                    exited = True
+                if not exited:
+                    on_lasting()
+                    async with trio.open_nursery() as nursery:
+                        nursery.start_soon(child.read_to_the_end)
+                        await child.exited()
+                        exited = True
+                        nursery.cancel_scope.cancel()
+        finally:
+            if not exited:
+                await self._stop(child, child.tree)
+            status, usage = child.reap()
+            if exited and _group_lives(child.pid):
+                await self._stop(child, Tree(child.tree.marker, child.pid, group_only=True))
+            self._guard.ended(child.tree.marker)
+            self._read_the_rest(child)
+        return Exit(os.waitstatus_to_exitcode(status), not exited, usage)
+
+    async def _stop(self, child: Child, tree: Tree) -> None:
+        with trio.CancelScope(shield=True):
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(child.read_to_the_end)
+                if tree.group_only:
+                    await trio.sleep(_TIME_TO_LEAVE)
+                await self.sweeper.stop(tree)
+                if not tree.group_only:
+                    await child.exited()
+                nursery.cancel_scope.cancel()
+
+    def _read_the_rest(self, child: Child) -> None:
         left = 2 * _LARGE_PIPE
-        while left > 0 and (taken := self._read(child)):
+        while left > 0 and (taken := child.read()):
             left -= taken
-        child.sink = lambda data: None
-        return status, usage
+        self._chatty = child.written >= _SMALLEST_PIPE
+        if taken == 0:
+            os.close(child.output)
+        else:
+            self._nursery.start_soon(_humour, child)
+
+
+@asynccontextmanager
+async def open_children(guard: Guard, kill_grace: float) -> AsyncIterator[Children]:
+    """The sweeper outlasts the block, which needs it even when an error has cancelled it all."""
+    async with trio.open_nursery() as nursery:
+        sweeper = Sweeper(kill_grace)
+        nursery.start_soon(_or_die, sweeper)
+        yield Children(guard, sweeper, nursery)
+        nursery.cancel_scope.cancel()
+
+
+async def _or_die(sweeper: Sweeper) -> None:
+    """Without it no job can be stopped from here, but the watchdog can once this process dies."""
+    try:
+        await sweeper.serve()
+    except Exception:
+        logging.getLogger(__name__).exception("the runner crashed")
+        os._exit(os.EX_SOFTWARE)
+
+
+async def _humour(child: Child) -> None:
+    """A daemon that the job left holds its pipe, and would die of writing to it were it closed."""
+    child.sink = lambda data: None
+    try:
+        await child.read_to_the_end()
+    finally:
+        os.close(child.output)
 
 
 def _group_lives(group: int) -> bool:
@@ -147,13 +205,6 @@ def _group_lives(group: int) -> bool:
     except (ProcessLookupError, PermissionError):
         return False
     return True
-
-
-async def _poll_for_exit(child: Child) -> None:
-    has_exited = partial(os.waitid, os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    while not has_exited():  # noqa: ASYNC110 - there is nothing to wait on
-        await trio.sleep(0.02)
-    child.exited.set()
 
 
 def _open_terminal() -> tuple[int, int]:

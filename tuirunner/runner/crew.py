@@ -39,7 +39,6 @@ class Crew:
         self._logs_to_mend: list[LogWriter] = []
         self.running: dict[int, Attempt] = {}
         self.results: list[Result] = []  # not yet in the store
-        self.short_logs: list[tuple[int, int]] = []  # nor these
         self.short_until = 0.0  # the machine has lacked what a start needs
         self.may_start: Callable[[], bool] = lambda: True
         self.lease_holds: Callable[[], bool] = lambda: True
@@ -66,11 +65,15 @@ class Crew:
             if time.monotonic() > self.short_until:
                 logger.warning("job %d %s; it stays queued", claim.job_id, result.message)
             self.short_until = time.monotonic() + _SHORTAGE_PAUSE
-        if self._upkeep and not await self._upkeep.finish(attempt.log) and attempt.log.size:
-            self.short_logs.append((claim.job_id, claim.attempt))
+        if self._upkeep:
+            await self._upkeep.finish(attempt.log)
         del self.running[claim.job_id]
         self.results.append(result)
         self._on_result()
+
+    def brief_jobs(self) -> int:
+        """How many running jobs have only just started."""
+        return sum(attempt.brief for attempt in self.running.values())
 
     def stop_all(self, cause: Cause, message: str | None = None) -> None:
         for attempt in self.running.values():

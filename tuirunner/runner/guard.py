@@ -42,7 +42,8 @@ class Guard:
         self._tell(marker, f"+ {marker}\n")
 
     def started(self, marker: str, pid: int) -> None:
-        self._tell(marker, f"= {marker} {pid}\n")
+        with suppress(OSError):
+            self._tell(marker, f"= {marker} {pid}\n")
 
     def ended(self, marker: str) -> None:
         with suppress(OSError):

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Callable
 from itertools import count
 
 import trio
@@ -22,14 +23,18 @@ Hook = tuple[str, str, dict[str, object]]  # its setting's name, its command and
 
 
 class Hooks:
-    def __init__(self, settings: Settings, children: Children, token: str) -> None:
+    def __init__(
+        self, settings: Settings, children: Children, token: str, on_done: Callable[[], None]
+    ) -> None:
         self._settings = settings
         self._children = children
         self._markers = (variables.marker(token, 0, number) for number in count())
         self._environment = Environment(variables.runners(os.environ))
         self._folder = settings.config_dir if os.path.isdir(settings.config_dir) else "/"
         self._send, self._receive = trio.open_memory_channel[Hook](MOST_WAITING)
-        self._done = trio.Event()
+        self._on_done = on_done
+        self._unfinished = 0
+        self._wanted_until = 0.0
 
     def finished(self, runner: str, ended: Ended) -> None:
         if command := self._settings.on_finish:
@@ -55,6 +60,8 @@ class Hooks:
     def _add(self, hook: Hook) -> None:
         try:
             self._send.send_nowait(hook)
+            self._unfinished += 1
+            self._wanted_until = trio.current_time() + self._settings.hook_timeout
         except trio.WouldBlock:
             logger.warning("%s was not run: %d hooks are waiting", hook[0], MOST_WAITING)
 
@@ -62,17 +69,18 @@ class Hooks:
         async with trio.open_nursery() as nursery:
             for _ in range(AT_ONCE):
                 nursery.start_soon(self._work)
-        self._done.set()
 
-    async def finish(self, within: float) -> None:
-        self._send.close()
-        with trio.move_on_after(within):
-            await self._done.wait()
+    def busy(self) -> bool:
+        """A drain waits for the hooks, for one `hook_timeout` from the latest."""
+        return bool(self._unfinished) and trio.current_time() < self._wanted_until
 
     async def _work(self) -> None:
         async for hook in self._receive:
             if problem := await self._run(hook):
                 logger.warning("%s %s", hook[0], problem)
+            self._unfinished -= 1
+            if not self._unfinished:
+                self._on_done()
 
     async def _run(self, hook: Hook) -> str | None:
         _, command, facts = hook
@@ -96,14 +104,8 @@ class Hooks:
             )
         except OSError as error:
             return f"could not start: {error.strerror}"
-        try:
-            with trio.move_on_after(self._settings.hook_timeout):
-                await child.exited.wait()
-        finally:
-            stopped = not child.exited.is_set()
-            with trio.CancelScope(shield=True):
-                status, _ = await self._children.finish(child, stop=stopped)
+        timeout = trio.move_on_after(self._settings.hook_timeout)
+        code, stopped, _ = await self._children.attend(child, timeout)
         if stopped:
             return "timed out and was stopped"
-        code = os.waitstatus_to_exitcode(status)
         return f"exited with {code}: {last_line(bytes(output)) or 'no output'}" if code else None

@@ -11,11 +11,13 @@ import trio
 
 from tuirunner.model.errors import StoreError, TuirunnerError
 from tuirunner.model.settings import Settings
+from tuirunner.runner.children import open_children
+from tuirunner.runner.groups import lone
 from tuirunner.runner.guard import Guard
 from tuirunner.runner.own_log import own_log
 from tuirunner.runner.runner import Runner, make_room_for
 from tuirunner.store import home, runners
-from tuirunner.store.database import open_database
+from tuirunner.store.database import Database, open_database
 from tuirunner.store.duty import Duty
 from tuirunner.system.spawning import keep_descriptors_from_children
 from tuirunner.system.trees import Tree, stop_trees
@@ -75,8 +77,6 @@ class RunnerThread:
             with ExitStack() as stack:
                 self._serve(stack)
         except BaseException as error:  # noqa: BLE001 - `wait` raises it in the host's thread
-            while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-                error = error.exceptions[0]
             self._error = error
         self._ended.set()
         self._settled.set()
@@ -102,11 +102,11 @@ class RunnerThread:
         duty.register()
         self.name = duty.name
         try:
-            trio.run(self._run, duty, Runner(duty, second, guard, stay=self._stay))
-        except TuirunnerError as error:
-            logger.error("%s", error)
-            raise
-        except Exception:
+            trio.run(self._run, duty, second, guard)
+        except ExceptionGroup as group:
+            if isinstance(cause := lone(group), TuirunnerError):
+                logger.error("%s", cause)
+                raise cause from None
             logger.exception("the runner crashed")
             raise
         finally:
@@ -114,7 +114,7 @@ class RunnerThread:
                 duty.leave()
         logger.info("stopped")
 
-    async def _run(self, duty: Duty, runner: Runner) -> None:
+    async def _run(self, duty: Duty, second: Database, guard: Guard) -> None:
         token = trio.lowlevel.current_trio_token()
 
         def make_calls() -> None:
@@ -127,4 +127,6 @@ class RunnerThread:
             make_calls()
             self._settled.set()
 
-        await runner.run(duty.db.listen(), on_ready)
+        async with open_children(guard, self._settings.kill_grace) as children:
+            runner = Runner(duty, second, guard, children, stay=self._stay)
+            await runner.run(duty.db.listen(), on_ready)

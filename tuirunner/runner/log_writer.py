@@ -7,6 +7,7 @@ from tuirunner.store.home import open_private
 from tuirunner.store.logs import Cut
 
 _MOST_MOVED = 4 << 20  # bytes of the end that a cut copies, while other jobs wait
+_MOST_HELD = 1024
 _LAST_BYTES = 1024
 
 
@@ -17,7 +18,8 @@ def last_line(output: bytes) -> str | None:
 
 
 class LogWriter:
-    """The file is made at the first byte, so a silent job costs none."""
+    """A few bytes from a brief job are `held` for the store to keep with the result, which saves
+    a file. For any other job the file is made at the first byte."""
 
     def __init__(self, path: str, max_log: int) -> None:
         self.path = path
@@ -28,9 +30,22 @@ class LogWriter:
         self._lost = 0
         self._lost_because = ""
         self._last = b""
+        self.held: bytes | None = b""
+
+    def stop_holding(self) -> None:
+        held, self.held = self.held, None
+        if held:
+            self._store(held)
 
     def write(self, data: bytes) -> None:
         self._last = (self._last + data[-_LAST_BYTES:])[-_LAST_BYTES:]
+        if self.held is not None and len(self.held) + len(data) <= min(_MOST_HELD, self._max_log):
+            self.held += data
+        else:
+            self.stop_holding()
+            self._store(data)
+
+    def _store(self, data: bytes) -> None:
         size = self.size
         try:
             if self._lost:

@@ -19,6 +19,7 @@ from tuirunner.model.states import (
 )
 from tuirunner.model.turns import Turns
 from tuirunner.model.units import parse_duration
+from tuirunner.runner.groups import lone
 from tuirunner.runner.memory_lanes import MemoryLanes
 from tuirunner.runner.pool_job import Duration, JobOptions, PoolJob, whole
 from tuirunner.runner.pool_record import PoolSummary, Project
@@ -271,7 +272,5 @@ async def open_pool(
             pool._close("has been left")
     except BaseExceptionGroup as group:
         # Jobs keep their exceptions, so a lone one is the caller's own and needs no wrapping.
-        if len(group.exceptions) > 1:
-            raise
-        error = group.exceptions[0]
+        error = lone(group)
         raise error from error.__cause__

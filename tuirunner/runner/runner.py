@@ -4,7 +4,7 @@ import logging
 import os
 import resource
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 import trio
 
@@ -14,7 +14,6 @@ from tuirunner.runner.children import Children
 from tuirunner.runner.crew import LEASE_LOST, Crew
 from tuirunner.runner.guard import Guard
 from tuirunner.runner.hooks import Hooks
-from tuirunner.runner.sweeper import Sweeper
 from tuirunner.runner.upkeep import Upkeep
 from tuirunner.store import leases
 from tuirunner.store.database import Database, Listener
@@ -25,6 +24,8 @@ logger = logging.getLogger(__name__)
 # Covers only a jump of the clock, and a writer that died between its commit and its wake-up.
 TICK = 2.0
 _RETRY = 0.25
+_GATHER = float(os.environ.get("G", 0.004))
+_CORES = int(os.environ.get("C", os.cpu_count() or 1))
 _DESCRIPTORS_PER_JOB, _OTHER_DESCRIPTORS = 3, 64
 
 
@@ -42,30 +43,21 @@ def make_room_for(max_workers: int) -> None:
             ) from None
 
 
-async def _or_die(service: Callable[[], Awaitable[None]]) -> None:
-    """Without this service no job can be stopped from here, but the watchdog stops them all once
-    this process has gone."""
-    try:
-        await service()
-    except Exception:
-        logger.exception("the runner crashed")
-        os._exit(os.EX_SOFTWARE)
-
-
 class Runner:
     """Everything here runs on the trio thread; only `Duty` and `Upkeep` wait for the store."""
 
-    def __init__(self, duty: Duty, second: Database, guard: Guard, *, stay: bool) -> None:
+    def __init__(
+        self, duty: Duty, second: Database, guard: Guard, children: Children, *, stay: bool
+    ) -> None:
         """With `stay`, a drain that no signal began leaves it ready to resume."""
         self.stay = stay
         self._duty = duty
         self._settings = settings = duty.db.settings
         self._guard = guard
-        self._children = Children(guard, Sweeper(settings.kill_grace))
         self._upkeep = Upkeep(second)
-        self._hooks = Hooks(settings, self._children, duty.token)
+        self._hooks = Hooks(settings, children, duty.token, self._wake)
         shipper = self._upkeep if second.shared else None
-        self._crew = crew = Crew(settings, duty.token, self._children, shipper, self._wake)
+        self._crew = crew = Crew(settings, duty.token, children, shipper, self._wake)
         self._drain_ends = Alarm(lambda: crew.stop_all("drain"))
         self._lease_ends = Alarm(lambda: crew.stop_all("lease_lost", LEASE_LOST))
         crew.may_start = lambda: self._drain_by is None
@@ -102,28 +94,16 @@ class Runner:
 
     async def run(self, listener: Listener, on_ready: Callable[[], None]) -> None:
         """Returns once drained, with no task, process or descriptor left."""
-        try:
-            async with trio.open_nursery() as services:
-                # These outlast the others, which need them to stop their processes even when an
-                # error has cancelled them all.
-                services.start_soon(_or_die, self._children.serve)
-                services.start_soon(_or_die, self._children.sweeper.serve)
-                async with trio.open_nursery() as nursery:
-                    for service in (self._drain_ends, self._lease_ends, self._hooks):
-                        nursery.start_soon(service.serve)
-                    nursery.start_soon(self._upkeep.prune)
-                    if self._duty.db.shared:
-                        nursery.start_soon(self._upkeep.ship)
-                    self._listen(nursery, listener)
-                    on_ready()
-                    await self._work(nursery)
-                    await self._hooks.finish(
-                        0 if self._signals > 1 else self._settings.hook_timeout
-                    )
-                    nursery.cancel_scope.cancel()
-                services.cancel_scope.cancel()
-        finally:
-            self._children.close()
+        async with trio.open_nursery() as nursery:
+            for service in (self._drain_ends, self._lease_ends, self._hooks):
+                nursery.start_soon(service.serve)
+            nursery.start_soon(self._upkeep.prune)
+            if self._duty.db.shared:
+                nursery.start_soon(self._upkeep.ship)
+            self._listen(nursery, listener)
+            on_ready()
+            await self._work(nursery)
+            nursery.cancel_scope.cancel()
         if self._fatal:
             raise self._fatal
 
@@ -158,33 +138,50 @@ class Runner:
                     return
                 await trio.sleep(_RETRY)
                 continue
-            if self._orders.state == "drained" and (self._signals or self._fatal or not self.stay):
+            if pause is None:
                 return
             if (short_for := crew.short_until - time.monotonic()) > 0:
                 pause = min(pause, short_for)
             if not self._woken.is_set():
                 with trio.move_on_after(max(0, min(pause, TICK))):
                     await self._woken.wait()
+            await self._gather()
 
-    async def _step(self, nursery: trio.Nursery) -> float:
-        """Returns how long the next one can wait."""
+    async def _gather(self) -> None:
+        """While brief jobs keep every core busy, more results in one step cost less than two."""
+        deadline = trio.current_time() + _GATHER
+        while self._crew.results and not self._summoned and self._crew.brief_jobs() > _CORES:
+            self._woken = trio.Event()
+            with trio.move_on_at(deadline) as scope:
+                await self._woken.wait()
+            if scope.cancelled_caught:
+                return
+
+    async def _step(self, nursery: trio.Nursery) -> float | None:
+        """Returns how long the next one can wait, or None after the last."""
         crew, drain_by = self._crew, self._drain_by
         if not self._listening:
             self._listen(nursery, await trio.to_thread.run_sync(self._duty.db.listen))
             self._summoned = True
-        claiming = time.monotonic() >= crew.short_until
-        report = Report(crew.results[:], claiming, self._summoned, drain_by, crew.short_logs[:])
+        report = Report(
+            results=crew.results[:],
+            claiming=time.monotonic() >= crew.short_until,
+            busy=self._signals < 2 and self._hooks.busy(),
+            leaving=bool(self._signals or self._fatal or not self.stay),
+            summoned=self._summoned,
+            drain_by=drain_by,
+        )
         self._summoned = False
         try:
             step = await trio.to_thread.run_sync(self._duty.step, report)
         except Pruned as error:
             await self._start_afresh(error)
             return 0
-        del crew.results[: len(report.results)], crew.short_logs[: len(report.short_logs)]
+        del crew.results[: len(report.results)]
         if self._drain_by == drain_by:
             self._drain_by = None
         self._act(nursery, step)
-        return step.next_step_in
+        return None if step.left else step.next_step_in
 
     def _act(self, nursery: trio.Nursery, step: Step) -> None:
         if self._problem:
@@ -255,7 +252,6 @@ class Runner:
             self._woken = trio.Event()
             await self._woken.wait()
         self._crew.results.clear()
-        self._crew.short_logs.clear()
         await trio.to_thread.run_sync(self._duty.register)
         if self._orders.state != "running":
             self.drain(None)

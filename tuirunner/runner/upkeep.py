@@ -9,7 +9,7 @@ import trio
 
 from tuirunner.model.errors import StoreError
 from tuirunner.runner.log_writer import LogWriter
-from tuirunner.store import retention, shipping
+from tuirunner.store import logs, retention, shipping
 from tuirunner.store.database import Database
 from tuirunner.store.shipping import Shipped
 
@@ -20,7 +20,7 @@ T = TypeVar("T")
 _PRUNE_EVERY = 60.0
 _PRUNE_PAUSE = 0.02
 _SHIP_EVERY = 0.25
-_SHORT_LOG = 1 << 16
+_A_LITTLE = 1 << 16
 
 
 class Upkeep:
@@ -28,7 +28,6 @@ class Upkeep:
         self._db = db
         self._turn = trio.Lock()
         self._logs: dict[LogWriter, Shipped] = {}
-        self._begun: set[LogWriter] = set()
 
     async def _call(self, function: Callable[..., T], *args: object) -> T:
         async with self._turn:
@@ -63,26 +62,24 @@ class Upkeep:
         async with self._turn:
             if (before := self._logs.get(log)) is None:
                 return False
-            self._begun.add(log)
             size = log.size
             after = await trio.to_thread.run_sync(shipping.ship, self._db, before)
             if after == before and after.size < size:  # someone has deleted the file
                 after = after._replace(size=size, cut=log.cut)
-            self._logs[log] = after
-        return after.cut != before.cut or after.size - before.size > _SHORT_LOG
+            if log in self._logs:
+                self._logs[log] = after
+        return after.cut != before.cut or after.size - before.size > _A_LITTLE
 
     def _is_behind(self, log: LogWriter) -> bool:
         return log in self._logs and self._logs[log][2:] != (log.size, log.cut)
 
-    async def finish(self, log: LogWriter) -> bool:
-        """Copy the rest of an ended attempt's log. False if it is short enough to go whole with
-        the result instead, which saves a commit."""
-        apart = log in self._begun or log.size > _SHORT_LOG or log.cut.head > 0
-        while apart and self._is_behind(log):
+    async def finish(self, log: LogWriter) -> None:
+        """Copy the rest of an ended attempt's log, and remove the file."""
+        while self._is_behind(log):
             try:
                 await self._ship_some(log)
             except StoreError:
                 await trio.sleep(_SHIP_EVERY)
         del self._logs[log]
-        self._begun.discard(log)
-        return apart
+        if log.size:
+            await trio.to_thread.run_sync(logs.remove_files, log.path)

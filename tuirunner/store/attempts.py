@@ -14,7 +14,7 @@ from tuirunner.store.rows import Row
 
 _ATTEMPT = (
     *("job", "number", "runner", "slot", "cause", "message", "exit_code"),
-    *("started_at", "finished_at", "cpu_time", "peak_memory", "last_line"),
+    *("started_at", "finished_at", "cpu_time", "peak_memory", "last_line", "output"),
 )
 _LOCKED_RETRY = 1.0
 
@@ -32,6 +32,7 @@ class Result(NamedTuple):
     cpu_time: float | None = None
     peak_memory: int | None = None
     last_line: str | None = None
+    output: bytes | None = None  # all of it, if it was so little that it has no file
     started: bool = True  # False gives the claim back, as if it had not been made
 
 
@@ -119,7 +120,7 @@ def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended
             (
                 *(row.id, row.attempt, runner, row.slot, result.cause, result.message),
                 *(result.exit_code, row.started_at, finished_at, result.cpu_time),
-                *(result.peak_memory, last_line),
+                *(result.peak_memory, last_line, result.output),
             )
         )
         if stage in FINAL:

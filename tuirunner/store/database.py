@@ -85,11 +85,11 @@ class Database(ABC):
 
     @abstractmethod
     def attend(self, token: str) -> None:
-        """Show, until this is closed or its process dies, that the runner with this token lives."""
+        """Become the connection of the runner with this token, or raise if it may not start."""
 
     @abstractmethod
     def attending(self, tokens: Collection[str]) -> Collection[str]:
-        """Those of the tokens whose runners are connected."""
+        """Those of the tokens whose runners are listening."""
 
     @abstractmethod
     def listen(self) -> Listener: ...

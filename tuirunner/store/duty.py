@@ -23,10 +23,8 @@ from tuirunner.store import (
     inbox,
     leases,
     limits,
-    logs,
     rows,
     runners,
-    shipping,
 )
 from tuirunner.store.attempts import Ended, Result
 from tuirunner.store.database import Database
@@ -65,9 +63,10 @@ class Report(NamedTuple):
 
     results: Sequence[Result] = ()
     claiming: bool = True
+    busy: bool = False  # with something besides jobs, which a drain waits for
+    leaving: bool = False  # once drained
     summoned: bool = False  # it has heard an urgent wake-up
     drain_by: float | None = None  # a drain that a signal began: monotonic, or infinite
-    short_logs: Sequence[tuple[int, int]] = ()  # jobs and attempts, for a shared store
 
 
 class Step(NamedTuple):
@@ -77,6 +76,7 @@ class Step(NamedTuple):
     next_step_in: float
     idle: bool  # the last job that was due has just ended
     renewed: float | None  # when the lease was renewed, on the monotonic clock
+    left: bool
 
 
 class Duty:
@@ -146,8 +146,6 @@ class Duty:
                 leases.renew(ledger, self.token)
                 if began >= self._prune_after:
                     leases.prune(ledger)
-            if report.short_logs:
-                shipping.ship_whole(self.db, report.short_logs)
             ended = attempts.finish(ledger, self.name, report.results) if report.results else []
             if in_doubt:
                 self._give_back_unheard_claims(ledger, slots)
@@ -158,24 +156,26 @@ class Duty:
             claims = []
             if orders.state == "running" and report.claiming and not ledger.state.paused:
                 claims = self._claim(ledger, slots, orders.max_workers)
-            elif orders.state == "draining" and not slots:
+            elif orders.state == "draining" and not (slots or report.results or report.busy):
                 ledger.write("UPDATE runners SET state = 'drained' WHERE token = ?", (self.token,))
                 ledger.order()
             if ledger.state.orders != self._orders_seen or in_doubt:
                 orders = self._read_orders(clock_offset, ledger)
+            if left := report.leaving and orders.state == "drained":
+                # In the same commit, so that no abort is accepted by a runner that is going.
+                ledger.write("DELETE FROM runners WHERE token = ?", (self.token,))
             idle = bool(ended) and not slots and self._nothing_is_due(ledger)
-        if self.db.shared:
-            for result in report.results:
-                logs.remove_files(logs.log_path(self.db.settings, result.job_id, result.attempt))
         changed = orders if orders is not self._orders else None
         self._slots, self._orders, self._orders_seen = slots, orders, ledger.state.orders
         self._clock_offset, self._in_doubt = clock_offset, False
         next_step_in = ledger.state.next_due - clock_offset - time.monotonic()
+        if orders.state == "draining" and report.results:
+            next_step_in = 0
         if renewing:
             self._renew_at = began + leases.heartbeat(self.db.settings)
         if self.db.shared:
             next_step_in = min(next_step_in, self._renew_at - time.monotonic())
-        return Step(claims, ended, changed, next_step_in, idle, began if renewing else None)
+        return Step(claims, ended, changed, next_step_in, idle, began if renewing else None, left)
 
     def _follow_clock(self, ledger: Ledger) -> float:
         offset = ledger.now - time.monotonic()

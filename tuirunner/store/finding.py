@@ -12,6 +12,8 @@ from tuirunner.store import inbox, rows
 from tuirunner.store.database import Database, marks
 from tuirunner.store.obstacles import Condition, Obstacles
 
+Totals = Counter[tuple[Stage, State]]
+
 _LIKE_ESCAPES = str.maketrans({"!": "!!", "%": "!%", "_": "!_"})
 
 
@@ -102,25 +104,40 @@ class Finder:
         return all_of(*found)
 
     @cached_property
-    def tallies(self) -> dict[str, Counter[tuple[Stage, State]]]:
+    def tallies(self) -> dict[str, Totals]:
         """For each project, how many are selected."""
-        found: defaultdict[str, Counter[tuple[Stage, State]]] = defaultdict(Counter)
-        for project, stage, blocked, count in self._kept() if self.kept else self._counted():
+        return self._tally(summed=False)
+
+    def _tally(self, *, summed: bool) -> dict[str, Totals]:
+        found: defaultdict[str, Totals] = defaultdict(Counter)
+        for project, stage, blocked, count in (
+            self._kept(summed=summed) if self.kept else self._counted()
+        ):
             state = "blocked" if blocked else STATE_OF[stage]
             if count and state in self.states:
                 found[project][stage, state] += count
         return dict(found)
 
-    def _kept(self) -> Iterator[tuple[str, Stage, bool, int]]:
+    def _kept(self, *, summed: bool) -> Iterator[tuple[str, Stage, bool, int]]:
+        """With `summed`, the projects that nothing blocks come as one, which is far quicker."""
         causes = set(self.selection.causes)
         columns = [
             " + ".join(f"by_{cause}" for cause in causes if final_state(cause) == stage) or stage
             for stage in self.stages
         ]
-        mine = f"WHERE name IN ({marks(self.projects)})" if self.projects else ""
-        sql = f"SELECT {', '.join(['name', *columns])} FROM projects {mine}"
-        for project, *counts in self.db.query(sql, self.projects):
-            for stage, count in zip(self.stages, counts, strict=True):
+        mine = f"name IN ({marks(self.projects)})" if self.projects else "1 = 1"
+        sql, params = (
+            f"SELECT {', '.join(['name', *columns])} FROM projects WHERE {mine}",
+            self.projects,
+        )
+        if summed and columns:
+            apart = self.obstacles.hindered()
+            sums = ", ".join(f"coalesce(sum({column}), 0)" for column in columns)
+            sql += f""" AND name IN ({marks(apart)}) UNION ALL SELECT '', {sums} FROM projects
+                        WHERE {mine} AND name NOT IN ({marks(["", *apart])})"""
+            params = [*params, *apart, *params, "", *apart]
+        for project, *counts in self.db.query(sql, params):
+            for stage, count in zip(self.stages, map(int, counts), strict=True):
                 if count:
                     blocked = self.obstacles.blocked(project, count) if stage == "queued" else 0
                     yield project, stage, False, count - blocked
@@ -136,19 +153,23 @@ class Finder:
         )
 
     @cached_property
-    def totals(self) -> Counter[tuple[Stage, State]]:
-        totals = Counter[tuple[Stage, State]]()
-        for tally in self.tallies.values():
+    def totals(self) -> Totals:
+        totals = Totals()
+        for tally in self._tally(summed=True).values():
             totals.update(tally)
         return totals
+
+    @cached_property
+    def at_most(self) -> Totals:
+        """What the kept counts allow, with no search."""
+        plain = Selection(projects=self.selection.projects, states=self.selection.states)
+        return self.totals if self.kept else Finder(self.obstacles, plain, self.stages).totals
 
     def is_dense(self) -> bool:
         """Whether walking the table by id finds its jobs sooner than an index and a sort."""
         if not (self.projects or len(self.stages) < len(STAGES)):
             return True
-        plain = Selection(projects=self.selection.projects, states=self.selection.states)
-        candidates = Finder(self.obstacles, plain, self.stages).totals.total()
-        return bool(candidates * 10 > self.db.value("SELECT last_id FROM state"))
+        return bool(self.at_most.total() * 10 > self.db.value("SELECT last_id FROM state"))
 
     def ids(self, limit: int | None = None) -> Ids:
         where, params = self.where(indexed=self.by_id or not self.is_dense())

@@ -40,14 +40,8 @@ def log_path(settings: Settings, job_id: int, attempt: int) -> str:
     return f"{settings.home}/logs/{job_id // 1000}/{job_id}.{attempt}.log"
 
 
-class Log(ABC):
-    """One attempt's output, exactly as written. It is empty until the job writes something."""
-
-    def __init__(self, db: Database, job_id: int, attempt: int) -> None:
-        self._db = db
-        self.job_id = job_id
-        self.attempt = attempt
-        self._path = log_path(db.settings, job_id, attempt)
+class Bytes(ABC):
+    """Somewhere that output is kept."""
 
     @abstractmethod
     def size(self) -> int: ...
@@ -56,12 +50,49 @@ class Log(ABC):
     def read(self, offset: int, count: int) -> bytes: ...
 
     @abstractmethod
+    def cut(self) -> Cut: ...
+
+
+class Log:
+    """One attempt's output, exactly as written. It is empty until the job writes something."""
+
+    def __init__(self, db: Database, job_id: int, attempt: int) -> None:
+        self._db = db
+        self.job_id = job_id
+        self.attempt = attempt
+        self._path = log_path(db.settings, job_id, attempt)
+        self._bytes = _Chunks(db, job_id, attempt) if db.shared else LogFile(self._path)
+
+    def _with_result(self) -> bytes:
+        """The little that a brief job wrote is kept with its result, and nowhere else."""
+        mine = (self.job_id, self.attempt)
+        return (
+            self._db.value("SELECT output FROM attempts WHERE job = ? AND number = ?", mine) or b""
+        )
+
+    def size(self) -> int:
+        return self._bytes.size() or len(self._with_result())
+
+    def read(self, offset: int, count: int) -> bytes:
+        return self._bytes.read(offset, count) or self._with_result()[offset : offset + count]
+
     def cut(self) -> Cut:
         """Changes whenever the middle is cut out, which moves the offsets past it."""
+        return self._bytes.cut()
 
-    @abstractmethod
     def path(self) -> str:
         """A file on this machine that holds the output so far."""
+        path = self._path + ".copy" if self._db.shared else self._path
+        try:
+            if self._db.shared or self._with_result():
+                with open(path, "wb", opener=home.open_private) as file, self._db.snapshot():
+                    while block := self.read(file.tell(), 16 * BLOCK):
+                        file.write(block)
+            elif not os.path.exists(path):
+                os.close(home.open_private(path, os.O_WRONLY))
+        except OSError as error:
+            raise StoreError(f"cannot write {path}: {error.strerror}") from None
+        return path
 
     def tail_offset(self, lines: int) -> int:
         """Where the last so many lines start."""
@@ -78,7 +109,10 @@ class Log(ABC):
         return 0
 
 
-class FileLog(Log):
+class LogFile(Bytes):
+    def __init__(self, path: str) -> None:
+        self._path = path
+
     def size(self) -> int:
         try:
             return os.stat(self._path).st_size
@@ -91,11 +125,6 @@ class FileLog(Log):
     def cut(self) -> Cut:
         return Cut.decode(_read(self._path + ".cut", 0, 100))
 
-    def path(self) -> str:
-        if not os.path.exists(self._path):
-            os.close(home.open_private(self._path, os.O_WRONLY))
-        return self._path
-
 
 def _read(path: str, offset: int, count: int) -> bytes:
     try:
@@ -107,39 +136,30 @@ def _read(path: str, offset: int, count: int) -> bytes:
         raise StoreError(f"cannot read {path}: {error.strerror}") from None
 
 
-class ChunkLog(Log):
+class _Chunks(Bytes):
     _MINE = "FROM log_chunks WHERE job = ? AND attempt = ?"
+
+    def __init__(self, db: Database, job_id: int, attempt: int) -> None:
+        self._db = db
+        self._mine = (job_id, attempt)
 
     def size(self) -> int:
         last = f"""SELECT position + length(data) {self._MINE} AND position >= 0
                    ORDER BY position DESC LIMIT 1"""
-        return int(self._db.value(last, (self.job_id, self.attempt)) or 0)
+        return int(self._db.value(last, self._mine) or 0)
 
     def read(self, offset: int, count: int) -> bytes:
-        mine = (self.job_id, self.attempt)
         chunks = self._db.query(
             f"""SELECT position, data {self._MINE} AND position < ? AND position >= (
                     SELECT max(position) {self._MINE} AND position BETWEEN 0 AND ?)
                 ORDER BY position""",
-            (*mine, offset + count, *mine, offset),
+            (*self._mine, offset + count, *self._mine, offset),
         )
         skip = offset - chunks[0][0] if chunks else 0
         return b"".join(data for _, data in chunks)[skip : skip + count]
 
     def cut(self) -> Cut:
-        mine = (self.job_id, self.attempt)
-        return Cut.decode(self._db.value(f"SELECT data {self._MINE} AND position = -1", mine))
-
-    def path(self) -> str:
-        copy = self._path + ".copy"
-        with open(copy, "wb", opener=home.open_private) as file, self._db.snapshot():
-            while block := self.read(file.tell(), 16 * BLOCK):
-                file.write(block)
-        return copy
-
-
-def open_log(db: Database, job_id: int, attempt: int) -> Log:
-    return (ChunkLog if db.shared else FileLog)(db, job_id, attempt)
+        return Cut.decode(self._db.value(f"SELECT data {self._MINE} AND position = -1", self._mine))
 
 
 def remove_files(path: str) -> None:

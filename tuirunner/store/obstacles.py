@@ -113,6 +113,10 @@ class Obstacles:
             f"SELECT project, runs_on, sum(size) FROM lanes WHERE {where} GROUP BY 1, 2", params
         )
 
+    def hindered(self) -> list[str]:
+        """The projects that have blocked jobs in line, unless everything is paused."""
+        return list({*self.projects, *self._blocked_in_lanes})
+
     def blocked(self, project: str, queued: int) -> int:
         """How many of the project's queued jobs are blocked."""
         if self.all_paused or project in self.projects:

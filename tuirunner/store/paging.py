@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tuirunner.model.selection import Order
 from tuirunner.model.states import FINAL, STATE_OF, Stage, State
 from tuirunner.store.database import Database, marks
-from tuirunner.store.finding import Finder, all_of
+from tuirunner.store.finding import Finder, Totals, all_of
 from tuirunner.store.obstacles import Condition
 
 _LINE: tuple[tuple[tuple[Stage, ...], State], ...] = (
@@ -90,11 +90,11 @@ class _Section(NamedTuple):
         return total
 
 
-def _sections(finder: Finder, order: Order) -> Iterator[_Section]:
+def _sections(finder: Finder, order: Order, totals: Totals) -> Iterator[_Section]:
     if order == "line":
-        yield from _line_sections(finder)
+        yield from _line_sections(finder, totals)
         return
-    if not (size := finder.totals.total()):
+    if not (size := totals.total()):
         return
     keys = {
         "newest": ("id",),
@@ -110,10 +110,10 @@ def _sections(finder: Finder, order: Order) -> Iterator[_Section]:
     yield _Section([_Source("jobs", keys, where)], size, descending=order == "newest")
 
 
-def _line_sections(finder: Finder) -> Iterator[_Section]:
+def _line_sections(finder: Finder, totals: Totals) -> Iterator[_Section]:
     for stages, state in _LINE:
         sizes = {
-            stage: finder.totals[stage, state if stage == "queued" else STATE_OF[stage]]
+            stage: totals[stage, state if stage == "queued" else STATE_OF[stage]]
             for stage in stages
         }
         sources = [
@@ -130,11 +130,7 @@ def _sources(finder: Finder, stage: Stage, state: State) -> list[_Source]:
     conditions = [finder.filters]
     projects = finder.projects
     mine: Condition = (f"project IN ({marks(projects)})", [*projects]) if projects else all_of()
-    if stage == "queued" and finder.totals[stage, "queued"] and finder.totals[stage, "blocked"]:
-        mixed = True
-    else:
-        mixed = stage == "queued" and not {"queued", "blocked"} <= set(finder.states)
-    if mixed:
+    if stage == "queued" and (finder.obstacles.hindered() or finder.obstacles.all_paused):
         blocked, params = finder.obstacles.condition()
         conditions.append((blocked if state == "blocked" else f"NOT {blocked}", params))
         # A few jobs that are free to start may lie behind a million that are not.
@@ -169,7 +165,9 @@ def _few_lanes(db: Database, where: Condition) -> list[_Source]:
 
 def page(finder: Finder, order: Order, offset: int, limit: int) -> list[int]:
     ids: list[int] = []
-    for section in _sections(finder, order):
+    # The first page passes over no job, so it need not search them all to count them.
+    totals = finder.totals if offset or finder.by_id else finder.at_most
+    for section in _sections(finder, order, totals):
         if offset < section.size:
             ids += section.read(finder.db, offset, limit - len(ids))
             if len(ids) >= limit:
@@ -180,7 +178,7 @@ def page(finder: Finder, order: Order, offset: int, limit: int) -> list[int]:
 
 def position(finder: Finder, order: Order, job_id: int) -> int | None:
     passed = 0
-    for section in _sections(finder, order):
+    for section in _sections(finder, order, finder.totals):
         if (found := section.position(finder.db, job_id)) is not None:
             return passed + found
         passed += section.size

@@ -47,7 +47,12 @@ def _lock_key(token: str) -> int:
 class Postgres(Database):
     name = "postgres"
     shared = True
-    spelling: ClassVar = {"id": "BIGINT PRIMARY KEY", "clustered": "", "text": 'TEXT COLLATE "C"'}
+    spelling: ClassVar = {
+        "id": "BIGINT PRIMARY KEY",
+        "clustered": "",
+        "text": 'TEXT COLLATE "C"',
+        "bytes": "BYTEA",
+    }
     skip_locked = "FOR UPDATE SKIP LOCKED"
 
     def __init__(self, settings: Settings) -> None:
@@ -74,9 +79,6 @@ class Postgres(Database):
         # A frozen writer must lose the lock well before the others lose their leases. Every
         # query is written for an index, and plans made while a table was empty must not scan.
         frozen_writer = min(10.0, max(1.0, self.settings.lease / 4))
-        attend = (
-            f"pg_advisory_lock_shared({_RUNNERS}, {_lock_key(self._token)})" if self._token else 1
-        )
         try:
             self._cursor.execute(
                 f"""SET search_path = {SCHEMA};
@@ -86,8 +88,7 @@ class Postgres(Database):
                     SET jit = off; SET enable_seqscan = off; SET enable_bitmapscan = off;
                     SET client_min_messages = warning;
                     SELECT set_config('synchronous_commit', 'on', false)
-                        WHERE current_setting('synchronous_commit') = 'off';
-                    SELECT {attend}""".encode()
+                        WHERE current_setting('synchronous_commit') = 'off'""".encode()
             )
         except psycopg.Error as error:
             self._connection.close()
@@ -224,7 +225,6 @@ class Postgres(Database):
     def attend(self, token: str) -> None:
         self._check_room()
         self._token = token
-        self.execute(f"SELECT pg_advisory_lock_shared({_RUNNERS}, {_lock_key(token)})")
 
     def _check_room(self) -> None:
         limits = self.query(
@@ -258,7 +258,10 @@ class Postgres(Database):
     def listen(self) -> Listener:
         connection = self._connect()
         try:
-            connection.execute(f"LISTEN {CHANNEL}".encode())
+            # The lock shows that the runner lives. This connection is the one to hold it, since
+            # it is never in a transaction for the server to time out.
+            attends = f"pg_advisory_lock_shared({_RUNNERS}, {_lock_key(self._token or '')})"
+            connection.execute(f"LISTEN {CHANNEL}; SELECT {attends}".encode())
             self.execute(f"NOTIFY {CHANNEL}, 'work'")
             if not list(connection.notifies(timeout=5, stop_after=1)):
                 raise Refused(

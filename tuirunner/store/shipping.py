@@ -1,10 +1,9 @@
 """Copying a runner's log files into a shared store, so that any machine can read them."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from tuirunner.store.database import Database
-from tuirunner.store.logs import BLOCK, Cut, FileLog
+from tuirunner.store.logs import BLOCK, Cut, LogFile, log_path
 
 _PUT = """INSERT INTO log_chunks VALUES (?, ?, ?, ?)
           ON CONFLICT (job, attempt, position) DO UPDATE SET data = excluded.data"""
@@ -22,7 +21,7 @@ class Shipped(NamedTuple):
 
 def ship(db: Database, progress: Shipped) -> Shipped:
     """Copy some more. It may be repeated after an error; when nothing is new it changes nothing."""
-    log, mine = FileLog(db, *progress[:2]), progress[:2]
+    log, mine = LogFile(log_path(db.settings, *progress[:2])), progress[:2]
     cut = log.cut()
     if cut != progress.cut:
         # One statement, so that no reader sees the new cut with the old chunks.
@@ -42,9 +41,3 @@ def ship(db: Database, progress: Shipped) -> Shipped:
     starts = range(0, len(data), BLOCK)
     db.execute_many(_PUT, [(*mine, progress.size + at, data[at : at + BLOCK]) for at in starts])
     return progress._replace(size=progress.size + len(data))
-
-
-def ship_whole(db: Database, attempts: Iterable[tuple[int, int]]) -> None:
-    """Short logs of attempts that have ended, which go in the same commit as their results."""
-    logs = (FileLog(db, *attempt) for attempt in attempts)
-    db.execute_many(_PUT, [(log.job_id, log.attempt, 0, log.read(0, BLOCK)) for log in logs])

@@ -29,7 +29,12 @@ _PAGE_SIZE = 2048
 class SQLite(Database):
     name = "sqlite"
     shared = False
-    spelling: ClassVar = {"id": "INTEGER PRIMARY KEY", "clustered": "WITHOUT ROWID", "text": "TEXT"}
+    spelling: ClassVar = {
+        "id": "INTEGER PRIMARY KEY",
+        "clustered": "WITHOUT ROWID",
+        "text": "TEXT",
+        "bytes": "BLOB",
+    }
     skip_locked = ""
 
     def __init__(self, settings: Settings) -> None:
@@ -225,9 +230,11 @@ class SQLite(Database):
         # The lock's holder may be on its way in or out; only one that listens is live.
         deadline = time.monotonic() + LOCK_TIMEOUT
         while not self._try_lock("runner.lock"):
-            if self._tell_runner(b"") or time.monotonic() > deadline:
-                pid = self.value("SELECT pid FROM runners")
-                raise RunnerLive(f"a runner (pid {pid}) is already live on {self.settings.home}")
+            pid = self._tell_runner(b"") and self.value("SELECT pid FROM runners")
+            if pid or time.monotonic() > deadline:
+                raise RunnerLive(
+                    f"a runner (pid {pid or '?'}) is already live on {self.settings.home}"
+                )
             time.sleep(0.01)
 
     def attending(self, tokens: Collection[str]) -> Collection[str]:

@@ -1,4 +1,4 @@
--- $id, $clustered and $text stand for what each database spells its own way.
+-- $id, $clustered, $text and $bytes stand for what each database spells its own way.
 
 -- One row, read at the start of every write and written at its end.
 CREATE TABLE state (
@@ -72,6 +72,7 @@ CREATE TABLE attempts (
     cpu_time DOUBLE PRECISION,
     peak_memory BIGINT,
     last_line TEXT,
+    output $bytes,  -- of a brief job that wrote little; any other's is in its log
     PRIMARY KEY (job, number)
 ) $clustered;
 
