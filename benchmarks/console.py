@@ -36,6 +36,12 @@ def measure(quick: bool) -> list[Figure]:
     return [*_flat_out(quick), *_long_queue(quick), _against_headless(quick)]
 
 
+def first_paint(store: Store) -> float:
+    """Seconds from launch to a list of the store's jobs. The console hosts the runner."""
+    with _console(store) as (_, seconds):
+        return seconds
+
+
 def _flat_out(quick: bool) -> Iterator[Figure]:
     stored, log_size = (50_000, 50_000_000) if quick else (1_000_000, 1_000_000_000)
     setting = f"{stored:,} jobs stored, short jobs flat out"
@@ -46,11 +52,8 @@ def _flat_out(quick: bool) -> Iterator[Figure]:
             queue.wait(queue.submit(f"{fill}; echo; echo the-end-$((6 * 7))", project="logs"))
         _fill(store, stored, SHORT_JOB)
 
-        paints = []
-        for _ in range(2 if quick else 7):
-            with _console(store) as (_, paint):
-                paints.append(paint)
-        yield Figure("console: first paint", median(paints), "s", at_most=0.7, note=setting)
+        paint = median(first_paint(store) for _ in range(2 if quick else 7))
+        yield Figure("console: first paint", paint, "s", at_most=0.7, note=setting)
 
         with _console(store) as (window, _), store.connect() as queue:
             before, began = queue.finished_attempts(), time.perf_counter()

@@ -51,6 +51,12 @@ def test_bytes_that_are_not_utf_8_typed(console, queue):
     assert output(queue, 1).decode() == "caf\ufffd é\n"
 
 
+def test_keys_typed_before_the_console_has_opened(console, queue):
+    window = console(wait=False)
+    window.type(f"secho ahead-$((6 * 7)){ENTER}")
+    window.wait_for("ahead-42")
+
+
 def test_a_dumb_terminal_gets_a_line(console):
     window = console(env={"TERM": "dumb"}, wait=False)
     assert window.exit_status() == 2

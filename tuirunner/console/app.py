@@ -138,7 +138,8 @@ class Console(App[Outcome], inherit_bindings=False):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key):
             typed = event.character if event.is_printable and event.key != "space" else None
-            self.keyboard.press(typed or event.key)
+            # An Enter that was typed before the terminal became raw arrives as a line feed.
+            self.keyboard.press(typed or ("enter" if event.key == "ctrl+j" else event.key))
         elif isinstance(event, events.Paste):
             self.keyboard.enqueue(partial(self._paste, event.text))
         else:
