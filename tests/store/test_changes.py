@@ -213,8 +213,8 @@ def test_a_cancel_gets_in_between_the_steps_of_a_bulk_load(settings, queue):
             cancelled.append(len(other.cancel(ids).ids))
 
     cancelled = []
-    queue.submit_many(iter(["x"] * 2500), on_stored=cancel_them)
-    assert cancelled == [1000, 1000, 500]
+    queue.submit_many(iter(["x"] * 4500), on_stored=cancel_them)
+    assert cancelled == [2000, 2000, 500]
 
 
 def test_a_full_queue_makes_producers_wait_or_refuses_them(settings, paper):

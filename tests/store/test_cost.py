@@ -8,23 +8,12 @@ from contextlib import closing
 import pytest
 
 import tuirunner
+from tests.store.shapes import SHAPES
 from tests.store.simulation import PaperRunner
 from tuirunner import Selection
 from tuirunner.store import auditing, retention
 from tuirunner.store.database import open_database
 from tuirunner.store.ledger import Ledger
-
-SHAPES = {
-    "one project": lambda n: {},
-    "finished": lambda n: {},
-    "scheduled": lambda n: {"delay": "1h"},
-    "one key": lambda n: {"key": "gpu"},
-    "a key each": lambda n: {"key": f"k{n}"},
-    "a priority each": lambda n: {"priority": n},
-    "a full project": lambda n: {"project": "full", "priority": n},
-    "a chain": lambda n: {"name": f"n{n}", "needs": [f"n{n - 1}"] if n else []},
-    "a project each": lambda n: {"project": f"p{n}", "priority": n % 3},
-}
 
 
 class Meter:

@@ -10,12 +10,12 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from tuirunner.model.estimates import times_left
 from tuirunner.cli.output import roughly, style_of
 from tuirunner.cli.run_display import Display
 from tuirunner.cli.watching import Watch
 from tuirunner.client.queue import Queue
 from tuirunner.formats.text import plain
+from tuirunner.model.estimates import times_left
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import State
 from tuirunner.model.views import Job, Project

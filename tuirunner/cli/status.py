@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 from tuirunner.cli.arguments import JSON, Arguments, Verb
 from tuirunner.cli.connecting import command_here, open_queue, say_if_nothing_starts
-from tuirunner.model.estimates import times_left
 from tuirunner.cli.output import roughly, say, style_of
 from tuirunner.cli.table import Cell, count_cell, print_table
+from tuirunner.model.estimates import times_left
 from tuirunner.model.states import State
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Project, Runner, Status

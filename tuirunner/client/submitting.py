@@ -13,7 +13,7 @@ from tuirunner.store.database import Database
 from tuirunner.store.ledger import Ledger
 
 WHOLE = 10_000  # up to this many jobs of a list are stored in one transaction
-_STEP = 1000
+_STEP = 2000
 _NAMES_KEPT = 100_000  # of a stream, whose memory must stay flat
 
 

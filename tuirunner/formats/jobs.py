@@ -17,6 +17,8 @@ _INDEPENDENT = {
     for place, name in enumerate(JobSpec._fields)
     if name not in ("args", "on_conflict", "delay", "at", "cwd", "env")
 }
+_FOR_ONE_JOB = OF_JOB.keys() - {"each", "batch", "matrix", "args"}
+_SHAPES_KEPT = 1000
 
 
 def defaults_here() -> JobSpec:
@@ -49,9 +51,9 @@ def read_jobs(
     items: Iterable[JobSpec | Mapping[str, object] | str | None], defaults: JobSpec
 ) -> Iterator[JobSpec | None]:
     """Jobs in bulk. A None here or in an `each` means "no more for now", and is passed on."""
-    new, rest = tuple.__new__, defaults[1:]
+    new, rest, shortcut = tuple.__new__, defaults[1:], Shortcut(defaults)
     for item in items:
-        if type(item) is dict and (spec := plain_job(item, defaults)):
+        if type(item) is dict and (spec := shortcut.job(item)):
             yield spec
         elif isinstance(item, str):
             try:
@@ -66,8 +68,34 @@ def read_jobs(
             raise BadInput(f"a job is a command line or a table of fields, not {shown(item)}")
 
 
-def plain_job(fields: Mapping[str, object], defaults: JobSpec) -> JobSpec | None:
-    """A short cut for the usual job of a bulk load; None for any other, right or wrong."""
+class Shortcut:
+    """For the jobs of a bulk load, which mostly differ only in their commands and names."""
+
+    def __init__(self, defaults: JobSpec) -> None:
+        self._defaults = defaults
+        self._alike: dict[str, JobSpec] = {}
+
+    def job(self, fields: dict[str, object]) -> JobSpec | None:
+        """None for a job that needs the long way, whether it is right or wrong."""
+        if len(fields) <= 3 and (spec := _plain_job(fields, self._defaults)):
+            return spec
+        if "command" not in fields or not fields.keys() <= _FOR_ONE_JOB:
+            return None
+        shared = fields.copy()
+        own = {name: shared.pop(name) for name in ("command", "name", "unique") if name in shared}
+        # Keyed by its text, since lists are not hashable and True would equal 1.
+        if (like := self._alike.get(text := repr(shared))) is None:
+            if len(self._alike) >= _SHAPES_KEPT:
+                self._alike.clear()
+            try:
+                [like] = read_job({"command": "-", **shared}, self._defaults)
+            except BadInput:
+                return None
+            self._alike[text] = like
+        return _plain_job(own, like)
+
+
+def _plain_job(fields: Mapping[str, object], defaults: JobSpec) -> JobSpec | None:
     row = list(defaults)
     try:
         for key, value in fields.items():

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import IO
 
-from tuirunner.formats.jobs import plain_job, read_jobs
+from tuirunner.formats.jobs import Shortcut, read_jobs
 from tuirunner.formats.lines import numbered_lines
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec
@@ -18,6 +18,7 @@ _EXAMPLE = 'each line is one job, such as {"command": "make test"}'
 def read_jsonl(file: IO[bytes], name: str, defaults: JobSpec) -> Iterator[JobSpec | None]:
     """The jobs as they come, and None whenever the input has no more for now."""
     decode = json.JSONDecoder().raw_decode  # twice as quick as `loads` on short lines
+    shortcut = Shortcut(defaults)
     for numbered in numbered_lines(file, name, MAX_LINE):
         if numbered is None:
             yield None
@@ -29,7 +30,7 @@ def read_jsonl(file: IO[bytes], name: str, defaults: JobSpec) -> Iterator[JobSpe
             job, end = decode(line := line.strip())
             if end < len(line):
                 raise json.JSONDecodeError("Extra data", line, end)
-            if type(job) is dict and (spec := plain_job(job, defaults)):
+            if type(job) is dict and (spec := shortcut.job(job)):
                 yield spec
             elif isinstance(job, dict | str):
                 yield from read_jobs((job,), defaults)

@@ -103,14 +103,6 @@ class Project(NamedTuple):
     def unfinished(self) -> int:
         return sum(count for state, count in self.counts.items() if state not in FINAL)
 
-    @property
-    def time_left(self) -> float | None:
-        """An estimate for the jobs that are due, at the project's present share of workers."""
-        due = self.unfinished - self.counts["scheduled"]
-        if self.mean_run is None or not due or self.paused:
-            return None
-        return due * self.mean_run / (self.counts["running"] or min(due, self.limit))
-
 
 class Status(NamedTuple):
     now: float

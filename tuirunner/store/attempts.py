@@ -58,10 +58,7 @@ def claim(ledger: Ledger, runner: str, reach: Reach, slots: Sequence[int]) -> li
     chosen: list[Row] = []
     passed: dict[int, Lane] = {}
     while wanted := len(slots) - len(chosen):
-        taken: dict[int, Lane] = {}
-        while len(taken) < wanted and (found := ledger.state.take(lanes, db.settings.fair_share)):
-            taken[found[1]] = found[0]
-        if not taken:
+        if not (taken := lanes.take(wanted)):
             break
         unlocked = rows.by_ids(db, list(taken), db.skip_locked)
         for row in submissions.without_halted(ledger, unlocked):

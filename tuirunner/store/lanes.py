@@ -39,15 +39,16 @@ _SUM_UP = f"""
     oldest = (SELECT min(served) {_OPEN})"""
 _WORST = f"worst = (SELECT max(level) {_OPEN})"
 _REFRESH = f"UPDATE fronts SET {_SUM_UP}, {_WORST} WHERE project = ?"
-_STARTED = f"UPDATE fronts SET running = running + 1, served = ?, {_SUM_UP} WHERE project = ?"
+_STARTED = f"UPDATE fronts SET running = running + ?, served = ?, {_SUM_UP} WHERE project = ?"
 _KEY_HAS_ROOM = """CASE WHEN EXISTS (
     SELECT 1 FROM keys k WHERE k.name = ? AND k.running >= coalesce(
         (SELECT value FROM limits WHERE scope = 'key_limits' AND name = k.name), 1)
     ) THEN 0 ELSE 1 END"""
-_PROJECT_HAS_ROOM = """(fronts.running = 0 OR fronts.running < coalesce(
+_PROJECT_LIMIT = """coalesce(
     (SELECT value FROM limits WHERE scope = 'project_limits' AND name = fronts.project),
     (SELECT value FROM limits WHERE scope = 'max_per_project' AND name = ''),
-    fronts.running + 1))"""
+    1000000000)"""
+_PROJECT_HAS_ROOM = f"(fronts.running = 0 OR fronts.running < {_PROJECT_LIMIT})"
 
 
 class Lanes:
@@ -88,31 +89,38 @@ class Lanes:
                    WHERE project = ? AND runs_on = ? AND level = ? AND key = ?""",
                 name,
             )
-            self._shorten(lane, size, ids)
+            self._db.execute_many(
+                "DELETE FROM line WHERE lane = ? AND job = ?", [(lane, job_id) for job_id in ids]
+            )
+            self._shorten(lane, size, len(ids))
         self.refresh({name[0] for name in departures})
 
-    def _shorten(self, lane: int, size: int, ids: Sequence[int], turn: int = 0) -> None:
-        self._db.execute_many(
-            "DELETE FROM line WHERE lane = ? AND job = ?", [(lane, job_id) for job_id in ids]
-        )
-        if size == len(ids):
+    def _shorten(self, lane: int, size: int, removed: int, turn: int | None = None) -> None:
+        if size == removed:
             self._db.execute("DELETE FROM lanes WHERE id = ?", (lane,))
         else:
             self._db.execute(
-                """UPDATE lanes SET size = ?, served = coalesce(nullif(?, 0), served),
+                """UPDATE lanes SET size = ?, served = coalesce(?, served),
                    head = (SELECT min(job) FROM line WHERE lane = ?) WHERE id = ?""",
-                (size - len(ids), turn, lane, lane),
+                (size - removed, turn, lane, lane),
             )
 
     def pop(self, lane: Lane) -> int:
+        self._serve(lane, [lane.head])
+        return lane.head
+
+    def _serve(self, lane: Lane, first_ids: Sequence[int]) -> None:
         turn = self._turns.next_turn()
-        self._shorten(lane.id, lane.size, (lane.head,), turn)
-        self._db.execute(_STARTED, (turn, lane.project))
-        if lane.size == 1:
+        self._db.execute(
+            "DELETE FROM line WHERE lane = ? AND job BETWEEN ? AND ?",
+            (lane.id, lane.head, first_ids[-1]),
+        )
+        self._shorten(lane.id, lane.size, len(first_ids), turn)
+        self._db.execute(_STARTED, (len(first_ids), turn, lane.project))
+        if lane.size == len(first_ids):
             self.refresh([lane.project])
         if lane.key:
-            self._count_key(lane.key, +1)
-        return lane.head
+            self._count_key(lane.key, len(first_ids))
 
     def release(self, projects: dict[str, int], keys: dict[str, int]) -> None:
         """Count so many jobs of each project and key as running no longer."""
@@ -160,6 +168,12 @@ class Reach:
         self.first = f"""
             SELECT {_LANE}, (SELECT worst {fronts} ORDER BY worst DESC LIMIT 1) FROM lanes l
             WHERE l.id = (SELECT lane {fronts} ORDER BY {", ".join(RANK)} LIMIT 1)"""
+        self.any_two = f"""
+            SELECT {_LANE}, f.room FROM (
+                SELECT project, runs_on, {_PROJECT_LIMIT} - running AS room
+                {fronts} ORDER BY top LIMIT 2
+            ) f JOIN lanes l ON l.project = f.project AND l.runs_on = f.runs_on AND open = 1
+            LIMIT 2"""
         # `+ 0` keeps the planners on the indexes that give the order.
         self.below = f"""
             SELECT f.oldest, {_LANE} FROM (
@@ -174,6 +188,30 @@ class ReachableLanes(Lanes):
     def __init__(self, db: Database, turns: Turns, reach: Reach) -> None:
         super().__init__(db, turns)
         self._reach = reach
+
+    def take(self, wanted: int) -> dict[int, Lane]:
+        """Up to so many jobs, in the order that the rules give them."""
+        taken: dict[int, Lane] = {}
+        if wanted > 1:
+            found = self._db.query(self._reach.any_two, self._reach.params)
+            if not found:
+                return taken
+            if len(found) == 1 and not (lane := Lane._make(found[0][:-1])).key:
+                return self._take_uncontested(lane, min(wanted, found[0][-1]))
+        fair_share = self._db.settings.fair_share
+        while len(taken) < wanted and (chosen := self._turns.take(self, fair_share)):
+            taken[chosen[1]] = chosen[0]
+        return taken
+
+    def _take_uncontested(self, lane: Lane, wanted: int) -> dict[int, Lane]:
+        """With one lane to choose from there is nothing to decide, and nothing is passed over."""
+        ids = self._db.column(
+            "SELECT job FROM line WHERE lane = ? AND job >= ? ORDER BY job LIMIT ?",
+            (lane.id, lane.head, wanted),
+        )
+        self._turns.streak = 0
+        self._serve(lane, ids)
+        return dict.fromkeys(ids, lane)
 
     def first(self) -> tuple[Lane, int] | None:
         rows = self._db.query(self._reach.first, self._reach.params * 2)

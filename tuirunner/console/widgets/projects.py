@@ -9,6 +9,7 @@ from tuirunner.console.lines import REST, Column, Line, Span, meter
 from tuirunner.console.widgets.table import ListTable, widest
 from tuirunner.console.words import clock, count, tally
 from tuirunner.formats.text import plain
+from tuirunner.model.estimates import times_left
 from tuirunner.model.states import State
 from tuirunner.model.views import Project, Status
 
@@ -37,7 +38,7 @@ class ProjectTable(ListTable[Project]):
         self._on_choice = on_choice
         self._status: Status | None = None
         self._busy_at: dict[str, float] = {}
-        self._longest_left: float | None = None
+        self._left: dict[str, float] = {}
 
     @property
     def project(self) -> str | None:
@@ -52,7 +53,8 @@ class ProjectTable(ListTable[Project]):
             projects = sorted(
                 status.projects, key=lambda each: self._busy_at.get(each.name, 0) < lately
             )
-            self._longest_left = max((each.time_left or 0 for each in projects), default=None)
+            self._left = times_left(projects, status.max_workers)
+            self._left[EVERY] = max(self._left.values(), default=0)
             every = Project(EVERY, status.max_workers, status.paused, status.counts, None)
             self.fill([every, *projects])
             self._on_choice(self.project)
@@ -101,7 +103,7 @@ class ProjectTable(ListTable[Project]):
         )
 
     def cells(self, item: Project) -> Sequence[Line]:
-        counts, left = item.counts, item.time_left if item.name else self._longest_left
+        counts, left = item.counts, self._left.get(item.name)
         return (
             self._label(item),
             _running(item),

@@ -1,0 +1,128 @@
+"""PostgreSQL: beside procrastinate, with many rows, and with many claimers."""
+
+import multiprocessing
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import repeat
+
+from benchmarks import peers, python, rate
+from benchmarks.harness import WORKERS, Figure, Store, interleaved, scratch, seconds
+from tests.postgres import Server, find_binaries
+from tests.store.simulation import PaperRunner
+from tuirunner.store.duty import Report
+
+
+def measure(quick: bool) -> Iterator[Figure]:
+    if not find_binaries():
+        print("| not installed: PostgreSQL | | | |")
+        return
+    with Server("max_wal_size=8GB") as server:
+        yield from _beside_procrastinate(server, quick)
+        with (
+            server.database() as few,
+            server.database() as many,
+            scratch(few) as small,
+            scratch(many) as large,
+        ):
+            count = 20_000 if quick else 10_000_000
+            _fill(large, count)
+            cases = {
+                "small": partial(_claim_seconds, small),
+                "large": partial(_claim_seconds, large),
+            }
+            times = interleaved(cases, 1 if quick else 7)
+            note = f"{times['large']:.2f} against {times['small']:.2f} ms a job"
+            yield Figure(
+                f"cost of a claim, {count:,} rows to 1,000",
+                times["large"] / times["small"],
+                "x",
+                at_most=1.3,
+                note=note,
+            )
+            for claimers in (1, 2) if quick else (1, 2, 4, 8, 16, 32):
+                for workers in (1, WORKERS):
+                    found = _claim_rate(large, claimers, workers, 0.3 if quick else 4)
+                    yield Figure(f"{claimers} claimers, {workers} jobs a step", found, "claims/s")
+
+
+def _beside_procrastinate(server: Server, quick: bool) -> Iterator[Figure]:
+    def fresh(case: Callable[[str], float]) -> float:
+        with server.database() as url:
+            return case(url)
+
+    count, bulk = (100, 2000) if quick else (3000, 100_000)
+    cases = {
+        "runs": lambda url: count / rate.ours(count, url),
+        "submits": lambda url: python.bulk_rate(bulk, url),
+        "on SQLite": lambda url: python.bulk_rate(bulk),
+    }
+    if peers.has_module("procrastinate"):
+        cases["it runs"] = lambda url: count / peers.procrastinate(count, url)
+        cases["it submits"] = lambda url: bulk / peers.procrastinate(bulk, url, "submit-only")
+    else:
+        print("| not installed: procrastinate | | | |")
+    rates = interleaved(
+        {name: partial(fresh, case) for name, case in cases.items()}, 1 if quick else 5
+    )
+    yield Figure("short jobs", rates["runs"], "jobs/s")
+    yield Figure("`submit_many`", rates["submits"], "jobs/s")
+    for name, ours, theirs, target in (
+        ("short jobs", "runs", "it runs", 2),
+        ("`submit_many`", "submits", "it submits", None),
+        ("`submit_many` on SQLite", "on SQLite", "it submits", 5),
+    ):
+        if theirs in rates:
+            yield Figure(
+                f"{name}, to procrastinate",
+                rates[ours] / rates[theirs],
+                "x",
+                target,
+                note=f"{rates[theirs]:,.0f} jobs/s",
+            )
+
+
+def _fill(store: Store, count: int) -> None:
+    with store.connect() as queue:
+        queue.submit_many(repeat("true", count))
+
+
+def _paper(store: Store, workers: int) -> PaperRunner:
+    return PaperRunner(home=store.home, database_url=store.url, max_workers=workers)
+
+
+def _turn_over(runner: PaperRunner) -> int:
+    return len(runner.step(*[runner.result(job_id) for job_id in list(runner.running)]))
+
+
+def _leave(runner: PaperRunner) -> None:
+    runner.duty.step(
+        Report([runner.result(job_id) for job_id in list(runner.running)], claiming=False)
+    )
+    runner.duty.leave()
+
+
+def _claim_seconds(store: Store) -> float:
+    """For a thousand jobs, each claimed and finished with no process started."""
+    _fill(store, 1000)
+    with closing(_paper(store, WORKERS)) as runner:
+        took = seconds(lambda: [_turn_over(runner) for _ in range(1000 // WORKERS)])
+        _leave(runner)
+        return took
+
+
+def _claim_for(store: Store, workers: int, start: float, duration: float) -> int:
+    with closing(_paper(store, workers)) as runner:
+        time.sleep(max(0, start - time.time()))
+        claimed = 0
+        while time.time() < start + duration:
+            claimed += _turn_over(runner)
+        _leave(runner)
+        return claimed
+
+
+def _claim_rate(store: Store, claimers: int, workers: int, duration: float) -> float:
+    with multiprocessing.get_context("fork").Pool(claimers) as pool:
+        work = (store, workers, time.time() + 0.5 + claimers / 15, duration)
+        return sum(pool.starmap(_claim_for, [work] * claimers, chunksize=1)) / duration

@@ -1,0 +1,34 @@
+"""Short jobs, from submission to the last result, beside the peers."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from benchmarks.harness import Figure, interleaved, scratch, short_jobs_seconds
+from benchmarks.peers import PEERS
+
+
+def ours(count: int, url: str | None = None) -> float:
+    with scratch(url) as store, store.serve():
+        return short_jobs_seconds(store, count)
+
+
+def rate_of(run: Callable[[int], float], count: int) -> float:
+    return count / run(count)
+
+
+def measure(quick: bool) -> Iterator[Figure]:
+    count = 100 if quick else 3000
+    peers = [peer for peer in PEERS if peer.installed()]
+    if missing := [peer.name for peer in PEERS if peer not in peers]:
+        print(f"| not installed: {', '.join(missing)} | | | |")
+    counts = {peer.name: min(count, peer.most_jobs or count) for peer in peers}
+    cases = {peer.name: partial(rate_of, peer.run, counts[peer.name]) for peer in peers}
+    rates = interleaved({"ours": partial(rate_of, ours, count), **cases}, 1 if quick else 5)
+    yield Figure("tuirunner", rates["ours"], "jobs/s", note=f"{count:,} jobs")
+    for peer in peers:
+        note = f"{rates[peer.name]:,.0f} jobs/s" + (
+            f", on {counts[peer.name]} jobs" if peer.most_jobs else ""
+        )
+        yield Figure(
+            f"to {peer.name}", rates["ours"] / rates[peer.name], "x", peer.target, note=note
+        )
