@@ -8,14 +8,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import tuirunner
 from tuirunner.client.queue import Queue
-from tuirunner.store import auditing
-from tuirunner.store.database import open_database
-from tuirunner.store.ledger import Ledger
 
 TUIRUNNER = os.path.join(os.path.dirname(sys.executable), "tuirunner")
 SHORT_JOB = "/bin/echo hi"
@@ -64,20 +61,6 @@ class Store(NamedTuple):
         with background(argv, self.env) as process, self.connect() as queue:
             until(lambda: process.pid in [runner.pid for runner in queue.runners()])
             yield process
-
-    def finish_all(self) -> None:
-        """Mark every stored job as having succeeded: running millions would take hours."""
-        with self.connect() as queue:
-            settings = queue.settings
-        with closing(open_database(settings)) as db, Ledger(db) as ledger:
-            if db.shared:
-                ledger.write("SET LOCAL idle_in_transaction_session_timeout = 0")
-                ledger.write("SET LOCAL statement_timeout = 0")
-            ledger.write(
-                """UPDATE jobs SET stage = 'succeeded', exit_code = 0, started_at = submitted_at,
-                   finished_at = submitted_at, sort_key = -submitted_at"""
-            )
-            auditing.recount(ledger)
 
 
 @contextmanager

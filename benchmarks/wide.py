@@ -11,9 +11,11 @@ from itertools import product
 
 from benchmarks.harness import Figure, Store, scratch, seconds
 from tests.postgres import Server, find_binaries
-from tests.store.shapes import SHAPES
+from tests.store.shapes import fill
 from tests.store.simulation import PaperRunner
 from tuirunner import Queue, Selection
+
+SHAPES = "finished,scheduled,one project,one key,a chain,a priority each,many projects"
 
 Calls = dict[str, Callable[[], object]]
 
@@ -87,12 +89,7 @@ def _slowest(name: str, calls: Calls, at_most: float | None) -> Figure:
 
 def _one_store(store: Store, shape: str, size: int) -> Iterator[Figure]:
     with store.connect() as queue:
-        fields = SHAPES[shape]
-        queue.submit_many(
-            {"command": f"echo {n}", "project": "default", **fields(n)} for n in range(size)
-        )
-        if shape == "finished":
-            store.finish_all()
+        fill(queue, shape, size)
         mine = list(
             queue.submit_many([{"command": "true", "project": "mine", "tags": ["mine"]}] * 60)
         )
@@ -111,9 +108,7 @@ def _chosen(variable: str, default: str) -> list[str]:
 
 def measure(quick: bool) -> Iterator[Figure]:
     sizes = map(int, _chosen("WIDE_SIZES", "100" if quick else "100,100000,10000000"))
-    shapes = _chosen(
-        "WIDE_SHAPES", "finished,scheduled,one project,one key,a chain,a priority each"
-    )
+    shapes = _chosen("WIDE_SHAPES", SHAPES)
     databases = _chosen("WIDE_DATABASES", "sqlite,postgres" if find_binaries() else "sqlite")
     for size, database, shape in product(sizes, databases, shapes):
         with ExitStack() as stack:

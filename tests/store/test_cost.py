@@ -8,12 +8,11 @@ from contextlib import closing
 import pytest
 
 import tuirunner
-from tests.store.shapes import SHAPES
+from tests.store.shapes import SHAPES, fill
 from tests.store.simulation import PaperRunner
 from tuirunner import Selection
-from tuirunner.store import auditing, retention
+from tuirunner.store import retention
 from tuirunner.store.database import open_database
-from tuirunner.store.ledger import Ledger
 
 
 class Meter:
@@ -37,11 +36,7 @@ class Meter:
 def costs(home, shape, size):
     with tuirunner.connect(home) as queue:
         db = queue._db
-        queue.submit_many({"command": "x", **SHAPES[shape](n)} for n in range(size))
-        if shape == "finished":
-            with Ledger(db) as ledger:
-                ledger.write("UPDATE jobs SET stage = 'succeeded', sort_key = -submitted_at")
-                auditing.recount(ledger)
+        fill(queue, shape, size)
         mine = list(queue.submit_many([{"command": "x", "project": "mine", "priority": -5}] * 60))
         with closing(PaperRunner(home=home, max_workers=3, project_limits={"full": 1})) as runner:
             runner.step()
@@ -55,7 +50,7 @@ def costs(home, shape, size):
                 "list": lambda: list(queue.jobs(limit=20)),
                 "wait": lambda: queue.wait(queue.cancel(mine[-3:-1]).ids),
             }
-            if shape not in ("a project each", "a key each", "a full project"):
+            if shape not in ("a project each", "a key each", "a full project", "many projects"):
                 work |= {
                     "status": queue.status,
                     "summary": queue.summary,

@@ -10,7 +10,7 @@ import pytest
 from tests.support import both_databases
 from tuirunner import ALL, BadInput, Selection
 from tuirunner.model.ids import Ids
-from tuirunner.store import paging
+from tuirunner.store import finding, paging
 
 pytestmark = both_databases
 
@@ -76,6 +76,7 @@ def varied(queue, paper):
 def test_every_selection_counts_lists_and_pages_alike(queue, varied, monkeypatch, most_sources):
     monkeypatch.setattr(paging, "_MOST_SOURCES", most_sources)
     monkeypatch.setattr(paging, "_NEAR", 4)
+    monkeypatch.setattr(finding, "_LISTED_IDS", most_sources * 100)
     orders = {
         "line": place_in_line,
         "newest": lambda job: -job.id,

@@ -57,7 +57,6 @@ class Attempt:
         self._children = children
         self._child: Child | None = None
         self._frozen = False
-        self.brief = True  # so far
         self._began = time.monotonic()
 
     def unstarted(self, message: str | None = None) -> Result:
@@ -83,7 +82,7 @@ class Attempt:
             return self._result("spawn", f"{error.filename}: {error.strerror}")
         try:
             code, stopped, usage = await self._children.attend(
-                child, self.stopper.scope, self._lasts
+                child, self.stopper.scope, self.log.stop_holding
             )
         finally:
             self._child = None
@@ -92,10 +91,6 @@ class Attempt:
         if code < 0:
             return self._result("signal", f"killed by {_signal_name(-code)}", usage=usage)
         return self._result("exit" if code else None, None, code, usage)
-
-    def _lasts(self) -> None:
-        self.brief = False
-        self.log.stop_holding()
 
     def _variables(self) -> list[bytes]:
         claim = self.claim

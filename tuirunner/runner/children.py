@@ -36,24 +36,22 @@ class Child:
         self.sink = sink
         self.written = 0
         self._read_size = _PIPE
-        self._exit: int | None = None
-        with suppress(OSError):  # no descriptor is left, or the kernel is older than Linux 5.3
-            self._exit = exit_descriptor(pid)
-
-    async def exited(self) -> None:
-        if self._exit is not None:
-            await wait_readable(self._exit)
-            return
-        while not self.has_exited():  # noqa: ASYNC110 - there is nothing to wait on
-            await trio.sleep(BRIEF)
+        self.ending: tuple[int, struct_rusage] | None = None  # its wait status and usage
 
     def has_exited(self) -> bool:
-        return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+        if self.ending is None and (found := os.wait4(self.pid, os.WNOHANG))[0]:
+            self.ending = found[1:]
+        return self.ending is not None
 
-    def reap(self) -> tuple[int, struct_rusage]:
-        if self._exit is not None:
-            os.close(self._exit)
-        return os.wait4(self.pid, 0)[1:]
+    async def exited(self) -> None:
+        with suppress(OSError):  # no descriptor is left, or the kernel is older than Linux 5.3
+            descriptor = exit_descriptor(self.pid)
+            try:
+                await wait_readable(descriptor)
+            finally:
+                os.close(descriptor)
+        while not self.has_exited():  # noqa: ASYNC110 - there is nothing to wait on
+            await trio.sleep(BRIEF / 4)
 
     def read(self) -> int | None:
         """Pass on what there is. 0 at the end of the output, and None if there is none just now."""
@@ -126,28 +124,31 @@ class Children:
 
         It returns, or raises, only when the processes have gone and their output is passed on.
         """
-        exited = False
         try:
-            with scope:
-                with trio.move_on_after(0 if self._chatty else BRIEF):
-                    await child.exited()
-                    exited = True
-                if not exited:
-                    on_lasting()
-                    async with trio.open_nursery() as nursery:
-                        nursery.start_soon(child.read_to_the_end)
-                        await child.exited()
-                        exited = True
-                        nursery.cancel_scope.cancel()
+            # The other jobs of this step start first, and the briefest end meanwhile.
+            await trio.lowlevel.cancel_shielded_checkpoint()
+            if not child.has_exited():
+                with scope:
+                    await self._await_exit(child, on_lasting)
         finally:
-            if not exited:
+            if stopped := child.ending is None:
                 await self._stop(child, child.tree)
-            status, usage = child.reap()
-            if exited and _group_lives(child.pid):
+            elif _group_lives(child.pid):
                 await self._stop(child, Tree(child.tree.marker, child.pid, group_only=True))
             self._guard.ended(child.tree.marker)
             self._read_the_rest(child)
-        return Exit(os.waitstatus_to_exitcode(status), not exited, usage)
+        assert child.ending
+        return Exit(os.waitstatus_to_exitcode(child.ending[0]), stopped, child.ending[1])
+
+    async def _await_exit(self, child: Child, on_lasting: Callable[[], None]) -> None:
+        with trio.move_on_after(0 if self._chatty else BRIEF):
+            await child.exited()
+            return
+        on_lasting()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(child.read_to_the_end)
+            await child.exited()
+            nursery.cancel_scope.cancel()
 
     async def _stop(self, child: Child, tree: Tree) -> None:
         with trio.CancelScope(shield=True):

@@ -71,10 +71,6 @@ class Crew:
         self.results.append(result)
         self._on_result()
 
-    def brief_jobs(self) -> int:
-        """How many running jobs have only just started."""
-        return sum(attempt.brief for attempt in self.running.values())
-
     def stop_all(self, cause: Cause, message: str | None = None) -> None:
         for attempt in self.running.values():
             attempt.stopper.stop(cause, message)

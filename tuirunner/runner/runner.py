@@ -1,7 +1,6 @@
 """The runner: it sleeps until something happens, takes one step in the store, and acts on it."""
 
 import logging
-import os
 import resource
 import time
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from tuirunner.runner.children import Children
 from tuirunner.runner.crew import LEASE_LOST, Crew
 from tuirunner.runner.guard import Guard
 from tuirunner.runner.hooks import Hooks
+from tuirunner.runner.threads import in_thread
 from tuirunner.runner.upkeep import Upkeep
 from tuirunner.store import leases
 from tuirunner.store.database import Database, Listener
@@ -24,8 +24,6 @@ logger = logging.getLogger(__name__)
 # Covers only a jump of the clock, and a writer that died between its commit and its wake-up.
 TICK = 2.0
 _RETRY = 0.25
-_GATHER = float(os.environ.get("G", 0.004))
-_CORES = int(os.environ.get("C", os.cpu_count() or 1))
 _DESCRIPTORS_PER_JOB, _OTHER_DESCRIPTORS = 3, 64
 
 
@@ -62,7 +60,7 @@ class Runner:
         self._lease_ends = Alarm(lambda: crew.stop_all("lease_lost", LEASE_LOST))
         crew.may_start = lambda: self._drain_by is None
         crew.lease_holds = lambda: not self._lease_ends.passed()
-        self._orders = Orders("running", None, 0, {}, frozenset())
+        self._orders = Orders()
         self._drain_by: float | None = None  # begun here, and not yet in the store
         self._signals = 0
         self._woken = trio.Event()
@@ -145,17 +143,6 @@ class Runner:
             if not self._woken.is_set():
                 with trio.move_on_after(max(0, min(pause, TICK))):
                     await self._woken.wait()
-            await self._gather()
-
-    async def _gather(self) -> None:
-        """While brief jobs keep every core busy, more results in one step cost less than two."""
-        deadline = trio.current_time() + _GATHER
-        while self._crew.results and not self._summoned and self._crew.brief_jobs() > _CORES:
-            self._woken = trio.Event()
-            with trio.move_on_at(deadline) as scope:
-                await self._woken.wait()
-            if scope.cancelled_caught:
-                return
 
     async def _step(self, nursery: trio.Nursery) -> float | None:
         """Returns how long the next one can wait, or None after the last."""
@@ -173,7 +160,7 @@ class Runner:
         )
         self._summoned = False
         try:
-            step = await trio.to_thread.run_sync(self._duty.step, report)
+            step = await in_thread(lambda: self._duty.step(report))
         except Pruned as error:
             await self._start_afresh(error)
             return 0

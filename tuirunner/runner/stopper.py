@@ -14,7 +14,7 @@ class Stopper:
     __slots__ = ("_ending", "_time_left", "_timeout", "scope")
 
     def __init__(self, timeout: float | None) -> None:
-        self.scope = trio.CancelScope(relative_deadline=timeout or inf)
+        self.scope = trio.CancelScope(deadline=trio.current_time() + timeout if timeout else inf)
         self._timeout = timeout
         self._time_left: float | None = None
         self._ending: tuple[Cause, str | None] | None = None

@@ -3,7 +3,6 @@
 from tuirunner.model.states import CAUSES, FINAL, STAGES, WAITING
 from tuirunner.store.database import Database
 from tuirunner.store.finding import literals
-from tuirunner.store.lanes import LaneName
 from tuirunner.store.ledger import Ledger
 
 _COUNTS = (*STAGES, *(f"by_{cause}" for cause in CAUSES))
@@ -82,8 +81,21 @@ def recount(ledger: Ledger) -> None:
         """INSERT INTO fronts (project, runs_on, running)
            SELECT project, '', count(*) FROM jobs WHERE stage = 'running' GROUP BY 1"""
     )
-    lanes: dict[LaneName, list[int]] = {}
-    for project, runs_on, level, key, job_id in db.stream(_QUEUED.format("id")):
-        lanes.setdefault((project, runs_on, level, key), []).append(job_id)
-    ledger.lanes.add(lanes)
+    # A lane takes its first job's id, past every turn so far, as its own id and its turn.
+    turn = ledger.state.turn
+    ledger.state.turn += ledger.state.last_id
+    ledger.write(
+        f"""INSERT INTO lanes (project, runs_on, level, key, id, served, size, head, open)
+            {_QUEUED.format(f"{turn} + min(id), {turn} + min(id), count(*), min(id), 1")}
+            GROUP BY 1, 2, 3, 4"""
+    )
+    ledger.write(
+        """INSERT INTO line SELECT (
+               SELECT id FROM lanes WHERE project = j.project AND runs_on = j.runs_on
+               AND level = -j.priority AND key = j.key
+           ), id FROM jobs j WHERE stage = 'queued'"""
+    )
+    ledger.lanes.add_fronts(db.query("SELECT DISTINCT project, runs_on FROM lanes"))
+    for key in db.column("SELECT name FROM keys"):
+        ledger.lanes.gate(key)
     ledger.due(0)

@@ -121,8 +121,9 @@ def marks(values: Sized) -> str:
     return ",".join("?" * len(values)) or "NULL"
 
 
-def insert_sql(table: str, columns: Sequence[str]) -> str:
-    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(columns)})"
+def insert_sql(table: str, columns: Sequence[str], rows: int = 1) -> str:
+    values = ", ".join([f"({marks(columns)})"] * rows)
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {values}"
 
 
 def open_database(settings: Settings, *, read_only: bool = False) -> Database:

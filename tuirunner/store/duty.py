@@ -51,11 +51,12 @@ class Claim(NamedTuple):
 class Orders(NamedTuple):
     """What people have asked of this runner."""
 
-    state: RunnerState
-    drain_deadline: float | None  # on the monotonic clock
-    max_workers: int
-    stops: Mapping[int, tuple[Cause, str | None]]
-    frozen: frozenset[int]
+    state: RunnerState = "running"
+    drain_deadline: float | None = None  # on the monotonic clock
+    max_workers: int = 0
+    stops: Mapping[int, tuple[Cause, str | None]] = {}
+    frozen: frozenset[int] = frozenset()
+    alone: bool = True  # no other runner is there to be woken by its steps
 
 
 class Report(NamedTuple):
@@ -89,7 +90,7 @@ class Duty:
         self._reach = Reach(db.settings.labels, db.settings.projects)
         self._environment = lru_cache(maxsize=16)(partial(environments.read, db))
         self._slots: dict[int, int] = {}  # of the jobs it holds
-        self._orders = Orders("running", None, 0, {}, frozenset())
+        self._orders = Orders()
         self._orders_seen = -1
         self._clock_offset: float | None = None
         self._renew_at = self._prune_after = 0.0
@@ -134,14 +135,14 @@ class Duty:
         slots = self._slots.copy()
         for result in report.results:
             slots.pop(result.job_id, None)
-        # Only another machine has anything to learn from this one's steps.
-        with Ledger(self.db, wakes=self.db.shared) as ledger:
+        with Ledger(self.db) as ledger:
             clock_offset = self._follow_clock(ledger)
             renewing = self.db.shared and (in_doubt or began >= self._renew_at)
             if report.drain_by is not None:
                 self._record_drain(ledger, report.drain_by, clock_offset)
             ordered = in_doubt or ledger.state.orders != self._orders_seen
             orders = self._read_orders(clock_offset) if ordered else self._orders
+            ledger.wakes = not orders.alone
             if renewing:
                 leases.renew(ledger, self.token)
                 if began >= self._prune_after:
@@ -198,11 +199,13 @@ class Duty:
     def _read_orders(self, clock_offset: float, ledger: Ledger | None = None) -> Orders:
         """What is asked of each job is read only given the ledger, once the step's work is done."""
         mine = self.db.query(
-            "SELECT state, drain_deadline, max_workers FROM runners WHERE token = ?", (self.token,)
+            """SELECT state, drain_deadline, max_workers, (SELECT count(*) FROM runners)
+               FROM runners WHERE token = ?""",
+            (self.token,),
         )
         if not mine:
             raise Pruned(f"{self.name} missed its lease, and its jobs have been recovered")
-        [(state, deadline, max_workers)] = mine
+        [(state, deadline, max_workers, registered)] = mine
         asked: list[Any] = []
         if ledger:
             asked = ledger.db.query(
@@ -216,6 +219,7 @@ class Duty:
             max_workers,
             {job_id: (cause, message) for job_id, cause, message, _ in asked if cause},
             frozenset(job_id for job_id, *_, frozen in asked if frozen),
+            registered == 1,
         )
 
     def _give_back_unheard_claims(self, ledger: Ledger, slots: Mapping[int, int]) -> None:

@@ -14,6 +14,7 @@ from tuirunner.store.obstacles import Condition, Obstacles
 
 Totals = Counter[tuple[Stage, State]]
 
+_LISTED_IDS = 20_000  # more go as runs, which PostgreSQL plans less well
 _LIKE_ESCAPES = str.maketrans({"!": "!!", "%": "!%", "_": "!_"})
 
 
@@ -31,6 +32,8 @@ def _among(ids: Ids) -> str:
     runs = [(run[0], run[-1]) for run in ids.runs]
     if len(runs) <= 1:
         return "id BETWEEN {:d} AND {:d}".format(*(runs[0] if runs else (1, 0)))
+    if len(ids) <= _LISTED_IDS:
+        return f"id IN ({', '.join(map('{:d}'.format, ids))})"
     return f"""id IN (SELECT j.id FROM (VALUES {", ".join(map(str, runs))}) AS run
                JOIN jobs j ON j.id BETWEEN run.column1 AND run.column2)"""
 

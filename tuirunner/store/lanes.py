@@ -4,7 +4,7 @@ Every method is a few index seeks, however many jobs, priorities and projects th
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import count
+from itertools import count, product
 from typing import NamedTuple
 
 from tuirunner.model.turns import RANK, Turns
@@ -33,9 +33,9 @@ _LANE = ", ".join(f"l.{column}" for column in Lane._fields)
 _OPEN = "FROM lanes WHERE project = fronts.project AND runs_on = fronts.runs_on AND open = 1"
 _SUM_UP = f"""
     (top, head, lane) = (
-        SELECT level, head, id {_OPEN}
-        AND NOT EXISTS (SELECT 1 FROM projects WHERE name = fronts.project AND paused = 1)
-        ORDER BY level, head LIMIT 1),
+        SELECT level, head, id FROM lanes
+        WHERE id = (SELECT id {_OPEN} ORDER BY level, head LIMIT 1)
+        AND NOT EXISTS (SELECT 1 FROM projects WHERE name = fronts.project AND paused = 1)),
     oldest = (SELECT min(served) {_OPEN})"""
 _WORST = f"worst = (SELECT max(level) {_OPEN})"
 _REFRESH = f"UPDATE fronts SET {_SUM_UP}, {_WORST} WHERE project = ?"
@@ -73,14 +73,21 @@ class Lanes:
             )
             line += [(lane, job_id) for job_id in ids]
         self._db.insert("line", ("lane", "job"), line)
-        fronts = {(name[0], runs_on) for name in arrivals for runs_on in ("", name[1])}
+        self.add_fronts({name[:2] for name in arrivals})
+
+    def add_fronts(self, fronts: Collection[tuple[str, str]]) -> None:
+        """For these projects and labels, where they are new, and bring them all up to date."""
+        projects = {project for project, _ in fronts}
         self._db.execute_many(
             """INSERT INTO fronts (project, runs_on, running, served)
                SELECT ?, ?, coalesce(max(running), 0), coalesce(max(served), 0)
                FROM fronts WHERE project = ? ON CONFLICT DO NOTHING""",
-            [(project, runs_on, project) for project, runs_on in fronts],
+            [
+                (project, runs_on, project)
+                for project, runs_on in {*fronts, *product(projects, [""])}
+            ],
         )
-        self.refresh({name[0] for name in arrivals})
+        self.refresh(projects)
 
     def remove(self, departures: dict[LaneName, list[int]]) -> None:
         for name, ids in departures.items():
@@ -158,7 +165,7 @@ class Reach:
     """The fronts that one runner may take from, as SQL."""
 
     def __init__(self, labels: Collection[str], projects: Collection[str]) -> None:
-        unmet = "fronts.runs_on"
+        unmet = "fronts.runs_on || ''"
         for _ in labels:
             unmet = f"replace({unmet}, ?, '')"
         served = f"AND fronts.project IN ({marks(projects)})" if projects else ""

@@ -67,7 +67,7 @@ class Ledger:
         if db.read_only:
             raise Refused("this queue was opened read-only")
         self._db = db
-        self._wakes = wakes
+        self.wakes = wakes
         self._changed = False
         self.settings = db.settings
         self.state = State()
@@ -240,4 +240,4 @@ class Ledger:
         if (values := _state_values(state)) != self._state_before:
             db.execute(_WRITE_STATE, values)
         wake_up: WakeUp = "orders" if urgent else "work"
-        db.commit(wake_up if changed and self._wakes else None)
+        db.commit(wake_up if changed and self.wakes else None)

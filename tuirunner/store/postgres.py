@@ -6,7 +6,7 @@ from binascii import crc32
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from itertools import count
+from itertools import chain, count
 from typing import Any, ClassVar
 
 import psycopg
@@ -77,7 +77,7 @@ class Postgres(Database):
         self._connection = self._connect()
         self._cursor = psycopg.RawCursor(self._connection)
         # A frozen writer must lose the lock well before the others lose their leases. Every
-        # query is written for an index, and plans made while a table was empty must not scan.
+        # query is written for an index, and must use it whatever the tables' statistics say.
         frozen_writer = min(10.0, max(1.0, self.settings.lease / 4))
         try:
             self._cursor.execute(
@@ -86,6 +86,7 @@ class Postgres(Database):
                     SET lock_timeout = '{LOCK_TIMEOUT:.0f}s'; SET statement_timeout = '10min';
                     SET idle_in_transaction_session_timeout = {frozen_writer * 1000:.0f};
                     SET jit = off; SET enable_seqscan = off; SET enable_bitmapscan = off;
+                    SET enable_sort = off; SET plan_cache_mode = force_generic_plan;
                     SET client_min_messages = warning;
                     SELECT set_config('synchronous_commit', 'on', false)
                         WHERE current_setting('synchronous_commit') = 'off'""".encode()
@@ -143,7 +144,8 @@ class Postgres(Database):
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Params]) -> None:
         if len(rows) < _COPY_FROM:
-            self.execute_many(insert_sql(table, columns), rows)
+            if rows:
+                self.execute(insert_sql(table, columns, len(rows)), [*chain(*rows)])
             return
         try:
             with self._ready().copy(
@@ -189,10 +191,11 @@ class Postgres(Database):
         if self._in_transaction:
             yield
             return
-        # A reader holds nobody up, so it may take its time.
+        # A reader holds nobody up, so it may take its time; and its filters need real planning.
         self._start(
             """BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
-               SET LOCAL idle_in_transaction_session_timeout = 0"""
+               SET LOCAL idle_in_transaction_session_timeout = 0;
+               SET LOCAL enable_sort = on; SET LOCAL plan_cache_mode = auto"""
         )
         try:
             yield
