@@ -25,6 +25,7 @@ SHAPES = {
     "a full project": {"project": "'full'", "priority": "n", "sort_key": "-n"},
     "a project each": {"project": "'p' || n", "priority": "n % 3", "sort_key": "-(n % 3)"},
     "many projects": {"project": "'p' || (n % 10000)"},
+    "a project and a priority each": {"project": "'p' || n", "priority": "n", "sort_key": "-n"},
     "a chain": {
         "stage": "CASE n WHEN 1 THEN 'queued' ELSE 'needs' END",
         "has_needs": "1",

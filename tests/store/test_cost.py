@@ -50,7 +50,14 @@ def costs(home, shape, size):
                 "list": lambda: list(queue.jobs(limit=20)),
                 "wait": lambda: queue.wait(queue.cancel(mine[-3:-1]).ids),
             }
-            if shape not in ("a project each", "a key each", "a full project", "many projects"):
+            if shape in (
+                "one project",
+                "finished",
+                "scheduled",
+                "one key",
+                "a priority each",
+                "a chain",
+            ):
                 work |= {
                     "status": queue.status,
                     "summary": queue.summary,

@@ -9,6 +9,7 @@ import tuirunner
 from tests.store.reference import Job, Rules
 from tests.store.simulation import PaperRunner, scaled, wipe
 from tests.support import both_databases
+from tuirunner.store import lanes
 
 LIMITS = {"a": 1, "b": 2}
 submissions = st.tuples(st.sampled_from("abcd"), st.sampled_from([-10, 0, 0, 10, 10, 11]))
@@ -32,7 +33,9 @@ def play(history, rules):
 
 
 @both_databases
-def test_the_store_starts_what_the_plain_rules_would(queue, db):
+def test_the_store_starts_what_the_plain_rules_would(queue, db, monkeypatch):
+    monkeypatch.setattr(lanes, "_FEW_LEVELS", 2)  # so that both ways of looking are taken
+
     @given(**shapes)
     def check(history, workers, fair_share):
         wipe(db)

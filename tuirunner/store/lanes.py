@@ -4,6 +4,7 @@ Every method is a few index seeks, however many jobs, priorities and projects th
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from heapq import merge
 from itertools import count, product
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ class Lane(NamedTuple):
     served: int
 
 
+_FEW_LEVELS = 6
 _LANE = ", ".join(f"l.{column}" for column in Lane._fields)
 _OPEN = "FROM lanes WHERE project = fronts.project AND runs_on = fronts.runs_on AND open = 1"
 _SUM_UP = f"""
@@ -182,11 +184,14 @@ class Reach:
             ) f JOIN lanes l ON l.project = f.project AND l.runs_on = f.runs_on AND open = 1
             LIMIT 2"""
         # `+ 0` keeps the planners on the indexes that give the order.
-        self.below = f"""
-            SELECT f.oldest, {_LANE} FROM (
-                SELECT oldest, (SELECT id {_OPEN} AND level + 0 > ? ORDER BY served LIMIT 1) AS lane
-                {fronts} AND worst + 0 > ? ORDER BY oldest LIMIT ? OFFSET ?
-            ) f JOIN lanes l ON l.id = f.lane ORDER BY f.oldest"""
+        self.below_at_any_level, self.below_at_one_level = (
+            f"""SELECT f.oldest, {_LANE} FROM (
+                    SELECT oldest,
+                        (SELECT id {_OPEN} AND level + 0 > ? ORDER BY served LIMIT 1) AS lane
+                    {fronts} AND {which} ORDER BY oldest LIMIT ? OFFSET ?
+                ) f JOIN lanes l ON l.id = f.lane ORDER BY f.oldest"""
+            for which in ("worst + 0 > ?", "worst = ?")
+        )
 
 
 class ReachableLanes(Lanes):
@@ -225,11 +230,21 @@ class ReachableLanes(Lanes):
         return (Lane._make(rows[0][:-1]), rows[0][-1]) if rows else None
 
     def below(self, level: int) -> Iterator[tuple[int, Lane]]:
+        # Going level by level skips the fronts that have nothing below, however many they are.
+        next_worst = "SELECT min(worst) FROM fronts WHERE top IS NOT NULL AND worst > ?"
+        worsts = [level]
+        while (worst := self._db.value(next_worst, worsts[-1:])) is not None:
+            worsts.append(worst)
+            if len(worsts) > _FEW_LEVELS:
+                return self._walk(self._reach.below_at_any_level, level, level)
+        return iter(
+            merge(*(self._walk(self._reach.below_at_one_level, level, w) for w in worsts[1:]))
+        )
+
+    def _walk(self, sql: str, level: int, worst: int) -> Iterator[tuple[int, Lane]]:
         offset = 0
         for size in (2 * 4**step for step in count()):
-            rows = self._db.query(
-                self._reach.below, (level, *self._reach.params, level, size, offset)
-            )
+            rows = self._db.query(sql, (level, *self._reach.params, worst, size, offset))
             yield from ((row[0], Lane._make(row[1:])) for row in rows)
             if len(rows) < size:
                 return

@@ -173,7 +173,7 @@ CREATE TABLE fronts (
 ) $clustered;
 CREATE INDEX fronts_by_rank ON fronts (top, running, served, head) WHERE top IS NOT NULL;
 CREATE INDEX fronts_with_labels ON fronts (runs_on) WHERE runs_on <> '';
-CREATE INDEX fronts_by_worst ON fronts (worst) WHERE top IS NOT NULL;
+CREATE INDEX fronts_by_worst ON fronts (worst, oldest) WHERE top IS NOT NULL;
 CREATE INDEX fronts_by_oldest ON fronts (oldest) WHERE top IS NOT NULL;
 
 CREATE TABLE keys (name $text PRIMARY KEY, running BIGINT NOT NULL) $clustered;
