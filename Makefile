@@ -5,10 +5,13 @@ BIN := $(VENV)/bin
 # Without bytecode, every command in the tests and benchmarks would compile its modules anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint check
+.PHONY: demo cluster-demo test lint check soak bench docs
 
 demo: $(VENV)/.run
 	$(BIN)/tuirunner demo
+
+cluster-demo: $(VENV)/.dev
+	$(BIN)/python -m scripts.cluster_demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 3 $(ARGS)
@@ -20,6 +23,19 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 check: lint test
+
+# The long form of the tests that try to break it. It takes about an hour.
+soak: $(VENV)/.dev
+	SOAK=1 $(BIN)/pytest -rP --timeout=7200 $(or $(ARGS),tests/store tests/formats tests/runner tests/test_mutations.py)
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# The parts of the manual that are made from the code.
+docs: $(VENV)/.dev
+	for page in command_docs console_docs format_docs architecture_docs screenshots; do \
+		$(BIN)/python -m scripts.$$page || exit; \
+	done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

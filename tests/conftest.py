@@ -18,6 +18,9 @@ hypothesis.settings.register_profile(
     database=None,
     suppress_health_check=list(hypothesis.HealthCheck),
 )
+hypothesis.settings.register_profile(
+    "unshrunk", hypothesis.settings.get_profile("ours"), phases=[hypothesis.Phase.generate]
+)
 hypothesis.settings.load_profile("ours")
 
 

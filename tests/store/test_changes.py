@@ -273,3 +273,15 @@ def test_a_read_only_queue_changes_nothing(settings, queue):
     with Queue(settings, read_only=True) as reader, pytest.raises(Refused, match="read-only"):
         reader.cancel(job_id)
     assert queue.job(job_id).state == "queued"
+
+
+def test_a_wait_knows_of_a_failure_that_was_discarded_meanwhile(queue, paper):
+    good, bad = queue.submit_many(["x", "x"])
+    runner = paper()
+    runner.step()
+
+    def end_and_discard():
+        runner.step(runner.result(good), runner.result(bad, "exit"))
+        queue.discard(ALL)
+
+    assert queue.wait([good, bad], on_poll=end_and_discard) == (2, 1, [])

@@ -79,7 +79,9 @@ def run(args: Arguments) -> int:
         with open_display(queue, ids, cursor) as display:
             _Minder(queue, ids, watch, display, interrupts).see_through()
         print_summary(sys.stdout, queue.summary(ids))
-        succeeded = watch.totals["succeeded"]
+        # Not the number that are stored as succeeded: `keep` may have deleted some by now.
+        others = watch.totals.total() - watch.totals["succeeded"] + queue.discarded(ids, cursor)
+        succeeded = len(ids) - others
         took = format_duration(time.monotonic() - began)
         ok = succeeded == len(ids)
         say(f"{succeeded:,} of {counted(len(ids))} succeeded in {took}.", "green" if ok else "red")

@@ -61,7 +61,7 @@ def report(waited: Waited) -> int:
     """Name the jobs that did not succeed, and return the exit status for them."""
     for job in waited.examples:
         say(f"Job {job.id} ({fit(title(job.spec), 60).rstrip()}) {outcome_of(job)}", "red")
-    if waited.total > 1 and not waited.ok:
+    if not waited.ok and (waited.total > 1 or not waited.examples):
         say(f"{waited.unsuccessful:,} of {counted(waited.total)} did not succeed.")
     return exit_status(waited)
 
@@ -69,5 +69,5 @@ def report(waited: Waited) -> int:
 def exit_status(waited: Waited) -> int:
     if waited.ok:
         return 0
-    job = waited.examples[0]
-    return (waited.total == 1 and job.cause == "exit" and job.exit_code) or 1
+    codes = [job.exit_code for job in waited.examples if job.cause == "exit"]
+    return (waited.total == 1 and codes and codes[0]) or 1

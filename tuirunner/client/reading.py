@@ -164,6 +164,10 @@ class QueueReader:
         """Changes of state, oldest first."""
         return reports.events(self._db, after, limit)
 
+    def discarded(self, ids: Ids, after: int) -> int:
+        """How many of these jobs have been deleted since that event, not having succeeded."""
+        return reports.discarded(self._db, ids, after)
+
     def usage(self, job_ids: Iterable[int]) -> dict[int, Usage]:
         """Of those that are running on this machine. CPU is measured since the last call."""
         from tuirunner.client.usage import Sampler

@@ -8,7 +8,7 @@ from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import FINAL, UNFINISHED
 from tuirunner.model.views import Runner, Waited
-from tuirunner.store import changing, describing, runners
+from tuirunner.store import changing, describing, reports, runners
 from tuirunner.store.database import Database
 from tuirunner.store.finding import find, literals
 from tuirunner.store.logs import BLOCK, Cut, Log
@@ -51,7 +51,7 @@ def until_final(
     db: Database, ids: Ids, timeout: float | None, on_poll: Callable[[], None] | None
 ) -> Waited:
     """`ids` are in order. Each is looked at about twice, however long the wait."""
-    reached = 0
+    reached, cursor = 0, reports.event_cursor(db)
     for news in changed(db, timeout):
         if news:
             # One that was passed may have been retried since, so the last look is at them all.
@@ -64,7 +64,8 @@ def until_final(
     with find(db, Selection(ids=ids, states=("failed", "cancelled"))) as finder:
         first_few = list(finder.ids(_NAMED))
         examples = describing.describe_ids(finder.obstacles, first_few)
-        return Waited(len(ids), finder.totals.total() if examples else 0, examples)
+        stored = finder.totals.total() if examples else 0
+        return Waited(len(ids), stored + reports.discarded(db, ids, cursor), examples)
 
 
 def _first_unfinished(db: Database, ids: Ids, start: int) -> int | None:

@@ -107,7 +107,7 @@ def delete(ledger: Ledger, jobs: list[Row]) -> None:
     """Remove final jobs. The caller removes their logs, once this has been committed."""
     ids = [row.id for row in jobs]
     for row in jobs:
-        ledger.leave(row)
+        ledger.discard(row)
     _untag(ledger.db, jobs)
     dependencies.forget(ledger.db, ids)
     ledger.write(f"DELETE FROM attempts WHERE job IN ({marks(ids)})", ids)

@@ -73,7 +73,7 @@ class Ledger:
         self.state = State()
         self.tally = Tally()
         self._lanes = Lanes(db, self.state)
-        self._events: defaultdict[tuple[Stage, str], list[int]] = defaultdict(list)
+        self._events: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
         self._clear_pending()
 
     def _clear_pending(self) -> None:
@@ -180,6 +180,13 @@ class Ledger:
             if row.stage == "queued" and not claimed:
                 self._departures[lane_name(row)].append(row.id)
         self._pending = self._changed = True
+
+    def discard(self, row: Row) -> None:
+        """Stop counting a job that is being deleted. Whoever waits for it must still learn that
+        it did not succeed."""
+        self.leave(row)
+        if row.stage != "succeeded":
+            self._events["discarded", ""].append(row.id)
 
     def unclaim(self, lane: LaneName, job_id: int) -> None:
         """Return a job that was taken from its lane but not moved."""

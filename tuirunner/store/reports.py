@@ -110,10 +110,16 @@ def events(db: Database, after: int, limit: int) -> list[Event]:
     return [
         Event(cursor, at, Ids.from_text(jobs), STATE_OF[stage], cause or None)
         for cursor, at, jobs, stage, cause in db.query(
-            "SELECT id, at, jobs, stage, cause FROM events WHERE id > ? ORDER BY id LIMIT ?",
+            """SELECT id, at, jobs, stage, cause FROM events WHERE id > ? AND stage <> 'discarded'
+               ORDER BY id LIMIT ?""",
             (after, limit),
         )
     ]
+
+
+def discarded(db: Database, ids: Ids, after: int) -> int:
+    found = db.column("SELECT jobs FROM events WHERE id > ? AND stage = 'discarded'", (after,))
+    return sum(job_id in ids for jobs in found for job_id in Ids.from_text(jobs))
 
 
 def event_cursor(db: Database) -> int:
