@@ -14,6 +14,7 @@ from tuirunner.client.queue import Queue
 from tuirunner.console.actions import ACTIONS
 from tuirunner.console.lines import Span
 from tuirunner.console.look import Look
+from tuirunner.console.monitor import REST_AFTER, TICK_AT_REST
 from tuirunner.formats.theme import load_theme
 from tuirunner.model.errors import Interrupted, StoreError
 from tuirunner.model.spec import JobSpec, ScheduleSpec
@@ -157,13 +158,45 @@ def test_a_failure_and_the_end_of_the_queue_are_announced(queue, serve, settings
     assert len(rings) == 2 * bell
 
 
+def test_a_toast_waits_for_a_dialog_to_close(queue, serve, console):
+    serve()
+    ui = console()
+    ui.press("s")
+    queue.submit("exit 3")
+    ui.see("✗ 1 failed")
+    ui.press("x")
+    assert not ui.app._notifications
+    ui.press("escape")
+    ui.see("Failed", "1 exit 3: exit 3")
+
+
+def test_at_rest_the_clocks_move_in_steps_until_a_key_or_a_change(queue, serve, console):
+    serve()
+    queue.submit("sleep 999")
+    ui = console()
+    ui.see("▶ running")
+    monitor = ui.app.monitor
+
+    def rest():
+        monitor._stirred_at -= REST_AFTER
+        return monitor.at_rest
+
+    ui.until(lambda: rest() and monitor._tick % TICK_AT_REST == 0)
+    ui.press("j")
+    assert not monitor.at_rest
+    assert rest()
+    queue.submit("true", name="late", hold=True)
+    ui.see("late")
+    assert not monitor.at_rest
+
+
 def test_no_toast_comes_each_time_that_a_recurring_job_has_run(queue, serve, console):
     serve(max_workers=4)
     queue.add_schedules([ScheduleSpec("backup", JobSpec("exec sleep 600"), every=7200)])
     job_id = queue.run_schedule("backup")
     ui = console()
     toasts = []
-    ui.app.toast = lambda *_, title, **__: toasts.append(title)
+    ui.app.announce = lambda title, *_: toasts.append(title)
     ui.see("1/4")
     queue.cancel(job_id)
     ui.see("0/4")

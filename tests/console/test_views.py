@@ -69,6 +69,13 @@ def test_keys_show_their_use_and_take_a_new_limit(queue, serve, console):
     ui.until(lambda: ui.line_with("gpu").strip("│ ").split()[-3:] == ["1", "1", "2"])
     ui.burst("l", "2", "enter")
     ui.until(lambda: ui.line_with("gpu").strip("│ ").split()[-3:] == ["2", "2", "1"])
+    ui.until(lambda: ui.screen.count("▶ running") == 2)
+    queue.submit(FOREVER, key="licence", name="simulate")
+    ui.see("1 of 2")
+    assert "simulate" not in ui.screen
+    ui.press("j")
+    ui.see("simulate")
+    assert ui.screen.count("▶ running") == 1
 
 
 def test_a_runner_is_shown_and_drained_from_its_row(queue, serve, console):
@@ -76,6 +83,9 @@ def test_a_runner_is_shown_and_drained_from_its_row(queue, serve, console):
     ui = console()
     ui.press("5")
     assert "[gpu]" in ui.row("lab-1")
+    queue.submit(FOREVER, name="simulate")
+    ui.row("simulate", "running")
+    queue.cancel(1)
     ui.press("d", "enter")
     ui.see("Latest errors")
     assert runner.wait(20)
@@ -87,6 +97,7 @@ def test_a_schedule_is_run_paused_and_removed(queue, serve, console):
     ui = console()
     ui.press("6")
     assert "never" in ui.row("every 2h")
+    ui.see("It has not run yet")
     ui.press("r")
     ui.see("✓ succeeded", "SAVED")
     ui.press("p")
@@ -108,3 +119,17 @@ def test_the_summary_gives_causes_and_last_lines(queue, serve, console):
     ui.see("1 exit", "1 timeout", "disk full")
     ui.press("1")
     ui.see("BLOCKED")
+
+
+def test_a_short_list_of_dead_letters_leaves_the_room_to_the_output(queue, serve, console):
+    serve()
+    queue.wait([queue.submit("seq 101 112; exit 1")])
+    ui = console((80, 24))
+    ui.press("3")
+    ui.see(*(f"\n {number} " for number in range(101, 113)))
+
+
+def test_four_projects_fit_a_small_screen_under_a_banner_and_over_a_hint(queue, console):
+    queue.submit_many([{"command": "true", "project": name} for name in ("a", "b", "c", "web")])
+    ui = console((80, 24), guide=lambda _: "a hint of two lines " * 6)
+    ui.see("NO RUNNER", "\n web ")

@@ -15,6 +15,8 @@ from textual.drivers.linux_driver import LinuxDriver
 from tuirunner.cli.terminal import Terminal
 
 _TICK = 0.05  # how often the parser may decide that a lone Esc begins no sequence
+_TICKS_AFTER_INPUT = 40
+_QUIET_TICK = 0.25  # after those, it only has to notice that the console is closing
 
 
 class _Output(io.FileIO):
@@ -59,8 +61,12 @@ class Driver(LinuxDriver):
         decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         # The stand-in sends nothing unasked, so its link is readable only once it has died.
         watched = [self.fileno, *(link.fileno() for link in [self._terminal.stand_in] if link)]
+        quiet_ticks = 0
         while not self.exit_event.is_set():
-            if ready := select.select(watched, [], [], _TICK)[0]:
+            quiet_ticks += 1
+            tick = _TICK if quiet_ticks < _TICKS_AFTER_INPUT else _QUIET_TICK
+            if ready := select.select(watched, [], [], tick)[0]:
+                quiet_ticks = 0
                 if ready != [self.fileno] or not (data := self._read()):
                     self._terminal.lose()
                     return

@@ -46,7 +46,7 @@ class Alerts:
         with suppress(StoreError):
             for job in await self._app.links.status.call(lambda queue: queue.page(ended, limit=1)):
                 if (job.finished_at or 0) > since - COMMIT_DELAY and not job.schedule:
-                    self._app.toast(_leftovers(status), title="Nothing left to run", ring=True)
+                    self._app.announce("Nothing left to run", _leftovers(status))
 
     def _notice_failure(self, status: Status, job: Job | None) -> None:
         failed = status.counts["failed"]
@@ -56,9 +56,7 @@ class Alerts:
             return
         new = failed - self._failed_count
         title = f"{count(new, 'job')} failed; the latest" if new > 1 else "Failed"
-        self._app.toast(
-            f"{job_label(job, NAME_CELLS)}: {job.why}", title=title, severity="error", ring=True
-        )
+        self._app.announce(title, f"{job_label(job, NAME_CELLS)}: {job.why}", "error")
         self._failure, self._failed_count = job, failed
         self._quiet_until = monotonic() + FAILURE_GAP
 

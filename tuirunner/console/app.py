@@ -78,6 +78,7 @@ class Console(App[Outcome], inherit_bindings=False):
         self._announce_ready = on_ready
         self._background: set[asyncio.Task[None]] = set()
         self._repaint_due = False
+        self._news: dict[SeverityLevel, tuple[str, str]] = {}  # the latest of each kind, untold
 
         self.links = Links(settings, read_only=read_only)
         self.monitor = Monitor(self)
@@ -136,6 +137,8 @@ class Console(App[Outcome], inherit_bindings=False):
     # Input
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.InputEvent):
+            self.monitor.stir()
         if isinstance(event, events.Key):
             typed = event.character if event.is_printable and event.key != "space" else None
             # An Enter that was typed before the terminal became raw arrives as a line feed.
@@ -219,6 +222,9 @@ class Console(App[Outcome], inherit_bindings=False):
 
     async def _repaint(self) -> None:
         self._repaint_due = False
+        while self._news and not self.dialog:
+            severity, (title, message) = self._news.popitem()
+            self.toast(message, title=title, severity=severity)
         self.header.redraw()
         self.footer.redraw()
         self.view.arrange_panes()  # in the room that the bars leave
@@ -241,17 +247,17 @@ class Console(App[Outcome], inherit_bindings=False):
         """A remark in the footer, until the next key."""
         self.footer.remark(message and plain(message), style)
 
-    def toast(
-        self,
-        message: str,
-        *,
-        title: str = "",
-        severity: SeverityLevel = "information",
-        ring: bool = False,
-    ) -> None:
-        text = plain(message)[:MAX_TOAST]
-        self.notify(text, title=title, severity=severity, markup=False)
-        if ring and self.settings.bell:
+    def toast(self, message: str, *, severity: SeverityLevel, title: str = "") -> None:
+        self.notify(plain(message)[:MAX_TOAST], title=title, severity=severity, markup=False)
+
+    def announce(self, title: str, message: str, severity: SeverityLevel = "information") -> None:
+        """News that nobody asked for. The bell rings now; the toast waits for a dialog to close."""
+        self._news[severity] = title, message
+        self.ring()
+        self.repaint()
+
+    def ring(self) -> None:
+        if self.settings.bell:
             self.bell()
 
     def guide_past(self, action: str | None) -> None:

@@ -61,8 +61,7 @@ class Commands:
         if self.leaving:
             self._app.spawn(self._leave)
             return
-        if self._app.settings.bell:
-            self._app.bell()
+        self._app.ring()
         self._app.keyboard.enqueue(self._show_outcome)
 
     async def _leave(self) -> None:

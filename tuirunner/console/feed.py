@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # this many times as long as the read took.
 REST = 20
 # Some things change with no write (a runner dies, a countdown runs), so a quiet feed reads too.
-QUIET_PERIOD = 5.0
+QUIET_PERIOD = 4.0
 QUIET_REST = 300
 SLOW = 0.3
 
@@ -48,12 +48,15 @@ class Feed:
     def slow(self) -> bool:
         return self.busy and monotonic() - self._began > SLOW
 
-    def beat(self) -> None:
-        """Read again, if there is a reason to and the last read has been paid for."""
+    def beat(self, *, ticked: bool) -> None:
+        """Read again, if there is a reason to and the last read has been paid for.
+
+        A read with no sign of news waits until the clocks have `ticked`, to share their drawing.
+        """
         rested = monotonic() - self._ended
         if self.busy or rested < self._cost * REST:
             return
-        overdue = rested > max(QUIET_PERIOD, self._cost * QUIET_REST)
+        overdue = ticked and rested > max(QUIET_PERIOD, self._cost * QUIET_REST)
         if overdue or self._version != self._app.monitor.version or self._live():
             self.reload()
 

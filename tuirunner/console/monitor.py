@@ -1,16 +1,15 @@
 """The console's pulse: it watches the queue as a whole, and tells the feeds when to read."""
 
 import asyncio
-from collections import deque
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise
 from time import monotonic, time
 from typing import TYPE_CHECKING
 
 from tuirunner.client.queue import Queue
 from tuirunner.console.alerts import Alerts
 from tuirunner.console.feed import Feed
+from tuirunner.console.throughput import WINDOW, Throughput
 from tuirunner.model.errors import StoreError
 from tuirunner.model.selection import Selection
 from tuirunner.model.views import Job, Project, Runner, Status
@@ -22,43 +21,11 @@ BEAT = 0.25
 # A queue that has changed at this many beats in a row is under load, and is looked at less often.
 LOAD_STREAK = 4
 BEAT_UNDER_LOAD = 1.0
-BUCKET = 3.0
-BUCKETS = 20
-FEWEST_BUCKETS = 4
+# With no key and no change for this long the console is at rest, and its clocks move in steps.
+REST_AFTER = 10.0
+BEAT_AT_REST = 0.5
+TICK_AT_REST = 5
 MOST_RECALLED = 500
-
-
-class Throughput:
-    """Attempts finished in each few seconds of the last minute."""
-
-    def __init__(self) -> None:
-        self._totals: deque[tuple[float, int]] = deque(maxlen=BUCKETS + 1)
-
-    def sample(self, now: float, total: int) -> None:
-        if not self._totals or now - self._totals[-1][0] >= BUCKET:
-            self._totals.append((now, total))
-
-    def recall(self, now: float, total: int, ages: list[float]) -> None:
-        """Start with a past, given how long ago each of the latest attempts ended."""
-        self._totals.extend(
-            (now - ago * BUCKET, total - sum(age < ago * BUCKET for age in ages))
-            for ago in range(BUCKETS, -1, -1)
-        )
-
-    @property
-    def rates(self) -> list[float]:
-        return [max(0, m - n) / (t - s) for (s, n), (t, m) in pairwise(self._totals)]
-
-    @property
-    def per_minute(self) -> float:
-        """Since work began, if that was within the minute."""
-        totals = list(self._totals)
-        while len(totals) > FEWEST_BUCKETS + 1 and totals[1][1] == totals[0][1]:
-            del totals[0]
-        if len(totals) < 2:
-            return 0
-        (start, before), (end, after) = totals[0], totals[-1]
-        return max(0, 60 * (after - before) / (end - start))
 
 
 class Monitor:
@@ -66,7 +33,10 @@ class Monitor:
         self._app = app
         self._alerts = Alerts(app)
         self._clock_offset = 0.0
-        self._finished: int | None = None
+        self._finished = 0
+        self._stirred_at = monotonic()
+        self._tick = 0
+        self._was_ticking = True
         self.version = -1
         self.status: Status | None = None
         self.projects: dict[str, Project] = {}
@@ -88,9 +58,16 @@ class Monitor:
         """With no name, all."""
         return [runner for runner in self.runners if name in (None, runner.name)]
 
+    def stir(self) -> None:
+        self._stirred_at = monotonic()
+
+    @property
+    def at_rest(self) -> bool:
+        counting_down = any(runner.state == "draining" for runner in self.runners)
+        return monotonic() - self._stirred_at > REST_AFTER and not counting_down
+
     async def run(self) -> None:
         streak = 0
-        painted, ticking = 0, True
         while True:
             before = self.version
             try:
@@ -100,18 +77,29 @@ class Monitor:
                 self._app.repaint()
                 await asyncio.sleep(BEAT_UNDER_LOAD)
                 continue
-            if self.trouble:
-                self.feed.reload()
-            for feed in (*self._app.feeds(), self._app.usage.feed):
-                feed.beat()
-            if self._finished is not None:
-                self.throughput.sample(monotonic(), self._finished)
-            second, was_ticking, ticking = int(self.now), ticking, self._ticking()
-            if self._app.working or (was_ticking and (second != painted or not ticking)):
-                painted = second
-                self._app.repaint()
             streak = streak + 1 if self.version != before else 0
-            await asyncio.sleep(BEAT if streak < LOAD_STREAK else BEAT_UNDER_LOAD)
+            if streak or self._app.working:
+                self.stir()
+            self._beat()
+            quiet_beat = BEAT_AT_REST if self.at_rest else BEAT
+            await asyncio.sleep(quiet_beat if streak < LOAD_STREAK else BEAT_UNDER_LOAD)
+
+    def _beat(self) -> None:
+        app, step = self._app, TICK_AT_REST if self.at_rest else 1
+        tick = int(self.now) // step * step
+        ticked, self._tick = tick != self._tick, tick
+        if self.trouble:
+            self.feed.reload()
+        for feed in app.feeds():
+            feed.beat(ticked=ticked)
+        if ticked or not self.at_rest:
+            app.usage.feed.beat(ticked=ticked)
+        if self.status:
+            busy = bool(self.status.counts["running"])
+            self.throughput.sample(monotonic(), self._finished, busy=busy)
+        was_ticking, self._was_ticking = self._was_ticking, self._ticking()
+        if app.working or (was_ticking and (ticked or not self._was_ticking)):
+            app.repaint()
 
     def _ticking(self) -> bool:
         """Whether anything in sight changes from one second to the next."""
@@ -140,8 +128,9 @@ class Monitor:
     async def _recall(self, finished: int) -> None:
         with suppress(StoreError):
             latest = await self._app.links.status.call(
-                lambda queue: queue.timeline(BUCKET * BUCKETS, limit=MOST_RECALLED)
+                lambda queue: queue.timeline(WINDOW, limit=MOST_RECALLED)
             )
             if len(latest) < MOST_RECALLED:
                 ages = [self.now - each.finished_at for each in latest if each.finished_at]
-                self.throughput.recall(monotonic(), finished, ages)
+                began = min((each.started_at for each in latest), default=self.now)
+                self.throughput.recall(monotonic(), finished, ages, self.now - began)

@@ -7,6 +7,8 @@ from tuirunner.console.lines import Line, Span
 from tuirunner.console.widgets.pane import Framed
 from tuirunner.formats.text import plain
 
+SLIVER = 8  # less of the view than this at each side would be only scraps of words
+
 
 class Dialog(Framed):
     DEFAULT_CSS = "Dialog { layer: dialog; }"
@@ -73,7 +75,7 @@ class Dialog(Framed):
 
     def _fit(self) -> None:
         screen = self.app.size
-        width = max(10, min(self.widest, screen.width - 2))
+        width = self.widest if screen.width - self.widest >= 2 * SLIVER else max(10, screen.width)
         most_rows = max(3, screen.height - 4)
         self._content = self.content(width - 4, most_rows)[:most_rows]
         self.resize_to(width=width, height=len(self._content) + 2)

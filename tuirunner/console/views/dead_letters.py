@@ -16,3 +16,6 @@ class DeadLettersView(JobListView):
 
     def __init__(self, app: "Console") -> None:
         super().__init__(app, JobTable(app, "Dead letters", Selection(states=("failed",))))
+
+    def arrange_panes(self) -> None:
+        self.table.hug_rows(least=3, most=self.rows // 2)

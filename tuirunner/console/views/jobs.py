@@ -39,15 +39,6 @@ class JobListView(View):
     def responders(self) -> Iterator[object]:
         yield from (self.focus_pane, self, self.table, self._job_commands)
 
-    def arrange_panes(self) -> None:
-        self.output.resize_to(height=max(3, (self.rows - 6) // 3))
-
-    @property
-    def rows(self) -> int:
-        """Its height, which can be worked out before it has been laid out."""
-        bars = len(self.app.header.drawn) + len(self.app.footer.drawn)
-        return self.app.size.height - max(3, bars)
-
     def jobs_in_sight(self) -> list[Job]:
         return list(filter(None, map(self.table.at, self.table.cursor.in_sight)))
 
@@ -103,15 +94,13 @@ class JobsView(JobListView):
         yield self.output
 
     def arrange_panes(self) -> None:
-        super().arrange_panes()
+        self.output.resize_to(height=max(3, (self.rows - 6) // 3))
         wide = self._details.display = self.app.size.width >= WIDE_FROM
         if wide != self.has_class("wide"):
             self.set_class(wide, "wide")
         self.limit_in_focus = self.focus_pane is self.projects
         self.projects.take(self.app.monitor.status)
-        rows = min(len(self.projects.items), max(1, self.rows // 4 + wide))
-        around = self.projects.title_rows + self.projects.frame_rows
-        self.projects.resize_to(height=max(1, rows) + around)
+        self.projects.hug_rows(most=(self.rows + 2) // 4 + wide)
 
     def hinted(self) -> list[str]:
         return (PROJECT_HINTS if self.focus_pane is self.projects else JOB_HINTS).split()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tuirunner.client.queue import Queue
 from tuirunner.console.lines import Column, Line, Span, meter
 from tuirunner.console.views.view import View
+from tuirunner.console.widgets.running import RunningJobs
 from tuirunner.console.widgets.table import FedTable, widest
 from tuirunner.console.words import tally
 from tuirunner.formats.text import plain
@@ -60,7 +61,13 @@ class KeysView(View):
 
     def __init__(self, app: "Console") -> None:
         self.table = KeyTable(app)
-        super().__init__(self.table)
+        self._jobs = RunningJobs(
+            app, "Jobs that hold it", lambda job: job.spec.key == self.key_name
+        )
+        super().__init__(self.table, self._jobs)
+
+    def arrange_panes(self) -> None:
+        self.show_below(self.table, self._jobs)
 
     @property
     def key_name(self) -> str | None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tuirunner.client.queue import Queue
 from tuirunner.console.lines import REST, Column, Line, Span, meter
 from tuirunner.console.views.view import View
+from tuirunner.console.widgets.running import RunningJobs
 from tuirunner.console.widgets.table import FedTable, widest
 from tuirunner.console.words import clock
 from tuirunner.formats.text import plain
@@ -79,7 +80,13 @@ class RunnersView(View):
 
     def __init__(self, app: "Console") -> None:
         self.table = RunnerTable(app)
-        super().__init__(self.table)
+        self._jobs = RunningJobs(
+            app, "Jobs that it runs", lambda job: job.runner == self.runner_name
+        )
+        super().__init__(self.table, self._jobs)
+
+    def arrange_panes(self) -> None:
+        self.show_below(self.table, self._jobs)
 
     @property
     def runner_name(self) -> str | None:

@@ -76,15 +76,14 @@ class SchedulesView(View):
 
     def __init__(self, app: "Console") -> None:
         self.table = ScheduleTable(app)
-        self._output = Output(app, self._last_job)
+        self._output = Output(app, self._last_job, without="It has not run yet.")
         super().__init__(self.table, self._output)
 
     def _last_job(self) -> Job | None:
         return self.table.item.last_job if self.table.item else None
 
     def arrange_panes(self) -> None:
-        self._output.display = bool(self.table.items)
-        self._output.resize_to(height=max(3, self.app.size.height * 3 // 10))
+        self.show_below(self.table, self._output)
 
     def objection(self, action: str) -> str | None:
         if action.endswith("_schedule") and not self.table.item:

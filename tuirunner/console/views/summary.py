@@ -42,7 +42,7 @@ class SummaryTable(FedTable[ProjectSummary]):
             width = widest([row[at] for row in rows], len(title), 20)
             return Column(title, width, right=at > 0, drop=drop)
 
-        titles = ("PROJECT", "PEAK", "SUCCEEDED", "FAILED", "CANCELLED", "LEFT")
+        titles = ("PROJECT", "PEAK", "SUCCEEDED", "FAILED", "CANCELLED", "TO GO")
         counted = [column(at, title) for at, title in enumerate(titles)]
         causes = Column("CAUSES", 30, wants=REST, drop=3)
         return (*counted, column(6, "WAIT", drop=2), column(7, "RUN", drop=1), causes)
@@ -119,8 +119,7 @@ class SummaryView(View):
         super().__init__(self.table, self._errors)
 
     def arrange_panes(self) -> None:
-        rows = min(len(self.table.items) or 5, self.app.size.height // 2)
-        self.table.resize_to(height=rows + 2 + self.table.frame_rows)
+        self.show_below(self.table, self._errors)
 
     @property
     def project_name(self) -> str | None:

@@ -1,13 +1,14 @@
 """What every view has."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.widget import Widget
 
 from tuirunner.console.feed import Feed
 from tuirunner.console.widgets.pane import Pane
+from tuirunner.console.widgets.table import Table
 from tuirunner.model.views import Job
 
 if TYPE_CHECKING:
@@ -37,6 +38,20 @@ class View(Widget):
 
     def arrange_panes(self) -> None:
         """Suit the panes to the screen and to what they hold. Called before each drawing."""
+
+    def show_below(self, table: Table[Any], more: Pane) -> None:
+        """Give the room that a table does not need to a pane about its selected row."""
+        more.display = bool(table.cursor.total)
+        if more.display:
+            table.hug_rows(most=self.rows // 2)
+        else:
+            table.resize_to(height=self.rows)
+
+    @property
+    def rows(self) -> int:
+        """Its height, which can be worked out before it has been laid out."""
+        bars = len(self.app.header.drawn) + len(self.app.footer.drawn)
+        return self.app.size.height - max(3, bars)
 
     def feeds(self) -> Iterator[Feed]:
         for pane in self.panes():

@@ -166,7 +166,8 @@ class JobTable(Table[Job]):
         )
 
     def _what(self, job: Job) -> Line:
-        what = [Span(title(job.spec)[:LONGEST_CELL], "muted" if job.final else "")]
+        done_with = job.final and job.state != "failed"
+        what = [Span(title(job.spec)[:LONGEST_CELL], "muted" if done_with else "")]
         if job.name and self.size.width >= 100:
             what.append(Span(f"  {plain(command_text(job.spec)[:LONGEST_CELL])}", "muted"))
         return what

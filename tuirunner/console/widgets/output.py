@@ -35,8 +35,10 @@ def no_output(job: Job) -> Line:
 
 
 class Output(Framed):
-    def __init__(self, app: "Console", job: Callable[[], Job | None]) -> None:
+    def __init__(self, app: "Console", job: Callable[[], Job | None], *, without: str = "") -> None:
+        """`without` is what it says while there is no job."""
         super().__init__()
+        self._without = without
         self._job = job
         self._wanted: tuple[int, int] | None = None
         self._read: tuple[object, ...] = ()  # the attempt and the state of its log, when last read
@@ -56,7 +58,7 @@ class Output(Framed):
 
     def body(self, width: int, height: int) -> list[Line]:
         if not (job := self._job()):
-            return []
+            return [[Span(self._without, "muted italic")]]
         if not job.attempt:
             return [no_output(job)]
         if self._wanted != _attempt(job):

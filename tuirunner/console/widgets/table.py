@@ -99,6 +99,11 @@ class Table(Scrolling, Generic[T]):
     def fit_rows(self, rows: int) -> None:
         raise NotImplementedError
 
+    def hug_rows(self, *, most: int, least: int = 1) -> None:
+        """Be no taller than the rows need, which leaves the rest to another pane."""
+        rows = min(self.cursor.total or len(self.when_empty()), most)
+        self.resize_to(height=max(least, rows) + self.title_rows + self.frame_rows)
+
     def body(self, width: int, height: int) -> list[Line]:
         self.fit_rows(max(1, height - self.title_rows))
         if not self.cursor.total:

@@ -1,0 +1,60 @@
+"""The running jobs that hold a key, or that a runner has."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from tuirunner.console.feed import Feed
+from tuirunner.console.lines import REST, Column, Grid, Line, Span
+from tuirunner.console.widgets.jobs import LONGEST_CELL
+from tuirunner.console.widgets.projects import project_name
+from tuirunner.console.widgets.table import Document, widest
+from tuirunner.console.words import job_state, job_time
+from tuirunner.formats.text import title
+from tuirunner.model.selection import Selection
+from tuirunner.model.views import Job
+
+if TYPE_CHECKING:
+    from tuirunner.console.app import Console
+
+
+class RunningJobs(Document):
+    def __init__(self, app: "Console", called: str, belongs: Callable[[Job], bool]) -> None:
+        super().__init__()
+        self._called = called
+        self._belongs = belongs
+        self._jobs: list[Job] | None = None
+        self._feed = Feed(app, self._load)
+
+    def feeds(self) -> Iterator[Feed]:
+        yield self._feed
+
+    async def _load(self) -> None:
+        running = Selection(states=("running",))
+        self._jobs = await self.app.links.lists.call(lambda queue: list(queue.jobs(running)))
+
+    def heading(self) -> Line:
+        return [self.title_span(self._called)]
+
+    def lines(self, width: int) -> list[Line]:
+        if self._jobs is None:
+            return []
+        if not (jobs := list(filter(self._belongs, self._jobs))):
+            return [[Span("None.", "muted italic")]]
+        columns = (
+            Column("ID", widest([[Span(str(job.id))] for job in jobs], 3, 18), right=True),
+            Column("PROJECT", widest([[Span(job.project)] for job in jobs], 7, 20), drop=1),
+            Column("STATE", 11),
+            Column("TIME", 7, right=True),
+            Column("JOB", 14, wants=REST),
+        )
+        grid = Grid(columns, width)
+        return [grid.heading(), *(grid.row(self._cells(job)) for job in jobs)]
+
+    def _cells(self, job: Job) -> list[Line]:
+        return [
+            [Span(str(job.id), "muted")],
+            project_name(self.app, job.project),
+            job_state(job),
+            job_time(job, int(self.app.monitor.now)),
+            [Span(title(job.spec)[:LONGEST_CELL])],
+        ]
