@@ -189,3 +189,17 @@ def test_a_name_is_the_same_however_its_accent_was_typed(call, queue):
     call("pause", combining)
     assert [(p.limit, p.paused) for p in queue.status().projects] == [(1, True)]
     assert "did you mean" in call("resume", "cafe", status=1).err
+
+
+def test_front_says_what_the_job_still_waits_for(call):
+    call("add", "--delay", "1h", "true")
+    assert "It is still scheduled: due" in call("front", 1).err
+    call("add", "true")
+    assert "still" not in call("front", 2).err
+
+
+def test_edit_starts_no_vi_without_a_terminal(call, monkeypatch):
+    for name in ("VISUAL", "EDITOR"):
+        monkeypatch.delenv(name, raising=False)
+    call("add", "true")
+    assert "needs a terminal" in call("edit", 1, status=1).err

@@ -66,3 +66,19 @@ def test_import_takes_what_it_can_and_names_the_rest(call, queue, folder):
         ("./backup", 2),
         ("sync", 2),
     ]
+
+
+def test_a_schedules_jobs_can_wait_for_a_job_and_be_unique(call, serve, queue):
+    def add(*options, status=0):
+        return call("schedule", "add", "x", "--every", "1h", *options, "true", status=status)
+
+    assert "there is no job 7" in add("--needs", 7, status=2).err
+    assert "--after: takes job ids or `last`, not 'setup'" in add("--after", "setup", status=2).err
+    call("add", "--hold", "true")
+    add("--needs", "last", "--unique", "once")
+    assert call("schedule", "run", "x").ids == [2]
+    assert queue.job(2).reason == "needs"
+    serve()
+    call("release", 1)
+    call("wait", 2)
+    assert call("schedule", "run", "x").ids == [2]

@@ -167,7 +167,8 @@ def test_drain_waits_for_running_jobs_and_can_be_aborted(start, call, serve, que
     wait_for_output(queue, 1)
     draining = start("drain")
     assert "1 running job, with no deadline" in draining.stderr.readline()
-    call("drain", "--abort")
+    assert "No longer draining" in call("drain", "--abort").err
+    assert "No drain is under way" in call("drain", "--abort").err
     assert draining.wait() == 1
     assert "aborted" in draining.stderr.read()
     call("drain", "--grace", "0")

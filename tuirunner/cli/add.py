@@ -6,15 +6,15 @@ from contextlib import closing
 from tuirunner.cli.arguments import Arguments, Option, Verb
 from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
 from tuirunner.cli.interrupts import Interrupts
-from tuirunner.cli.job_options import command_of, fields_of, options_for
-from tuirunner.cli.output import counted, named, say, silence
+from tuirunner.cli.job_options import command_of, job_fields_of, options_for
+from tuirunner.cli.output import named, say, silence
 from tuirunner.cli.submitting import SUBMIT_OPTIONS, Submission, rehearse
 from tuirunner.client.queue import Queue
 from tuirunner.formats.fields import JOB_FIELDS
 from tuirunner.formats.sources import Source, from_fields, from_file
+from tuirunner.formats.text import counted
 from tuirunner.model.errors import TuirunnerError
 from tuirunner.model.ids import Ids
-from tuirunner.model.selection import Selection
 
 _MOST_IDS_ON_A_TERMINAL = 20
 
@@ -66,11 +66,7 @@ def add(args: Arguments) -> int:
 
 
 def _source(args: Arguments, queue: Queue) -> Source:
-    fields = fields_of(args)
-    for name in ("needs", "after"):
-        if "last" in args.texts(name):
-            last = str(queue.ids(Selection(last=True)))
-            fields[name] = [last if word == "last" else word for word in args.texts(name)]
+    fields = job_fields_of(args, queue)
     if args.flag("null") and not args.flag("each"):
         raise args.misuse("--null needs --each")
     if (path := args.text("file")) is None:

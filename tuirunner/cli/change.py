@@ -6,10 +6,11 @@ from functools import partial
 
 from tuirunner.cli.arguments import DRY_RUN, Arguments, Option, Verb
 from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
-from tuirunner.cli.output import complain, counted, named, say
+from tuirunner.cli.output import complain, named, outcome_of, say
 from tuirunner.cli.progress import Meter
 from tuirunner.cli.selecting import SELECTION_OPTIONS, one_job, required_selection
 from tuirunner.client.queue import Queue
+from tuirunner.formats.text import counted
 from tuirunner.model.units import format_priority, parse_priority
 from tuirunner.model.views import Changed
 
@@ -87,8 +88,12 @@ def priority(args: Arguments) -> int:
 def front(args: Arguments) -> int:
     """Raise a waiting job's priority just above that of every other queued job."""
     with open_queue(args) as queue:
-        changed = queue.front(one_job(queue, args.words[0]), dry_run=args.flag("dry-run"))
-    return _report(args, changed, "give first place to", "Gave first place to")
+        job_id = one_job(queue, args.words[0])
+        changed = queue.front(job_id, dry_run=args.flag("dry-run"))
+        status = _report(args, changed, "give first place to", "Gave first place to")
+        if changed.ids and (job := queue.job(job_id)).state in ("blocked", "scheduled"):
+            say(f"It is still {outcome_of(job)}.", "yellow")
+    return status
 
 
 @Verb(

@@ -5,11 +5,11 @@ import sys
 import time
 from collections.abc import Callable
 
-from tuirunner.cli.output import Painter, counted, style_of
+from tuirunner.cli.output import Painter, style_of
 from tuirunner.cli.summary import print_summary
 from tuirunner.client.queue import Queue
 from tuirunner.formats.bundled import bundled
-from tuirunner.formats.text import plain, title
+from tuirunner.formats.text import counted, plain, title
 from tuirunner.model.selection import Selection
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Event, Job

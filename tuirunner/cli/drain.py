@@ -4,8 +4,9 @@ import sys
 
 from tuirunner.cli.arguments import Arguments, Option, Verb
 from tuirunner.cli.connecting import command_here, open_queue
-from tuirunner.cli.output import counted, say
+from tuirunner.cli.output import say
 from tuirunner.cli.summary import print_summary
+from tuirunner.formats.text import counted
 from tuirunner.model.errors import Refused
 from tuirunner.model.units import format_duration, parse_duration
 from tuirunner.model.views import Runner
@@ -33,7 +34,9 @@ def drain(args: Arguments) -> int:
     grace = args.value("grace", parse_duration)
     with open_queue(args) as queue:
         if args.flag("abort"):
-            say(f"No longer draining {_names(queue.abort_drain(runner=args.text('runner')))}.")
+            runners = queue.abort_drain(runner=args.text("runner"))
+            draining = [runner for runner in runners if runner.state != "running"]
+            say(f"No longer draining {_names(draining)}." if draining else "No drain is under way.")
             return 0
         # Once the runner has gone, the store gives the limits that the next one would have.
         limits = {project.name: project.limit for project in queue.status().projects}

@@ -57,12 +57,13 @@ def edit(args: Arguments) -> int:
 
 def _edit(queue: Queue, job_id: int, spec: JobSpec, dry_run: bool) -> JobSpec | None:
     """The new spec once it is stored, or None if there was no change."""
+    editor = _editor()
     before = _HEADING.format(job_id) + job_to_toml(spec)
     descriptor, path = tempfile.mkstemp(".toml", f"tuirunner-job-{job_id}-")
     with open(descriptor, "w", encoding="utf-8") as file:
         file.write(before)
     while True:
-        if status := _run_editor(path):
+        if status := _run_editor(editor, path):
             os.unlink(path)
             raise Refused(f"the editor ended with status {status}, so job {job_id} is unchanged")
         try:
@@ -83,7 +84,13 @@ def _edit(queue: Queue, job_id: int, spec: JobSpec, dry_run: bool) -> JobSpec | 
             return edited
 
 
-def _run_editor(path: str) -> int:
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+def _editor() -> str:
+    chosen = os.environ.get("VISUAL") or os.environ.get("EDITOR")
+    if not (chosen or sys.stdin.isatty()):
+        raise Refused("`edit` needs a terminal, or an $EDITOR that works without one")
+    return chosen or "vi"
+
+
+def _run_editor(editor: str, path: str) -> int:
     with Interrupts():  # while it runs, Ctrl+C is one of the editor's keys
         return subprocess.call(["/bin/sh", "-c", f'trap : INT; {editor} "$1"', "sh", path])

@@ -7,11 +7,12 @@ from contextlib import closing
 from tuirunner.cli.arguments import Arguments, Option, Verb
 from tuirunner.cli.connecting import open_queue, settings_of
 from tuirunner.cli.json_views import print_json
-from tuirunner.cli.output import counted, say
+from tuirunner.cli.output import say
 from tuirunner.cli.selecting import SELECTION_OPTIONS, required_selection
 from tuirunner.formats.export import export_jobs
 from tuirunner.formats.schema import job_file_schema
 from tuirunner.formats.sources import from_file
+from tuirunner.formats.text import counted
 from tuirunner.model.errors import BadInput, Refused
 
 

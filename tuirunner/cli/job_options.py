@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 
 from tuirunner.cli.arguments import Arguments, Option
+from tuirunner.client.queue import Queue
 from tuirunner.formats.faults import FieldError
 from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE, Field
+from tuirunner.model.selection import Selection
 
 _FIELDS = OF_JOB | OF_SCHEDULE
 _SHORT = {"project": "p", "env": "e", "key": "k"}
@@ -31,6 +33,21 @@ def fields_of(args: Arguments) -> dict[str, object]:
     for option, texts in args.given.items():
         if field := _FIELDS.get(option.replace("-", "_")):
             fields[field.name] = field.kind == "flag" or (texts if _repeats(field) else texts[0])
+    return fields
+
+
+def job_fields_of(args: Arguments, queue: Queue) -> dict[str, object]:
+    """The same, with `last` as its id. Only a file's jobs can be waited for by name."""
+    fields = fields_of(args)
+    for name in ("needs", "after"):
+        words = [word.strip() for text in args.texts(name) for word in text.split(",")]
+        for at, word in enumerate(words):
+            if word.lower() == "last":
+                words[at] = str(queue.ids(Selection(last=True)))
+            elif word[:1].isalpha() and not args.flag("file"):
+                raise FieldError(name, f"takes job ids or `last`, not {word!r}")
+        if any(words):
+            fields[name] = list(filter(None, words))
     return fields
 
 

@@ -7,7 +7,8 @@ import time
 from contextlib import suppress
 from typing import TextIO
 
-from tuirunner.formats.text import plain
+from tuirunner.formats.text import ASCII_GLYPHS, GLYPHS, plain
+from tuirunner.formats.text import counted as counted
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import State
 from tuirunner.model.units import format_duration
@@ -26,19 +27,15 @@ _SGR = {
     "cyan": 36,
 }
 
-# state: (glyph, the same in ASCII, style)
-_LOOKS: dict[State, tuple[str, str, str]] = {
-    "scheduled": ("◷", "@", "magenta"),
-    "queued": ("●", "o", "blue"),
-    "blocked": ("■", "#", "yellow"),
-    "running": ("▶", ">", "cyan"),
-    "succeeded": ("✓", "+", "green"),
-    "failed": ("✗", "x", "red"),
-    "cancelled": ("⊘", "-", "dim"),
+_STYLES: dict[State, str] = {
+    "scheduled": "magenta",
+    "queued": "blue",
+    "blocked": "yellow",
+    "running": "cyan",
+    "succeeded": "green",
+    "failed": "red",
+    "cancelled": "dim",
 }
-
-
-GLYPHS = "".join(glyph for glyph, _, _ in _LOOKS.values())
 
 
 class Painter:
@@ -53,11 +50,11 @@ class Painter:
         return f"\x1b[{_SGR[style]}m{text}\x1b[0m" if self._coloured and style and text else text
 
     def glyph(self, state: State) -> str:
-        return _LOOKS[state][0 if self.unicode else 1]
+        return (GLYPHS if self.unicode else ASCII_GLYPHS)[state]
 
 
 def style_of(state: State) -> str:
-    return _LOOKS[state][2]
+    return _STYLES[state]
 
 
 def is_terminal(stream: TextIO) -> bool:
@@ -108,10 +105,6 @@ def complain(message: str) -> None:
     tell(f"{Painter(sys.stderr)('tuirunner:', 'red')} {plain(first)}")
     for line in others:
         say(line)
-
-
-def counted(number: int, noun: str = "job") -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def named(ids: Ids) -> str:

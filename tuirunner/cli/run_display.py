@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator
 from typing import Self
 
-from tuirunner.cli.output import Painter, counted, is_terminal, named, outcome_of, style_of, tell
+from tuirunner.cli.output import Painter, is_terminal, named, outcome_of, style_of, tell
 from tuirunner.cli.watching import Watch
 from tuirunner.client.queue import Queue
-from tuirunner.formats.text import output_text, plain, title
+from tuirunner.formats.text import counted, output_text, plain, title
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import FINAL

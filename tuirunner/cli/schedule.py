@@ -6,15 +6,15 @@ from collections.abc import Callable
 
 from tuirunner.cli.arguments import DRY_RUN, JSON, Arguments, Verb
 from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
-from tuirunner.cli.job_options import command_of, fields_of, options_for
+from tuirunner.cli.job_options import command_of, fields_of, job_fields_of, options_for
 from tuirunner.cli.json_views import print_json_array, schedule_json
-from tuirunner.cli.output import Painter, complain, counted, local_time, say, style_of
+from tuirunner.cli.output import Painter, complain, local_time, say, style_of
 from tuirunner.cli.table import Cell, print_table
 from tuirunner.client.queue import Queue
 from tuirunner.formats.faults import suggestion
 from tuirunner.formats.fields import OF_SCHEDULE, SCHEDULE_FIELDS
 from tuirunner.formats.jobs import defaults_here, read_schedule
-from tuirunner.formats.text import command_text, plain
+from tuirunner.formats.text import command_text, counted, plain
 from tuirunner.formats.values import label
 from tuirunner.model.calendar import next_due
 from tuirunner.model.errors import Refused
@@ -48,9 +48,9 @@ def add(args: Arguments) -> int:
     name, *words = args.words
     if args.flag("cron") == args.flag("every"):
         raise args.misuse("`schedule add` needs either --cron or --every, before the command")
-    fields = fields_of(args) | {"name": name, "command": command_of(words)}
-    spec = read_schedule(fields, defaults_here())
     with open_queue(args) as queue:
+        fields = job_fields_of(args, queue) | {"name": name, "command": command_of(words)}
+        spec = read_schedule(fields, defaults_here())
         replaces = spec.name in _by_name(queue)
         if args.flag("dry-run"):
             due = now = time.time()

@@ -16,10 +16,11 @@ from tuirunner.cli.hosting import (
     refuse_runner_flags,
     runner_settings,
 )
-from tuirunner.cli.output import counted, flush, local_time, say
+from tuirunner.cli.output import flush, local_time, say
 from tuirunner.cli.summary import print_summary
 from tuirunner.cli.unit import systemd_unit
 from tuirunner.client.queue import Queue
+from tuirunner.formats.text import counted
 from tuirunner.model.errors import Refused, RunnerLive
 from tuirunner.model.settings import Settings
 from tuirunner.model.units import format_duration

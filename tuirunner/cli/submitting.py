@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 
 from tuirunner.cli.arguments import DRY_RUN, Arguments, Option, whole_number
 from tuirunner.cli.interrupts import Interrupts
-from tuirunner.cli.output import counted, say
+from tuirunner.cli.output import say
 from tuirunner.cli.progress import Meter
 from tuirunner.client.queue import Queue
 from tuirunner.formats.sources import Source
-from tuirunner.formats.text import command_text, plain
+from tuirunner.formats.text import command_text, counted, plain
 from tuirunner.model.errors import BadInput
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec

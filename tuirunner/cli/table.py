@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TextIO
 
-from tuirunner.cli.output import GLYPHS, Painter
-from tuirunner.formats.text import fit, plain, width
+from tuirunner.cli.output import Painter
+from tuirunner.formats.text import GLYPHS, fit, plain, width
+
+_GLYPHS = "".join(GLYPHS.values())
 
 Cell = str | tuple[str, str]  # text, or text and its style
 
@@ -57,7 +59,7 @@ def count_cell(number: int, style: str = "") -> Cell:
 
 def _width(text: str) -> int:
     # To measure anything but ASCII takes Rich's tables, so our own glyphs are counted here.
-    rest = text.lstrip(GLYPHS)
+    rest = text.lstrip(_GLYPHS)
     return len(text) - len(rest) + width(rest)
 
 

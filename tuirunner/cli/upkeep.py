@@ -5,11 +5,11 @@ import sys
 
 from tuirunner.cli.arguments import DRY_RUN, Arguments, Option, Verb
 from tuirunner.cli.connecting import open_queue, settings_of
-from tuirunner.cli.output import Painter, counted, say, style_of
+from tuirunner.cli.output import Painter, say, style_of
 from tuirunner.cli.progress import Meter
 from tuirunner.client.doctor import examine
 from tuirunner.client.moving import move_to_postgres
-from tuirunner.formats.text import plain
+from tuirunner.formats.text import counted, plain
 from tuirunner.model.states import State
 from tuirunner.model.units import format_size
 

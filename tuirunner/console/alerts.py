@@ -5,7 +5,8 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from tuirunner.console.words import count, job_label
+from tuirunner.console.words import job_label
+from tuirunner.formats.text import counted
 from tuirunner.model.errors import StoreError
 from tuirunner.model.selection import Selection
 from tuirunner.model.views import Job, Status
@@ -55,7 +56,7 @@ class Alerts:
         if job is None or (job.finished_at or 0) <= (known or 0) or monotonic() < self._quiet_until:
             return
         new = failed - self._failed_count
-        title = f"{count(new, 'job')} failed; the latest" if new > 1 else "Failed"
+        title = f"{counted(new, 'job')} failed; the latest" if new > 1 else "Failed"
         self._app.announce(title, f"{job_label(job, NAME_CELLS)}: {job.why}", "error")
         self._failure, self._failed_count = job, failed
         self._quiet_until = monotonic() + FAILURE_GAP

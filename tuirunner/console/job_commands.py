@@ -12,8 +12,8 @@ from tuirunner.console.changes import Progress
 from tuirunner.console.dialogs.choice import confirm
 from tuirunner.console.lines import Line, Span, fit
 from tuirunner.console.marks import Marks
-from tuirunner.console.words import count, job_label, job_state
-from tuirunner.formats.text import command_text, plain
+from tuirunner.console.words import job_label, job_state
+from tuirunner.formats.text import command_text, counted, plain
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.views import Changed, Job
@@ -183,7 +183,7 @@ class JobCommands:
         if undo and jobs and all(map(undo[1], jobs)):
             verb = undo[0]
         if self._marks.count:
-            whom, go = count(self._marks.count, "marked job"), partial(self._change_marked, verb)
+            whom, go = counted(self._marks.count, "marked job"), partial(self._change_marked, verb)
         else:
             whom, go = f"job {jobs[0].id}", partial(self._change_one, verb, jobs[0])
             if not verb.warning:
@@ -215,7 +215,7 @@ class JobCommands:
 
         def work(queue: Queue, progress: Progress) -> str:
             changed = verb.operation(queue, Selection(ids=ids), progress=progress)
-            said = f"{verb.did} {count(len(changed.ids), 'job')}"
+            said = f"{verb.did} {counted(len(changed.ids), 'job')}"
             return f"{said}; {changed.refusals[0]}" if changed.refusals else said
 
         await self._app.changes.start(verb.doing, work)

@@ -13,11 +13,12 @@ from textual.strip import Strip
 from textual.theme import Theme as TextualTheme
 
 from tuirunner.console.lines import Span
+from tuirunner.formats.text import ASCII_GLYPHS, GLYPHS
 from tuirunner.formats.theme import Theme
 
 _ASCII = str.maketrans(
-    "▶●■◆✓✗○▼‖·…─━│┃╭╮╰╯▌▏█▓░▁▂▃▄▅▆▇↑↓←→›",
-    ">o#@+x-v=.~-=|#++++>|##.__..-==^v<>>",
+    "".join(GLYPHS.values()) + "▼‖·…─━│┃╭╮╰╯▌▏█▓░▁▂▃▄▅▆▇↑↓←→›",
+    "".join(ASCII_GLYPHS.values()) + "v=.~-=|#++++>|##.__..-==^v<>>",
 )
 _CUBE, _GREYS = (0, 95, 135, 175, 215, 255), range(8, 239, 10)
 _ATTRIBUTES = {"bold", "italic", "underline", "reverse"}

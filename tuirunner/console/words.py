@@ -3,25 +3,12 @@
 from datetime import datetime
 
 from tuirunner.console.lines import Line, Span, clip, text_of
-from tuirunner.formats.text import title
+from tuirunner.formats.text import GLYPHS, title
 from tuirunner.model.states import State
 from tuirunner.model.units import format_priority
 from tuirunner.model.views import Job
 
-GLYPHS: dict[State, str] = {
-    "running": "▶",
-    "queued": "●",
-    "blocked": "■",
-    "scheduled": "◆",
-    "succeeded": "✓",
-    "failed": "✗",
-    "cancelled": "○",
-}
 DOT = Span(" · ", "muted")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def tally(number: int, style: str = "") -> Line:

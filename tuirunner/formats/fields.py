@@ -215,10 +215,16 @@ SCHEDULE_FIELDS: tuple[Field, ...] = (
 )
 # fmt: on
 
-# A schedule makes one job each time it falls due, so these job fields mean nothing for it.
-NOT_FOR_SCHEDULES = frozenset(
-    {"needs", "after", "unique", "delay", "at", "each", "batch", "matrix"}
-)
+_TIMED = "`cron` or `every` says when its jobs start"
+_ONE_JOB = "it makes one job each time; to make many, schedule a `tuirunner add`"
+# The job fields that a schedule lacks, and why.
+NOT_FOR_SCHEDULES = {
+    "delay": _TIMED,
+    "at": _TIMED,
+    "each": _ONE_JOB,
+    "batch": _ONE_JOB,
+    "matrix": _ONE_JOB,
+}
 
 OF_JOB = {field.name: field for field in JOB_FIELDS}
 OF_SCHEDULE = {
@@ -253,7 +259,7 @@ def parse_fields(
 
 def _why_unknown(name: str, table: Mapping[str, Field]) -> str:
     if name in NOT_FOR_SCHEDULES:
-        return "does not apply to a schedule, which makes one job each time it falls due"
+        return f"does not apply to a schedule: {NOT_FOR_SCHEDULES[name]}"
     if name in OF_SCHEDULE:
         return "applies only to a schedule"
     return f"unknown key{suggestion(name, table)}"

@@ -18,6 +18,7 @@ _INDEPENDENT = {
     if name not in ("args", "on_conflict", "delay", "at", "cwd", "env")
 }
 _FOR_ONE_JOB = OF_JOB.keys() - {"each", "batch", "matrix", "args"}
+_OWN: tuple[str, ...] = ("command", "name", "unique")
 _SHAPES_KEPT = 1000
 
 
@@ -82,7 +83,7 @@ class Shortcut:
         if "command" not in fields or not fields.keys() <= _FOR_ONE_JOB:
             return None
         shared = fields.copy()
-        own = {name: shared.pop(name) for name in ("command", "name", "unique") if name in shared}
+        own = {name: shared.pop(name) for name in _OWN if name in shared}
         # Keyed by its text, since lists are not hashable and True would equal 1.
         if (like := self._alike.get(text := repr(shared))) is None:
             if len(self._alike) >= _SHAPES_KEPT:
@@ -163,5 +164,9 @@ def build_schedule(parsed: Mapping[str, Any], defaults: JobSpec) -> ScheduleSpec
         raise FieldError("name", f"is longer than the limit of {values.MAX_LABEL} characters")
     if ("cron" in parsed) == ("every" in parsed):
         raise FieldError("cron", "give either `cron` or `every`, to say when it falls due")
+    for field in ("needs", "after"):
+        for parent in parsed.get(field, ()):
+            if isinstance(parent, str):
+                raise FieldError(field, f"a schedule waits only for job ids, not {shown(parent)}")
     timing = {field.name: parsed[field.name] for field in SCHEDULE_FIELDS if field.name in parsed}
     return ScheduleSpec(parsed["name"], _build_spec(parsed, defaults), **timing)

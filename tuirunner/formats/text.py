@@ -3,6 +3,18 @@
 import re
 
 from tuirunner.model.spec import JobSpec
+from tuirunner.model.states import State
+
+GLYPHS: dict[State, str] = {
+    "running": "▶",
+    "queued": "●",
+    "blocked": "■",
+    "scheduled": "◆",
+    "succeeded": "✓",
+    "failed": "✗",
+    "cancelled": "○",
+}
+ASCII_GLYPHS = dict(zip(GLYPHS, ">o#@+x-", strict=True))
 
 TAB_STOP = 8
 MAX_CARRIED_COLOURS = 16
@@ -135,6 +147,10 @@ def _quoted(word: str) -> str:
 def title(spec: JobSpec) -> str:
     """What a list calls the job, safe to show."""
     return plain(spec.name or command_text(spec).strip())
+
+
+def counted(number: int, noun: str = "job") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def width(text: str) -> int:

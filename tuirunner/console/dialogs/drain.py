@@ -7,8 +7,8 @@ from tuirunner.console.actions import Unavailable
 from tuirunner.console.dialogs.choice import Answer, Choice
 from tuirunner.console.dialogs.form import Entry, Form
 from tuirunner.console.lines import Span
-from tuirunner.console.words import clock, count
-from tuirunner.formats.text import plain
+from tuirunner.console.words import clock
+from tuirunner.formats.text import counted, plain
 from tuirunner.model.units import format_duration, parse_duration
 from tuirunner.model.views import Runner
 
@@ -74,7 +74,7 @@ async def _steer(app: "Console", name: str | None, whom: str, runners: list[Runn
 
 
 def _running(runners: list[Runner]) -> str:
-    return f"{count(sum(runner.running for runner in runners), 'job')} running"
+    return f"{counted(sum(runner.running for runner in runners), 'job')} running"
 
 
 async def _drain(app: "Console", name: str | None, grace: float | None) -> None:

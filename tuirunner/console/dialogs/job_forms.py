@@ -12,12 +12,11 @@ from tuirunner.client.queue import Queue
 from tuirunner.console.changes import Progress
 from tuirunner.console.dialogs.editor import Completer
 from tuirunner.console.dialogs.form import Entry, Form
-from tuirunner.console.words import count
 from tuirunner.formats import values
 from tuirunner.formats.faults import FieldError
 from tuirunner.formats.fields import JOB_FIELDS, OF_JOB, Field
 from tuirunner.formats.jobs import defaults_here, read_job
-from tuirunner.formats.text import command_text, plain
+from tuirunner.formats.text import command_text, counted, plain
 from tuirunner.model.errors import BadInput, StoreError
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec
@@ -104,7 +103,7 @@ def _counter(progress: Progress) -> Callable[[Ids], None]:
 
 
 def _submitted(ids: Ids) -> str:
-    return f"Submitted job {ids}" if len(ids) == 1 else f"Submitted {count(len(ids), 'job')}"
+    return f"Submitted job {ids}" if len(ids) == 1 else f"Submitted {counted(len(ids), 'job')}"
 
 
 def _read(entries: dict[str, Entry], base: JobSpec, blank: JobSpec) -> Iterator[JobSpec]:

@@ -8,7 +8,8 @@ from tuirunner.client.queue import Queue
 from tuirunner.console.changes import Progress
 from tuirunner.console.dialogs.choice import Answer, Choice
 from tuirunner.console.lines import Line, Span, join
-from tuirunner.console.words import DOT, GLYPHS, count
+from tuirunner.console.words import DOT
+from tuirunner.formats.text import GLYPHS, counted
 from tuirunner.model.errors import StoreError
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import State
@@ -41,7 +42,7 @@ async def quit_or_ask(app: "Console") -> None:
         if status.counts[state]
     ]
     if recurring := sum(not schedule.paused for schedule in schedules):
-        waiting.append([Span(count(recurring, "schedule"), "scheduled")])
+        waiting.append([Span(counted(recurring, "schedule"), "scheduled")])
     if runner is None or runner.state == "drained" or not waiting:
         return app.exit("quit")
     alone = len(status.runners) == 1
@@ -71,7 +72,7 @@ async def _cancel_all(app: "Console", runner: Runner) -> None:
         # A drain first, so that the jobs that give way are not followed by others.
         queue.drain(runner=runner.name)
         cancelled = queue.cancel(Selection(states=UNFINISHED), progress=progress)
-        return f"Cancelled {count(len(cancelled.ids), 'job')}"
+        return f"Cancelled {counted(len(cancelled.ids), 'job')}"
 
     app.commands.leaving = True
     await app.changes.start("Cancelling", work)

@@ -16,7 +16,7 @@ from tuirunner.console.dialogs.prompt import Prompt
 from tuirunner.console.lines import text_of
 from tuirunner.console.views.details import OneJobView
 from tuirunner.console.widgets.log import LogPane
-from tuirunner.console.words import count
+from tuirunner.formats.text import counted
 from tuirunner.model.errors import Refused
 from tuirunner.model.views import Job
 
@@ -58,7 +58,7 @@ class LogView(OneJobView):
     def do_copy_lines(self) -> None:
         lines = [text_of(row.line) for row in self.pane.rows]
         self.app.copy_to_clipboard("\n".join(lines))
-        self.app.say(f"Copied {count(len(lines), 'line')}")
+        self.app.say(f"Copied {counted(len(lines), 'line')}")
 
     async def do_save(self) -> None:
         editor = Editor(f"job-{self.job.id}.log")

@@ -11,8 +11,7 @@ from tuirunner.console.lines import Line, Span, fit, join, length, sparkline, sp
 from tuirunner.console.views.view import View
 from tuirunner.console.widgets.projects import project_style
 from tuirunner.console.widgets.table import Document
-from tuirunner.console.words import GLYPHS
-from tuirunner.formats.text import plain
+from tuirunner.formats.text import GLYPHS, plain
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Attempt
 

@@ -3,8 +3,8 @@
 from tuirunner.console.actions import GROUPS
 from tuirunner.console.lines import Line, Span, join, length, meter, sparkline, spread, tint, wrap
 from tuirunner.console.widgets.pane import Pane
-from tuirunner.console.words import GLYPHS, clock, count
-from tuirunner.formats.text import plain
+from tuirunner.console.words import clock
+from tuirunner.formats.text import GLYPHS, counted, plain
 from tuirunner.model.states import State
 from tuirunner.model.views import Runner, Status
 
@@ -61,7 +61,7 @@ class Header(Pane):
             others = f" and {len(runners) - 1} more" if len(runners) > 1 else ""
             role = f"hosting the runner{others}"
         else:
-            role = f"attached to {count(len(runners), 'runner')}" if runners else ""
+            role = f"attached to {counted(len(runners), 'runner')}" if runners else ""
         return [Span(f"{role} ", "muted")]
 
     def _banner(self, width: int) -> Line:
@@ -102,7 +102,7 @@ class Header(Pane):
     def _whom(self, runners: list[Runner]) -> Line:
         if len(self.app.monitor.runners) == 1:
             return []
-        whom = plain(runners[0].name) if len(runners) == 1 else count(len(runners), "runner")
+        whom = plain(runners[0].name) if len(runners) == 1 else counted(len(runners), "runner")
         return [Span(f"{whom}  ", "bold")]
 
     def _offer(self, key: str, words: str) -> Line:

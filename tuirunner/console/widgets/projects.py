@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from tuirunner.console.job_commands import toggle_pause
 from tuirunner.console.lines import REST, Column, Line, Span, meter
 from tuirunner.console.widgets.table import ListTable, widest
-from tuirunner.console.words import clock, count, tally
-from tuirunner.formats.text import plain
+from tuirunner.console.words import clock, tally
+from tuirunner.formats.text import counted, plain
 from tuirunner.model.estimates import times_left
 from tuirunner.model.states import State
 from tuirunner.model.views import Project, Status
@@ -84,20 +84,20 @@ class ProjectTable(ListTable[Project]):
 
     def aside(self) -> Line:
         hidden = len(self.items) > self.cursor.height
-        return [Span(count(len(self.items) - 1, "project"), "muted")] if hidden else []
+        return [Span(counted(len(self.items) - 1, "project"), "muted")] if hidden else []
 
     def columns(self, items: Sequence[Project]) -> Sequence[Column]:
-        def counted(title: str, state: State, drop: int = 0) -> Column:
+        def column(title: str, state: State, drop: int = 0) -> Column:
             digits = len(f"{self.items[0].counts[state]:,}")
             return Column(title, max(len(title), digits), right=True, drop=drop)
 
         return (
             Column("PROJECT", widest([self._label(item) for item in items], 7, 20), wants=REST),
             Column("RUN", widest([_running(item) for item in items], 3, 11), right=True),
-            counted("QUEUED", "queued"),
-            counted("BLOCKED", "blocked"),
-            counted("LATER", "scheduled", drop=3),
-            counted("FAILED", "failed"),
+            column("QUEUED", "queued"),
+            column("BLOCKED", "blocked"),
+            column("LATER", "scheduled", drop=3),
+            column("FAILED", "failed"),
             Column("DONE", self._bar + 5, drop=2),
             Column("LEFT", 7, right=True, drop=1),
         )
