@@ -177,3 +177,12 @@ def test_a_full_standard_output_is_an_error(start, queue):
     with full:
         listing = start("list", "--json", stdout=full)
     assert (listing.wait(), listing.stderr.read()) == (1, "tuirunner: No space left on device\n")
+
+
+def test_a_sorted_list_for_a_script_is_whole_or_refused(call, queue, monkeypatch):
+    queue.submit_many(["true"] * 1200)
+    assert call("list", "--ids", "--order", "newest").ids == list(range(1200, 0, -1))
+    monkeypatch.setattr("tuirunner.cli.listing.MAX_SORTED", 1000)
+    refused = call("list", "--json", "--order", "newest", status=1)
+    assert (refused.out, "give --limit" in refused.err) == ("", True)
+    assert len(call("list", "--ids", "--order", "newest", "--limit", 1100).ids) == 1100

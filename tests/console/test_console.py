@@ -5,6 +5,7 @@ import runpy
 import threading
 from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from rich.color import ColorSystem
@@ -188,6 +189,17 @@ def test_at_rest_the_clocks_move_in_steps_until_a_key_or_a_change(queue, serve, 
     queue.submit("true", name="late", hold=True)
     ui.see("late")
     assert not monitor.at_rest
+
+
+def test_the_end_is_not_announced_while_a_retry_is_due(queue, serve, console):
+    serve()
+    queue.wait([queue.submit("true")])
+    queue.submit("sleep 999", retries=1, backoff="1h", timeout=0.5)
+    ui = console()
+    ui.app.announce = Mock()
+    ui.see("◆ 1 scheduled")
+    ui.press("s")  # the form's read waits behind the one that decides on the toast
+    ui.app.announce.assert_not_called()
 
 
 def test_no_toast_comes_each_time_that_a_recurring_job_has_run(queue, serve, console):

@@ -12,12 +12,13 @@ from tuirunner.cli.progress import Meter
 from tuirunner.cli.selecting import SELECTION_OPTIONS, among, selection_of
 from tuirunner.cli.table import Cell, print_table, terminal_size
 from tuirunner.formats.text import title
+from tuirunner.model.errors import Refused
 from tuirunner.model.selection import ALL, Order
 from tuirunner.model.units import format_duration, format_priority
 from tuirunner.model.views import Job
 
 _ORDERS: tuple[Order, ...] = get_args(Order)
-_SORTED_PAGE = 1000
+MAX_SORTED = 100_000  # they are held in memory, where jobs in order of id are streamed
 _LINES_AROUND_A_PAGE = 4
 
 
@@ -37,8 +38,8 @@ _LINES_AROUND_A_PAGE = 4
 )
 def list_jobs(args: Arguments) -> int:
     """List jobs. A terminal gets one page in `line` order: running jobs, then waiting ones as they
-    will start, then the latest to finish. A pipe, `--ids` and `--json` get every job, by id, or
-    with another `--order` the first 1,000.
+    will start, then the latest to finish. A pipe, `--ids` and `--json` get every job, by id
+    unless `--order` is given. To sort more than 100,000, give `--limit`.
     """
     args.at_most_one("ids", "json")
     selection = selection_of(args)
@@ -47,25 +48,26 @@ def list_jobs(args: Arguments) -> int:
     order, *_ = among(args, "order", _ORDERS) or ("line" if paged else "oldest",)
     if paged and limit is None:
         limit = max(terminal_size(sys.stdout).lines - _LINES_AROUND_A_PAGE, 10)
-    if order != "oldest":
-        limit = limit or _SORTED_PAGE
     may_search = selection != ALL or args.flag("order")
     with open_queue(args) as queue:
         with Meter("Searching", unprompted=may_search):
             jobs: Iterable[Job]
-            if limit and order != "oldest":
-                jobs = queue.page(selection, limit=limit, order=order)
+            if order != "oldest":
+                if not limit and queue.count(selection) > MAX_SORTED:
+                    raise Refused(
+                        f"more than {MAX_SORTED:,} jobs to sort: give --limit, or select fewer"
+                    )
+                jobs = queue.page(selection, limit=limit or MAX_SORTED, order=order)
             else:
                 jobs = queue.jobs(selection, limit=limit)
-            cut_unasked = paged or not args.flag("limit")
-            more = queue.count(selection) - limit if limit and cut_unasked else 0
+            more = queue.count(selection) - limit if limit and paged else 0
 
         if args.flag("json"):
             from tuirunner.cli.json_views import job_json, print_json_array
 
             print_json_array(map(job_json, jobs))
         elif args.flag("ids"):
-            ids = (job.id for job in jobs) if limit else queue.ids(selection)
+            ids = (job.id for job in jobs) if limit or order != "oldest" else queue.ids(selection)
             sys.stdout.writelines(f"{job_id}\n" for job_id in ids)
         elif not print_jobs(sys.stdout, jobs):
             say(

@@ -11,6 +11,7 @@ from tuirunner.cli.json_views import print_json_array, schedule_json
 from tuirunner.cli.output import Painter, complain, local_time, say, style_of
 from tuirunner.cli.table import Cell, print_table
 from tuirunner.client.queue import Queue
+from tuirunner.formats.facts import timing
 from tuirunner.formats.faults import suggestion
 from tuirunner.formats.fields import OF_SCHEDULE, SCHEDULE_FIELDS
 from tuirunner.formats.jobs import defaults_here, read_schedule
@@ -18,7 +19,6 @@ from tuirunner.formats.text import command_text, counted, plain
 from tuirunner.formats.values import label
 from tuirunner.model.calendar import next_due
 from tuirunner.model.errors import Refused
-from tuirunner.model.spec import ScheduleSpec
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Schedule
 
@@ -136,7 +136,7 @@ def import_crontab(args: Arguments) -> int:
     from tuirunner.formats.crontab import read_crontab
 
     crontab = read_crontab(args.words[0], fields_of(args))
-    rows = ([spec.name, _timing(spec), command_text(spec.job)] for spec in crontab.schedules)
+    rows = ([spec.name, timing(spec), command_text(spec.job)] for spec in crontab.schedules)
     with open_queue(args) as queue:
         if not args.flag("dry-run"):
             queue.add_schedules(crontab.schedules)
@@ -188,13 +188,7 @@ def _row(schedule: Schedule, paint: Painter) -> list[Cell]:
     if job := schedule.last_job:
         last = (f"{paint.glyph(job.state)} {job.state} (job {job.id})", style_of(job.state))
     spec = schedule.spec
-    return [spec.name, _timing(spec), following, last, command_text(spec.job)]
-
-
-def _timing(spec: ScheduleSpec) -> str:
-    if spec.every:
-        return f"every {format_duration(spec.every)}"
-    return " ".join(filter(None, [spec.cron, spec.timezone]))
+    return [spec.name, timing(spec), following, last, command_text(spec.job)]
 
 
 def _when(due: float) -> str:

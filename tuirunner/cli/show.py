@@ -11,9 +11,10 @@ from tuirunner.cli.listing import print_jobs
 from tuirunner.cli.output import Painter, local_time, style_of, why_of
 from tuirunner.cli.selecting import one_job
 from tuirunner.cli.table import Cell, print_table
+from tuirunner.formats.facts import ending, job_facts
 from tuirunner.formats.text import command_text, plain
-from tuirunner.model.units import format_duration, format_priority, format_size
-from tuirunner.model.views import MAX_PLACE, Attempt, Details
+from tuirunner.model.units import format_duration, format_size
+from tuirunner.model.views import Attempt, Details
 
 
 @Verb(
@@ -61,22 +62,8 @@ def _facts(details: Details) -> Iterator[tuple[str, str | None]]:
     job, spec = details.job, details.job.spec
     yield "Name", spec.name
     yield "Command", command_text(spec)
-    yield "Shell", spec.shell if isinstance(spec.command, str) else None
-    yield "Directory", spec.cwd
-    yield "Sets", ", ".join(name for name, _ in spec.env)
     yield "Project", spec.project
-    yield "Priority", format_priority(spec.priority)
-    if details.place:
-        beyond = " or later" if details.place >= MAX_PLACE else ""
-        yield "Place", f"{details.place:,}{beyond} in its project's line"
-    yield "Tags", ", ".join(spec.tags)
-    yield "Key", spec.key and f"{spec.key} (on conflict: {spec.on_conflict})"
-    yield "Unique", spec.unique
-    yield "Runs on", ", ".join(spec.runs_on)
-    yield "Timeout", format_duration(spec.timeout) if spec.timeout else None
-    if spec.retries:
-        yield "Retries", f"{spec.retries}, the first after {format_duration(spec.backoff)}"
-    yield "Schedule", job.schedule
+    yield from job_facts(details)
     yield "Message", job.message if job.message and job.message not in job.why else None
     for label, moment in (
         ("Submitted", job.submitted_at),
@@ -88,7 +75,7 @@ def _facts(details: Details) -> Iterator[tuple[str, str | None]]:
 
 
 def _attempt_row(attempt: Attempt) -> list[Cell]:
-    outcome = f"exit {attempt.exit_code}" if attempt.cause == "exit" else attempt.cause
+    outcome = ending(attempt)
     return [
         str(attempt.number),
         local_time(attempt.started_at),

@@ -86,5 +86,5 @@ def _print_error(stream: TextIO, error: Failure) -> None:
     stream.write(f"\n{mark} {plain(f'Job {job.id}{name} of {job.project}')}: {why}\n")
     room = terminal_size(stream).columns - 4 if stream.isatty() else _WIDEST_IN_A_FILE
     for sign, text in ("$", command_text(job.spec)), ("|", error.last_line):
-        if text:
-            stream.write(f"  {paint(sign, 'dim')} {fit(plain(text), room).rstrip()}\n")
+        if (shown := plain(text or "")).strip():
+            stream.write(f"  {paint(sign, 'dim')} {fit(shown, room).rstrip()}\n")

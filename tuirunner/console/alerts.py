@@ -5,6 +5,7 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from tuirunner.client.queue import Queue
 from tuirunner.console.words import job_label
 from tuirunner.formats.text import counted
 from tuirunner.model.errors import StoreError
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 FAILURE_GAP = 5.0
 COMMIT_DELAY = 2.0  # a job ends a little before the store says so
 NAME_CELLS = 34
+SOONEST = 50  # scheduled jobs among which a retry is looked for
 
 
 class Alerts:
@@ -42,12 +44,18 @@ class Alerts:
             self._app.spawn(partial(self._notice_end, before.now, status))
 
     async def _notice_end(self, since: float, status: Status) -> None:
-        """Not if the last job was only held, nor each time that a recurring job has run."""
-        ended = Selection(states=("succeeded", "failed", "cancelled"))
+        """Not if the last job was only held or will be retried, nor after each recurring job."""
+
+        def has_ended(queue: Queue) -> bool:
+            soonest = queue.page(Selection(states=("scheduled",)), limit=SOONEST)
+            latest = queue.page(Selection(states=("succeeded", "failed", "cancelled")), limit=1)
+            return not any(job.attempt for job in soonest) and any(
+                (job.finished_at or 0) > since - COMMIT_DELAY and not job.schedule for job in latest
+            )
+
         with suppress(StoreError):
-            for job in await self._app.links.status.call(lambda queue: queue.page(ended, limit=1)):
-                if (job.finished_at or 0) > since - COMMIT_DELAY and not job.schedule:
-                    self._app.announce("Nothing left to run", _leftovers(status))
+            if await self._app.links.status.call(has_ended):
+                self._app.announce("Nothing left to run", _leftovers(status))
 
     def _notice_failure(self, status: Status, job: Job | None) -> None:
         failed = status.counts["failed"]

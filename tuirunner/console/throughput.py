@@ -6,7 +6,9 @@ from itertools import pairwise
 BUCKET = 3.0
 BUCKETS = 20
 WINDOW = BUCKET * BUCKETS
-SHORTEST_SPAN = 2.0  # over less, one quick job would read as a torrent
+# With less to go on than these, a quick job or two would read as a torrent.
+SHORTEST_SPAN = 2.0
+FEWEST = 3
 
 
 class Throughput:
@@ -24,8 +26,8 @@ class Throughput:
         finished = max(0, total - before)
         if not (busy or finished):
             self._began = now
-        # Work under way is measured from its beginning, so that its first minute reads true.
-        span = now - (max(start, self._began) if busy else start)
+        # Work is measured from its beginning, so that its first minute reads true.
+        span = now - (max(start, self._began) if finished >= FEWEST else start)
         self.per_minute = 60 * finished / max(span, SHORTEST_SPAN)
 
     def recall(self, now: float, total: int, ended_ago: list[float], began_ago: float) -> None:

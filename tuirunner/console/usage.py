@@ -34,7 +34,7 @@ class UsageMeter:
         cpu = usage.cpu_percent
         parts = [
             [] if cpu is None else [Span(f"{cpu:.0f}% CPU", "running")],
-            [Span(format_size(usage.memory), "running")],
+            [Span(f"{format_size(usage.memory)} RAM", "running")],
             [Span(f"{usage.processes} processes", "muted")] if usage.processes > 1 else [],
         ]
         return join(parts, DOT)

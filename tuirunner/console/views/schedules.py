@@ -13,8 +13,8 @@ from tuirunner.console.widgets.output import Output
 from tuirunner.console.widgets.projects import project_name
 from tuirunner.console.widgets.table import FedTable, widest
 from tuirunner.console.words import clock, job_state, moment
+from tuirunner.formats.facts import timing
 from tuirunner.formats.text import command_text, plain
-from tuirunner.model.units import format_duration
 from tuirunner.model.views import Job, Schedule
 
 if TYPE_CHECKING:
@@ -65,9 +65,7 @@ class ScheduleTable(FedTable[Schedule]):
 
 
 def _when(schedule: Schedule) -> Line:
-    spec = schedule.spec
-    timing = plain(spec.cron) if spec.cron else f"every {format_duration(spec.every or 0)}"
-    return [Span(timing), Span(f" {plain(spec.timezone)}" if spec.timezone else "", "muted")]
+    return [Span(plain(timing(schedule.spec)))]
 
 
 class SchedulesView(View):

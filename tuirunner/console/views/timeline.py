@@ -33,7 +33,6 @@ class Timeline(Document):
         self.span = SPANS[1]
         self._fitted = False  # it opens wide enough to hold the latest attempts
         self._attempts: list[Attempt] = []
-        self._now = app.monitor.now
         self.feed = Feed(app, self._load)
 
     def feeds(self) -> Iterator[Feed]:

@@ -8,9 +8,10 @@ from tuirunner.console.lines import Line, Span, fit, join, wrap
 from tuirunner.console.widgets.projects import project_name
 from tuirunner.console.widgets.table import Document
 from tuirunner.console.words import DOT, brief, clock, job_label, job_state, moment, state_badge
+from tuirunner.formats.facts import ending, job_facts
 from tuirunner.formats.text import command_text, plain
-from tuirunner.model.units import format_duration, format_priority, format_size
-from tuirunner.model.views import MAX_PLACE, Attempt, Details, Job
+from tuirunner.model.units import format_size
+from tuirunner.model.views import Attempt, Details, Job
 
 if TYPE_CHECKING:
     from tuirunner.console.app import Console
@@ -65,21 +66,8 @@ class JobDetails(Document):
         yield "Command", command_text(spec)
         yield "State", [job_state(job)]
         yield "Why", job.why
-        if details.place:
-            beyond = "beyond " if details.place >= MAX_PLACE else ""
-            yield "In line", f"{beyond}number {details.place:,} of its project"
         yield "Project", [project_name(self.app, job.project)]
-        yield "Priority", format_priority(job.priority)
-        yield "Directory", spec.cwd
-        yield "Key", spec.key or ""
-        yield "Tags", ", ".join(spec.tags)
-        yield "Runs on", ", ".join(spec.runs_on)
-        yield "Timeout", format_duration(spec.timeout) if spec.timeout else ""
-        if spec.retries:
-            yield "Retries", f"{spec.retries}, the first after {format_duration(spec.backoff)}"
-        yield "Unique", spec.unique or ""
-        yield "Variables", ", ".join(name for name, _ in spec.env)  # values may be secrets
-        yield "Schedule", job.schedule or ""
+        yield from job_facts(details)
         yield "Submitted", moment(job.submitted_at, now)
         yield "Due", moment(job.due_at, now) if job.due_at else ""
         if len(self.app.monitor.runners) > 1:
@@ -96,8 +84,7 @@ def _relative(job: Job) -> Line:
 def _attempt(attempt: Attempt, now: float, width: int) -> Iterator[Line]:
     end, start = attempt.finished_at, attempt.started_at
     took = clock(now - start) if end is None else brief(end - start)
-    outcome = f"exit {attempt.exit_code}" if attempt.cause == "exit" else attempt.cause
-    facts = [[Span(fact)] for fact in (outcome, moment(start, now), took) if fact]
+    facts = [[Span(fact)] for fact in (ending(attempt), moment(start, now), took) if fact]
     yield [Span(f"{attempt.number} ", "bold"), *join([state_badge(attempt.state), *facts], DOT)]
     used = [
         [Span(f"{brief(attempt.cpu_time)} CPU", "muted")] if attempt.cpu_time is not None else [],
