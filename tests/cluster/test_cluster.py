@@ -97,7 +97,7 @@ def test_any_runner_takes_over_a_killed_ones_jobs_and_upkeep(queue, machine):
 
 
 def test_a_frozen_runners_job_is_stopped_before_anyone_else_starts_it(queue, machine, tmp_path):
-    frozen = machine(env=SHORT_LEASE)
+    frozen = machine("--project-limits=p=3", env=SHORT_LEASE)
     # The first attempt exits 0 when stopped, which its runner will try to report once thawed.
     first = f"trap 'exit 0' TERM; echo $$ | tee {tmp_path}/pid; sleep 999 & wait"
     second = f"ps -o stat= -p $(cat {tmp_path}/pid); echo again"
@@ -106,13 +106,15 @@ def test_a_frozen_runners_job_is_stopped_before_anyone_else_starts_it(queue, mac
     )
     wait_for_output(queue, job_id)
     machine(env=SHORT_LEASE)
+    queue.set_limit(1, project="p")
     frozen.send_signal(signal.SIGSTOP)
     assert finished(queue, job_id).attempt == 2
     assert [word[:1] for word in output(queue, job_id).split()] == [b"Z", b"a"]
     frozen.send_signal(signal.SIGCONT)
     until(lambda: len(queue.runners()) == 2)
     assert [attempt.cause for attempt in queue.details(job_id).attempts] == ["lease_lost", None]
-    assert queue.wait(queue.submit_many(["true"] * 20)).ok
+    assert queue.wait(queue.submit_many([{"command": "true", "project": "p"}] * 20)).ok
+    assert queue.summary(Selection(projects=("p",)))[0].limit == 1
 
 
 @pytest.fixture
@@ -265,3 +267,44 @@ def test_moving_up_keeps_ids_and_links_and_holds_what_lost_its_environment(setti
         serve()
         new.release([ready, dependant])
         assert new.wait([ready, dependant]).ok
+
+
+def test_a_writer_frozen_in_a_bulk_load_costs_nobody_a_lease(queue, machine):
+    machine(env={"TUIRUNNER_LEASE": "8s"})
+    jobs = "itertools.repeat({'command': 'x', 'hold': True})"
+    load = f"import itertools, tuirunner; tuirunner.connect(lease=2).submit_many({jobs})"
+    holds_the_lock = """SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND granted
+                        AND mode = 'ExclusiveLock'"""
+    with subprocess.Popen([sys.executable, "-c", load], stderr=subprocess.DEVNULL) as loader:
+        until(lambda: queue.count() and queue._db.query(holds_the_lock))
+        loader.send_signal(signal.SIGSTOP)
+        state = finished(queue, queue.submit("true")).state
+        loader.kill()
+    assert state == "succeeded"
+
+
+def test_an_outage_neither_ends_a_follower_nor_keeps_a_runner_from_going(
+    own_server, queue, machine
+):
+    runner = machine("--grace=0")
+    job_id = queue.submit("while :; do echo more; sleep 0.01; done")
+    argv = [*TUIRUNNER, "logs", "--follow", str(job_id)]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as follower:
+        follower.stdout.readline()
+        own_server.stop("immediate")
+        runner.terminate()
+        assert runner.wait(30) == 1
+        assert follower.poll() is None
+        follower.kill()
+
+
+def test_odd_encodings_and_passwords(postgres, home, serve):
+    for name in ("sql_ascii", "latin1"):
+        postgres.sql(f"CREATE DATABASE {name} ENCODING {name} TEMPLATE template0")
+    serve(database_url=(url := postgres.url("sql_ascii")))
+    with tuirunner.connect(database_url=url) as queue:
+        assert finished(queue, queue.submit("echo 日本; exit 1", name="é")).name == "é"
+    with pytest.raises(StoreError, match="LATIN1"):
+        tuirunner.connect(database_url=postgres.url("latin1"))
+    with pytest.raises(BadInput, match="%2F"):
+        tuirunner.connect(database_url=url.replace("admin@", "admin:hunter2/x@"))

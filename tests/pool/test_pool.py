@@ -218,3 +218,20 @@ async def test_importing_the_package_is_light():
     script = "import sys, tuirunner; print({'trio', 'textual', 'sqlite3'} & set(sys.modules))"
     done = await trio.run_process([sys.executable, "-c", script], capture_stdout=True)
     assert done.stdout == b"set()\n"
+
+
+async def test_an_error_while_a_stopped_job_unwinds_is_still_its_own(autojump_clock):
+    async def untidy():
+        try:
+            await trio.sleep_forever()
+        finally:
+            raise KeyError("clean-up")
+
+    async def parent():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(untidy)
+            nursery.start_soon(trio.sleep_forever)
+
+    async with open_pool() as pool:
+        stopped, other = await pool.submit(parent, timeout=1), await pool.submit(trio.sleep, 5)
+    assert (stopped.cause, other.state) == ("timeout", "succeeded")

@@ -20,6 +20,8 @@ from tests.runner.test_stopping import FAMILY
 from tests.support import TUIRUNNER, alive, finished, output, until, wait_for_output
 from tuirunner import Refused, StoreError
 from tuirunner.client.doctor import examine
+from tuirunner.model.spec import JobSpec
+from tuirunner.runner import guard
 from tuirunner.store import auditing, schema
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -357,3 +359,36 @@ def test_a_backup_is_consistent_private_and_replaces_nothing(queue, serve, tmp_p
         queue.backup(str(copy))
     with tuirunner.connect(copy.parent) as restored:
         assert (restored.count(), auditing.miscounts(restored._db)) == (400, [])
+
+
+def test_a_runner_on_a_copy_leaves_the_originals_jobs_alone(queue, serve, tmp_path):
+    serve()
+    [pid] = wait_for_output(queue, queue.submit("echo $$; sleep 999"))
+    (copy := tmp_path / "copy").mkdir()
+    queue.backup(str(copy / "store.db"))
+    runner = serve(home=str(copy), on_finish=f"echo $TUIRUNNER_CAUSE >{tmp_path}/told")
+    runner.drain()
+    runner.wait()
+    assert (alive(int(pid)), (tmp_path / "told").read_text()) == (True, "lost\n")
+
+
+def test_a_log_left_by_an_earlier_store_is_not_taken_for_a_new_jobs(queue, serve):
+    job_id = queue.submit("echo new")
+    Path(path := queue.log(job_id).path()).write_text("old output\n")
+    following = queue.follow(job_id)
+    serve()
+    assert (b"".join(following), Path(path).read_text()) == (b"new\n", "new\n")
+
+
+def test_no_one_job_or_inherited_signal_brings_the_runner_down(queue, serve_process):
+    deaf = "import os, signal, sys; signal.signal(signal.SIGCHLD, signal.SIG_IGN); "
+    serve_process(wrap=[sys.executable, "-c", deaf + "os.execv(sys.argv[1], sys.argv[1:])"])
+    queue.submit_many([JobSpec(()), JobSpec("sleep 999", timeout=1e-6), JobSpec("exit 3")])
+    queue.wait(timeout=30)
+    assert [job.cause for job in queue.jobs()] == ["spawn", "timeout", "exit"]
+
+
+def test_a_runner_whose_watchdog_cannot_start_says_so(serve, monkeypatch):
+    monkeypatch.setattr(guard, "_PROGRAM", "import no_such_module")
+    with pytest.raises(Refused, match=r"cannot start the watchdog: .*no_such_module"):
+        serve()

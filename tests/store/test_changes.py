@@ -285,3 +285,45 @@ def test_a_wait_knows_of_a_failure_that_was_discarded_meanwhile(queue, paper):
         queue.discard(ALL)
 
     assert queue.wait([good, bad], on_poll=end_and_discard) == (2, 1, [])
+
+
+def test_a_large_cancel_lets_none_of_its_jobs_start(queue, paper):
+    queue.submit_many(["x"] * 1200)
+    queue.submit_many([{"command": "x", "after": [3], "priority": "high"}] * 1200)
+    runner, started = paper(max_workers=2), []
+    runner.step()
+    queue.set_limit(3)
+    queue.hold(range(3, 1201))
+
+    def obey(*_):
+        started.extend(runner.step())
+        stopping = set(runner.orders.stops) & set(runner.running)
+        started.extend(runner.step(*[runner.result(job_id, "user") for job_id in stopping]))
+
+    assert len(queue.cancel(ALL, progress=obey).ids) == 2400
+    assert (started, queue.status().counts["cancelled"]) == ([], 2400)
+
+
+def test_a_retry_does_not_bring_back_a_dependant_that_has_since_been_done(queue, paper):
+    build = queue.submit("x")
+    deploy = queue.submit("x", needs=[build], unique="v1")
+    queue.cancel(build)
+    again = queue.submit("x", unique="v1")
+    queue.retry(build)
+    assert paper().run_all() == [build, again]
+    assert queue.job(deploy).cause == "dependency"
+
+
+def test_a_skipped_job_that_is_retried_waits_for_its_key(queue):
+    queue.submit("x", key="k")
+    skipped = queue.submit("x", key="k", on_conflict="skip")
+    queue.retry(skipped)
+    assert queue.job(skipped).state == "queued"
+
+
+def test_what_no_index_could_hold_is_refused_at_once(queue):
+    labels = [f"{n}" + "é" * 150 for n in range(9)]
+    with pytest.raises(BadInput, match="limit of 2,000 bytes"):
+        queue.submit("x", runs_on=labels, delay="1h")
+    with pytest.raises(NoSuchJob):
+        queue.job(2**70)

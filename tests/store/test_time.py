@@ -189,3 +189,22 @@ def test_a_files_schedules_replace_those_it_gave_before(queue, tmp_path):
     with pytest.raises(Refused, match=r"came from .*a\.toml"):
         queue.submit_file(other)
     assert queue.count() == 0
+
+
+def test_queued_runs_stay_apart_when_one_between_them_is_cancelled(queue, paper):
+    queue.schedule("queues", "x", every="1h", overlap="queue")
+    first, second, third = (queue.run_schedule("queues") for _ in range(3))
+    runner = paper()
+    assert runner.step() == [first]
+    queue.cancel(second)
+    assert (runner.step(), runner.finish(first)) == ([], [third])
+
+
+def test_a_schedule_that_a_runner_cannot_time_is_paused_and_says_so(queue, paper, db, clock):
+    queue.schedule("far", "x", cron="* * * * *", timezone="Europe/Lisbon")
+    db.execute("UPDATE schedules SET spec = replace(spec, 'Europe/Lisbon', 'Mars/Olympus')")
+    other = queue.submit("x")
+    clock.advance(120)
+    assert paper().step() == [other]
+    [schedule] = queue.schedules()
+    assert (schedule.paused, "Mars/Olympus" in schedule.last_job.why) == (True, True)

@@ -1,6 +1,7 @@
 """Finding the jobs that an operation names, and changing them in short steps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import TypedDict
 
 from tuirunner.model.errors import NoSuchJob
@@ -40,7 +41,9 @@ def change(db: Database, selection: Selection, what: Change, options: ChangeOpti
     ids = resolve(db, selection, what.stages)
     refusals = _in_other_stages(db, selection, what)
     changed, done, total = Ids(), 0, len(ids)
-    for chunk in ids.chunks(STEP):
+    in_steps = what.stops_jobs and total > STEP and not options.get("dry_run")
+    order = _safe_order(db, selection, ids) if in_steps else iter(ids)
+    while chunk := list(islice(order, STEP)):
         if options.get("dry_run"):
             with db.snapshot():
                 jobs = _willing(db, chunk, what, refusals)
@@ -53,11 +56,21 @@ def change(db: Database, selection: Selection, what: Change, options: ChangeOpti
             while unsettled:
                 with Ledger(db) as ledger:
                     unsettled = placing.settle(ledger)
-        changed.extend(row.id for row in jobs)
-        done += len(chunk)
+        changed.extend(sorted(row.id for row in jobs))
+        done += len(jobs) if in_steps else len(chunk)
         if progress := options.get("progress"):
             progress(done, total)
-    return Changed(changed, refusals)
+    return Changed(changed.ascending(), refusals)
+
+
+def _safe_order(db: Database, selection: Selection, ids: Ids) -> Iterator[int]:
+    """So that no step of a cancel lets a later step's job start: dependants before what they
+    wait for, and running jobs last."""
+    running = set(resolve(db, selection, ["running"]))
+    for run in reversed(resolve(db, selection, ["needs"]).runs):
+        yield from reversed(run)
+    yield from (job_id for job_id in ids if job_id not in running)
+    yield from running
 
 
 def _willing(db: Database, ids: list[int], what: Change, refusals: list[str]) -> list[rows.Row]:

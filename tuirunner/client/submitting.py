@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Literal, TypedDict
 
+from tuirunner.client.waiting import Watch, polls
 from tuirunner.model.errors import BadInput, QueueFull
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec, ScheduleSpec
-from tuirunner.store import admitting, dependencies, environments, submissions
+from tuirunner.store import admitting, dependencies, environments, rows, submissions
 from tuirunner.store.database import Database
 from tuirunner.store.ledger import Ledger
 
@@ -48,6 +49,9 @@ class Submission:
             order = in_dependency_order(specs)
             stored = {p for spec in specs for p in spec.needs + spec.after if isinstance(p, int)}
             dependencies.parent_stages(self._db, JobSpec("", needs=tuple(stored)))
+        if len(specs) > WHOLE or self._options.get("dry_run"):
+            for spec in specs:
+                rows.check_storable(spec)
         if self._options.get("dry_run"):
             return Ids()
         ordered = [specs[index] for index in order]
@@ -135,11 +139,11 @@ class Submission:
         return waiting + needed <= max_queued
 
     def _wait_for_room(self, needed: int) -> None:
-        from tuirunner.client.waiting import changed
-
-        for _ in changed(self._db):
-            if self._check_room(needed, self._db.value("SELECT waiting FROM state")):
-                return
+        watch = Watch(self._db)
+        for _ in polls():
+            with watch:
+                if self._check_room(needed, self._db.value("SELECT waiting FROM state")):
+                    return
             if on_full := self._options.get("on_full"):
                 on_full()
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from tuirunner.model.errors import StoreError
+from tuirunner.model.errors import Interrupted, StoreError
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import FINAL, UNFINISHED
@@ -33,37 +33,51 @@ def polls(timeout: float | None = None) -> Iterator[None]:
         time.sleep(min(_QUICKEST + waited / 100, _SLOWEST))
 
 
-def changed(db: Database, timeout: float | None = None) -> Iterator[bool]:
-    """At each poll, whether anything has been written. It sits out an outage of up to a lease."""
-    seen, reached = None, time.monotonic()
-    for _ in polls(timeout):
-        try:
-            latest = changes(db)
-        except StoreError:
-            if not db.shared or time.monotonic() - reached > db.settings.lease:
-                raise
-            continue
-        yield latest != seen
-        seen, reached = latest, time.monotonic()
+class Watch:
+    """Each look at the store goes in `with watch`, which sits out an outage of up to a lease."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._seen: int | None = None
+        self._reached = time.monotonic()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if error is None:
+            self._reached = time.monotonic()
+        self._seen = None if error else self._seen
+        patient = self._db.shared and time.monotonic() - self._reached < self._db.settings.lease
+        return patient and isinstance(error, StoreError) and not isinstance(error, Interrupted)
+
+    def news(self) -> bool:
+        """Whether anything has been written since the last look."""
+        seen, self._seen = self._seen, changes(self._db)
+        return seen != self._seen
 
 
 def until_final(
     db: Database, ids: Ids, timeout: float | None, on_poll: Callable[[], None] | None
 ) -> Waited:
     """`ids` are in order. Each is looked at about twice, however long the wait."""
-    reached, cursor = 0, reports.event_cursor(db)
-    for news in changed(db, timeout):
-        if news:
-            # One that was passed may have been retried since, so the last look is at them all.
-            first = _first_unfinished(db, ids, reached) or _first_unfinished(db, ids, 0)
-            if first is None:
-                break
-            reached = first
+    watch, cursor, polling = Watch(db), reports.event_cursor(db), polls(timeout)
+    reached: int | None = 0
+    while True:
+        next(polling)
+        with watch:
+            if watch.news():
+                # One that was passed may have been retried since, so the last look is at them all.
+                reached = _first_unfinished(db, ids, reached or 0) or _first_unfinished(db, ids, 0)
+                if reached is None:
+                    return _outcome(db, ids, cursor)
         if on_poll:
             on_poll()
+
+
+def _outcome(db: Database, ids: Ids, cursor: int) -> Waited:
     with find(db, Selection(ids=ids, states=("failed", "cancelled"))) as finder:
-        first_few = list(finder.ids(_NAMED))
-        examples = describing.describe_ids(finder.obstacles, first_few)
+        examples = describing.describe_ids(finder.obstacles, list(finder.ids(_NAMED)))
         stored = finder.totals.total() if examples else 0
         return Waited(len(ids), stored + reports.discarded(db, ids, cursor), examples)
 
@@ -87,11 +101,15 @@ def _first_unfinished(db: Database, ids: Ids, start: int) -> int | None:
 
 def until_drained(db: Database, draining: Iterable[Runner]) -> bool:
     waiting = {(runner.name, runner.started_at): time.monotonic() for runner in draining}
-    for _ in changed(db):
-        known = {
-            (runner.name, runner.started_at): (runner, live)
-            for runner, live in runners.registered(db)
-        }
+    watch = Watch(db)
+    for _ in polls():
+        known = None
+        with watch:
+            known = {
+                (each.name, each.started_at): (each, live) for each, live in runners.registered(db)
+            }
+        if known is None:
+            continue
         for name, seen in list(waiting.items()):
             runner, live = known.get(name, (None, False))
             if runner is None or runner.state == "drained":
@@ -137,15 +155,17 @@ def follow(db: Database, job_id: int, attempt: int | None, tail: int | None) -> 
     row = changing.one(db, job_id)
     # A job that waits to run again is followed from its next start.
     number = attempt or row.attempt + (row.stage not in ("running", *FINAL))
-    reader = _Reader(Log(db, job_id, number), tail)
-    for news in changed(db):
-        if news:
-            row = changing.one(db, job_id)
-        while True:
-            yield from reader.more()
-            if attempt or number >= row.attempt:
-                break
-            number += 1
-            reader = _Reader(Log(db, job_id, number), None)
-        if row.stage in FINAL or (attempt and row.attempt - (row.stage == "running") >= attempt):
-            return
+    reader = _Reader(Log(db, job_id, number), tail if number <= row.attempt else None)
+    watch = Watch(db)
+    for _ in polls():
+        with watch:
+            if watch.news():
+                row = changing.one(db, job_id)
+            while number <= row.attempt:
+                yield from reader.more()
+                if attempt or number == row.attempt:
+                    break
+                reader, number = _Reader(Log(db, job_id, number + 1), None), number + 1
+            ended = row.attempt - (row.stage == "running")
+            if row.stage in FINAL or (attempt and ended >= attempt):
+                return

@@ -21,7 +21,7 @@ from tuirunner.store.logs import log_path
 from tuirunner.system.spawning import Environment
 
 # These say that the machine is short of something just now, not that the job is wrong.
-_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM, errno.ENOSPC)
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM, errno.ENOSPC, errno.EPIPE)
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _ENVIRONMENTS_KEPT = 32
 
@@ -62,15 +62,16 @@ class Attempt:
     def unstarted(self, message: str | None = None) -> Result:
         return Result(self.claim.job_id, self.claim.attempt, message=message, started=False)
 
-    async def run(self, environment: Environment, token: str) -> Result:
+    async def run(self, environments: Environments, token: str) -> Result:
         """Returns only when the job's processes have gone, even if the runner is cancelled."""
         claim, spec = self.claim, self.claim.spec
+        self.log.clear()
         marker = variables.marker(token, claim.job_id, claim.attempt)
         try:
             child = self._child = self._children.start(
                 spec.argv(),
                 spec.cwd,
-                environment,
+                environments.of(claim),
                 self._variables(),
                 marker,
                 self.log.write,
@@ -80,6 +81,9 @@ class Attempt:
             if error.errno in _SHORTAGES:
                 return self.unstarted(f"could not start yet: {error.strerror}")
             return self._result("spawn", f"{error.filename}: {error.strerror}")
+        except (ValueError, LookupError) as error:  # a spec that was built by hand
+            return self._result("spawn", repr(error))
+        self.stopper.start_clock()
         try:
             code, stopped, usage = await self._children.attend(
                 child, self.stopper.scope, self.log.stop_holding

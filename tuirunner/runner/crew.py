@@ -53,7 +53,7 @@ class Crew:
             self._upkeep.watch(attempt.log, claim.job_id, claim.attempt)
         try:
             if self.may_start() and self.lease_holds() and not attempt.stopper.scope.cancel_called:
-                result = await attempt.run(self._environments.of(claim), self._token)
+                result = await attempt.run(self._environments, self._token)
             else:
                 result = attempt.unstarted()
         finally:

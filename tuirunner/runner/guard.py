@@ -6,6 +6,9 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from tuirunner.model import variables
+from tuirunner.model.errors import Refused
+
 logger = logging.getLogger(__name__)
 
 _PROGRAM = """\
@@ -20,19 +23,30 @@ class Guard:
     def __init__(self, kill_grace: float) -> None:
         self._kill_grace = kill_grace
         self._state: dict[str, bytes] = {}  # what a new watchdog would need to be told
-        self._start()
+        try:
+            self._start(subprocess.PIPE)
+        except OSError as error:
+            raise Refused(f"cannot start the watchdog: {error.strerror}") from None
 
-    def _start(self) -> None:
+    def await_ready(self) -> None:
+        """No job may start without it. It closes its output once it is watching."""
+        assert self._watchdog.stdout
+        with self._watchdog.stdout as said:
+            lines = said.read().decode(errors="replace").splitlines()
+        if lines[-1:] != ["ready"]:
+            raise Refused(f"cannot start the watchdog: {lines[-1] if lines else 'it exited'}")
+
+    def _start(self, output: int) -> None:
         package_root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
         self._watchdog = subprocess.Popen(
             [sys.executable, "-I", "-c", _PROGRAM, str(self._kill_grace), package_root],
             stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
             bufsize=0,
             cwd="/",
             # With no marker, it outlives a cancel of the job, if any, that started this runner.
-            env={},
+            env=variables.runners(os.environ),
             start_new_session=True,
         )
         assert self._watchdog.stdin
@@ -69,7 +83,7 @@ class Guard:
     def _replace(self) -> None:
         logger.warning("the watchdog was killed; starting another")
         old, old_pipe = self._watchdog, self._pipe
-        self._start()
+        self._start(subprocess.DEVNULL)
         old_pipe.close()
         old.wait()
         for line in self._state.values():

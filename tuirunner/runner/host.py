@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -24,6 +25,8 @@ from tuirunner.system.trees import Tree, stop_trees
 
 logger = logging.getLogger(__name__)
 
+_SLICE = 0.5
+
 
 class RunnerThread:
     """Its methods may be called from any thread, and from a signal handler."""
@@ -42,6 +45,8 @@ class RunnerThread:
 
     def start(self) -> None:
         """Returns once the runner is live."""
+        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:  # it would hide how jobs end
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._thread.start()
         self._settled.wait()
         if self._deliver is None:
@@ -59,8 +64,11 @@ class RunnerThread:
 
     def wait(self, timeout: float | None = None) -> bool:
         """True once it has ended. If an error ended it, that is raised."""
-        if not self._ended.wait(timeout):
-            return False
+        # In slices, since Python does not run the handler of a signal that comes just as a wait
+        # begins until that wait ends.
+        while not self._ended.wait(_SLICE if timeout is None else timeout):
+            if timeout is not None:
+                return False
         self._thread.join()
         if self._error:
             raise self._error
@@ -86,19 +94,19 @@ class RunnerThread:
         home.prepare(settings.home)
         keep_descriptors_from_children()
         db = stack.enter_context(closing(open_database(settings)))
-        duty = Duty(db, os.urandom(8).hex())
+        duty = Duty(db, db.identity + os.urandom(8).hex())
         db.attend(duty.token)
         make_room_for(settings.max_workers)
         stack.enter_context(own_log(settings.home))
+        guard = stack.enter_context(closing(Guard(settings.kill_grace)))
         if not db.shared:
             # The last runner's watchdog should have stopped these, but it may have died too.
-            left = [Tree(marker) for marker in runners.markers(db).values()]
+            # Those in a copy of a store are the original's, and may well be alive.
+            markers = runners.markers(db).values()
+            left = [Tree(marker) for marker in markers if marker.startswith(db.identity)]
             stop_trees(left, settings.kill_grace)
         second = stack.enter_context(closing(open_database(settings)))
-        try:
-            guard = stack.enter_context(closing(Guard(settings.kill_grace)))
-        except OSError as error:
-            raise TuirunnerError(f"cannot start the watchdog: {error.strerror}") from None
+        guard.await_ready()
         duty.register()
         self.name = duty.name
         try:

@@ -32,6 +32,14 @@ class LogWriter:
         self._last = b""
         self.held: bytes | None = b""
 
+    def clear(self) -> None:
+        """A file may be there from before the store was restored, or for someone to follow."""
+        if os.access(self.path, os.F_OK):
+            self.held = None
+            with suppress(OSError):
+                os.truncate(self.path, 0)
+                os.unlink(self.path + ".cut")
+
     def stop_holding(self) -> None:
         held, self.held = self.held, None
         if held:
@@ -61,9 +69,7 @@ class LogWriter:
 
     def _open(self) -> int:
         if self._descriptor is None:
-            self._descriptor = open_private(
-                self.path, os.O_RDWR if self.size else os.O_RDWR | os.O_TRUNC
-            )
+            self._descriptor = open_private(self.path, os.O_RDWR)
         return self._descriptor
 
     def _append(self, data: bytes) -> None:

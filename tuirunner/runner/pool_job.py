@@ -118,10 +118,12 @@ class PoolJob(Generic[T]):
     async def _try(self, stopper: Stopper, threads: trio.CapacityLimiter) -> None:
         """One attempt. A thread cannot be stopped, so its worker is held until it returns."""
         self.cause = self.message = self.error = None
-        with stopper.scope:
-            await trio.lowlevel.checkpoint_if_cancelled()
-            self.attempt += 1
-            try:
+        stopper.start_clock()
+        # Outside the scope, which takes its own cancellation out of a group of exceptions.
+        try:
+            with stopper.scope:
+                await trio.lowlevel.checkpoint_if_cancelled()
+                self.attempt += 1
                 if inspect.iscoroutinefunction(self._function):
                     outcome = self._function(*self._args)
                 else:
@@ -130,8 +132,8 @@ class PoolJob(Generic[T]):
                         lambda: [self._function(*self._args)], limiter=threads
                     )
                 self._value = await outcome if inspect.iscoroutine(outcome) else outcome
-            except (Exception, SystemExit) as error:  # noqa: BLE001 - it is this job's outcome
-                self.cause, self.message, self.error = "exit", repr(error), error
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - it is this job's outcome
+            self.cause, self.message, self.error = "exit", repr(error), error
         if stopper.scope.cancel_called:
             self.cause, self.message = stopper.ending()
 

@@ -4,6 +4,7 @@ import logging
 import resource
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import trio
 
@@ -63,6 +64,7 @@ class Runner:
         self._orders = Orders()
         self._drain_by: float | None = None  # begun here, and not yet in the store
         self._signals = 0
+        self._listen_again_at = 0.0
         self._woken = trio.Event()
         self._summoned = self._listening = False
         self._problem: str | None = None  # with the store, as last logged
@@ -147,9 +149,11 @@ class Runner:
     async def _step(self, nursery: trio.Nursery) -> float | None:
         """Returns how long the next one can wait, or None after the last."""
         crew, drain_by = self._crew, self._drain_by
-        if not self._listening:
-            self._listen(nursery, await trio.to_thread.run_sync(self._duty.db.listen))
-            self._summoned = True
+        if not self._listening and time.monotonic() >= self._listen_again_at:
+            # Without wake-ups it is slower to notice things, which is no reason to stop renewing.
+            with suppress(StoreError, Refused):
+                self._listen(nursery, await in_thread(self._duty.db.listen))
+            self._summoned, self._listen_again_at = True, time.monotonic() + TICK / 2
         report = Report(
             results=crew.results[:],
             claiming=time.monotonic() >= crew.short_until,
@@ -225,6 +229,7 @@ class Runner:
             logger.warning("%s; running jobs go on, and it will try again", error)
         unsaved = len(self._crew.results)
         asked_to_go = self._signals or self._fatal
+        self._upkeep.keeps_trying = not (asked_to_go and self._drain_ends.passed())
         if self._crew.running or not asked_to_go or (unsaved and not self._drain_ends.passed()):
             return False
         if unsaved:
@@ -239,6 +244,6 @@ class Runner:
             self._woken = trio.Event()
             await self._woken.wait()
         self._crew.results.clear()
-        await trio.to_thread.run_sync(self._duty.register)
+        await in_thread(self._duty.register)
         if self._orders.state != "running":
             self.drain(None)

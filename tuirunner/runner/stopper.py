@@ -14,10 +14,14 @@ class Stopper:
     __slots__ = ("_ending", "_time_left", "_timeout", "scope")
 
     def __init__(self, timeout: float | None) -> None:
-        self.scope = trio.CancelScope(deadline=trio.current_time() + timeout if timeout else inf)
+        self.scope = trio.CancelScope()
         self._timeout = timeout
         self._time_left: float | None = None
         self._ending: tuple[Cause, str | None] | None = None
+
+    def start_clock(self) -> None:
+        if self._timeout:
+            self.scope.deadline = trio.current_time() + self._timeout
 
     def stop(self, cause: Cause, message: str | None = None) -> None:
         if not self.scope.cancel_called:

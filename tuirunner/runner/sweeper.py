@@ -4,6 +4,7 @@ from signal import SIGCONT, SIGSTOP
 
 import trio
 
+from tuirunner.runner.threads import in_thread
 from tuirunner.system.processes import Process, list_processes
 from tuirunner.system.trees import Tree, find_members, pause_before_next_look, press, send
 
@@ -34,8 +35,8 @@ class Sweeper:
             # Only those asked for by now: a later one may have started after the look.
             trees = [*self._stopping, *self._to_signal]
             try:
-                table = await trio.to_thread.run_sync(list_processes)
-            except (OSError, RuntimeError):  # no descriptor or thread to look with
+                table = await in_thread(list_processes)
+            except OSError:  # no descriptor to look with
                 self._press_blindly()
                 continue
             for tree, members in find_members(trees, table).items():

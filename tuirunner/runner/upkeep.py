@@ -9,6 +9,7 @@ import trio
 
 from tuirunner.model.errors import StoreError
 from tuirunner.runner.log_writer import LogWriter
+from tuirunner.runner.threads import in_thread
 from tuirunner.store import logs, retention, shipping
 from tuirunner.store.database import Database
 from tuirunner.store.shipping import Shipped
@@ -26,12 +27,13 @@ _A_LITTLE = 1 << 16
 class Upkeep:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self.keeps_trying = True  # to copy logs to a store that is away
         self._turn = trio.Lock()
         self._logs: dict[LogWriter, Shipped] = {}
 
     async def _call(self, function: Callable[..., T], *args: object) -> T:
         async with self._turn:
-            return await trio.to_thread.run_sync(function, *args)
+            return await in_thread(lambda: function(*args))
 
     async def prune(self) -> None:
         every = max(0.5, min(_PRUNE_EVERY, self._db.settings.keep / 2))
@@ -63,7 +65,7 @@ class Upkeep:
             if (before := self._logs.get(log)) is None:
                 return False
             size = log.size
-            after = await trio.to_thread.run_sync(shipping.ship, self._db, before)
+            after = await in_thread(lambda: shipping.ship(self._db, before))
             if after == before and after.size < size:  # someone has deleted the file
                 after = after._replace(size=size, cut=log.cut)
             if log in self._logs:
@@ -79,7 +81,10 @@ class Upkeep:
             try:
                 await self._ship_some(log)
             except StoreError:
+                if not self.keeps_trying:
+                    del self._logs[log]
+                    return
                 await trio.sleep(_SHIP_EVERY)
         del self._logs[log]
         if log.size:
-            await trio.to_thread.run_sync(logs.remove_files, log.path)
+            await in_thread(lambda: logs.remove_files(log.path))

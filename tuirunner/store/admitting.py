@@ -8,7 +8,7 @@ from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import UNFINISHED, Stage
 from tuirunner.store import dependencies, environments, placing, rows
-from tuirunner.store.database import Database, marks
+from tuirunner.store.database import marks
 from tuirunner.store.ledger import Ledger, sort_key
 from tuirunner.store.rows import OWN_COLUMNS, Row
 
@@ -27,16 +27,6 @@ class Names(dict[int | str, list[range]]):
             return tuple(chain.from_iterable(groups))
 
         return spec._replace(needs=by_id(spec.needs), after=by_id(spec.after))
-
-
-def holder_of(db: Database, unique: str) -> int | None:
-    """The job that stands for this `unique` value: one that is unfinished or has succeeded."""
-    stages = (*UNFINISHED, "succeeded")
-    holder: int | None = db.value(
-        f"SELECT id FROM jobs WHERE unique_key = ? AND stage || '' IN ({marks(stages)}) LIMIT 1",
-        (rows.storable(unique), *stages),
-    )
-    return holder
 
 
 def admit(
@@ -65,7 +55,7 @@ def admit(
         particular = spec.needs or spec.after or spec.unique or spec.on_conflict != "block"
         if particular:
             store_alike()
-        job_id = holder_of(ledger.db, spec.unique) if spec.unique else None
+        job_id = rows.holder_of(ledger.db, spec.unique) if spec.unique else None
         if job_id is None:
             job_id = newest = next(unused)
             stored += 1
@@ -101,7 +91,7 @@ def admit_unattended(
         dependencies.parent_stages(ledger.db, spec)
     except BadInput as error:
         columns |= placing.cancelled(ledger, "dependency", str(error))
-    if job_id and spec.unique and (holder := holder_of(ledger.db, spec.unique)):
+    if job_id and spec.unique and (holder := rows.holder_of(ledger.db, spec.unique)):
         columns |= placing.cancelled(ledger, "skipped", f"job {holder} has its `unique` value")
     if "cause" in columns:
         spec = spec._replace(needs=(), after=(), unique=None, on_conflict="block")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tuirunner.model.errors import NoSuchJob, Refused
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import CAUSES, FINAL, STAGES, UNFINISHED, WAITING, Stage
-from tuirunner.store import admitting, dependencies, environments, logs, placing, rows
+from tuirunner.store import dependencies, environments, logs, placing, rows
 from tuirunner.store.database import Database, marks
 from tuirunner.store.ledger import Ledger
 from tuirunner.store.rows import Row
@@ -22,6 +22,7 @@ class Change(NamedTuple):
     apply: Callable[[Ledger, list[Row]], object]
     objection: Callable[[Database, Row], str | None] = lambda db, row: None
     afterwards: Callable[[Database, list[Row]], None] = lambda db, jobs: None  # once committed
+    stops_jobs: bool = False
 
 
 def _each(change: Callable[[Ledger, Row], object]) -> Callable[[Ledger, list[Row]], object]:
@@ -30,7 +31,9 @@ def _each(change: Callable[[Ledger, Row], object]) -> Callable[[Ledger, list[Row
 
 def cancel(message: str | None) -> Change:
     return Change(
-        UNFINISHED, _each(lambda ledger, row: placing.cancel(ledger, row, "user", message))
+        UNFINISHED,
+        _each(lambda ledger, row: placing.cancel(ledger, row, "user", message)),
+        stops_jobs=True,
     )
 
 
@@ -85,7 +88,7 @@ def retry(held: bool) -> Change:
                 if parent not in coming_back:
                     return f"needs job {parent}, which did not succeed: retry that one"
         if row.unique_key:
-            holder = admitting.holder_of(db, row.unique_key)
+            holder = rows.holder_of(db, row.unique_key)
             holder = taken.setdefault(row.unique_key, holder or row.id)
             if holder != row.id:
                 return f"has the same `unique` value as job {holder}"
@@ -135,7 +138,7 @@ def _forget_empty_projects(ledger: Ledger, projects: list[str]) -> None:
 
 
 def one(db: Database, job_id: int) -> Row:
-    if found := rows.by_ids(db, [job_id]):
+    if 0 < job_id <= rows.MAX_ID and (found := rows.by_ids(db, [job_id])):
         return found[0]
     raise NoSuchJob(f"there is no job {job_id}")
 
@@ -145,7 +148,7 @@ def edit(ledger: Ledger, job_id: int, spec: JobSpec) -> None:
     if row.stage == "running":
         raise Refused(f"job {job_id} is running; cancel it first, or edit it once it has ended")
     old = dependencies.with_parents(ledger.db, job_id, rows.spec_of(row))
-    if spec.unique and (holder := admitting.holder_of(ledger.db, spec.unique)) not in (
+    if spec.unique and (holder := rows.holder_of(ledger.db, spec.unique)) not in (
         None,
         job_id,
     ):

@@ -38,6 +38,7 @@ class Database(ABC):
     skip_locked: ClassVar[str]
     settings: Settings
     read_only: bool
+    identity = ""  # tells a store from a copy of it, which holds the same runners' tokens
 
     @abstractmethod
     def query(self, sql: str, params: Params = ()) -> list[Any]: ...

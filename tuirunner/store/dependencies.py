@@ -83,7 +83,8 @@ def _descends_from(db: Database, job_id: int | str, ancestor: int) -> bool:
 def tell_dependants(db: Database, parents: Sequence[tuple[int, Stage]]) -> None:
     """Record that these jobs have ended or come back. Dependants are placed later, in steps."""
     db.execute_many(
-        "UPDATE dependencies SET status = CASE strict WHEN 1 THEN ? ELSE ? END WHERE parent = ?",
+        """UPDATE dependencies SET status = CASE strict WHEN 1 THEN ? ELSE ? + 0 END
+           WHERE parent = ?""",
         [(_status(stage, True), _status(stage, False), parent) for parent, stage in parents],
     )
     db.execute_many(

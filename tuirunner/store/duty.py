@@ -95,6 +95,7 @@ class Duty:
         self._clock_offset: float | None = None
         self._renew_at = self._prune_after = 0.0
         self._in_doubt = False
+        self._recovered: list[Ended] = []  # for the next step to report
 
     def register(self) -> None:
         """On SQLite the caller holds the home's lock and has stopped what a dead runner left."""
@@ -103,7 +104,9 @@ class Duty:
         with Ledger(db) as ledger:
             # A first try may have been committed though its answer was lost.
             db.execute("DELETE FROM runners WHERE token = ?", (self.token,))
-            leases.prune(ledger)
+            recovered = leases.prune(ledger)
+            # One that comes back after being pruned must not undo the limits set since its start.
+            workers = self._orders.max_workers or limits.adopt_settings(ledger).value("max_workers")
             self.name = runners.free_name(db, settings.runner_name)
             runner = {
                 "name": self.name,
@@ -111,7 +114,7 @@ class Duty:
                 "host": os.uname().nodename,
                 "pid": os.getpid(),
                 "state": "running",
-                "max_workers": limits.adopt_settings(ledger).value("max_workers"),
+                "max_workers": workers,
                 "labels": rows.to_json(settings.labels),
                 "projects": rows.to_json(settings.projects),
                 "grace": settings.grace,
@@ -122,6 +125,7 @@ class Duty:
             }
             db.insert("runners", list(runner), [list(runner.values())])
             ledger.order()
+        self._recovered += recovered
 
     def leave(self) -> None:
         """A runner that still has jobs in its name stays registered, so that they are recovered."""
@@ -143,11 +147,13 @@ class Duty:
             ordered = in_doubt or ledger.state.orders != self._orders_seen
             orders = self._read_orders(clock_offset) if ordered else self._orders
             ledger.wakes = not orders.alone
+            ended = self._recovered[:]
             if renewing:
                 leases.renew(ledger, self.token)
                 if began >= self._prune_after:
-                    leases.prune(ledger)
-            ended = attempts.finish(ledger, self.name, report.results) if report.results else []
+                    ended += leases.prune(ledger)
+            if report.results:
+                ended += attempts.finish(ledger, self.name, report.results)
             if in_doubt:
                 self._give_back_unheard_claims(ledger, slots)
             if self.db.shared and (renewing or report.summoned or ledger.chores_due()):
@@ -168,7 +174,7 @@ class Duty:
             idle = bool(ended) and not slots and self._nothing_is_due(ledger)
         changed = orders if orders is not self._orders else None
         self._slots, self._orders, self._orders_seen = slots, orders, ledger.state.orders
-        self._clock_offset, self._in_doubt = clock_offset, False
+        self._clock_offset, self._in_doubt, self._recovered = clock_offset, False, []
         next_step_in = ledger.state.next_due - clock_offset - time.monotonic()
         if orders.state == "draining" and report.results:
             next_step_in = 0

@@ -23,7 +23,8 @@ def enqueue(db: Database, connection: Any, spec: JobSpec) -> int:
     from psycopg import Cursor
     from psycopg.rows import tuple_row
 
-    if spec.unique and (holder := admitting.holder_of(db, spec.unique)):
+    rows.check_storable(spec)
+    if spec.unique and (holder := rows.holder_of(db, spec.unique)):
         return holder
     # The caller's row factory and search path are not ours to rely on.
     with Cursor(connection, row_factory=tuple_row) as cursor:

@@ -8,7 +8,7 @@ On a shared store a runner renews its lease with a heartbeat. Counting from its 
 
 from tuirunner.model.settings import Settings
 from tuirunner.store import attempts, runners
-from tuirunner.store.attempts import Result
+from tuirunner.store.attempts import Ended, Result
 from tuirunner.store.ledger import Ledger
 
 
@@ -35,11 +35,12 @@ def renew(ledger: Ledger, token: str) -> None:
     )
 
 
-def prune(ledger: Ledger) -> None:
+def prune(ledger: Ledger) -> list[Ended]:
     """On SQLite only the holder of the home's lock calls this, so any other runner is dead."""
     gone = ledger.db.query(
         "SELECT name, token FROM runners WHERE expires_at IS NULL OR expires_at < ?", (ledger.now,)
     )
+    ended = []
     for name, token in gone:
         lost = Result(0, 0, "lost", f"its runner, {name}, died")
         if ledger.db.shared and ledger.db.attending([token]):
@@ -48,6 +49,7 @@ def prune(ledger: Ledger) -> None:
             lost._replace(job_id=row.id, attempt=row.attempt)
             for row in runners.jobs_of(ledger.db, name)
         ]
-        attempts.finish(ledger, name, results)
+        ended += attempts.finish(ledger, name, results)
         ledger.write("DELETE FROM runners WHERE name = ?", (name,))
         ledger.order()
+    return ended

@@ -1,11 +1,11 @@
 """One write transaction. Every change of a job's stage goes through it, and it keeps the counts,
 the lanes, the dependencies and the events in step."""
 
+import signal
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from operator import attrgetter
-from types import TracebackType
 from typing import Any, Self
 
 from tuirunner.model.errors import Refused
@@ -87,26 +87,32 @@ class Ledger:
         self._parents: list[tuple[int, Stage]] = []
 
     def __enter__(self) -> Self:
-        self.now = self._db.begin()
+        # A writer stopped by Ctrl+Z would lock everyone out.
+        self._signal_mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
         try:
+            self.now = self._db.begin()
             [self._state_before] = self._db.query(_READ_STATE)
         except BaseException:
-            self._db.rollback()
+            self._end(committed=False)
             raise
         vars(self.state).update(zip(_STATE, self._state_before, strict=True))
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, _: object, __: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        committed = False
         try:
             if kind is None:
                 self._commit()
-                return
-        except BaseException:
-            self._db.rollback()
-            raise
-        self._db.rollback()
+                committed = True
+        finally:
+            self._end(committed=committed)
+
+    def _end(self, *, committed: bool) -> None:
+        try:
+            if not committed:
+                self._db.rollback()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, self._signal_mask)
 
     @property
     def db(self) -> Database:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import FINAL, WAITING, Cause, Stage
 from tuirunner.store import dependencies, limits, rows
 from tuirunner.store.database import marks
@@ -25,11 +26,19 @@ def resting_stage(ledger: Ledger, row: Row) -> tuple[Stage, dict[str, Any]]:
         return "held", {}
     if row.due_at is not None and row.due_at > ledger.now:
         return "backoff" if row.failures else "scheduled", {}
-    if unmet:
+    if unmet or (row.has_needs and _waits_for_earlier_run(ledger, row)):
         return "needs", {}
-    if row.key and row.stage != "queued" and not row.attempt and _skips_busy_key(ledger, row):
+    is_arriving = row.stage in WAITING and row.stage != "queued" and not row.attempt
+    if row.key and is_arriving and _skips_busy_key(ledger, row):
         return "cancelled", cancelled(ledger, "skipped", f"key {row.key} was in use")
     return "queued", {}
+
+
+def _waits_for_earlier_run(ledger: Ledger, row: Row) -> bool:
+    """The run of its schedule that it waited for may be cancelled while an earlier one goes on."""
+    if earlier := row.schedule and rows.unfinished_run(ledger.db, row.schedule, before=row.id):
+        dependencies.link(ledger.db, row.id, JobSpec("", after=(earlier,)))
+    return bool(earlier)
 
 
 def _skips_busy_key(ledger: Ledger, row: Row) -> bool:
@@ -61,11 +70,17 @@ def settle(ledger: Ledger, budget: int = STEP) -> bool:
             return True
         ledger.write(f"DELETE FROM unsettled WHERE job IN ({marks(ids)})", ids)
         for row in rows.by_ids(ledger.db, ids):
-            if row.stage in WAITING or (row.stage == "cancelled" and row.cause == "dependency"):
+            if row.stage in WAITING or _may_come_back(ledger, row):
                 place(ledger, row)
         # A round for one link of a chain costs about as much as ten jobs placed together.
         budget = max(0, budget - len(ids) - 10)
     return False
+
+
+def _may_come_back(ledger: Ledger, row: Row) -> bool:
+    if (row.stage, row.cause) != ("cancelled", "dependency"):
+        return False
+    return not (row.unique_key and rows.holder_of(ledger.db, row.unique_key))
 
 
 def cancel(ledger: Ledger, row: Row, cause: Cause, message: str | None) -> None:

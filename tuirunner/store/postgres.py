@@ -1,5 +1,6 @@
 """PostgreSQL: an advisory lock for taking turns, NOTIFY for wake-ups and the server's clock."""
 
+import json
 import os
 import select
 from binascii import crc32
@@ -23,7 +24,7 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 RUNNER_CONNECTIONS = 3  # its steps, its wake-ups, and its logs and retention
 _WRITERS, _RUNNERS = 0x74756972, 0x74756973  # the first halves of our advisory locks' keys
 _NOW = "extract(epoch FROM clock_timestamp())::float8"
-_COPY_FROM = 20  # rows; below this COPY's extra round trips cost more than they save
+_MANY = 12  # rows; fewer go quicker as plain prepared statements
 _CONNECTING: dict[str, Any] = {
     "connect_timeout": 10,
     "keepalives_idle": 10,
@@ -32,6 +33,8 @@ _CONNECTING: dict[str, Any] = {
     "tcp_user_timeout": 25_000,
     "application_name": "tuirunner",
 }
+_ALWAYS: dict[str, Any] = {"client_encoding": "UTF8"}
+_ENCODINGS = ("UTF8", "SQL_ASCII")
 
 
 @lru_cache(maxsize=256)
@@ -58,6 +61,12 @@ class Postgres(Database):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.read_only = False
+        # libpq would take part of such a password for a host or a port, and quote it in errors.
+        user = (
+            (settings.database_url or "").partition("://")[2].partition("?")[0].rpartition("@")[0]
+        )
+        if "/" in user or "@" in user:
+            raise BadInput("database_url: write / as %2F and @ as %40 in a user name or password")
         try:
             self._options: dict[str, Any] = conninfo_to_dict(settings.database_url or "")
         except psycopg.Error:
@@ -65,11 +74,17 @@ class Postgres(Database):
             raise BadInput("database_url is not a valid PostgreSQL URL") from None
         self._token: str | None = None
         self._in_transaction = False
+        self._statement_numbers = count()
         self._open()
+        if (
+            encoding := self._connection.info.parameter_status("server_encoding")
+        ) not in _ENCODINGS:
+            self.close()
+            raise StoreError(f"the database's encoding is {encoding}; create it with ENCODING UTF8")
 
     def _connect(self) -> Connection:
         try:
-            return psycopg.connect(autocommit=True, **(_CONNECTING | self._options))
+            return psycopg.connect(autocommit=True, **(_CONNECTING | self._options | _ALWAYS))
         except psycopg.Error as error:
             raise self._explain(error) from None
 
@@ -131,30 +146,38 @@ class Postgres(Database):
         except psycopg.Error as error:
             raise self._explain(error) from None
 
+    # Each write below is one message. In the middle of a COPY or a pipeline, the server would
+    # never time out a writer that had frozen with the lock.
+
     def execute_many(self, sql: str, rows: Iterable[Params]) -> None:
         rows = list(rows)
-        if len(rows) <= 2:
+        if len(rows) < _MANY:
             for row in rows:
                 self.execute(sql, row)
             return
+        name = f"many_{next(self._statement_numbers)}"
+        call = f"EXECUTE {name} ({', '.join(['%s'] * len(rows[0]))})"
         try:
-            self._ready().executemany(_numbered(sql), rows)
+            with psycopg.ClientCursor(self._ready().connection) as cursor:
+                calls = ";".join(cursor.mogrify(call, row) for row in rows)
+                script = b"PREPARE %b AS %b; %b; DEALLOCATE %b"
+                cursor.execute(
+                    script % (name.encode(), _numbered(sql), calls.encode(), name.encode())
+                )
         except psycopg.Error as error:
             raise self._explain(error) from None
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Params]) -> None:
-        if len(rows) < _COPY_FROM:
-            if rows:
-                self.execute(insert_sql(table, columns, len(rows)), [*chain(*rows)])
-            return
-        try:
-            with self._ready().copy(
-                f"COPY {table} ({', '.join(columns)}) FROM STDIN".encode()
-            ) as copy:
-                for row in rows:
-                    copy.write_row(row)
-        except psycopg.Error as error:
-            raise self._explain(error) from None
+        if len(rows) >= _MANY:
+            names = ", ".join(columns)
+            records = [dict(zip(columns, row, strict=True)) for row in rows]
+            self.execute(
+                f"""INSERT INTO {table} ({names})
+                    SELECT {names} FROM json_populate_recordset(NULL::{SCHEMA}.{table}, ?)""",
+                (json.dumps(records, ensure_ascii=False, default=lambda data: f"\\x{data.hex()}"),),
+            )
+        elif rows:
+            self.execute(insert_sql(table, columns, len(rows)), [*chain(*rows)])
 
     def _start(self, script: str) -> None:
         self._ready()

@@ -6,8 +6,9 @@ from functools import lru_cache
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
+from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec
-from tuirunner.model.states import Cause, Stage
+from tuirunner.model.states import UNFINISHED, Cause, Stage
 from tuirunner.store.database import Database, marks
 
 
@@ -47,6 +48,8 @@ class Row(NamedTuple):
     submission: int | None = None
 
 
+MAX_ID = 2**63 - 1
+_MOST_INDEXED = 2000  # bytes; PostgreSQL takes 2,704 in one entry of an index
 SELECT_ROWS = f"SELECT {', '.join(Row._fields)} FROM jobs"
 OWN_COLUMNS = ("command", "args", "name")
 _OPTIONS = (
@@ -65,6 +68,26 @@ def by_ids(db: Database, ids: Sequence[int], suffix: str = "") -> list[Row]:
     """In the order given, without those that do not exist."""
     found = {row.id: row for row in select(db, f"id IN ({marks(ids)}) {suffix}", ids)}
     return [found[job_id] for job_id in ids if job_id in found]
+
+
+def holder_of(db: Database, unique: str) -> int | None:
+    """The job that stands for this `unique` value: one that is unfinished or has succeeded."""
+    stages = (*UNFINISHED, "succeeded")
+    holder: int | None = db.value(
+        f"SELECT id FROM jobs WHERE unique_key = ? AND stage || '' IN ({marks(stages)}) LIMIT 1",
+        (storable(unique), *stages),
+    )
+    return holder
+
+
+def unfinished_run(db: Database, schedule: str, before: int = MAX_ID) -> int | None:
+    """The latest."""
+    latest: int | None = db.value(
+        f"""SELECT max(id + 0) FROM jobs WHERE schedule = ? AND stage IN ({marks(UNFINISHED)})
+            AND id + 0 < ?""",
+        (schedule, *UNFINISHED, before),
+    )
+    return latest
 
 
 def storable(text: str) -> str:
@@ -104,8 +127,16 @@ def _options_json(values: tuple[object, ...]) -> str:
     return to_json({name: value for name, value in pairs if value != getattr(_BLANK, name)})
 
 
+def check_storable(spec: JobSpec) -> None:
+    lane = f"{spec.project}{spec.key or ''}{label_text(spec.runs_on) if spec.runs_on else ''}"
+    for what, text in (("project, key and runs_on together", lane), ("unique", spec.unique)):
+        if text and len(storable(text).encode()) > _MOST_INDEXED:
+            raise BadInput(f"{what}: longer than the limit of {_MOST_INDEXED:,} bytes")
+
+
 def shared_columns(spec: JobSpec, now: float) -> dict[str, Any]:
     """The columns that follow from the fields which a batch of jobs has in common."""
+    check_storable(spec)
     return {
         "project": storable(spec.project),
         "priority": spec.priority,

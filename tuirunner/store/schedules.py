@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from tuirunner.model import calendar
 from tuirunner.model.errors import Refused
 from tuirunner.model.spec import ScheduleSpec
-from tuirunner.model.states import UNFINISHED
 from tuirunner.model.views import Schedule
 from tuirunner.store import admitting, dependencies, describing, environments, placing, rows
 from tuirunner.store.database import Database, marks
@@ -71,6 +70,7 @@ def replace(
     environments.count_uses(ledger, environment, 1)  # held while its old users are removed
     for spec in specs:
         name = rows.storable(spec.name)
+        rows.check_storable(spec.job)
         dependencies.parent_stages(ledger.db, spec.job)
         next_due, paused = calendar.next_due(spec, ledger.now, ledger.now), 0
         for old in select(ledger.db, "WHERE name = ?", name):
@@ -124,26 +124,40 @@ def fire_due(ledger: Ledger) -> None:
     due = "WHERE paused = 0 AND next_due <= ? ORDER BY next_due LIMIT ?"
     for stored in select(ledger.db, due, ledger.now, _FIRED_IN_ONE_STEP):
         spec = stored.spec
-        latest = max(stored.next_due, calendar.latest_due(spec, ledger.now, stored.next_due))
+        try:
+            latest = max(stored.next_due, calendar.latest_due(spec, ledger.now, stored.next_due))
+            next_due = calendar.next_due(spec, ledger.now, stored.next_due)
+        except (LookupError, ValueError, OSError) as error:  # such as a zone that this host lacks
+            _give_up(ledger, stored, f"the schedule is paused: the runner cannot time it: {error}")
+            continue
         wanted = spec.catch_up == "once" or ledger.now - latest <= ON_TIME
         fired = "SELECT 1 FROM jobs WHERE schedule = ? AND fired_for = ?"
         if wanted and not ledger.db.query(fired, (stored.name, latest)):
             fire(ledger, stored, latest, may_skip=True)
         ledger.write(
             "UPDATE schedules SET next_due = ? WHERE name = ?",
-            (calendar.next_due(spec, ledger.now, stored.next_due), stored.name),
+            (next_due, stored.name),
         )
+
+
+def _give_up(ledger: Ledger, stored: Stored, why: str) -> None:
+    pause(ledger, stored, True)
+    columns = placing.cancelled(ledger, "skipped", rows.storable(why))
+    admitting.admit_unattended(
+        ledger,
+        stored.spec.job,
+        stored.environment,
+        schedule=stored.name,
+        fired_for=ledger.now,
+        **columns,
+    )
 
 
 def fire(ledger: Ledger, stored: Stored, due: float, *, may_skip: bool) -> int:
     """A run never overlaps the one before: it is skipped, or waits for it."""
     job = stored.spec.job._replace(name=stored.spec.job.name or stored.spec.name)
     columns: dict[str, Any] = {"schedule": stored.name, "fired_for": due}
-    previous = ledger.db.value(
-        f"""SELECT id FROM jobs WHERE schedule = ? AND stage IN ({marks(UNFINISHED)})
-            ORDER BY id DESC LIMIT 1""",
-        (stored.name, *UNFINISHED),
-    )
+    previous = rows.unfinished_run(ledger.db, stored.name)
     if previous and may_skip and stored.spec.overlap == "skip":
         columns |= placing.cancelled(ledger, "skipped", f"job {previous} had not finished")
     elif previous:

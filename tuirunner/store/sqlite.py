@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import signal
 import sqlite3
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -45,7 +44,6 @@ class SQLite(Database):
         self.path = os.path.join(settings.home, STORE_FILE)
         self._fifo = os.path.join(settings.home, "wake")
         self._locks: dict[str, int] = {}
-        self._signal_mask: Iterable[int] | None = None
         home.prepare(settings.home)
         try:
             home.claim_for_this_host(settings.home)
@@ -53,9 +51,9 @@ class SQLite(Database):
             if not os.path.exists(self.path):
                 with suppress(FileExistsError):
                     os.close(home.open_private(self.path, os.O_RDWR | os.O_EXCL))
-            self._inode = os.stat(self.path).st_ino
+            self.identity = _identity(self.path)
             self._connection = sqlite3.connect(
-                self.path, LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
+                self.path, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
             )
         except (OSError, sqlite3.Error) as error:
             raise self._explain(error) from None
@@ -110,8 +108,6 @@ class SQLite(Database):
         self.execute_many(insert_sql(table, columns), rows)
 
     def begin(self) -> float:
-        # A writer stopped by Ctrl+Z would lock everyone out.
-        self._signal_mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
         try:
             self._take_turn()
             self.execute("BEGIN IMMEDIATE")
@@ -132,9 +128,6 @@ class SQLite(Database):
     def _end_turn(self) -> None:
         if "write.lock" in self._locks:
             fcntl.flock(self._locks["write.lock"], fcntl.LOCK_UN)
-        if self._signal_mask is not None:
-            signal.pthread_sigmask(signal.SIG_SETMASK, self._signal_mask)
-            self._signal_mask = None
 
     def _try_lock(self, name: str) -> bool:
         try:
@@ -212,10 +205,10 @@ class SQLite(Database):
             raise StoreError(f"{self.path} is not a tuirunner store, and was left as it is")
         if version == 0 and not self._connection.in_transaction:
             self.execute(f"PRAGMA page_size = {_PAGE_SIZE}")
-            self.use_write_ahead_log()
+            self._use_write_ahead_log()
         return int(version)
 
-    def use_write_ahead_log(self) -> None:
+    def _use_write_ahead_log(self) -> None:
         # The switch fails at once, with no busy wait, when two processes try it together.
         self._take_turn()
         try:
@@ -251,7 +244,7 @@ class SQLite(Database):
 
     def still_in_place(self) -> bool:
         try:
-            return os.stat(self.path).st_ino == self._inode
+            return _identity(self.path) == self.identity
         except (FileNotFoundError, NotADirectoryError):
             return False
 
@@ -275,6 +268,11 @@ class SQLite(Database):
         self._connection.close()
         while self._locks:
             os.close(self._locks.popitem()[1])
+
+
+def _identity(path: str) -> str:
+    found = os.stat(path)
+    return f"{found.st_dev:x}-{found.st_ino:x}-"
 
 
 class _Fifo(Listener):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tuirunner.model.errors import Refused
 from tuirunner.model.states import WAITING
-from tuirunner.store import auditing, limits, runners
+from tuirunner.store import auditing, runners
 from tuirunner.store.database import Database
 from tuirunner.store.finding import literals
 from tuirunner.store.ledger import Ledger
@@ -27,23 +27,32 @@ class Moved(NamedTuple):
 
 
 def transfer(source: Database, target: Database, *, dry_run: bool) -> Moved:
-    # Both stay locked throughout, so that nothing is accepted by one and missed by the other.
-    with Ledger(source) as old, Ledger(target) as new:
-        if runners.live(source) or runners.markers(source):
-            raise Refused(
-                "the SQLite store has a runner or running jobs: with database_url unset, "
-                "start a runner if none is live and run `tuirunner drain`"
-            )
-        if new.state.last_id or target.query("SELECT 1 FROM schedules UNION SELECT 1 FROM inbox"):
-            raise Refused("the PostgreSQL store has been used already; copy into an empty database")
-        moved = _describe(source)
-        if not dry_run:
-            _copy(old, new)
-    if not dry_run:
-        # The jobs live on in the copy, so a runner started here by mistake must not run them too.
+    with Ledger(source) as old:
+        was_paused = old.state.paused
+        # Before the copy, so that no crash leaves the same jobs ready to run in both stores.
+        old.state.paused = was_paused if dry_run else 1
+    try:
+        # Both stay locked throughout, so that nothing is accepted by one and missed by the other.
+        with Ledger(source) as old, Ledger(target) as new:
+            _check(source, new)
+            if not dry_run:
+                _copy(old, new)
+                new.state.paused = was_paused
+            return _describe(source)
+    except Refused:
         with Ledger(source) as old:
-            limits.pause(old, (), True)
-    return moved
+            old.state.paused = was_paused
+        raise
+
+
+def _check(source: Database, new: Ledger) -> None:
+    if runners.live(source) or runners.markers(source):
+        raise Refused(
+            "the SQLite store has a runner or running jobs: with database_url unset, "
+            "start a runner if none is live and run `tuirunner drain`"
+        )
+    if new.state.last_id or new.db.query("SELECT 1 FROM schedules UNION SELECT 1 FROM inbox"):
+        raise Refused("the PostgreSQL store has been used already; copy into an empty database")
 
 
 def _describe(source: Database) -> Moved:
@@ -88,6 +97,6 @@ def _copy(old: Ledger, new: Ledger) -> None:
     new.write("UPDATE schedules SET environment = NULL, paused = 1")
     new.write("DELETE FROM limits WHERE scope = 'max_workers' AND set_at IS NULL")
     new.write("SELECT setval('job_ids', ?::bigint + 1, false)", (old.state.last_id,))
-    for column in ("last_id", "last_submitted", "turn", "paused"):
+    for column in ("last_id", "last_submitted", "turn"):
         setattr(new.state, column, getattr(old.state, column))
     auditing.recount(new)

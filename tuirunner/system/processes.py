@@ -58,12 +58,12 @@ def from_proc() -> Iterator[Process]:
 def from_psutil() -> Iterator[Process]:
     import psutil
 
-    for process in psutil.process_iter(["ppid", "create_time", "status", "environ"]):
-        info = process.info
+    for pid in psutil.pids():
         try:
-            group, session = os.getpgid(process.pid), os.getsid(process.pid)
-        except OSError:
+            info = psutil.Process(pid).as_dict(["ppid", "create_time", "status", "environ"])
+            group, session = os.getpgid(pid), os.getsid(pid)
+        except (OSError, psutil.Error):
             continue
         if info["status"] != psutil.STATUS_ZOMBIE:
             marker = (info["environ"] or {}).get(MARKER)
-            yield Process(process.pid, info["ppid"], group, session, info["create_time"], marker)
+            yield Process(pid, info["ppid"], group, session, info["create_time"], marker)

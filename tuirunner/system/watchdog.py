@@ -21,6 +21,9 @@ _GATHER_MS = 50  # so that it wakes for many short jobs at once
 def watch(kill_grace: float) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
+    os.write(1, b"ready\n")
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     readable, closed = select.poll(), select.poll()
     readable.register(0, select.POLLIN)
     closed.register(0, select.POLLHUP)

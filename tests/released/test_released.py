@@ -1,0 +1,34 @@
+"""What users stored with any release opens whole, and can go on."""
+
+import json
+import shutil
+
+import pytest
+
+import tuirunner
+from tests.released.sample import FOLDER, contents
+from tests.support import finished, output
+from tuirunner.model.states import STAGES
+from tuirunner.store import auditing, schema
+
+
+def within(old, new):
+    """A later version may add fields, and nothing else."""
+    if isinstance(old, dict):
+        return {name: within(old[name], new[name]) for name in old}
+    if isinstance(old, list) and len(old) == len(new):
+        return list(map(within, old, new))
+    return new
+
+
+@pytest.mark.parametrize("version", range(1, schema.VERSION + 1))
+def test_a_released_store_opens_whole(version, home, serve):
+    shutil.copytree(FOLDER / f"format-{version}", home)
+    stored = json.loads((FOLDER / f"format-{version}" / "contents.json").read_text())
+    with tuirunner.connect(max_workers=4) as queue:
+        assert within(stored, contents(queue)) == stored
+        assert set(queue._db.column("SELECT stage FROM jobs")) == set(STAGES)
+        assert (queue._db.damage(), auditing.miscounts(queue._db)) == ([], [])
+        serve(max_workers=4, keep="3650d")
+        assert (queue.job(4).cause, finished(queue, 8).state) == ("lost", "succeeded")
+        assert output(queue, 7) == b"kept too\n"
