@@ -99,7 +99,7 @@ MUTATIONS = (
     Mutation(
         "a failed parent", "store/dependencies.py", "BROKEN if strict", "MET if strict", CHANGES
     ),
-    Mutation("unique", "store/admitting.py", '(*UNFINISHED, "succeeded")', "UNFINISHED", CHANGES),
+    Mutation("unique", "store/rows.py", '(*UNFINISHED, "succeeded")', "UNFINISHED", CHANGES),
     Mutation(
         "dead letters stay",
         "store/retention.py",
@@ -201,7 +201,7 @@ MUTATIONS = (
         "synchronous = NORMAL",
         DURABILITY,
     ),
-    Mutation("Ctrl+Z waits for a commit", "store/sqlite.py", "[signal.SIGTSTP]", "[]", DURABILITY),
+    Mutation("Ctrl+Z waits for a commit", "store/ledger.py", "[signal.SIGTSTP]", "[]", DURABILITY),
     Mutation(
         "a private home",
         "store/home.py",
