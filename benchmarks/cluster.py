@@ -11,7 +11,7 @@ from benchmarks import peers, python, rate
 from benchmarks.harness import WORKERS, Figure, Store, interleaved, scratch, seconds
 from tests.postgres import Server, find_binaries
 from tests.store.simulation import PaperRunner
-from tuirunner.store.duty import Report
+from tuirunner.store.steps import Report
 
 
 def measure(quick: bool) -> Iterator[Figure]:

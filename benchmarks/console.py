@@ -85,7 +85,7 @@ def _long_queue(quick: bool) -> Iterator[Figure]:
 
 def _idle(store: Store, seconds: float, note: str) -> Iterator[Figure]:
     with _console(store) as (window, _):
-        time.sleep(1)
+        time.sleep(11 if seconds > 10 else 1)  # it rests ten seconds after the last change
         processes = window.family()
 
         def cpu() -> float:

@@ -139,9 +139,9 @@ def test_cpu_and_memory_are_sampled_and_kept(queue, serve, gate):
 @both_databases
 def test_past_max_log_the_start_and_the_end_are_kept(queue, serve):
     serve(max_log=100_000)
-    job_id = queue.submit("seq 400000; exit 1")
+    job_id = queue.submit("seq 400000; printf '\\033[0m'; exit 1")
     followed = b"".join(queue.follow(job_id))
-    whole = b"".join(b"%d\n" % n for n in range(1, 400001))
+    whole = b"".join(b"%d\n" % n for n in range(1, 400001)) + b"\x1b[0m"
     head, cut, tail = re.split(
         rb"\n\[tuirunner: ([\d,]+) bytes cut here by max_log\]\n", output(queue, 1)
     )

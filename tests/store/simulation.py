@@ -10,7 +10,8 @@ from tuirunner.formats.settings import load_settings
 from tuirunner.store import duty, postgres, sqlite
 from tuirunner.store.attempts import Result
 from tuirunner.store.database import open_database
-from tuirunner.store.duty import Duty, Report
+from tuirunner.store.duty import Duty
+from tuirunner.store.steps import Report
 
 _POSTGRES_NOW = postgres._NOW
 

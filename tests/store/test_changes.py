@@ -246,13 +246,14 @@ def test_retention_keeps_dead_letters_and_what_others_need(queue, paper, db, clo
     runner.step()
     runner.step(runner.result(old), runner.result(failed, "exit"), runner.result(needed))
     clock.advance(29 * 86400)
+    queue.schedule("later", "x", every="90d", after=[cancelled])
     recent = queue.submit("x")
     runner.run_all()
     list(retention.prune(db))
     assert queue.count() == 7
     clock.advance(2 * 86400)
     list(retention.prune(db))
-    assert list(queue.ids()) == [failed, needed, dependant, waiting, recent]
+    assert list(queue.ids()) == [failed, needed, cancelled, dependant, waiting, recent]
 
 
 def test_an_environment_is_stored_once_and_goes_with_its_last_user(queue, paper, db, monkeypatch):

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from tuirunner.cli.arguments import Arguments, Verb
 from tuirunner.cli.hosting import RUNNER_OPTIONS, runner_settings
 from tuirunner.cli.interrupts import Interrupts
-from tuirunner.cli.output import INTERRUPTED, counted, say
+from tuirunner.cli.output import INTERRUPTED, say
 from tuirunner.cli.run_display import Display, open_display
 from tuirunner.cli.run_host import runner_at_hand
 from tuirunner.cli.submitting import SUBMIT_OPTIONS, Submission, rehearse
@@ -16,6 +16,7 @@ from tuirunner.cli.summary import print_summary
 from tuirunner.cli.watching import Watch
 from tuirunner.client.queue import Queue
 from tuirunner.formats.sources import from_file
+from tuirunner.formats.text import counted
 from tuirunner.model.errors import TuirunnerError
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection

@@ -2,10 +2,10 @@
 
 from tuirunner.cli.arguments import Arguments, Option, Verb
 from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
-from tuirunner.cli.output import complain, counted, outcome_of, say
+from tuirunner.cli.output import complain, outcome_of, say
 from tuirunner.cli.selecting import SELECTION_OPTIONS, selection_of
 from tuirunner.client.queue import Queue
-from tuirunner.formats.text import fit, title
+from tuirunner.formats.text import counted, fit, title
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import FINAL, STATES

@@ -4,8 +4,8 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from tuirunner.cli.output import counted
 from tuirunner.client.queue import Queue
+from tuirunner.formats.text import counted
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import FINAL, State
 

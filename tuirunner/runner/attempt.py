@@ -16,8 +16,8 @@ from tuirunner.runner.children import Child, Children
 from tuirunner.runner.log_writer import LogWriter
 from tuirunner.runner.stopper import Stopper
 from tuirunner.store.attempts import Result
-from tuirunner.store.duty import Claim
 from tuirunner.store.logs import log_path
+from tuirunner.store.steps import Claim
 from tuirunner.system.spawning import Environment
 
 # These say that the machine is short of something just now, not that the job is wrong.

@@ -13,10 +13,11 @@ from tuirunner.runner.children import Children
 from tuirunner.runner.log_writer import LogWriter
 from tuirunner.runner.upkeep import Upkeep
 from tuirunner.store.attempts import Result
-from tuirunner.store.duty import Claim, Orders
+from tuirunner.store.steps import Claim, Orders
 
 logger = logging.getLogger(__name__)
 
+LEASE_LOST = "its runner could not renew its lease"
 _SHORTAGE_PAUSE = 1.0
 
 
@@ -85,6 +86,3 @@ class Crew:
     def mend_logs(self) -> None:
         """Say in each log that lost output to a full disk that it did, now that there is room."""
         self._logs_to_mend = [log for log in self._logs_to_mend if not log.close()]
-
-
-LEASE_LOST = "its runner could not renew its lease"

@@ -1,6 +1,7 @@
 """Writing an attempt's output to its file, within `max_log`, on a disk that may fill."""
 
 import os
+import re
 from contextlib import suppress
 
 from tuirunner.store.home import open_private
@@ -9,12 +10,13 @@ from tuirunner.store.logs import Cut
 _MOST_MOVED = 4 << 20  # bytes of the end that a cut copies, while other jobs wait
 _MOST_HELD = 1024
 _LAST_BYTES = 1024
+_STYLE = re.compile(rb"\x1b\[[0-?]*[@-~]")
 
 
 def last_line(output: bytes) -> str | None:
     """The last one with anything on it."""
-    lines = output.strip().splitlines()
-    return lines[-1].decode(errors="replace") if lines else None
+    lines = [line for line in output.splitlines() if _STYLE.sub(b"", line).strip()]
+    return lines[-1].strip().decode(errors="replace") if lines else None
 
 
 class LogWriter:

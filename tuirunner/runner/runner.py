@@ -18,7 +18,8 @@ from tuirunner.runner.threads import in_thread
 from tuirunner.runner.upkeep import Upkeep
 from tuirunner.store import leases
 from tuirunner.store.database import Database, Listener
-from tuirunner.store.duty import Duty, Orders, Pruned, Report, Step
+from tuirunner.store.duty import Duty
+from tuirunner.store.steps import Orders, Pruned, Report, Step
 
 logger = logging.getLogger(__name__)
 

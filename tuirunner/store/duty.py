@@ -6,78 +6,21 @@ results, does what has fallen due, claims jobs and reads what is asked of the ru
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache, partial
 from itertools import count, islice
-from typing import Any, NamedTuple
+from math import inf
 
-from tuirunner.model.errors import StoreError
-from tuirunner.model.spec import JobSpec
-from tuirunner.model.states import Cause
 from tuirunner.model.version import __version__
-from tuirunner.model.views import RunnerState
-from tuirunner.store import (
-    attempts,
-    chores,
-    environments,
-    inbox,
-    leases,
-    limits,
-    rows,
-    runners,
-)
+from tuirunner.store import attempts, chores, environments, inbox, leases, limits, rows, runners
 from tuirunner.store.attempts import Ended, Result
 from tuirunner.store.database import Database
 from tuirunner.store.lanes import Reach
 from tuirunner.store.ledger import Ledger
+from tuirunner.store.steps import Claim, Orders, Pruned, Report, Step
 
 CLOCK_JUMP = 2.0  # a wall clock that leaves the monotonic one by more has jumped
 _CLAIMS_IN_ONE_STEP = 64  # starting them keeps the runner from its other jobs
-
-
-class Pruned(StoreError):
-    """Another runner found this one's lease expired and took its jobs away."""
-
-
-class Claim(NamedTuple):
-    job_id: int
-    attempt: int
-    spec: JobSpec
-    environment: Mapping[str, str] | None  # the submitter's; None on a shared store
-    slot: int
-    key_slot: int | None
-
-
-class Orders(NamedTuple):
-    """What people have asked of this runner."""
-
-    state: RunnerState = "running"
-    drain_deadline: float | None = None  # on the monotonic clock
-    max_workers: int = 0
-    stops: Mapping[int, tuple[Cause, str | None]] = {}
-    frozen: frozenset[int] = frozenset()
-    alone: bool = True  # no other runner is there to be woken by its steps
-
-
-class Report(NamedTuple):
-    """What the runner brings to a step."""
-
-    results: Sequence[Result] = ()
-    claiming: bool = True
-    busy: bool = False  # with something besides jobs, which a drain waits for
-    leaving: bool = False  # once drained
-    summoned: bool = False  # it has heard an urgent wake-up
-    drain_by: float | None = None  # a drain that a signal began: monotonic, or infinite
-
-
-class Step(NamedTuple):
-    claims: list[Claim]
-    ended: list[Ended]
-    orders: Orders | None  # None when they have not changed
-    next_step_in: float
-    idle: bool  # the last job that was due has just ended
-    renewed: float | None  # when the lease was renewed, on the monotonic clock
-    left: bool
 
 
 class Duty:
@@ -93,7 +36,8 @@ class Duty:
         self._orders = Orders()
         self._orders_seen = -1
         self._clock_offset: float | None = None
-        self._renew_at = self._prune_after = 0.0
+        self._renew_at = 0.0 if db.shared else inf
+        self._prune_after = 0.0
         self._in_doubt = False
         self._recovered: list[Ended] = []  # for the next step to report
 
@@ -103,7 +47,7 @@ class Duty:
         self._slots.clear()
         with Ledger(db) as ledger:
             # A first try may have been committed though its answer was lost.
-            db.execute("DELETE FROM runners WHERE token = ?", (self.token,))
+            runners.remove(ledger, self.token)
             recovered = leases.prune(ledger)
             # One that comes back after being pruned must not undo the limits set since its start.
             workers = self._orders.max_workers or limits.adopt_settings(ledger).value("max_workers")
@@ -131,27 +75,23 @@ class Duty:
         """A runner that still has jobs in its name stays registered, so that they are recovered."""
         with Ledger(self.db) as ledger:
             if not runners.jobs_of(self.db, self.name):
-                ledger.write("DELETE FROM runners WHERE token = ?", (self.token,))
+                runners.remove(ledger, self.token)
 
     def step(self, report: Report) -> Step:
         began = time.monotonic()
+        # After a failed step, nothing is known of what its transaction did.
         in_doubt, self._in_doubt = self._in_doubt, True
         slots = self._slots.copy()
         for result in report.results:
             slots.pop(result.job_id, None)
+
         with Ledger(self.db) as ledger:
             clock_offset = self._follow_clock(ledger)
-            renewing = self.db.shared and (in_doubt or began >= self._renew_at)
             if report.drain_by is not None:
                 self._record_drain(ledger, report.drain_by, clock_offset)
-            ordered = in_doubt or ledger.state.orders != self._orders_seen
-            orders = self._read_orders(clock_offset) if ordered else self._orders
-            ledger.wakes = not orders.alone
-            ended = self._recovered[:]
-            if renewing:
-                leases.renew(ledger, self.token)
-                if began >= self._prune_after:
-                    ended += leases.prune(ledger)
+            orders = self._orders_now(ledger, clock_offset)
+            renewing = self.db.shared and (in_doubt or began >= self._renew_at)
+            ended = [*self._recovered, *(self._renew(ledger) if renewing else ())]
             if report.results:
                 ended += attempts.finish(ledger, self.name, report.results)
             if in_doubt:
@@ -164,32 +104,36 @@ class Duty:
             if orders.state == "running" and report.claiming and not ledger.state.paused:
                 claims = self._claim(ledger, slots, orders.max_workers)
             elif orders.state == "draining" and not (slots or report.results or report.busy):
-                ledger.write("UPDATE runners SET state = 'drained' WHERE token = ?", (self.token,))
-                ledger.order()
-            if ledger.state.orders != self._orders_seen or in_doubt:
-                orders = self._read_orders(clock_offset, ledger)
+                runners.drained(ledger, self.name)
+            orders = self._orders_now(ledger, clock_offset)
             if left := report.leaving and orders.state == "drained":
                 # In the same commit, so that no abort is accepted by a runner that is going.
-                ledger.write("DELETE FROM runners WHERE token = ?", (self.token,))
+                runners.remove(ledger, self.token)
             idle = bool(ended) and not slots and self._nothing_is_due(ledger)
+            ledger.wakes = not orders.alone
+
         changed = orders if orders is not self._orders else None
         self._slots, self._orders, self._orders_seen = slots, orders, ledger.state.orders
         self._clock_offset, self._in_doubt, self._recovered = clock_offset, False, []
-        next_step_in = ledger.state.next_due - clock_offset - time.monotonic()
-        if orders.state == "draining" and report.results:
-            next_step_in = 0
         if renewing:
             self._renew_at = began + leases.heartbeat(self.db.settings)
-        if self.db.shared:
-            next_step_in = min(next_step_in, self._renew_at - time.monotonic())
-        return Step(claims, ended, changed, next_step_in, idle, began if renewing else None, left)
+        next_step = min(ledger.state.next_due - clock_offset, self._renew_at)
+        if orders.state == "draining" and report.results:
+            next_step = began
+        renewed = began if renewing else None
+        return Step(claims, ended, changed, next_step - time.monotonic(), idle, renewed, left)
+
+    def _renew(self, ledger: Ledger) -> list[Ended]:
+        leases.renew(ledger, self.token)
+        return leases.prune(ledger) if time.monotonic() >= self._prune_after else []
 
     def _follow_clock(self, ledger: Ledger) -> float:
         offset = ledger.now - time.monotonic()
         jump = offset - (self._clock_offset or offset)
         if abs(jump) > CLOCK_JUMP:
             # Every lease looks expired after a jump forward, until its runner renews it.
-            self._renew_at, self._prune_after = 0, time.monotonic() + self.db.settings.lease
+            if self.db.shared:
+                self._renew_at, self._prune_after = 0, time.monotonic() + self.db.settings.lease
             # The time is read again in case this process was only stopped for a while.
             offset = self.db.now() - time.monotonic()
             jump = offset - (self._clock_offset or offset)
@@ -199,11 +143,12 @@ class Duty:
         return offset
 
     def _record_drain(self, ledger: Ledger, deadline: float, clock_offset: float) -> None:
-        grace = None if deadline == float("inf") else deadline + clock_offset - ledger.now
+        grace = None if deadline == inf else deadline + clock_offset - ledger.now
         runners.drain(ledger, self.name, grace)
 
-    def _read_orders(self, clock_offset: float, ledger: Ledger | None = None) -> Orders:
-        """What is asked of each job is read only given the ledger, once the step's work is done."""
+    def _orders_now(self, ledger: Ledger, clock_offset: float) -> Orders:
+        if ledger.state.orders == self._orders_seen:
+            return self._orders
         mine = self.db.query(
             """SELECT state, drain_deadline, max_workers, (SELECT count(*) FROM runners)
                FROM runners WHERE token = ?""",
@@ -212,13 +157,11 @@ class Duty:
         if not mine:
             raise Pruned(f"{self.name} missed its lease, and its jobs have been recovered")
         [(state, deadline, max_workers, registered)] = mine
-        asked: list[Any] = []
-        if ledger:
-            asked = ledger.db.query(
-                """SELECT id, cause, message, frozen FROM jobs WHERE stage = 'running'
-                   AND runner = ? AND (cause IS NOT NULL OR frozen = 1)""",
-                (self.name,),
-            )
+        asked = ledger.db.query(
+            """SELECT id, cause, message, frozen FROM jobs WHERE stage = 'running'
+               AND runner = ? AND (cause IS NOT NULL OR frozen = 1)""",
+            (self.name,),
+        )
         return Orders(
             state,
             None if deadline is None else deadline - clock_offset,

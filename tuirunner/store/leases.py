@@ -50,6 +50,5 @@ def prune(ledger: Ledger) -> list[Ended]:
             for row in runners.jobs_of(ledger.db, name)
         ]
         ended += attempts.finish(ledger, name, results)
-        ledger.write("DELETE FROM runners WHERE name = ?", (name,))
-        ledger.order()
+        runners.remove(ledger, token)
     return ended

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tuirunner.store import changing, dependencies, logs, rows
+from tuirunner.store import changing, dependencies, logs, rows, schedules
 from tuirunner.store.database import Database
 from tuirunner.store.ledger import Ledger
 
@@ -15,6 +15,9 @@ _OLDEST = """stage = ? AND sort_key > ? AND (sort_key, id) < (?, ?)
 def prune(db: Database) -> Iterator[None]:
     """One pass, which pauses at each `yield` with no transaction open."""
     cutoff = db.now() - db.settings.keep
+    for_schedules = {
+        p for each in schedules.select(db) for p in each.spec.job.needs + each.spec.job.after
+    }
     for stage in ("succeeded", "cancelled"):
         after = (0.0, 0)
         while expired := rows.select(db, _OLDEST, (stage, -cutoff, *after, _STEP)):
@@ -23,7 +26,7 @@ def prune(db: Database) -> Iterator[None]:
                 # One may have been retried since it was read.
                 same = set(expired).intersection(rows.by_ids(db, [row.id for row in expired]))
                 linked = [row.id for row in same if row.needed or row.has_needs]
-                wanted = dependencies.still_wanted(db, linked)
+                wanted = dependencies.still_wanted(db, linked) | for_schedules
                 doomed = [row for row in same if row.id not in wanted]
                 if doomed:
                     changing.delete(ledger, doomed)

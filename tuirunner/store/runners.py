@@ -76,6 +76,16 @@ def abort_drain(ledger: Ledger, name: str) -> None:
     ledger.order()
 
 
+def drained(ledger: Ledger, name: str) -> None:
+    ledger.write("UPDATE runners SET state = 'drained' WHERE name = ?", (name,))
+    ledger.order()
+
+
+def remove(ledger: Ledger, token: str) -> None:
+    ledger.write("DELETE FROM runners WHERE token = ?", (token,))
+    ledger.order()
+
+
 def set_workers(ledger: Ledger, name: str, max_workers: int) -> None:
     ledger.write("UPDATE runners SET max_workers = ? WHERE name = ?", (max_workers, name))
     ledger.order()
