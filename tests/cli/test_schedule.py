@@ -34,6 +34,7 @@ def test_bad_timing_is_refused_by_name(call):
         (["--cron", "0 0 31 2 *"], "--cron"),
         (["--cron", "@daily", "--timezone", "Mars/Olympus"], "Mars/Olympus"),
         (["--every", "often"], "often"),
+        (["--every", "1h", "--delay", "1m"], "--delay: `cron` or `every` says when"),
     ):
         assert fault in call("schedule", "add", "x", *words, "true", status=2).err
 

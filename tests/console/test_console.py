@@ -15,7 +15,7 @@ from tuirunner.client.queue import Queue
 from tuirunner.console.actions import ACTIONS
 from tuirunner.console.lines import Span
 from tuirunner.console.look import Look
-from tuirunner.console.monitor import REST_AFTER, TICK_AT_REST
+from tuirunner.console.monitor import REST_AFTER
 from tuirunner.formats.theme import load_theme
 from tuirunner.model.errors import Interrupted, StoreError
 from tuirunner.model.spec import JobSpec, ScheduleSpec
@@ -171,7 +171,10 @@ def test_a_toast_waits_for_a_dialog_to_close(queue, serve, console):
     ui.see("Failed", "1 exit 3: exit 3")
 
 
-def test_at_rest_the_clocks_move_in_steps_until_a_key_or_a_change(queue, serve, console):
+def test_at_rest_the_clocks_move_in_steps_until_a_key_or_a_change(
+    queue, serve, console, monkeypatch
+):
+    monkeypatch.setattr("tuirunner.console.monitor.TICK_AT_REST", 10**9)
     serve()
     queue.submit("sleep 999")
     ui = console()
@@ -182,7 +185,7 @@ def test_at_rest_the_clocks_move_in_steps_until_a_key_or_a_change(queue, serve, 
         monitor._stirred_at -= REST_AFTER
         return monitor.at_rest
 
-    ui.until(lambda: rest() and monitor._tick % TICK_AT_REST == 0)
+    ui.until(lambda: rest() and monitor._tick % 10**9 == 0)
     ui.press("j")
     assert not monitor.at_rest
     assert rest()

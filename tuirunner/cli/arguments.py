@@ -5,7 +5,7 @@ argparse is not used: to import it and build one parser takes a quarter of a bar
 start, and it cannot both mix options with ids and leave a command's own options alone.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from tuirunner.formats.faults import nearest
@@ -50,11 +50,19 @@ class Verb:
 
     `takes` names the words that are not options, as a usage line does: `ID`, `[FILE...]`, `LEVEL
     SELECTION`. Their number is checked, and options end at the first word of a `COMMAND...`.
+    `lacks` gives the reason for each option that a person might expect of it in vain.
     """
 
     run: Callable[["Arguments"], int]
 
-    def __init__(self, takes: str = "", *options: Option, examples: str) -> None:
+    def __init__(
+        self,
+        takes: str = "",
+        *options: Option,
+        examples: str,
+        lacks: Mapping[str, str] | None = None,
+    ) -> None:
+        self.lacks = lacks or {}
         self.takes = takes.split()
         self.options = (*options, HOME, HELP)
         self.examples = [line.strip() for line in examples.strip().splitlines()]
@@ -115,6 +123,8 @@ def parse(name: str, verb: Verb, words: list[str]) -> Arguments:
         if word == "--":
             args.words += rest
         elif is_option(word):
+            if why := verb.lacks.get(spelling := word.partition("=")[0]):
+                raise args.misuse(f"`{name}` has no option {spelling}: {why}")
             _read_option(args, options, word, rest)
             if args.flag("help"):
                 return args

@@ -7,8 +7,7 @@ import time
 from contextlib import suppress
 from typing import TextIO
 
-from tuirunner.formats.text import ASCII_GLYPHS, GLYPHS, plain
-from tuirunner.formats.text import counted
+from tuirunner.formats.text import ASCII_GLYPHS, GLYPHS, counted, plain
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import State
 from tuirunner.model.units import format_duration

@@ -13,7 +13,7 @@ from tuirunner.cli.table import Cell, print_table
 from tuirunner.client.queue import Queue
 from tuirunner.formats.facts import timing
 from tuirunner.formats.faults import suggestion
-from tuirunner.formats.fields import OF_SCHEDULE, SCHEDULE_FIELDS
+from tuirunner.formats.fields import NOT_FOR_SCHEDULES, OF_SCHEDULE, SCHEDULE_FIELDS
 from tuirunner.formats.jobs import defaults_here, read_schedule
 from tuirunner.formats.text import command_text, counted, plain
 from tuirunner.formats.values import label
@@ -35,6 +35,7 @@ _TIMES_REHEARSED = 3
     "NAME COMMAND...",
     *options_for([*SCHEDULE_FIELDS, *_JOB_FIELDS]),
     DRY_RUN,
+    lacks={f"--{name}": why for name, why in NOT_FOR_SCHEDULES.items()},
     examples="""
         tuirunner schedule add backup --cron "30 2 * * *" ./backup
         tuirunner schedule add sync --every 15m --timeout 5m make sync

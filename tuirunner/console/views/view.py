@@ -43,7 +43,7 @@ class View(Widget):
         """Give the room that a table does not need to a pane about its selected row."""
         more.display = bool(table.cursor.total)
         if more.display:
-            table.hug_rows(most=self.rows // 2)
+            table.hug_rows(least=3, most=self.rows // 2)
         else:
             table.resize_to(height=self.rows)
 

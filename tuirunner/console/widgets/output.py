@@ -48,6 +48,9 @@ class Output(Framed):
     def feeds(self) -> Iterator[Feed]:
         yield self._feed
 
+    def on_resize(self) -> None:
+        self._feed.reload()  # it may have room for more lines than were read
+
     def heading(self) -> Line:
         job = self._job()
         return [self.title_span("Output"), *([DOT, Span(job_label(job))] if job else [])]
