@@ -14,7 +14,7 @@ cluster-demo: $(VENV)/.dev
 	$(BIN)/python -m scripts.cluster_demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

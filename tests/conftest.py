@@ -134,4 +134,5 @@ def cli(home):
 
 @pytest.fixture
 def gate(tmp_path):
-    return Gate(tmp_path)
+    yield (opened_at_the_end := Gate(tmp_path))
+    opened_at_the_end.open()

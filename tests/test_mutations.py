@@ -227,7 +227,9 @@ MUTATIONS = (
     ),
 )
 QUICK = [
-    each for each in MUTATIONS if each.rule in ("max_workers", "descendants", "a commit is on disk")
+    each
+    for each in MUTATIONS
+    if each.rule in ("max_workers", "a stored cancel wins", "a commit is on disk")
 ]
 
 

@@ -46,9 +46,9 @@ class Terminal:
         self._inherited = _inherited_descriptors()
         wait_for_foreground()
         # Until both processes have their handlers, a signal would end one and not the other.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [*PASSED_ON, FORWARDED])
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [*PASSED_ON, *FORWARDED.values()])
         self.stand_in: socket.socket | None = fork_stand_in() if stand_in else None
-        for number in (signal.SIGINT, signal.SIGTERM, FORWARDED):
+        for number in (*FORWARDED, *FORWARDED.values()):
             signal.signal(number, self._note_interrupt)
         signal.signal(signal.SIGHUP, lambda *_: self.lose())
         self.keep_running()
@@ -66,14 +66,15 @@ class Terminal:
 
     def _note_interrupt(self, number: int, _: object) -> None:
         # A signal to the process group arrives twice, directly and forwarded, and is one request.
-        route = "forwarded" if number == FORWARDED else "direct"
+        route = "direct" if number in FORWARDED else "forwarded"
         known = max(self._arrivals.values(), default=0)
         self._arrivals[route] += 1
         if self._arrivals[route] <= known:
             return
         # Ctrl+C is for whoever has the terminal. And a shell that finds the terminal gone sends
         # SIGTERM to its stopped jobs, which is no more a request to drain than SIGHUP is.
-        if self._lent and (number == signal.SIGINT or not os.isatty(0)):
+        is_ctrl_c = number in (signal.SIGINT, FORWARDED[signal.SIGINT])
+        if self._lent and (is_ctrl_c or not os.isatty(0)):
             return
         self.interrupted = True
         self.on_interrupt()
@@ -107,7 +108,8 @@ class Terminal:
         with suppress(OSError):
             sys.stdout.flush()
         os.setsid()
-        signal.signal(FORWARDED, _do_nothing)
+        for number in FORWARDED.values():
+            signal.signal(number, _do_nothing)
         self._arrivals.clear()
         self._lent = False
         os.chdir("/")

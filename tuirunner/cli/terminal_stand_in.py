@@ -14,7 +14,8 @@ from typing import Any, NoReturn
 from tuirunner.cli.output import complain
 
 PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-FORWARDED = signal.SIGUSR1  # how the child is told that the stand-in got SIGINT or SIGTERM
+# How the child is told that the stand-in got a signal, apart from getting one itself.
+FORWARDED: dict[int, int] = {signal.SIGINT: signal.SIGUSR1, signal.SIGTERM: signal.SIGUSR2}
 RECLAIM = b"\xff"  # the child wants the foreground; any other byte is a status to exit with
 
 # Mouse, paste and focus reports off, the keyboard's and the screen's usual modes back.
@@ -47,7 +48,7 @@ def _stand_in(child: int, link: socket.socket, modes: list[Any]) -> NoReturn:
     def forward(number: int, _: object) -> None:
         nonlocal told_to_end
         told_to_end |= number != signal.SIGINT  # that may have been meant for a pager
-        os.kill(child, number if number == signal.SIGHUP else FORWARDED)
+        os.kill(child, FORWARDED.get(number, number))
 
     for number in PASSED_ON:
         signal.signal(number, forward)
