@@ -10,6 +10,7 @@ from itertools import repeat
 from benchmarks import peers, python, rate
 from benchmarks.harness import WORKERS, Figure, Store, interleaved, scratch, seconds
 from tests.postgres import Server, find_binaries
+from tests.store.shapes import fill
 from tests.store.simulation import PaperRunner
 from tuirunner.store.steps import Report
 
@@ -27,7 +28,8 @@ def measure(quick: bool) -> Iterator[Figure]:
             scratch(many) as large,
         ):
             count = 20_000 if quick else 10_000_000
-            _fill(large, count)
+            with large.connect() as queue:
+                fill(queue, "one project", count)
             cases = {
                 "small": partial(_claim_seconds, small),
                 "large": partial(_claim_seconds, large),
@@ -43,7 +45,7 @@ def measure(quick: bool) -> Iterator[Figure]:
             )
             for claimers in (1, 2) if quick else (1, 2, 4, 8, 16, 32):
                 for workers in (1, WORKERS):
-                    found = _claim_rate(large, claimers, workers, 0.3 if quick else 4)
+                    found = _claim_rate(large, claimers, workers, 0.3 if quick else 3)
                     yield Figure(f"{claimers} claimers, {workers} jobs a step", found, "claims/s")
 
 
@@ -64,7 +66,7 @@ def _beside_procrastinate(server: Server, quick: bool) -> Iterator[Figure]:
     else:
         print("| not installed: procrastinate | | | |")
     rates = interleaved(
-        {name: partial(fresh, case) for name, case in cases.items()}, 1 if quick else 5
+        {name: partial(fresh, case) for name, case in cases.items()}, 1 if quick else 3
     )
     yield Figure("short jobs", rates["runs"], "jobs/s")
     yield Figure("`submit_many`", rates["submits"], "jobs/s")

@@ -84,7 +84,7 @@ def measure(quick: bool) -> Iterator[Figure]:
         yield _figure(name, [_due_ms(queue) for _ in range(samples)], 20)
 
         family = [psutil.Process(runner.pid), *psutil.Process(runner.pid).children()]
-        idle, before = 2 if quick else 60, sum(sum(each.cpu_times()[:2]) for each in family)
+        idle, before = 2 if quick else 30, sum(sum(each.cpu_times()[:2]) for each in family)
         time.sleep(idle)
         used = sum(sum(each.cpu_times()[:2]) for each in family) - before
         yield Figure("idle runner", 100 * used / idle, "% of a core", at_most=0.2)

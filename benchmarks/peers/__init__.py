@@ -69,7 +69,7 @@ def _script(name: str, count: int, *args: str, wrap: tuple[str, ...] = ()) -> fl
     """It prints the seconds that it took."""
     with scratch() as store:
         argv = [*wrap, PYTHON, f"{_FOLDER}/{name}.py", str(count), str(WORKERS), SHORT_JOB, *args]
-        done = subprocess.run(argv, cwd=store.home, capture_output=True, timeout=600)
+        done = subprocess.run(argv, cwd=store.home, capture_output=True, timeout=120)
         if done.returncode:
             raise RuntimeError(done.stderr.decode())
         return float(done.stdout.split()[-1])

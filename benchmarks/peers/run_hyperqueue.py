@@ -23,7 +23,7 @@ with LocalCluster(worker_config=WorkerConfig(cores=workers)) as cluster:
         submitted = client.submit(job)
         # Its own wait looks only once a second, which would count against it.
         for task in range(tasks):
-            while not written(f"job-{submitted.id}/{task}.stdout"):
+            while not written(f"{task}.stdout"):
                 time.sleep(0.01)
         took = time.perf_counter() - start
         assert client.wait_for_jobs([submitted])
