@@ -30,6 +30,9 @@ def measure(quick: bool) -> Iterator[Figure]:
             count = 20_000 if quick else 10_000_000
             with large.connect() as queue:
                 fill(queue, "one project", count)
+                # Or autovacuum would be doing this, and a checkpoint, while the claims are timed.
+                queue._db.execute("VACUUM ANALYZE")
+                queue._db.execute("CHECKPOINT")
             cases = {
                 "small": partial(_claim_seconds, small),
                 "large": partial(_claim_seconds, large),

@@ -24,7 +24,7 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 RUNNER_CONNECTIONS = 3  # its steps, its wake-ups, and its logs and retention
 _WRITERS, _RUNNERS = 0x74756972, 0x74756973  # the first halves of our advisory locks' keys
 _NOW = "extract(epoch FROM clock_timestamp())::float8"
-_MANY = 12  # rows; fewer go quicker as plain prepared statements
+_MANY = 12  # rows; fewer are inserted quicker as plain values
 _CONNECTING: dict[str, Any] = {
     "connect_timeout": 10,
     "keepalives_idle": 10,
@@ -91,6 +91,7 @@ class Postgres(Database):
     def _open(self) -> None:
         self._connection = self._connect()
         self._cursor = psycopg.RawCursor(self._connection)
+        self._prepared: dict[str, str] = {}
         # A frozen writer must lose the lock well before the others lose their leases. Every
         # query is written for an index, and must use it whatever the tables' statistics say.
         frozen_writer = min(10.0, max(1.0, self.settings.lease / 4))
@@ -151,19 +152,18 @@ class Postgres(Database):
 
     def execute_many(self, sql: str, rows: Iterable[Params]) -> None:
         rows = list(rows)
-        if len(rows) < _MANY:
-            for row in rows:
-                self.execute(sql, row)
+        if len(rows) == 1:
+            self.execute(sql, rows[0])
+        if len(rows) <= 1:
             return
-        name = f"many_{next(self._statement_numbers)}"
-        call = f"EXECUTE {name} ({', '.join(['%s'] * len(rows[0]))})"
         try:
             with psycopg.ClientCursor(self._ready().connection) as cursor:
-                calls = ";".join(cursor.mogrify(call, row) for row in rows)
-                script = b"PREPARE %b AS %b; %b; DEALLOCATE %b"
-                cursor.execute(
-                    script % (name.encode(), _numbered(sql), calls.encode(), name.encode())
-                )
+                if (name := self._prepared.get(sql)) is None:
+                    name = f"many_{next(self._statement_numbers)}"
+                    cursor.execute(b"PREPARE %b AS %b" % (name.encode(), _numbered(sql)))
+                    self._prepared[sql] = name
+                call = f"EXECUTE {name} ({', '.join(['%s'] * len(rows[0]))})"
+                cursor.execute(";".join(cursor.mogrify(call, row) for row in rows).encode())
         except psycopg.Error as error:
             raise self._explain(error) from None
 
@@ -204,6 +204,7 @@ class Postgres(Database):
     def rollback(self) -> None:
         self._in_transaction = False
         if self._connection.info.transaction_status != TransactionStatus.IDLE:
+            self._prepared.clear()  # psycopg deallocates everything at a rollback
             try:
                 self._connection.rollback()
             except psycopg.Error:

@@ -12,3 +12,8 @@ CREATE TABLE log_chunks (
     data BYTEA NOT NULL,
     PRIMARY KEY (job, attempt, position)
 );
+
+-- Dead rows gather at the ends of the indexes that claims read, so by default a large queue would
+-- go too long between vacuums.
+ALTER TABLE jobs SET (autovacuum_vacuum_scale_factor = 0.02);
+ALTER TABLE line SET (autovacuum_vacuum_scale_factor = 0.02);
