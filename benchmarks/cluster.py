@@ -90,7 +90,7 @@ def _beside_procrastinate(server: Server, quick: bool) -> Iterator[Figure]:
 
 def _fill(store: Store, count: int) -> None:
     with store.connect() as queue:
-        queue.submit_many(repeat("true", count))
+        queue.submit_many(repeat({"command": "true", "project": "default"}, count))
 
 
 def _paper(store: Store, workers: int) -> PaperRunner:

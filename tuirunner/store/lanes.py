@@ -110,7 +110,8 @@ class Lanes:
         else:
             self._db.execute(
                 """UPDATE lanes SET size = ?, served = coalesce(?, served),
-                   head = (SELECT min(job) FROM line WHERE lane = ? AND job >= head) WHERE id = ?""",
+                   head = (SELECT min(job) FROM line WHERE lane = ? AND job >= head)
+                   WHERE id = ?""",
                 (size - removed, turn, lane, lane),
             )
 
