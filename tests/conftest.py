@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 
 import hypothesis
@@ -9,6 +10,11 @@ from tests.support import SOAK, TUIRUNNER, Gate, until
 from tuirunner.client.queue import Queue
 from tuirunner.formats.settings import load_settings
 from tuirunner.runner.host import RunnerThread
+
+# A shell's `&` and `nohup` ignore these, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for number in (signal.SIGHUP, signal.SIGQUIT):
+    signal.signal(number, signal.SIG_DFL)
 
 hypothesis.settings.register_profile(
     "ours",
