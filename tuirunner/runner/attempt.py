@@ -65,7 +65,8 @@ class Attempt:
     async def run(self, environments: Environments, token: str) -> Result:
         """Returns only when the job's processes have gone, even if the runner is cancelled."""
         claim, spec = self.claim, self.claim.spec
-        self.log.clear()
+        if claim.has_log_file:
+            self.log.stop_holding()
         marker = variables.marker(token, claim.job_id, claim.attempt)
         try:
             child = self._child = self._children.start(

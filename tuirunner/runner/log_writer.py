@@ -34,14 +34,6 @@ class LogWriter:
         self._last = b""
         self.held: bytes | None = b""
 
-    def clear(self) -> None:
-        """A file may be there from before the store was restored, or for someone to follow."""
-        if os.access(self.path, os.F_OK):
-            self.held = None
-            with suppress(OSError):
-                os.truncate(self.path, 0)
-                os.unlink(self.path + ".cut")
-
     def stop_holding(self) -> None:
         held, self.held = self.held, None
         if held:

@@ -12,7 +12,17 @@ from itertools import count, islice
 from math import inf
 
 from tuirunner.model.version import __version__
-from tuirunner.store import attempts, chores, environments, inbox, leases, limits, rows, runners
+from tuirunner.store import (
+    attempts,
+    chores,
+    environments,
+    inbox,
+    leases,
+    limits,
+    logs,
+    rows,
+    runners,
+)
 from tuirunner.store.attempts import Ended, Result
 from tuirunner.store.database import Database
 from tuirunner.store.lanes import Reach
@@ -189,7 +199,10 @@ class Duty:
             slots[row.id] = slot
             environment = None if row.environment is None else self._environment(row.environment)
             spec = rows.spec_of(row)
-            claims.append(Claim(row.id, row.attempt + 1, spec, environment, slot, key_slot))
+            attempt = row.attempt + 1
+            # Before the commit, from which on readers take the file for this attempt's.
+            has_file = logs.empty_if_there(logs.log_path(self.db.settings, row.id, attempt))
+            claims.append(Claim(row.id, attempt, spec, environment, slot, key_slot, has_file))
         if len(claims) == _CLAIMS_IN_ONE_STEP:
             ledger.due(0)
         return claims

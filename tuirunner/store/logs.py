@@ -162,6 +162,15 @@ class _Chunks(Bytes):
         return Cut.decode(self._db.value(f"SELECT data {self._MINE} AND position = -1", self._mine))
 
 
+def empty_if_there(path: str) -> bool:
+    """A file may be there from before the store was restored, or for someone to follow."""
+    if there := os.access(path, os.F_OK):
+        with suppress(OSError):
+            os.truncate(path, 0)
+            os.unlink(path + ".cut")
+    return there
+
+
 def remove_files(path: str) -> None:
     for suffix in ("", ".cut", ".copy"):
         with suppress(FileNotFoundError):

@@ -21,6 +21,7 @@ class Claim(NamedTuple):
     environment: Mapping[str, str] | None  # the submitter's; None on a shared store
     slot: int
     key_slot: int | None
+    has_log_file: bool
 
 
 class Orders(NamedTuple):
