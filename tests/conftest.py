@@ -6,7 +6,7 @@ import hypothesis
 import pytest
 
 from tests.postgres import Server
-from tests.support import SOAK, TUIRUNNER, Gate, until
+from tests.support import SOAK, TUIRUNNER, Gate, stop_at_once, until
 from tuirunner.client.queue import Queue
 from tuirunner.formats.settings import load_settings
 from tuirunner.runner.host import RunnerThread
@@ -93,10 +93,7 @@ def serve(settings):
 
     yield start
     for runner in started:
-        if not getattr(runner, "expected_to_fail", False):
-            runner.interrupt()
-            runner.interrupt()
-            assert runner.wait(60)
+        stop_at_once(runner)
 
 
 @pytest.fixture

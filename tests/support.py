@@ -43,6 +43,12 @@ def finished(queue, job_id):
     return queue.job(job_id)
 
 
+def stop_at_once(runner):
+    runner.interrupt()
+    runner.interrupt()
+    assert runner.wait(60)
+
+
 class Gate:
     """A command that runs until the test lets it end."""
 

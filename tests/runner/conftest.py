@@ -3,6 +3,8 @@ import threading
 import psutil
 import pytest
 
+from tests.support import stop_at_once
+
 
 def _held():
     me = psutil.Process()
@@ -26,10 +28,7 @@ def serve(serve, queue):
 
     yield start
     for runner in started:
-        if not getattr(runner, "expected_to_fail", False):
-            runner.interrupt()
-            runner.interrupt()
-            assert runner.wait(60)
+        stop_at_once(runner)
     children, descriptors, threads = _held()
     assert (children - before[0], threads - before[2]) == (set(), set())
     assert descriptors <= before[1]
