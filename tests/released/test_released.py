@@ -7,9 +7,10 @@ import pytest
 
 import tuirunner
 from tests.released.sample import FOLDER, contents
-from tests.support import finished, output
+from tests.support import both_databases, finished, output
 from tuirunner.model.states import STAGES
-from tuirunner.store import auditing, schema
+from tuirunner.store import auditing, changing, placing, schema
+from tuirunner.store.ledger import Ledger
 
 
 def within(old, new):
@@ -32,3 +33,23 @@ def test_a_released_store_opens_whole(version, home, serve):
         serve(max_workers=4, keep="3650d")
         assert (queue.job(4).cause, finished(queue, 8).state) == ("lost", "succeeded")
         assert output(queue, 7) == b"kept too\n"
+
+
+@both_databases
+def test_dependants_that_format_1_had_not_placed_yet_are_placed(settings, serve):
+    with tuirunner.connect() as queue:
+        parent = queue.submit("true")
+        needs, after = queue.submit("true", needs=[parent]), queue.submit("true", after=[parent])
+        with Ledger(queue._db) as ledger:
+            placing.cancel(ledger, changing.one(ledger.db, parent), "user", None)
+            for statement in (
+                *("DROP TABLE untold", "DROP TABLE superseding"),
+                "UPDATE dependencies SET status = 2 * strict",
+                "CREATE TABLE unsettled AS SELECT job FROM dependencies",
+            ):
+                ledger.write(statement)
+            ledger.db.set_version(1)
+    serve()
+    with tuirunner.connect() as queue:
+        assert finished(queue, needs).cause == "dependency"
+        assert finished(queue, after).state == "succeeded"

@@ -310,16 +310,17 @@ def test_no_migration_runs_under_a_live_runner(queue, serve_process, gate, monke
     process = serve_process()
     job_id = queue.submit(f"echo up; {gate.command}")
     wait_for_output(queue, job_id)
-    (tmp_path / "0002.sql").write_text("ALTER TABLE jobs ADD COLUMN colour TEXT;")
+    following = schema.VERSION + 1
+    (tmp_path / f"{following:04}.sql").write_text("ALTER TABLE jobs ADD COLUMN colour TEXT;")
     monkeypatch.setattr(schema, "_FOLDER", str(tmp_path))
-    monkeypatch.setattr(schema, "VERSION", 2)
+    monkeypatch.setattr(schema, "VERSION", following)
     with pytest.raises(StoreError, match="older runner is still using it"):
         tuirunner.connect()
     process.terminate()
     gate.open()
     assert process.wait(30) == 0
     with tuirunner.connect() as upgraded:
-        assert (upgraded._db.version(), upgraded.job(job_id).state) == (2, "succeeded")
+        assert (upgraded._db.version(), upgraded.job(job_id).state) == (following, "succeeded")
 
 
 def test_a_runner_needs_no_file_of_its_package_once_started(queue, serve_process, tmp_path):

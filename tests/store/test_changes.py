@@ -6,7 +6,9 @@ import pytest
 
 from tests.support import both_databases, until
 from tuirunner import ALL, BadInput, NoSuchJob, Queue, QueueFull, Refused, Selection
-from tuirunner.store import retention
+from tuirunner.store import changing, retention, rows
+from tuirunner.store.ledger import STEP, Ledger
+from tuirunner.store.steps import Report
 
 pytestmark = both_databases
 
@@ -79,6 +81,55 @@ def test_skip_and_supersede(queue, paper):
     assert [cause for _, cause in outcomes(queue)] == ["superseded", "superseded", "skipped", None]
     runner.finish(newest)
     assert queue.job(queue.submit("x", key="k", on_conflict="skip")).state == "queued"
+
+
+def test_a_supersede_of_many_goes_in_steps_and_lets_none_of_them_start(queue, paper, db):
+    queue.submit_many([{"command": "x", "key": "k"}] * (3 * STEP))
+    other = queue.submit("x")
+
+    def killed(ids):
+        raise KeyboardInterrupt
+
+    superseder = {"command": "x", "key": "k", "on_conflict": "supersede"}
+    with pytest.raises(KeyboardInterrupt):
+        queue.submit_many([superseder] * 2, on_stored=killed)
+    assert queue.status().counts["cancelled"] == STEP
+    assert paper().run_all() == [other, other + 2]
+    assert queue.count(Selection(causes=("superseded",))) == 3 * STEP + 1
+
+
+def test_a_supersede_of_many_needs_no_runner(queue):
+    queue.submit_many([{"command": "x", "key": "k"}] * (2 * STEP + 1))
+    queue.submit("x", key="k", on_conflict="supersede")
+    assert queue.status().counts["cancelled"] == 2 * STEP + 1
+
+
+def test_many_dependants_are_told_in_steps_and_hold_up_no_others(queue, paper):
+    large, small = queue.submit_many(["x", "x"])
+    queue.submit_many([{"command": "x", "needs": [large]}] * (3 * STEP))
+    waiting = queue.submit("x", needs=[small])
+    runner = paper()
+    runner.step()
+    runner.duty.step(Report([runner.result(large, "exit")]))
+    assert queue.status().counts["cancelled"] == STEP
+    [claim] = runner.duty.step(Report([runner.result(small)])).claims
+    assert (claim.job_id, queue.status().counts["cancelled"] < 2 * STEP) == (waiting, True)
+    runner.step()
+    assert queue.status().counts["cancelled"] == 3 * STEP
+
+
+@pytest.mark.parametrize("ending", ["succeeded", "cancelled"])
+def test_dependants_retried_with_their_parent_wait_for_it(queue, paper, ending):
+    parent = queue.submit("x")
+    dependants = queue.submit_many([{"command": "x", "needs": [parent]}] * 3)
+    runner = paper()
+    if ending == "succeeded":
+        runner.run_all()
+    else:
+        queue.cancel(ALL)
+    with Ledger(queue._db) as ledger:  # as when too many others are ahead of them to be told
+        changing.retry(held=False).apply(ledger, rows.by_ids(ledger.db, [parent, *dependants]))
+    assert outcomes(queue) == [("queued", None), *[("blocked", "needs")] * 3]
 
 
 def test_unique_holds_while_unfinished_or_succeeded(queue, paper):

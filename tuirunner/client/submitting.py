@@ -9,7 +9,7 @@ from tuirunner.client.waiting import Watch, polls
 from tuirunner.model.errors import BadInput, QueueFull
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec, ScheduleSpec
-from tuirunner.store import admitting, dependencies, environments, rows, submissions
+from tuirunner.store import admitting, dependencies, environments, rows, submissions, superseding
 from tuirunner.store.database import Database
 from tuirunner.store.ledger import Ledger
 
@@ -39,6 +39,7 @@ class Submission:
         self._environ = os.environ if environ is None else environ
         self._names = admitting.Names()
         self._submission: int | None = None
+        self._supersedes = False
 
     def store_list(self, specs: Sequence[JobSpec]) -> Ids:
         """Checked whole before any is stored. The ids are in the list's order."""
@@ -58,7 +59,7 @@ class Submission:
         if len(specs) <= min(WHOLE, self._db.settings.max_queued):
             ids = self._store(ordered, whole=True)
             by_place = Ids(job_id for _, job_id in sorted(zip(order, ids, strict=True)))
-            self._tell(by_place)
+            self._stored(by_place)
             return by_place
         if self._options.get("if_full") == "refuse":
             self._check_room(len(specs), self._db.value("SELECT waiting FROM state"))
@@ -82,7 +83,7 @@ class Submission:
         for step in steps:
             while step:
                 ids = Ids(self._store(step, whole=False))
-                self._tell(ids)
+                self._stored(ids)
                 given.extend(ids)
                 del step[: len(ids)]
             if forgets:
@@ -93,13 +94,16 @@ class Submission:
         if len(self._names) > _NAMES_KEPT * 2:
             self._names = admitting.Names(islice(self._names.items(), _NAMES_KEPT, None))
 
-    def _tell(self, ids: Ids) -> None:
+    def _stored(self, ids: Ids) -> None:
         if on_stored := self._options.get("on_stored"):
             on_stored(ids)
+        if self._supersedes:
+            superseding.finish(self._db)
 
     def _store(self, specs: list[JobSpec], *, whole: bool) -> list[int]:
         """All of them, or if not `whole`, as many as there is room for."""
         settings, least = self._db.settings, len(specs) if whole else 1
+        self._supersedes = any(spec.on_conflict == "supersede" for spec in specs)
         if settings.timeout is not None:
             specs = [spec._replace(timeout=spec.timeout or settings.timeout) for spec in specs]
         while True:

@@ -6,9 +6,8 @@ from typing import Any
 
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec
-from tuirunner.model.states import UNFINISHED, Stage
-from tuirunner.store import dependencies, environments, placing, rows
-from tuirunner.store.database import marks
+from tuirunner.model.states import Stage
+from tuirunner.store import dependencies, environments, placing, rows, superseding
 from tuirunner.store.ledger import Ledger, sort_key
 from tuirunner.store.rows import OWN_COLUMNS, Row
 
@@ -100,9 +99,7 @@ def admit_unattended(
 
 def _prepare(ledger: Ledger, job_id: int, spec: JobSpec) -> None:
     if spec.key and spec.on_conflict == "supersede":
-        earlier = f"key = ? AND key <> '' AND stage IN ({marks(UNFINISHED)})"
-        for row in rows.select(ledger.db, earlier, (rows.storable(spec.key), *UNFINISHED)):
-            placing.cancel(ledger, row, "superseded", f"by job {job_id}")
+        superseding.begin(ledger, rows.storable(spec.key), job_id)
     if spec.needs or spec.after:
         dependencies.link(ledger.db, job_id, spec)
 

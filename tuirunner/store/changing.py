@@ -97,6 +97,8 @@ def retry(held: bool) -> Change:
         return None
 
     def apply(ledger: Ledger, row: Row) -> None:
+        if row.has_needs:  # or it might start before a parent that is retried with it
+            dependencies.catch_up(ledger.db, row.id)
         placing.place(ledger, row, hold=int(held), failures=0, due_at=None, submission=None)
 
     return Change(FINAL, _each(apply), objection)
@@ -148,10 +150,8 @@ def edit(ledger: Ledger, job_id: int, spec: JobSpec) -> None:
     if row.stage == "running":
         raise Refused(f"job {job_id} is running; cancel it first, or edit it once it has ended")
     old = dependencies.with_parents(ledger.db, job_id, rows.spec_of(row))
-    if spec.unique and (holder := rows.holder_of(ledger.db, spec.unique)) not in (
-        None,
-        job_id,
-    ):
+    holder = spec.unique and rows.holder_of(ledger.db, spec.unique)
+    if holder and holder != job_id:
         raise Refused(f"job {holder} already has that `unique` value")
     dependencies.relink(ledger.db, job_id, old, spec)
     _untag(ledger.db, [row])

@@ -1,6 +1,6 @@
 """What falls due with time. Any runner may do it: writers take turns, and each step is small."""
 
-from tuirunner.store import placing, rows, schedules, submissions
+from tuirunner.store import placing, rows, schedules, submissions, superseding
 from tuirunner.store.ledger import NEVER, STEP, Ledger
 
 _NEXT_DUE = """
@@ -16,7 +16,7 @@ def do_chores(ledger: Ledger) -> None:
         for row in rows.select(ledger.db, _DUE, (stage, ledger.now, STEP)):
             placing.place(ledger, row)
     schedules.fire_due(ledger)
-    more = submissions.hold_halted(ledger) | placing.settle(ledger)
+    more = submissions.hold_halted(ledger) | superseding.go_on(ledger) | placing.settle(ledger)
     [times] = ledger.db.query(_NEXT_DUE)
     ledger.state.next_due = 0 if more else min(NEVER if at is None else at for at in times)
 

@@ -80,17 +80,54 @@ def _descends_from(db: Database, job_id: int | str, ancestor: int) -> bool:
     )
 
 
-def tell_dependants(db: Database, parents: Sequence[tuple[int, Stage]]) -> None:
-    """Record that these jobs have ended or come back. Dependants are placed later, in steps."""
+def note_news(db: Database, parents: Sequence[tuple[int, Stage]]) -> None:
+    """These jobs have ended or come back. Their dependants may be millions, so are told later."""
     db.execute_many(
-        """UPDATE dependencies SET status = CASE strict WHEN 1 THEN ? ELSE ? + 0 END
-           WHERE parent = ?""",
-        [(_status(stage, True), _status(stage, False), parent) for parent, stage in parents],
+        """INSERT INTO untold (parent, status) VALUES (?, ?)
+           ON CONFLICT (parent) DO UPDATE SET status = excluded.status, reached = 0""",
+        [(parent, _status(stage, strict=True)) for parent, stage in parents],
     )
-    db.execute_many(
-        """INSERT INTO unsettled SELECT job FROM dependencies WHERE parent = ?
-           ON CONFLICT DO NOTHING""",
-        [(parent,) for parent, _ in parents],
+
+
+def tell_some(db: Database, most: int) -> list[int] | None:
+    """Pass news to up to so many dependants, and return those. None if there is no news."""
+    # Fresh news goes first, so that a job with many dependants holds up no other's.
+    untold = db.query(
+        "SELECT parent, status, reached FROM untold ORDER BY reached, parent LIMIT ?", (most,)
+    )
+    told: list[int] = []
+    for parent, status, reached in untold:
+        if not (room := most - len(told)):
+            break
+        ids = db.column(
+            "SELECT job FROM dependencies WHERE parent = ? AND job > ? ORDER BY job LIMIT ?",
+            (parent, reached, room),
+        )
+        if ids:
+            _tell(db, parent, status, ids[0], ids[-1])
+        if len(ids) == room:
+            db.execute("UPDATE untold SET reached = ? WHERE parent = ?", (ids[-1], parent))
+        else:
+            db.execute("DELETE FROM untold WHERE parent = ?", (parent,))
+        told += ids
+    return sorted(set(told)) if untold else None
+
+
+def catch_up(db: Database, job_id: int) -> None:
+    """Tell one job its parents' news out of turn."""
+    for parent, status in db.query(
+        """SELECT parent, status FROM untold WHERE EXISTS (
+               SELECT 1 FROM dependencies WHERE job = ? AND parent = untold.parent)""",
+        (job_id,),
+    ):
+        _tell(db, parent, status, job_id, job_id)
+
+
+def _tell(db: Database, parent: int, status: int, first: int, last: int) -> None:
+    db.execute(
+        """UPDATE dependencies SET status = CASE strict WHEN 1 THEN ? ELSE ? + 0 END
+           WHERE parent = ? AND job BETWEEN ? AND ?""",
+        (status, MET if status == BROKEN else status, parent, first, last),
     )
 
 

@@ -45,6 +45,7 @@ _STARTED = f"UPDATE fronts SET running = running + ?, served = ?, {_SUM_UP} WHER
 _KEY_HAS_ROOM = """CASE WHEN EXISTS (
     SELECT 1 FROM keys k WHERE k.name = ? AND k.running >= coalesce(
         (SELECT value FROM limits WHERE scope = 'key_limits' AND name = k.name), 1)
+    UNION ALL SELECT 1 FROM superseding WHERE key = ?
     ) THEN 0 ELSE 1 END"""
 _PROJECT_LIMIT = """coalesce(
     (SELECT value FROM limits WHERE scope = 'project_limits' AND name = fronts.project),
@@ -71,7 +72,7 @@ class Lanes:
                     SET size = lanes.size + excluded.size, head =
                         CASE WHEN excluded.head < lanes.head THEN excluded.head ELSE lanes.head END
                     RETURNING id""",
-                (turn, *name, len(ids), min(ids), turn, name[3]),
+                (turn, *name, len(ids), min(ids), turn, name[3], name[3]),
             )
             line += [(lane, job_id) for job_id in ids]
         self._db.insert("line", ("lane", "job"), line)
@@ -152,8 +153,8 @@ class Lanes:
         self.gate(key)
 
     def gate(self, key: str) -> None:
-        """Open or close a key's lanes, after its use or its limit has changed."""
-        has_room = self._db.value(f"SELECT {_KEY_HAS_ROOM}", (key,))
+        """Open or close a key's lanes, after what `_KEY_HAS_ROOM` reads has changed."""
+        has_room = self._db.value(f"SELECT {_KEY_HAS_ROOM}", (key, key))
         projects = self._db.column(
             "UPDATE lanes SET open = ? WHERE key = ? AND key <> '' AND open = ? RETURNING project",
             (has_room, key, 1 - has_room),

@@ -230,7 +230,7 @@ class Ledger:
         if self._arrivals:
             self._lanes.add(self._arrivals)
         if self._parents:
-            dependencies.tell_dependants(db, self._parents)
+            dependencies.note_news(db, self._parents)
             self.due(0)
         self._clear_pending()
 

@@ -5,7 +5,6 @@ from typing import Any
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import FINAL, WAITING, Cause, Stage
 from tuirunner.store import dependencies, limits, rows
-from tuirunner.store.database import marks
 from tuirunner.store.ledger import STEP, Ledger
 from tuirunner.store.rows import Row
 
@@ -62,19 +61,19 @@ def place(ledger: Ledger, row: Row, **changes: Any) -> bool:
     return True
 
 
-def settle(ledger: Ledger, budget: int = STEP) -> bool:
-    """Place some of the jobs whose parents have ended or come back. True if more remain."""
-    while ids := ledger.db.column("SELECT job FROM unsettled ORDER BY job LIMIT ?", (budget or 1,)):
-        if not budget:
-            ledger.due(0)
-            return True
-        ledger.write(f"DELETE FROM unsettled WHERE job IN ({marks(ids)})", ids)
+def settle(ledger: Ledger) -> bool:
+    """Place some of the jobs whose parents have ended or come back. True if more may remain."""
+    budget = STEP
+    while budget > 0:
+        if (ids := dependencies.tell_some(ledger.db, budget)) is None:
+            return False
         for row in rows.by_ids(ledger.db, ids):
             if row.stage in WAITING or _may_come_back(ledger, row):
                 place(ledger, row)
         # A round for one link of a chain costs about as much as ten jobs placed together.
-        budget = max(0, budget - len(ids) - 10)
-    return False
+        budget -= len(ids) + 10
+    ledger.due(0)
+    return True
 
 
 def _may_come_back(ledger: Ledger, row: Row) -> bool:

@@ -6,7 +6,7 @@ import re
 from tuirunner.model.errors import StoreError
 from tuirunner.store.database import Database
 
-VERSION = 1
+VERSION = 2
 _FOLDER = os.path.join(os.path.dirname(__file__), "migrations")
 
 

@@ -11,7 +11,7 @@ from tuirunner.store.finding import literals
 from tuirunner.store.ledger import Ledger
 
 _TABLES = (
-    *("jobs", "attempts", "tags", "dependencies", "unsettled"),
+    *("jobs", "attempts", "tags", "dependencies", "untold", "superseding"),
     *("submissions", "projects", "limits", "schedules"),
 )
 _STEP = 5000
