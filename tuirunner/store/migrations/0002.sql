@@ -14,3 +14,9 @@ DROP TABLE unsettled;
 
 -- Keys with jobs that `job` has superseded and that are not cancelled yet. None of them may start.
 CREATE TABLE superseding (key $text PRIMARY KEY, job BIGINT NOT NULL) $clustered;
+
+-- For sorting. Jobs in line are in order of priority already, and most others are in neither index.
+CREATE INDEX jobs_by_priority ON jobs ((-priority), id)
+    WHERE priority <> 0 AND stage NOT IN ('running', 'queued', 'needs', 'held');
+CREATE INDEX jobs_by_run_time ON jobs ((started_at - finished_at), id)
+    WHERE started_at - finished_at <= -1;
