@@ -1,5 +1,6 @@
 """Checks on a store and its home, each with what to do about it."""
 
+import fcntl
 import os
 import shutil
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from tuirunner.model.units import format_size
 from tuirunner.store import auditing, runners
 from tuirunner.store.database import Database, open_database
 from tuirunner.store.finding import find
-from tuirunner.store.ledger import Ledger
+from tuirunner.store.home import open_private
 from tuirunner.store.reports import status
 
 LOW_DISK = 200_000_000
@@ -31,7 +32,7 @@ def examine(settings: Settings, *, repair: bool = False) -> list[Finding]:
         with closing(open_database(settings)) as db:
             findings += _store(db, repair)
             findings += _runners(db)
-    except StoreError as error:
+    except (StoreError, OSError) as error:
         findings.append(Finding(False, str(error)))
     return findings + list(_disk(settings.home))
 
@@ -56,8 +57,9 @@ def _store(db: Database, repair: bool) -> Iterator[Finding]:
     yield Finding(True, f"the store is sound (format {db.version()})")
     wrong = auditing.miscounts(db)
     if wrong and repair:
-        with Ledger(db) as ledger:
-            auditing.recount(ledger)
+        with open(f"{db.settings.home}/repair.lock", "w", opener=open_private) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            auditing.repair(db)
         yield Finding(True, f"counted afresh, since {wrong[0]}")
         wrong = auditing.miscounts(db)
     if wrong:

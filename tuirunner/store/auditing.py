@@ -1,66 +1,164 @@
-"""Everything that is kept for speed, checked against the jobs themselves or worked out afresh."""
+"""Everything that is kept for speed, checked against the jobs themselves and put right."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from tuirunner.model.states import CAUSES, FINAL, STAGES, WAITING
-from tuirunner.store.database import Database
+from tuirunner.store import rows
+from tuirunner.store.database import Database, marks
 from tuirunner.store.finding import literals
-from tuirunner.store.ledger import Ledger
+from tuirunner.store.lanes import LaneName, lane_name
+from tuirunner.store.ledger import STEP, Ledger
 
 _COUNTS = (*STAGES, *(f"by_{cause}" for cause in CAUSES))
 _BY_STAGE = "SELECT project, stage, cause, count(*) FROM jobs GROUP BY 1, 2, 3"
-_WAITING = f"SELECT count(*) FROM jobs WHERE stage IN ({literals(WAITING)})"
-_USES = """SELECT environment, count(*) FROM (
-               SELECT environment FROM jobs UNION ALL SELECT environment FROM schedules
-           ) AS users WHERE environment IS NOT NULL GROUP BY 1"""
 _RUNNING = "SELECT {0}, count(*) FROM jobs WHERE stage = 'running' AND {0} <> '' GROUP BY 1"
-_QUEUED = "SELECT project, runs_on, -priority, key, {} FROM jobs WHERE stage = 'queued'"
 
-# What is checked, as it is kept, and as it really is.
-_CHECKS = (
-    ("the number of waiting jobs", "SELECT waiting FROM state", _WAITING),
-    ("the uses of environment", "SELECT id, uses FROM environments", _USES),
-    ("the running jobs of key", "SELECT name, running FROM keys", _RUNNING.format("key")),
-    (
-        "the running jobs of project",
-        "SELECT project, running FROM fronts WHERE running <> 0",
-        _RUNNING.format("project"),
-    ),
-    (
-        "the lane",
-        """SELECT project, runs_on, level, key, size, head,
-           (SELECT sum(job) FROM line WHERE lane = lanes.id) FROM lanes""",
-        _QUEUED.format("count(*), min(id), sum(id)") + " GROUP BY 1, 2, 3, 4",
-    ),
+# Each as it is kept, and as it really is.
+_WAITING = (
+    "SELECT waiting FROM state",
+    f"SELECT count(*) FROM jobs WHERE stage IN ({literals(WAITING)})",
 )
+_USES = (
+    "SELECT id, uses FROM environments",
+    """SELECT environment, count(*) FROM (
+           SELECT environment FROM jobs UNION ALL SELECT environment FROM schedules
+       ) AS users WHERE environment IS NOT NULL GROUP BY 1""",
+)
+_KEYS = ("SELECT name, running FROM keys", _RUNNING.format("key"))
+_FRONTS = ("SELECT project, running FROM fronts WHERE running <> 0", _RUNNING.format("project"))
+_LANES = (
+    """SELECT project, runs_on, level, key, size, head,
+       (SELECT sum(job) FROM line WHERE lane = lanes.id) FROM lanes""",
+    """SELECT project, runs_on, -priority, key, count(*), min(id), sum(id) FROM jobs
+       WHERE stage = 'queued' GROUP BY 1, 2, 3, 4""",
+)
+_CHECKS = {
+    "the number of waiting jobs": _WAITING,
+    "the uses of environment": _USES,
+    "the running jobs of key": _KEYS,
+    "the running jobs of project": _FRONTS,
+    "the lane": _LANES,
+}
+
+_ITS_PLACE = """line.job = jobs.id AND line.lane = lanes.id AND lanes.project = jobs.project
+    AND lanes.runs_on = jobs.runs_on AND lanes.level = -jobs.priority AND lanes.key = jobs.key"""
+_STRAY = f"NOT EXISTS (SELECT 1 FROM jobs, lanes WHERE stage = 'queued' AND {_ITS_PLACE})"
+_LEFT_OUT = f"stage = 'queued' AND NOT EXISTS (SELECT 1 FROM lanes, line WHERE {_ITS_PLACE})"
 
 
-def _real_counts(db: Database) -> dict[tuple[str, str], int]:
-    counts: dict[tuple[str, str], int] = {}
+def _differing(db: Database, check: tuple[str, str]) -> set[Any]:
+    return set(db.query(check[0])) ^ set(db.query(check[1]))
+
+
+def _wrong_counts(db: Database) -> list[tuple[str, str, int, int]]:
+    """The project, the column, what it holds and what it should."""
+    kept, real = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    for project, *counts in db.query(f"SELECT name, {', '.join(_COUNTS)} FROM projects"):
+        kept.update({(project, column): n for column, n in zip(_COUNTS, counts, strict=True) if n})
     for project, stage, cause, count in db.query(_BY_STAGE):
-        counts[project, stage] = counts.get((project, stage), 0) + count
+        real[project, stage] += count
         if cause and stage in FINAL:
-            counts[project, f"by_{cause}"] = count
-    return counts
+            real[project, f"by_{cause}"] += count
+    return sorted(
+        (*name, kept[name], real[name]) for name in {*kept, *real} if kept[name] != real[name]
+    )
 
 
 def miscounts(db: Database) -> list[str]:
     """It reads every job."""
     with db.snapshot():
-        kept = {
-            (project, column): count
-            for project, *counts in db.query(f"SELECT name, {', '.join(_COUNTS)} FROM projects")
-            for column, count in zip(_COUNTS, counts, strict=True)
-            if count
-        }
-        real = _real_counts(db)
         wrong = [
-            f"project {name[0]} counts {kept.get(name, 0)} {name[1]} but has {real.get(name, 0)}"
-            for name in sorted({*kept, *real})
-            if kept.get(name) != real.get(name)
+            f"project {project} counts {kept} {column} but has {real}"
+            for project, column, kept, real in _wrong_counts(db)
         ]
-        for what, kept_sql, real_sql in _CHECKS:
-            differing = set(db.query(kept_sql)) ^ set(db.query(real_sql))
-            wrong += sorted({f"{what} is kept wrongly: {row[0]}" for row in differing})
+        for what, check in _CHECKS.items():
+            wrong += sorted({f"{what} is kept wrongly: {row[0]}" for row in _differing(db, check)})
     return wrong
+
+
+def repair(db: Database) -> None:
+    """Find what is wrong in a snapshot, which holds up nobody, and write only that, in steps.
+
+    Others may write meanwhile. A count then stays wrong by the same amount, so the amount is
+    added, and two repairs must not run at once. All else is looked at again as it is mended.
+    """
+    with db.snapshot():
+        counts = _wrong_counts(db)
+        waiting = db.value(_WAITING[1]) - db.value(_WAITING[0])
+        uses = Counter(dict(db.query(_USES[1])))
+        uses.subtract(dict(db.query(_USES[0])))
+        lanes = sorted({row[:4] for row in _differing(db, _LANES)})
+        strays = db.query(f"SELECT lane, job FROM line WHERE {_STRAY}") if lanes else []
+        left_out = db.column(f"SELECT id FROM jobs WHERE {_LEFT_OUT}") if lanes else []
+    _in_steps(db, _mend_counts, counts)
+    _in_steps(db, _mend_uses, [(change, each) for each, change in uses.items() if change])
+    _in_steps(db, _drop_strays, strays)
+    _in_steps(db, _line_up, left_out)
+    _in_steps(db, _measure_lanes, lanes)
+    with Ledger(db) as ledger:
+        ledger.state.waiting += waiting
+        ledger.write("DELETE FROM environments WHERE uses = 0")
+        _count_running(ledger)
+
+
+def _in_steps(db: Database, mend: Callable[[Ledger, Any], None], wrong: Sequence[object]) -> None:
+    for start in range(0, len(wrong), STEP):
+        with Ledger(db) as ledger:
+            mend(ledger, wrong[start : start + STEP])
+
+
+def _mend_counts(ledger: Ledger, counts: list[tuple[str, str, int, int]]) -> None:
+    for project, column, kept, real in counts:
+        ledger.write(
+            f"""INSERT INTO projects (name, {column}) VALUES (?, ?) ON CONFLICT (name)
+                DO UPDATE SET {column} = projects.{column} + excluded.{column}""",
+            (project, real - kept),
+        )
+
+
+def _mend_uses(ledger: Ledger, changes: list[tuple[int, int]]) -> None:
+    ledger.db.execute_many("UPDATE environments SET uses = uses + ? WHERE id = ?", changes)
+
+
+def _drop_strays(ledger: Ledger, places: list[tuple[int, int]]) -> None:
+    ledger.db.execute_many(f"DELETE FROM line WHERE lane = ? AND job = ? AND {_STRAY}", places)
+
+
+def _line_up(ledger: Ledger, ids: list[int]) -> None:
+    arrivals: defaultdict[LaneName, list[int]] = defaultdict(list)
+    for row in rows.select(ledger.db, f"id IN ({marks(ids)}) AND {_LEFT_OUT}", ids):
+        arrivals[lane_name(row)].append(row.id)
+    ledger.lanes.add(arrivals)
+
+
+def _measure_lanes(ledger: Ledger, names: list[LaneName]) -> None:
+    named = "project = ? AND runs_on = ? AND level = ? AND key = ?"
+    measured = "SELECT count(*), coalesce(min(job), 0) FROM line WHERE lane = lanes.id"
+    ledger.db.execute_many(f"UPDATE lanes SET (size, head) = ({measured}) WHERE {named}", names)
+    ledger.db.execute_many(f"DELETE FROM lanes WHERE {named} AND size = 0", names)
+    ledger.lanes.add_fronts({name[:2] for name in names})
+
+
+def _count_running(ledger: Ledger) -> None:
+    db = ledger.db
+    projects = {project for project, _ in _differing(db, _FRONTS)}
+    ledger.lanes.add_fronts({(project, "") for project in projects})
+    db.execute_many(
+        """UPDATE fronts SET running = (
+               SELECT count(*) FROM jobs WHERE project = fronts.project AND stage = 'running'
+           ) WHERE project = ?""",
+        [(project,) for project in projects],
+    )
+    keys = {key for key, _ in _differing(db, _KEYS)}
+    ledger.write("DELETE FROM keys")
+    ledger.write(f"INSERT INTO keys {_KEYS[1]}")
+    for key in keys:
+        ledger.lanes.gate(key)
+
+
+_QUEUED = "SELECT project, runs_on, -priority, key, {} FROM jobs WHERE stage = 'queued'"
 
 
 def recount(ledger: Ledger) -> None:
@@ -68,10 +166,10 @@ def recount(ledger: Ledger) -> None:
     ledger.write(f"UPDATE projects SET {', '.join(f'{column} = 0' for column in _COUNTS)}")
     for project, stage, cause, count in db.query(_BY_STAGE):
         ledger.tally.count(project, stage, cause, count)
-    ledger.state.waiting = db.value(_WAITING)
+    ledger.state.waiting = db.value(_WAITING[1])
     ledger.write("UPDATE environments SET uses = 0")
     db.execute_many(
-        "UPDATE environments SET uses = ? WHERE id = ?", [row[::-1] for row in db.query(_USES)]
+        "UPDATE environments SET uses = ? WHERE id = ?", [row[::-1] for row in db.query(_USES[1])]
     )
     ledger.write("DELETE FROM environments WHERE uses = 0")
     for table in ("line", "lanes", "fronts", "keys"):

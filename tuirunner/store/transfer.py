@@ -4,8 +4,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from tuirunner.model.errors import Refused
-from tuirunner.model.states import WAITING
-from tuirunner.store import auditing, runners
+from tuirunner.model.states import STAGES, WAITING
+from tuirunner.store import runners
 from tuirunner.store.database import Database
 from tuirunner.store.finding import literals
 from tuirunner.store.ledger import Ledger
@@ -15,7 +15,7 @@ _TABLES = (
     *("submissions", "projects", "limits", "schedules"),
 )
 _STEP = 5000
-_LOSES_ENVIRONMENT = f"environment IS NOT NULL AND stage IN ({literals(WAITING)})"
+_NOT_HELD = [stage for stage in WAITING if stage != "held"]
 
 
 class Moved(NamedTuple):
@@ -38,7 +38,7 @@ def transfer(source: Database, target: Database, *, dry_run: bool) -> Moved:
             if not dry_run:
                 _copy(old, new)
                 new.state.paused = was_paused
-            return _describe(source)
+            return _describe(old)
     except Refused:
         with Ledger(source) as old:
             old.state.paused = was_paused
@@ -55,11 +55,13 @@ def _check(source: Database, new: Ledger) -> None:
         raise Refused("the PostgreSQL store has been used already; copy into an empty database")
 
 
-def _describe(source: Database) -> Moved:
+def _describe(old: Ledger) -> Moved:
+    source = old.db
+
     def count(rows: str) -> int:
         return int(source.value(f"SELECT count(*) FROM {rows}"))
 
-    held, schedules = count(f"jobs WHERE {_LOSES_ENVIRONMENT}"), count("schedules")
+    held, schedules = old.state.waiting, count("schedules")
     left = [
         f"the SQLite store and the logs of past attempts, in {source.settings.home}; "
         "that store is left paused"
@@ -72,7 +74,8 @@ def _describe(source: Database) -> Moved:
         left.append(
             f"the environments of {schedules:,} schedules, which are paused until you resume them"
         )
-    return Moved(count("jobs"), held, schedules, count("limits WHERE set_at IS NOT NULL"), left)
+    jobs = source.value(f"SELECT coalesce(sum({' + '.join(STAGES)}), 0) FROM projects")
+    return Moved(jobs, held, schedules, count("limits WHERE set_at IS NOT NULL"), left)
 
 
 def _copy(old: Ledger, new: Ledger) -> None:
@@ -87,8 +90,10 @@ def _copy(old: Ledger, new: Ledger) -> None:
             target.insert(table, columns, step)
     new.write(
         f"""UPDATE jobs SET stage = 'held', hold = 1, sort_key = -priority, environment = NULL,
-            message = 'held: its environment was not copied' WHERE {_LOSES_ENVIRONMENT}"""
+            message = 'held: its environment was not copied' WHERE stage IN ({literals(WAITING)})"""
     )
+    emptied = ", ".join(f"{stage} = 0" for stage in _NOT_HELD)
+    new.write(f"UPDATE projects SET held = {' + '.join(WAITING)}, {emptied}")
     # A retry of its parent must not start a dependant without its environment either.
     new.write(
         """UPDATE jobs SET environment = NULL, hold = CASE WHEN cause = 'dependency' THEN 1
@@ -97,6 +102,6 @@ def _copy(old: Ledger, new: Ledger) -> None:
     new.write("UPDATE schedules SET environment = NULL, paused = 1")
     new.write("DELETE FROM limits WHERE scope = 'max_workers' AND set_at IS NULL")
     new.write("SELECT setval('job_ids', ?::bigint + 1, false)", (old.state.last_id,))
-    for column in ("last_id", "last_submitted", "turn"):
+    for column in ("last_id", "last_submitted", "turn", "waiting"):
         setattr(new.state, column, getattr(old.state, column))
-    auditing.recount(new)
+    new.due(0)
