@@ -9,13 +9,15 @@ from datetime import UTC, datetime
 from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 
+from tuirunner.store.home import open_private
+
 MAX_BYTES = 5_000_000
 OLD_FILES = 3
 
 
 class _Handler(RotatingFileHandler):
     def _open(self) -> TextIOWrapper:
-        return open(self.baseFilename, "a", encoding="utf-8", opener=_private)
+        return open(self.baseFilename, "a", encoding="utf-8", opener=open_private)
 
     def format(self, record: logging.LogRecord) -> str:
         entry = {
@@ -30,10 +32,6 @@ class _Handler(RotatingFileHandler):
 
     def handleError(self, record: logging.LogRecord) -> None:
         """A full disk is not worth a traceback across the console."""
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 @contextmanager
