@@ -219,6 +219,28 @@ MUTATIONS = (
         "frozen",
     ),
     Mutation(
+        "a hung mount holds up no other job",
+        "runner/mounts.py",
+        "if self._may_hang else",
+        "if False else",
+        PROCESSES,
+        "hangs",
+    ),
+    Mutation(
+        "a superseded job never starts",
+        "store/superseding.py",
+        "ledger.lanes.gate(key)\n        ledger.due(0)",
+        "ledger.due(0)",
+        CHANGES,
+    ),
+    Mutation(
+        "a retried dependant waits",
+        "store/changing.py",
+        "dependencies.catch_up(ledger.db, row.id)",
+        "pass",
+        CHANGES,
+    ),
+    Mutation(
         "a lost answer",
         "store/duty.py",
         "self._give_back_unheard_claims(ledger, slots)",

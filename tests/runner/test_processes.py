@@ -1,9 +1,12 @@
 """What a job is started with, and what becomes of its output."""
 
+import fcntl
 import glob
 import os
 import re
+import signal
 import sys
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -200,3 +203,24 @@ def test_both_ways_of_listing_processes_agree(queue, serve):
     [one], [other] = ([p for p in way() if p.pid == int(pid)] for way in (from_proc, from_psutil))
     assert one._replace(born=0) == other._replace(born=0)
     assert one.marker.endswith(".1.1")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="leases are Linux's")
+def test_a_program_on_a_mount_that_hangs_holds_up_no_other_job(queue, serve, tmp_path, monkeypatch):
+    """A lease on the file stands in for the mount: opening it waits until the lease is given up."""
+    mounts = [SimpleNamespace(fstype="nfs4")]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda **_: mounts)
+    (program := tmp_path / "program").write_text("#!/bin/sh\necho ran\n")
+    program.chmod(0o700)
+    serve(max_workers=2)
+    lease = os.open(program, os.O_RDONLY)
+    fcntl.fcntl(lease, fcntl.F_SETSIG, signal.SIGURG)  # ignored, unlike SIGIO
+    fcntl.fcntl(lease, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+    stuck = queue.submit([str(program)])
+    until(lambda: fcntl.fcntl(lease, fcntl.F_GETLEASE) != fcntl.F_WRLCK)
+    other = queue.submit("sleep 999", timeout=0.01)
+    queue.wait(other, timeout=20)
+    assert (queue.job(other).cause, queue.job(stuck).state) == ("timeout", "running")
+    fcntl.fcntl(lease, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    os.close(lease)
+    assert (finished(queue, stuck).state, output(queue, stuck)) == ("succeeded", b"ran\n")

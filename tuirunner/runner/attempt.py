@@ -16,7 +16,6 @@ from tuirunner.runner.children import Child, Children
 from tuirunner.runner.log_writer import LogWriter
 from tuirunner.runner.stopper import Stopper
 from tuirunner.store.attempts import Result
-from tuirunner.store.logs import log_path
 from tuirunner.store.steps import Claim
 from tuirunner.system.spawning import Environment
 
@@ -38,22 +37,22 @@ class Environments:
         spec = claim.spec
         inherited = self._own if claim.environment is None else claim.environment
         key = (id(inherited), spec.env, spec.cwd, spec.tty)
-        if key not in self._known:
+        if (known := self._known.get(key)) is None:
             if len(self._known) >= _ENVIRONMENTS_KEPT:
                 self._known.clear()
             terminal = {"TERM": "xterm-256color"} if spec.tty else {}
             merged = {**inherited, **terminal, **dict(spec.env)}
             if os.path.realpath(merged.get("PWD", "/")) != os.path.realpath(spec.cwd):
                 merged["PWD"] = spec.cwd
-            self._known[key] = (inherited, Environment(variables.submitters(merged)))
-        return self._known[key][1]
+            known = self._known[key] = (inherited, Environment(variables.submitters(merged)))
+        return known[1]
 
 
 class Attempt:
     def __init__(self, claim: Claim, settings: Settings, children: Children) -> None:
         self.claim = claim
         self.stopper = Stopper(claim.spec.timeout or settings.timeout)
-        self.log = LogWriter(log_path(settings, claim.job_id, claim.attempt), settings.max_log)
+        self.log = LogWriter(claim.log_path, settings.max_log)
         self._children = children
         self._child: Child | None = None
         self._frozen = False
@@ -69,10 +68,10 @@ class Attempt:
             self.log.stop_holding()
         marker = variables.marker(token, claim.job_id, claim.attempt)
         try:
-            child = self._child = self._children.start(
+            child = self._child = await self._children.start(
                 spec.argv(),
                 spec.cwd,
-                environments.of(claim),
+                lambda: environments.of(claim),
                 self._variables(),
                 marker,
                 self.log.write,
@@ -85,6 +84,8 @@ class Attempt:
         except (ValueError, LookupError) as error:  # a spec that was built by hand
             return self._result("spawn", repr(error))
         self.stopper.start_clock()
+        if self._frozen:  # while it was starting
+            self._pass_on_freeze()
         try:
             code, stopped, usage = await self._children.attend(
                 child, self.stopper.scope, self.log.stop_holding
@@ -127,10 +128,14 @@ class Attempt:
         )
 
     def freeze(self, frozen: bool) -> None:
-        if self._child and not self.stopper.scope.cancel_called and frozen != self._frozen:
+        if frozen != self._frozen:
             self._frozen = frozen
-            self.stopper.pause_timeout(frozen)
-            self._children.sweeper.freeze(self._child.tree, frozen)
+            self._pass_on_freeze()
+
+    def _pass_on_freeze(self) -> None:
+        if self._child and not self.stopper.scope.cancel_called:
+            self.stopper.pause_timeout(self._frozen)
+            self._children.sweeper.freeze(self._child.tree, self._frozen)
 
 
 def _peak_memory(usage: resource.struct_rusage) -> int | None:

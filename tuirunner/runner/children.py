@@ -15,6 +15,7 @@ from trio.lowlevel import wait_readable
 
 from tuirunner.model.variables import MARKER
 from tuirunner.runner.guard import Guard
+from tuirunner.runner.mounts import Mounts
 from tuirunner.runner.sweeper import Sweeper
 from tuirunner.system.spawning import Environment, exit_descriptor, spawn
 from tuirunner.system.trees import Tree
@@ -88,13 +89,14 @@ class Children:
         self.sweeper = sweeper
         self._guard = guard
         self._nursery = nursery
+        self._mounts = Mounts()
         self._chatty = False  # the last child may have filled its pipe, and so may the next
 
-    def start(
+    async def start(
         self,
         argv: Sequence[str],
         cwd: str,
-        environment: Environment,
+        environment: Callable[[], Environment],
         variables: list[bytes],
         marker: str,
         sink: Callable[[bytes], None],
@@ -106,7 +108,8 @@ class Children:
         try:
             self._guard.starting(marker)
             own = [*variables, f"{MARKER}={marker}".encode()]
-            pid = spawn(argv, cwd, environment, own, os.ttyname(theirs) if tty else theirs)
+            output = os.ttyname(theirs) if tty else theirs
+            pid = await self._mounts.touch(lambda: spawn(argv, cwd, environment(), own, output))
         except BaseException:
             os.close(ours)
             self._guard.ended(marker)

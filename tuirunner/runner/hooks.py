@@ -94,10 +94,10 @@ class Hooks:
             output[:] = (output + data)[-1024:]
 
         try:
-            child = self._children.start(
+            child = await self._children.start(
                 ("/bin/sh", "-c", command),
                 self._folder,
-                self._environment,
+                lambda: self._environment,
                 entries,
                 next(self._markers),
                 keep_end,

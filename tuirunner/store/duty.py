@@ -200,9 +200,10 @@ class Duty:
             environment = None if row.environment is None else self._environment(row.environment)
             spec = rows.spec_of(row)
             attempt = row.attempt + 1
+            log = logs.log_path(self.db.settings, row.id, attempt)
             # Before the commit, from which on readers take the file for this attempt's.
-            has_file = logs.empty_if_there(logs.log_path(self.db.settings, row.id, attempt))
-            claims.append(Claim(row.id, attempt, spec, environment, slot, key_slot, has_file))
+            has_file = logs.empty_if_there(log)
+            claims.append(Claim(row.id, attempt, spec, environment, slot, key_slot, log, has_file))
         if len(claims) == _CLAIMS_IN_ONE_STEP:
             ledger.due(0)
         return claims

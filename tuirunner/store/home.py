@@ -5,7 +5,7 @@ import stat
 
 from tuirunner.model.errors import StoreError
 
-_NETWORK_FILE_SYSTEMS = (
+NETWORK_FILE_SYSTEMS = (
     *("nfs", "cifs", "smb", "afp", "afs", "ceph", "lustre", "gpfs", "beegfs", "9p"),
     *("fuse.sshfs", "fuse.glusterfs", "fuse.ceph"),
 )
@@ -54,7 +54,7 @@ def claim_for_this_host(home: str) -> None:
         owner = ""
     if owner == host:
         return
-    if owner and file_system_of(home).startswith(_NETWORK_FILE_SYSTEMS):
+    if owner and file_system_of(home).startswith(NETWORK_FILE_SYSTEMS):
         raise StoreError(
             f"{home} is on a network file system and is in use from {owner}. Run tuirunner there, "
             "set TUIRUNNER_HOME to a folder on this host, or share a queue through database_url. "

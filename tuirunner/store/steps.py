@@ -21,6 +21,7 @@ class Claim(NamedTuple):
     environment: Mapping[str, str] | None  # the submitter's; None on a shared store
     slot: int
     key_slot: int | None
+    log_path: str
     has_log_file: bool
 
 

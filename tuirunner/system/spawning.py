@@ -11,7 +11,8 @@ import select
 import sys
 from collections.abc import Mapping, Sequence
 
-_libc = ctypes.CDLL(None, use_errno=True)
+# Only the call that waits gives up the GIL: winning it back costs more than the others take.
+_libc, _posix_spawn = ctypes.PyDLL(None), ctypes.CDLL(None).posix_spawn
 _Opaque = ctypes.c_long * 128  # larger than any platform's spawn structures and signal set
 
 _SET_SIGNAL_DEFAULTS, _SET_SIGNAL_MASK = 0x04, 0x08
@@ -55,8 +56,9 @@ class Environment:
         self._array = (ctypes.c_char_p * (len(entries) + self._ROOM))(*entries)
 
     def including(self, entries: Sequence[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
-        self._array[self._shared : self._shared + len(entries) + 1] = [*entries, None]
-        return self._array
+        array = type(self._array).from_buffer_copy(self._array)  # threads may spawn at once
+        array[self._shared : self._shared + len(entries)] = list(entries)
+        return array
 
 
 def _find_program(name: str, path: str, cwd: str) -> str:
@@ -92,7 +94,7 @@ def spawn(
         _check(_libc.posix_spawn_file_actions_addopen(actions, 0, b"/dev/null", os.O_RDONLY, 0))
         _check(_libc.posix_spawn_file_actions_addchdir_np(actions, encode(cwd)))
         variables = environment.including(own)
-        status = _libc.posix_spawn(
+        status = _posix_spawn(
             ctypes.byref(pid), encode(program), actions, _ATTRIBUTES, words, variables
         )
     finally:
