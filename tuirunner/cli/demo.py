@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tuirunner.cli.arguments import Arguments, Verb
-from tuirunner.cli.demo_story import Guide, play, set_stage
+from tuirunner.cli.demo_story import Guide, play, submit_samples
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output import say
 from tuirunner.cli.terminal import Terminal, at_a_terminal
@@ -39,14 +39,14 @@ def demo(args: Arguments) -> int:
     """
     if not at_a_terminal():
         with Interrupts() as interrupts, _throwaway() as settings, Queue(settings) as queue:
-            set_stage(queue)
+            submit_samples(queue)
             with _runner(settings):
                 play(queue, interrupts.check)
         return 0
 
     terminal = Terminal(stand_in=True)
     with _throwaway() as settings:
-        session = _staged(terminal, settings, args.text("theme"), args.flag("ascii"))
+        session = _demo_session(terminal, settings, args.text("theme"), args.flag("ascii"))
         with _runner(settings):
             # Not told of the runner, the console has nothing to ask on quitting.
             ending = session.run()
@@ -63,18 +63,20 @@ def open_demo(settings: Settings) -> int:
     Call it on the main thread. It returns an exit status, also after SIGTERM or a hang-up.
     """
     if at_a_terminal():
-        return exit_status(_staged(Terminal(stand_in=False), settings, None, False).run())
+        return exit_status(_demo_session(Terminal(stand_in=False), settings, None, False).run())
     with Interrupts() as interrupts, Queue(settings) as queue:
-        set_stage(queue)
+        submit_samples(queue)
         play(queue, interrupts.check)
     return 0
 
 
-def _staged(terminal: Terminal, settings: Settings, theme: str | None, ascii_only: bool) -> Session:
+def _demo_session(
+    terminal: Terminal, settings: Settings, theme: str | None, ascii_only: bool
+) -> Session:
     session = Session(terminal, settings, theme=theme, ascii_only=ascii_only, guide=Guide())
     terminal.on_interrupt = session.close
     with Queue(settings) as queue:
-        set_stage(queue)
+        submit_samples(queue)
     return session
 
 

@@ -45,7 +45,7 @@ _POLL = 0.02
 _MOST_NAMED = 5
 
 
-def set_stage(queue: Queue) -> None:
+def submit_samples(queue: Queue) -> None:
     queue.set_limit(NOISY_LIMIT, project=NOISY)
     queue.submit_file(os.path.join(bundled("sample_jobs"), "demo.toml"))
 

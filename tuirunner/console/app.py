@@ -27,7 +27,8 @@ from tuirunner.console.usage import UsageMeter
 from tuirunner.console.views.jobs import JobsView
 from tuirunner.console.views.view import View
 from tuirunner.console.widgets.footer import Footer
-from tuirunner.console.widgets.header import Header, TooSmall
+from tuirunner.console.widgets.header import Header
+from tuirunner.console.widgets.too_small import TooSmall
 from tuirunner.formats.text import plain
 from tuirunner.formats.theme import Theme
 from tuirunner.model.settings import Settings

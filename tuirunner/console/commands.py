@@ -1,17 +1,32 @@
-"""The actions that work in every view. Dialogs and views are imported when first asked for."""
+"""The actions that work in every view."""
 
 from functools import partial
 from typing import TYPE_CHECKING
 
 from tuirunner.client.queue import Queue
 from tuirunner.console.actions import Unavailable
+from tuirunner.console.dialogs.drain import open_drain
+from tuirunner.console.dialogs.help import Help
+from tuirunner.console.dialogs.job_forms import open_submit
+from tuirunner.console.dialogs.limits import open_limits
+from tuirunner.console.dialogs.palette import Palette
+from tuirunner.console.dialogs.quitting import quit_or_ask
 from tuirunner.console.themes import remember
+from tuirunner.console.views.dead_letters import DeadLettersView
+from tuirunner.console.views.details import DetailsView
+from tuirunner.console.views.keys import KeysView
+from tuirunner.console.views.log import LogView
+from tuirunner.console.views.runners import RunnersView
+from tuirunner.console.views.schedules import SchedulesView
+from tuirunner.console.views.summary import SummaryView
+from tuirunner.console.views.timeline import TimelineView
+from tuirunner.console.views.view import View
 from tuirunner.formats.theme import load_theme, theme_names
 from tuirunner.model.errors import BadInput
+from tuirunner.model.views import Job
 
 if TYPE_CHECKING:
     from tuirunner.console.app import Console
-    from tuirunner.console.views.view import View
 
 
 class Commands:
@@ -37,18 +52,12 @@ class Commands:
     # The queue
 
     async def do_submit(self) -> None:
-        from tuirunner.console.dialogs.job_forms import open_submit
-
         await open_submit(self._app)
 
     async def do_drain(self) -> None:
-        from tuirunner.console.dialogs.drain import open_drain
-
         await open_drain(self._app, self._runner_name)
 
     async def do_limits(self) -> None:
-        from tuirunner.console.dialogs.limits import open_limits
-
         await open_limits(self._app)
 
     async def do_pause_all(self) -> None:
@@ -56,6 +65,13 @@ class Commands:
         paused = bool(status and status.paused)
         await self._app.changes.make(Queue.resume if paused else Queue.pause)
         self._app.say("Resumed every project" if paused else "Paused every project")
+
+    async def toggle_pause(self, name: str) -> None:
+        project = self._app.monitor.projects.get(name)
+        paused = bool(project and project.paused)
+        change = Queue.resume if paused else Queue.pause
+        await self._app.changes.make(lambda queue: change(queue, name))
+        self._app.say(f"{'Resumed' if paused else 'Paused'} {name}")
 
     def drain_ended(self) -> None:
         if self.leaving:
@@ -75,41 +91,40 @@ class Commands:
 
     # Views
 
-    async def _show(self, view: "View") -> None:
+    async def _show(self, view: View) -> None:
         await self._app.show(self._app.jobs, view)
 
     async def do_show_jobs(self) -> None:
         await self._app.show(self._app.jobs)
 
     async def do_show_timeline(self) -> None:
-        from tuirunner.console.views.timeline import TimelineView
-
         await self._show(TimelineView(self._app))
 
     async def do_show_dead_letters(self) -> None:
-        from tuirunner.console.views.dead_letters import DeadLettersView
-
         await self._show(DeadLettersView(self._app))
 
     async def do_show_keys(self) -> None:
-        from tuirunner.console.views.keys import KeysView
-
         await self._show(KeysView(self._app))
 
     async def do_show_runners(self) -> None:
-        from tuirunner.console.views.runners import RunnersView
-
         await self._show(RunnersView(self._app))
 
     async def do_show_schedules(self) -> None:
-        from tuirunner.console.views.schedules import SchedulesView
-
         await self._show(SchedulesView(self._app))
 
     async def do_show_summary(self) -> None:
-        from tuirunner.console.views.summary import SummaryView
-
         await self._show(SummaryView(self._app))
+
+    async def show_log(self, job: Job) -> None:
+        await self._descend(LogView(self._app, job))
+
+    async def show_details(self, job: Job) -> None:
+        await self._descend(DetailsView(self._app, job))
+
+    async def _descend(self, view: View) -> None:
+        """Esc comes back from it. Going to and fro between two views piles up no more."""
+        under = [each for each in self._app.views if type(each) is not type(view)]
+        await self._app.show(*under, view)
 
     async def do_back(self) -> None:
         app = self._app
@@ -126,13 +141,9 @@ class Commands:
     # The console
 
     async def do_help(self) -> None:
-        from tuirunner.console.dialogs.help import Help
-
         await self._app.open(Help())
 
     async def do_palette(self) -> None:
-        from tuirunner.console.dialogs.palette import Palette
-
         await self._app.open(Palette(self._app))
 
     def do_theme(self) -> None:
@@ -163,7 +174,5 @@ class Commands:
         self._app.lend_terminal(self._app.stop_terminal)
 
     async def do_quit(self) -> None:
-        from tuirunner.console.dialogs.quitting import quit_or_ask
-
         self._app.changes.check_idle()
         await quit_or_ask(self._app)

@@ -1,17 +1,19 @@
 """What can be done to the job under the cursor, or to the marked jobs."""
 
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from tuirunner.client.queue import Queue
+from tuirunner.console import verbs
 from tuirunner.console.actions import Unavailable
 from tuirunner.console.changes import Progress
 from tuirunner.console.dialogs.choice import confirm
+from tuirunner.console.dialogs.job_forms import open_edit, open_submit
 from tuirunner.console.lines import Line, Span, fit
 from tuirunner.console.marks import Marks
+from tuirunner.console.verbs import Verb
 from tuirunner.console.words import job_label, job_state
 from tuirunner.formats.text import command_text, counted, plain
 from tuirunner.model.ids import Ids
@@ -21,7 +23,6 @@ from tuirunner.model.views import Changed, Job
 if TYPE_CHECKING:
     from tuirunner.console.app import Console
 
-PRIORITY_STEP = 10  # from low to normal to high
 NAMED = 5  # jobs named in a confirmation
 
 
@@ -33,50 +34,6 @@ class Subject(Protocol):
     def chosen_job(self) -> Awaitable[Job | None]: ...
     def chase(self) -> None: ...
 
-
-class Operation(Protocol):
-    def __call__(self, queue: Queue, target: Selection, /, *, progress: Progress) -> Changed: ...
-
-
-class Verb(NamedTuple):
-    ask: str
-    doing: str
-    did: str
-    operation: Operation
-    warning: str | None = None  # a verb with one asks first, even for one job
-
-
-def _step_priority(
-    queue: Queue, target: Selection, *, progress: Progress, up: bool = True
-) -> Changed:
-    """Move each job to the next level from its own."""
-    by_level: defaultdict[int, Ids] = defaultdict(Ids)
-    for job in queue.jobs(target):
-        progress(0, 0)
-        level = job.priority // PRIORITY_STEP + 1 if up else -(-job.priority // PRIORITY_STEP) - 1
-        by_level[level * PRIORITY_STEP].extend([job.id])
-    changed = Changed(Ids(), [])
-    total = sum(map(len, by_level.values()))
-
-    def overall(done: int, _: int) -> None:
-        progress(len(changed.ids) + done, total)
-
-    for priority, ids in by_level.items():
-        part = queue.set_priority(ids, priority, progress=overall)
-        changed.ids.extend(part.ids)
-        changed.refusals.extend(part.refusals)
-    return changed
-
-
-CANCEL = Verb("Cancel", "Cancelling", "Cancelled", Queue.cancel, "What is running is stopped.")
-DISCARD = Verb("Discard", "Discarding", "Discarded", Queue.discard, "Logs are deleted too.")
-RETRY = Verb("Retry", "Retrying", "Retried", Queue.retry)
-HOLD = Verb("Hold", "Holding", "Held", Queue.hold)
-RELEASE = Verb("Release", "Releasing", "Released", Queue.release)
-FREEZE = Verb("Freeze", "Freezing", "Froze", Queue.freeze)
-THAW = Verb("Thaw", "Thawing", "Thawed", Queue.thaw)
-RAISE = Verb("Raise", "Raising", "Raised", _step_priority)
-LOWER = Verb("Lower", "Lowering", "Lowered", partial(_step_priority, up=False))
 
 _Rule = tuple[Callable[[Job], bool], str]
 _WAITING: _Rule = (lambda job: not job.final and job.state != "running", "is not waiting")
@@ -117,25 +74,27 @@ class JobCommands:
         return job
 
     async def do_cancel(self) -> None:
-        await self._apply("cancel", CANCEL)
+        await self._apply("cancel", verbs.CANCEL)
 
     async def do_discard(self) -> None:
-        await self._apply("discard", DISCARD)
+        await self._apply("discard", verbs.DISCARD)
 
     async def do_retry(self) -> None:
-        await self._apply("retry", RETRY)
+        await self._apply("retry", verbs.RETRY)
 
     async def do_priority_up(self) -> None:
-        await self._apply("priority_up", RAISE)
+        await self._apply("priority_up", verbs.RAISE)
 
     async def do_priority_down(self) -> None:
-        await self._apply("priority_down", LOWER)
+        await self._apply("priority_down", verbs.LOWER)
 
     async def do_hold(self) -> None:
-        await self._apply("hold", HOLD, undo=(RELEASE, lambda job: job.reason == "held"))
+        await self._apply(
+            "hold", verbs.HOLD, undo=(verbs.RELEASE, lambda job: job.reason == "held")
+        )
 
     async def do_freeze(self) -> None:
-        await self._apply("freeze", FREEZE, undo=(THAW, lambda job: job.frozen))
+        await self._apply("freeze", verbs.FREEZE, undo=(verbs.THAW, lambda job: job.frozen))
 
     async def do_front(self) -> None:
         job = await self._job("front")
@@ -144,13 +103,9 @@ class JobCommands:
         )
 
     async def do_edit(self) -> None:
-        from tuirunner.console.dialogs.job_forms import open_edit
-
         await open_edit(self._app, (await self._job("edit")).id)
 
     async def do_submit_copy(self) -> None:
-        from tuirunner.console.dialogs.job_forms import open_submit
-
         await open_submit(self._app, like=(await self._job("submit_copy")).spec)
 
     async def do_copy(self) -> None:
@@ -159,17 +114,13 @@ class JobCommands:
         self._app.say(f"Copied the command of job {job.id}")
 
     async def do_log(self) -> None:
-        from tuirunner.console.views.log import LogView
-
-        await self._app.view.descend(LogView(self._app, await self._job("log")))
+        await self._app.commands.show_log(await self._job("log"))
 
     async def do_details(self) -> None:
-        from tuirunner.console.views.details import DetailsView
-
-        await self._app.view.descend(DetailsView(self._app, await self._job("details")))
+        await self._app.commands.show_details(await self._job("details"))
 
     async def do_pause(self) -> None:
-        await toggle_pause(self._app, (await self._job("pause")).project)
+        await self._app.commands.toggle_pause((await self._job("pause")).project)
 
     async def _apply(
         self, action: str, verb: Verb, undo: tuple[Verb, Callable[[Job], bool]] | None = None
@@ -197,7 +148,7 @@ class JobCommands:
         def change(queue: Queue) -> Changed:
             return verb.operation(queue, Selection(ids=Ids([job.id])), progress=lambda *_: None)
 
-        await self._change(job, verb.did, change, chase=verb in (RAISE, LOWER))
+        await self._change(job, verb.did, change, chase=verb in (verbs.RAISE, verbs.LOWER))
 
     async def _change(
         self, job: Job, did: str, change: Callable[[Queue], Changed], *, chase: bool
@@ -226,13 +177,6 @@ def opposites(job: Job) -> dict[str, str]:
     """Footer words for the keys that would now undo what they do."""
     held = job.reason == "held"
     return {"hold": "release" if held else "hold", "freeze": "thaw" if job.frozen else "freeze"}
-
-
-async def toggle_pause(app: "Console", name: str) -> None:
-    project = app.monitor.projects.get(name)
-    paused = bool(project and project.paused)
-    await app.changes.make(lambda queue: queue.resume(name) if paused else queue.pause(name))
-    app.say(f"{'Resumed' if paused else 'Paused'} {name}")
 
 
 def _named(job: Job) -> Line:

@@ -56,9 +56,7 @@ class Listing:
         self._start = 0
         self._jobs: list[Job] = []
         self._chosen: int | None = None
-        self._lingering: int | None = (
-            None  # the job that has kept a row it no longer has a right to
-        )
+        self._lingering: int | None = None  # the job that has kept its row, having left
         self._resting = True
         self._chase = False
 

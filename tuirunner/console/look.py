@@ -12,8 +12,8 @@ from textual.filter import LineFilter
 from textual.strip import Strip
 from textual.theme import Theme as TextualTheme
 
-from tuirunner.console.lines import Span
-from tuirunner.formats.text import ASCII_GLYPHS, GLYPHS
+from tuirunner.console.lines import Line, Span
+from tuirunner.formats.text import ASCII_GLYPHS, GLYPHS, plain
 from tuirunner.formats.theme import Theme
 
 _ASCII = str.maketrans(
@@ -39,6 +39,15 @@ class Look:
         if colour_system == "256":
             self._colours = {name: _nearest(colour) for name, colour in self._colours.items()}
         self._styles: dict[str | Style, Style] = {}
+        self._project_turns: dict[str, int] = {}
+
+    def project_style(self, name: str) -> str:
+        """Projects take the theme's colours in order of first sight, and keep them."""
+        turn = self._project_turns.setdefault(name, len(self._project_turns))
+        return f"project{turn % len(self.theme.projects)}"
+
+    def project(self, name: str) -> Line:
+        return [Span(plain(name), self.project_style(name))]
 
     def strip(self, line: Iterable[Span]) -> Strip:
         """Runs of one style are joined: each change of style costs the terminal some 40 bytes."""

@@ -40,7 +40,6 @@ class Monitor:
         self.version = -1
         self.status: Status | None = None
         self.projects: dict[str, Project] = {}
-        self.project_turns: dict[str, int] = {}  # in order of first sight
         self.throughput = Throughput()
         self.trouble: str | None = None  # why the store cannot be read
         self.feed = Feed(app, self._load)

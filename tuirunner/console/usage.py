@@ -68,9 +68,7 @@ class UsageMeter:
         jobs = self._watched()
         ids = [job.id for job in jobs]
         usage = await self._app.links.status.call(lambda queue: queue.usage(ids))
-        before, self._usage = (
-            self._usage,
-            {(job.id, job.attempt): usage.get(job.id) for job in jobs},
-        )
+        before = self._usage
+        self._usage = {(job.id, job.attempt): usage.get(job.id) for job in jobs}
         self._sampled_at = monotonic()
         return self._usage != before

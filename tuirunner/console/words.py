@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from tuirunner.console.actions import key_label
 from tuirunner.console.lines import Line, Span, clip, text_of
 from tuirunner.formats.text import GLYPHS, title
 from tuirunner.model.states import State
@@ -9,6 +10,11 @@ from tuirunner.model.units import format_priority
 from tuirunner.model.views import Job
 
 DOT = Span(" · ", "muted")
+
+
+def hint(key: str, words: str) -> Line:
+    """A key and what it does, which a click also presses."""
+    return [Span(f" {key_label(key)} ", "accent bold", key), Span(f"{words} ", "muted", key)]
 
 
 def tally(number: int, style: str = "") -> Line:

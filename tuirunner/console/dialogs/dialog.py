@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tuirunner.console.keyboard import Step, take
 from tuirunner.console.lines import Line, Span
-from tuirunner.console.widgets.pane import Framed
+from tuirunner.console.widgets.framed import Framed
 from tuirunner.formats.text import plain
 
 SLIVER = 8  # less of the view than this at each side would be only scraps of words
@@ -15,6 +15,7 @@ class Dialog(Framed):
 
     paper = "on_surface"
     widest = 72
+    _in_sight: tuple[float, float] | None = None  # set by content that scrolls
 
     def __init__(self, title: str) -> None:
         super().__init__()
@@ -62,6 +63,9 @@ class Dialog(Framed):
 
     def heading(self) -> Line:
         return [Span(self._title, "accent bold")]
+
+    def thumb(self) -> tuple[float, float] | None:
+        return self._in_sight
 
     def on_mount(self) -> None:
         self._fit()

@@ -79,9 +79,7 @@ def _running(runners: list[Runner]) -> str:
 
 async def _drain(app: "Console", name: str | None, grace: float | None) -> None:
     await app.changes.make(lambda queue: queue.drain(grace, runner=name))
-    if (
-        not app.monitor.runners
-    ):  # it had nothing to wait for, and was gone before it was seen to drain
+    if not app.monitor.runners:  # it was gone before it was seen to drain
         app.commands.drain_ended()
 
 

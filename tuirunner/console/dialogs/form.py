@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from tuirunner.console.dialogs.dialog import Dialog
 from tuirunner.console.dialogs.editor import Completer, Editor
 from tuirunner.console.lines import Line, Span, fit, length, wrap
+from tuirunner.console.widgets.framed import part_in_sight
 from tuirunner.formats.faults import FieldError
 from tuirunner.formats.text import plain
 from tuirunner.model.errors import BadInput, TuirunnerError
@@ -91,7 +92,6 @@ class Form(Dialog):
         self._order = list(entries)
         self._at = self._top = 0
         self._entry_at_row: dict[int, int] = {}
-        self._in_sight: tuple[float, float] | None = None
 
     @property
     def entry(self) -> Entry:
@@ -153,9 +153,6 @@ class Form(Dialog):
         self._at = next(at for at, entry in enumerate(self._order) if entry.fault)
         return None
 
-    def thumb(self) -> tuple[float, float] | None:
-        return self._in_sight
-
     def content(self, width: int, most_rows: int) -> list[Line]:
         label = min(width // 2, max(length([Span(entry.label)]) for entry in self._order) + 2)
         rows = [
@@ -167,8 +164,7 @@ class Form(Dialog):
         self._top = max(0, min(max(self._top, mine[-1] + 1 - room), mine[0], len(rows) - room))
         shown = rows[self._top : self._top + room]
         self._entry_at_row = {len(above) + n: at for n, (at, _) in enumerate(shown)}
-        part = self._top / len(rows), (self._top + room) / len(rows)
-        self._in_sight = part if len(shown) < len(rows) else None
+        self._in_sight = part_in_sight(self._top, room, len(rows))
         explained = [*wrap(self.entry.help, width, "muted"), []][:HELP_ROWS]
         return [*above, *(line for _, line in shown), [], *explained]
 

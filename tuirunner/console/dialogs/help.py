@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tuirunner.console.actions import GROUPS, key_label
 from tuirunner.console.dialogs.dialog import Dialog
 from tuirunner.console.lines import Line, Span, fit
+from tuirunner.console.widgets.framed import part_in_sight
 
 KEYS = 14
 COLUMN = 64
@@ -18,7 +19,6 @@ class Help(Dialog):
     def __init__(self) -> None:
         super().__init__("Keys")
         self._top = 0
-        self._in_sight: tuple[float, float] | None = None
 
     def hints(self) -> Sequence[tuple[str, str]]:
         return [*([("down", "more")] if self._in_sight else []), ("escape", "close")]
@@ -30,9 +30,6 @@ class Help(Dialog):
 
     async def wheeled(self, rows: int) -> None:
         self._top += rows
-
-    def thumb(self) -> tuple[float, float] | None:
-        return self._in_sight
 
     def content(self, width: int, most_rows: int) -> list[Line]:
         groups = [group for title in GROUPS if (group := self._group(title))]
@@ -49,8 +46,7 @@ class Help(Dialog):
             for y in range(max(map(len, columns)))
         ]
         self._top = max(0, min(self._top, len(lines) - most_rows))
-        part = self._top / len(lines), (self._top + most_rows) / len(lines)
-        self._in_sight = part if len(lines) > most_rows else None
+        self._in_sight = part_in_sight(self._top, most_rows, len(lines))
         return lines[self._top :]
 
     def _group(self, title: str) -> list[Line]:

@@ -1,12 +1,13 @@
 """A line to type on at the foot of the screen, which leaves the view in sight."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
 from tuirunner.console.dialogs.dialog import Dialog
 from tuirunner.console.dialogs.editor import Editor
 from tuirunner.console.lines import Line, Span, clip, length, tint
 from tuirunner.console.widgets.jobs import JobTable
+from tuirunner.console.words import hint
 from tuirunner.formats.text import plain
 from tuirunner.model.errors import BadInput
 from tuirunner.model.states import CAUSES, STATES
@@ -44,15 +45,10 @@ class Prompt(Dialog):
 
     def draw(self, width: int, height: int) -> list[Line]:
         label = [Span(f" {self._title} ", "accent badge bold"), Span(" ")]
-        note: Sequence[Span] = [
-            Span(" Enter ", "accent bold", "enter"),
-            Span("done ", "muted", "enter"),
-            Span(" Esc ", "accent bold", "escape"),
-            Span("cancel ", "muted", "escape"),
-        ]
+        note = hint("enter", "done") + hint("escape", "cancel")
         if self.fault:
             note = [Span(f" {plain(self.fault)} ", "failed")]
-        note = clip(tint(list(note), "on_surface"), width * 3 // 5)
+        note = clip(tint(note, "on_surface"), width * 3 // 5)
         room = width - length(label) - length(note)
         return [[*label, *self.editor.draw(room, placeholder=self.placeholder), *note]]
 

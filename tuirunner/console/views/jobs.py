@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from textual.app import ComposeResult
 from textual.widget import Widget
 
+from tuirunner.console.dialogs.prompt import FilterPrompt
 from tuirunner.console.job_commands import JobCommands, opposites
 from tuirunner.console.views.view import View
 from tuirunner.console.widgets.details import JobDetails
@@ -39,14 +40,15 @@ class JobListView(View):
     def responders(self) -> Iterator[object]:
         yield from (self.focus_pane, self, self.table, self._job_commands)
 
+    async def do_filter(self) -> None:
+        await self.app.open(FilterPrompt(self.table))
+
     def jobs_in_sight(self) -> list[Job]:
         return list(filter(None, map(self.table.at, self.table.cursor.in_sight)))
 
     def reworded(self) -> Mapping[str, str]:
-        job, project = (
-            self.table.listing.job,
-            self.app.monitor.projects.get(self.project_name or ""),
-        )
+        job = self.table.listing.job
+        project = self.app.monitor.projects.get(self.project_name or "")
         return {
             **(opposites(job) if job else {}),
             "pause": "resume" if project and project.paused else "pause",

@@ -7,10 +7,8 @@ from tuirunner.client.queue import Queue
 from tuirunner.console.actions import Unavailable
 from tuirunner.console.dialogs.choice import confirm
 from tuirunner.console.lines import REST, Column, Line, Span
-from tuirunner.console.views.log import LogView
 from tuirunner.console.views.view import View
 from tuirunner.console.widgets.output import Output
-from tuirunner.console.widgets.projects import project_name
 from tuirunner.console.widgets.table import FedTable, widest
 from tuirunner.console.words import clock, job_state, moment
 from tuirunner.formats.facts import timing
@@ -55,7 +53,7 @@ class ScheduleTable(FedTable[Schedule]):
             due = Span("‖ paused", "blocked") if item.paused else Span("overdue", "failed bold")
         return (
             [Span(plain(item.spec.name), "bold")],
-            project_name(self.app, item.spec.job.project),
+            self.app.look.project(item.spec.job.project),
             _when(item),
             [due],
             [] if item.paused else [Span(moment(item.next_due, now), "muted")],
@@ -94,7 +92,7 @@ class SchedulesView(View):
     async def do_log(self) -> None:
         if not (job := self._last_job()):
             raise Unavailable(self.objection("log"))
-        await self.descend(LogView(self.app, job))
+        await self.app.commands.show_log(job)
 
     async def do_run_schedule(self) -> None:
         name = self.table.chosen().spec.name

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 from tuirunner.client.queue import Queue
 from tuirunner.console.lines import REST, Column, Line, Span, join, wrap
 from tuirunner.console.views.view import View
-from tuirunner.console.widgets.pane import Framed
-from tuirunner.console.widgets.projects import project_name
+from tuirunner.console.widgets.framed import Framed
 from tuirunner.console.widgets.table import FedTable, widest
 from tuirunner.console.words import DOT, brief, job_label, tally
 from tuirunner.formats.text import plain
@@ -50,7 +49,7 @@ class SummaryTable(FedTable[ProjectSummary]):
     def cells(self, item: ProjectSummary) -> Sequence[Line]:
         left = sum(number for state, number in item.counts.items() if state not in FINAL)
         return (
-            project_name(self.app, item.name),
+            self.app.look.project(item.name),
             [Span(str(item.peak)), Span(f"/{item.limit}", "muted")],
             tally(item.counts["succeeded"], "succeeded"),
             tally(item.counts["failed"], "failed"),
@@ -85,7 +84,7 @@ class Errors(Framed):
         project = self._table.item
         causes = _causes(project) if project else []
         return (
-            [*project_name(self.app, project.name), Span(": "), *causes]
+            [*self.app.look.project(project.name), Span(": "), *causes]
             if project and causes
             else []
         )
@@ -95,7 +94,7 @@ class Errors(Framed):
         lines: list[Line] = []
         for project in projects[at:] + projects[:at]:
             for job, last_line in project.errors:
-                name, why = project_name(self.app, project.name), Span(plain(job.why), "failed")
+                name, why = self.app.look.project(project.name), Span(plain(job.why), "failed")
                 lines.append(
                     [Span("✗ ", "failed"), *join([name, [Span(job_label(job, 40))], [why]], DOT)]
                 )

@@ -1,7 +1,6 @@
-"""A lane for each worker, coloured by project: who had the machine, and what ended early."""
+"""A row for each worker, coloured by project: who had the machine, and what ended early."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from itertools import groupby
 from math import ceil
 from typing import TYPE_CHECKING
@@ -9,8 +8,7 @@ from typing import TYPE_CHECKING
 from tuirunner.console.feed import Feed
 from tuirunner.console.lines import Line, Span, fit, join, length, sparkline, spread
 from tuirunner.console.views.view import View
-from tuirunner.console.widgets.projects import project_style
-from tuirunner.console.widgets.table import Document
+from tuirunner.console.widgets.scrolling import Document
 from tuirunner.formats.text import GLYPHS, plain
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Attempt
@@ -23,7 +21,7 @@ MOST_ATTEMPTS = 2000
 FITTED_ATTEMPTS = 60
 TICKS = 5
 
-Lane = tuple[str, int]  # a runner and a slot
+Worker = tuple[str, int]  # a runner and a slot
 Cell = tuple[str, str]  # a character and its style
 
 
@@ -33,10 +31,7 @@ class Timeline(Document):
         self.span = SPANS[1]
         self._fitted = False  # it opens wide enough to hold the latest attempts
         self._attempts: list[Attempt] = []
-        self.feed = Feed(app, self._load)
-
-    def feeds(self) -> Iterator[Feed]:
-        yield self.feed
+        self.feed: Feed = Feed(app, self._load)
 
     async def _load(self) -> None:
         if not self._fitted:
@@ -75,15 +70,15 @@ class Timeline(Document):
         return [Span("✗ failed", "failed"), Span("  ○ cancelled", "cancelled")]
 
     def lines(self, width: int) -> list[Line]:
-        lanes: defaultdict[Lane, list[Attempt]] = defaultdict(list)
+        workers: defaultdict[Worker, list[Attempt]] = defaultdict(list)
         for runner in self.app.monitor.runners:
-            lanes.update({(runner.name, slot): [] for slot in range(runner.max_workers)})
+            workers.update({(runner.name, slot): [] for slot in range(runner.max_workers)})
         for attempt in sorted(self._attempts, key=lambda attempt: attempt.started_at):
-            lanes[attempt.runner, attempt.slot].append(attempt)
-        several = len({runner for runner, _ in lanes}) > 1
+            workers[attempt.runner, attempt.slot].append(attempt)
+        several = len({runner for runner, _ in workers}) > 1
         labels = {
-            lane: f"{plain(lane[0])[-14:]} {lane[1]}" if several else f"worker {lane[1]}"
-            for lane in lanes
+            worker: f"{plain(worker[0])[-14:]} {worker[1]}" if several else f"worker {worker[1]}"
+            for worker in workers
         }
         margin = max(map(len, ["finished", *labels.values()])) + 1
         cells = max(10, width - margin)
@@ -96,10 +91,10 @@ class Timeline(Document):
 
         lines = [self._legend(start), []]
         height = self.inner_size(*self.size)[1]
-        thick = max(1, min(4, (height - 5) // max(1, len(lanes))))
-        for lane in sorted(lanes):
-            bar = self._bar(lanes[lane], start, step, cells)
-            lines.append(labelled(labels[lane], _spans(bar)))
+        thick = max(1, min(4, (height - 5) // max(1, len(workers))))
+        for worker in sorted(workers):
+            bar = self._bar(workers[worker], start, step, cells)
+            lines.append(labelled(labels[worker], _spans(bar)))
             plain_bar = _spans([(char if char in "▏·" else " ", style) for char, style in bar])
             lines += [labelled("", plain_bar)] * (thick - 2) + [[]] * (thick > 1)
         finished = Counter(
@@ -121,7 +116,7 @@ class Timeline(Document):
                 last = min(last, int((attempt.finished_at - start) // step))
             if last < first:
                 continue
-            room, style = last - first + 1, f"{project_style(self.app, attempt.project)} badge"
+            room, style = last - first + 1, f"{self.app.look.project_style(attempt.project)} badge"
             names = (f"{attempt.job_id} {plain(attempt.project)}", str(attempt.job_id), "")
             name = next(
                 each
@@ -143,7 +138,7 @@ class Timeline(Document):
             return [Span("Nothing has run in this time.", "muted")]
         shares = [
             [
-                Span(f" {plain(name)} ", f"{project_style(self.app, name)} badge bold"),
+                Span(f" {plain(name)} ", f"{self.app.look.project_style(name)} badge bold"),
                 Span(f" {100 * busy[name] / total:.0f}%", "muted"),
             ]
             for name in sorted(busy, key=lambda name: -busy[name])[:20]

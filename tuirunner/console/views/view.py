@@ -77,10 +77,6 @@ class View(Widget):
     def clear(self) -> None:
         pass
 
-    async def descend(self, view: "View") -> None:
-        """Show a view that Esc comes back from."""
-        await self.app.show(*self.app.views, view)
-
     # What the person is looking at, for the actions that work everywhere
 
     @property

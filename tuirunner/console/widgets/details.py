@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 from tuirunner.console.feed import Feed
 from tuirunner.console.lines import Line, Span, fit, join, wrap
-from tuirunner.console.widgets.projects import project_name
-from tuirunner.console.widgets.table import Document
+from tuirunner.console.widgets.scrolling import Document
 from tuirunner.console.words import DOT, brief, clock, job_label, job_state, moment, state_badge
 from tuirunner.formats.facts import ending, job_facts
 from tuirunner.formats.text import command_text, plain
@@ -26,10 +25,7 @@ class JobDetails(Document):
         self._job = job
         self._wanted: int | None = None
         self.details: Details | None = None
-        self.feed = Feed(app, self._load)
-
-    def feeds(self) -> Iterator[Feed]:
-        yield self.feed
+        self.feed: Feed = Feed(app, self._load)
 
     async def _load(self) -> None:
         if job := self._job():
@@ -66,7 +62,7 @@ class JobDetails(Document):
         yield "Command", command_text(spec)
         yield "State", [job_state(job)]
         yield "Why", job.why
-        yield "Project", [project_name(self.app, job.project)]
+        yield "Project", [self.app.look.project(job.project)]
         yield from job_facts(details)
         yield "Submitted", moment(job.submitted_at, now)
         yield "Due", moment(job.due_at, now) if job.due_at else ""

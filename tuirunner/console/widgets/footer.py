@@ -2,16 +2,13 @@
 
 from time import monotonic
 
-from tuirunner.console.actions import ACTIONS, key_label
+from tuirunner.console.actions import ACTIONS
 from tuirunner.console.lines import Line, Span, fit, length, meter, spread, tint, wrap
 from tuirunner.console.widgets.pane import Pane
+from tuirunner.console.words import hint
 
 REMARK_SECONDS = 4
 ALWAYS = ("help", "quit")
-
-
-def hint(key: str, words: str) -> Line:
-    return [Span(f" {key_label(key)} ", "accent bold", key), Span(f"{words} ", "muted", key)]
 
 
 class Footer(Pane):
@@ -35,15 +32,10 @@ class Footer(Pane):
         lines = []
         if self.guidance:
             for row, line in enumerate(wrap(self.guidance, width - 4, "bold")):
-                lines.append(
-                    tint(
-                        fit([Span("   " if row else " › ", "accent bold"), *line], width),
-                        "on_surface",
-                    )
-                )
-        lines.append(tint(self._bar(width), "on_surface"))
+                lines.append(fit([Span("   " if row else " › ", "accent bold"), *line], width))
+        lines.append(self._bar(width))
         self.resize_to(height=len(lines))
-        return lines
+        return [tint(line, "on_surface") for line in lines]
 
     def _bar(self, width: int) -> Line:
         app = self.app

@@ -1,14 +1,13 @@
 """The top of the screen: the workers, the views, and a banner when something is amiss."""
 
 from tuirunner.console.actions import GROUPS
-from tuirunner.console.lines import Line, Span, join, length, meter, sparkline, spread, tint, wrap
+from tuirunner.console.lines import Line, Span, join, length, meter, sparkline, spread, tint
 from tuirunner.console.widgets.pane import Pane
-from tuirunner.console.words import clock
+from tuirunner.console.words import clock, hint
 from tuirunner.formats.text import GLYPHS, counted, plain
 from tuirunner.model.states import State
 from tuirunner.model.views import Runner, Status
 
-MIN_WIDTH, MIN_HEIGHT = 50, 14
 GAP = Span("   ")
 COUNTED: tuple[State, ...] = ("queued", "blocked", "scheduled", "failed", "succeeded")
 
@@ -106,9 +105,7 @@ class Header(Pane):
         return [Span(f"{whom}  ", "bold")]
 
     def _offer(self, key: str, words: str) -> Line:
-        if self.app.read_only:
-            return []
-        return [Span(f" {key} ", "accent bold", key), Span(f"{words} ", "muted", key)]
+        return [] if self.app.read_only else hint(key, words)
 
 
 def _banner(width: int, word: str, style: str, said: Line, offer: Line | None = None) -> Line:
@@ -130,20 +127,3 @@ def _counts(status: Status, *, words: bool) -> Line:
         if (number := status.counts[state])
     ]
     return join(parts, GAP if words else Span("  "))
-
-
-class TooSmall(Pane):
-    """Covers everything while there is no room to show it."""
-
-    DEFAULT_CSS = "TooSmall { layer: notice; display: none; }"
-
-    def redraw(self) -> None:
-        width, height = self.app.size
-        self.display = width < MIN_WIDTH or height < MIN_HEIGHT
-        super().redraw()
-
-    def draw(self, width: int, height: int) -> list[Line]:
-        return [
-            *wrap("Too small", width, "blocked bold"),
-            *wrap(f"Needs {MIN_WIDTH}x{MIN_HEIGHT}. Jobs go on.", width),
-        ]

@@ -1,6 +1,6 @@
 """The list of jobs: what runs, what is next, and why the others wait."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, get_args
 
 from tuirunner.console.actions import Unavailable
@@ -8,7 +8,6 @@ from tuirunner.console.feed import Feed
 from tuirunner.console.lines import REST, Column, Line, Span, join
 from tuirunner.console.listing import Listing
 from tuirunner.console.marks import Marks
-from tuirunner.console.widgets.projects import project_name
 from tuirunner.console.widgets.table import Table, widest
 from tuirunner.console.words import DOT, job_priority, job_state, job_time, moment
 from tuirunner.formats.selection import parse_filter
@@ -36,8 +35,8 @@ class JobTable(Table[Job]):
         self.cursor = self.listing.cursor
         self.marks = Marks()
 
-    def feeds(self) -> Iterator[Feed]:
-        yield self.listing.feed
+    def feeds(self) -> list[Feed]:
+        return [self.listing.feed]
 
     # Which jobs
 
@@ -56,11 +55,6 @@ class JobTable(Table[Job]):
         if name != self._project:
             self._project = name
             self.set_filter(self.filter_text)
-
-    async def do_filter(self) -> None:
-        from tuirunner.console.dialogs.prompt import FilterPrompt
-
-        await self.app.open(FilterPrompt(self))
 
     def do_sort(self) -> None:
         order = ORDERS[(ORDERS.index(self.listing.order) + 1) % len(ORDERS)]
@@ -99,7 +93,7 @@ class JobTable(Table[Job]):
     def heading(self) -> Line:
         parts = [[self.title_span(self._called)]]
         if self._project:
-            parts.append(project_name(self.app, self._project))
+            parts.append(self.app.look.project(self._project))
         if self.filter_text:
             parts.append([Span(f"/{plain(self.filter_text)}", "blocked")])
         if self.listing.order != "line":
@@ -142,7 +136,7 @@ class JobTable(Table[Job]):
         ids = width("ID", ([Span(str(job.id))] for job in items), 3, 18)
         projects = width("PROJECT", ([Span(job.project)] for job in items), 7, room // 7)
         what = width("JOB", map(self._what, items), 24, room)
-        why = width("NOTE", map(self._why, items), 16, room * 3 // 10)
+        note = width("NOTE", map(self._note, items), 16, room * 3 // 10)
         return (
             Column("ID", ids + 2 * bool(self.marks.count), right=True),
             Column("PROJECT", projects, drop=1),
@@ -150,19 +144,19 @@ class JobTable(Table[Job]):
             Column("PRI", width("PRI", map(job_priority, items), 4, 8), drop=2),
             Column("TIME", width("TIME", map(self._time, items), 5, 8), right=True, drop=3),
             Column("JOB", 14, wants=what + 2),
-            Column("NOTE", why, wants=REST),
+            Column("NOTE", note, wants=REST),
         )
 
     def cells(self, item: Job) -> Sequence[Line]:
         marked = item.id in self.marks
         return (
             [Span(f"✓ {item.id}", "blocked bold") if marked else Span(str(item.id), "muted")],
-            project_name(self.app, item.project),
+            self.app.look.project(item.project),
             job_state(item),
             job_priority(item),
             self._time(item),
             self._what(item),
-            self._why(item),
+            self._note(item),
         )
 
     def _what(self, job: Job) -> Line:
@@ -175,7 +169,7 @@ class JobTable(Table[Job]):
     def _time(self, job: Job) -> Line:
         return job_time(job, int(self.app.monitor.now))
 
-    def _why(self, job: Job) -> Line:
+    def _note(self, job: Job) -> Line:
         if job.state == "succeeded" and job.finished_at:
             return [Span(f"at {moment(job.finished_at, self.app.monitor.now)}", "muted")]
         if job.state == "running" and not job.why:

@@ -1,7 +1,7 @@
 """Moving about in a log: following, scrolling, wrapping and searching."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from tuirunner.console.lines import Line, Span, join, length, text_of
 from tuirunner.console.logpage import Page, PageRequest, read_page
 from tuirunner.console.logtext import LogText, Place, Row
 from tuirunner.console.widgets.output import attempt_words, no_output
-from tuirunner.console.widgets.table import FAR, Scrolling
+from tuirunner.console.widgets.scrolling import FAR, Scrolling
 from tuirunner.console.words import DOT, job_label, job_state
 from tuirunner.model.units import format_size
 from tuirunner.model.views import Job
@@ -39,10 +39,7 @@ class LogPane(Scrolling):
         self._loaded = False
         self.wrapped = False
         self.needle = ""
-        self._feed = Feed(app, self._load, live=lambda: job().state == "running")
-
-    def feeds(self) -> Iterator[Feed]:
-        yield self._feed
+        self.feed: Feed = Feed(app, self._load, live=lambda: job().state == "running")
 
     @property
     def attempt(self) -> int:
@@ -72,7 +69,7 @@ class LogPane(Scrolling):
             self._top, rows = (Place(0) if rows < 0 else None), 0
         elif rows < 0:
             self._stay()
-        self._feed.stop()
+        self.feed.stop()
         await self._load(rows)
         if rows > 0 and self._page.at_end:
             self._top = None
@@ -212,7 +209,7 @@ class LogPane(Scrolling):
     def body(self, width: int, height: int) -> list[Line]:
         if (width, height) != self._room:
             self._room = width, height
-            self._feed.reload()
+            self.feed.reload()
         if not self.rows:
             return [no_output(self._job())] if self._loaded else []
         return [_skip(self._highlighted(row), self._column) for row in self.rows]

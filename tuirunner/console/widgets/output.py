@@ -1,13 +1,13 @@
 """The end of the selected job's output."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from tuirunner.client.queue import Queue
 from tuirunner.console.feed import Feed
 from tuirunner.console.lines import Line, Span, join
 from tuirunner.console.logtext import LogText
-from tuirunner.console.widgets.pane import Framed
+from tuirunner.console.widgets.framed import Framed
 from tuirunner.console.words import DOT, job_label
 from tuirunner.formats.text import plain
 from tuirunner.model.views import Job
@@ -43,13 +43,10 @@ class Output(Framed):
         self._wanted: tuple[int, int] | None = None
         self._read: tuple[object, ...] = ()  # the attempt and the state of its log, when last read
         self._tail: list[Line] = []
-        self._feed = Feed(app, self._load, live=self._growing)
-
-    def feeds(self) -> Iterator[Feed]:
-        yield self._feed
+        self.feed: Feed = Feed(app, self._load, live=self._growing)
 
     def on_resize(self) -> None:
-        self._feed.reload()  # it may have room for more lines than were read
+        self.feed.reload()  # it may have room for more lines than were read
 
     def heading(self) -> Line:
         job = self._job()
@@ -66,7 +63,7 @@ class Output(Framed):
             return [no_output(job)]
         if self._wanted != _attempt(job):
             self._wanted = _attempt(job)
-            self._feed.reload()
+            self.feed.reload()
         if self._read[:1] != (self._wanted,):
             return []
         return self._tail[-height:] or [no_output(job)]

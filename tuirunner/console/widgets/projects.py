@@ -2,34 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from math import ceil
-from typing import TYPE_CHECKING
 
-from tuirunner.console.job_commands import toggle_pause
 from tuirunner.console.lines import REST, Column, Line, Span, meter
 from tuirunner.console.widgets.table import ListTable, widest
 from tuirunner.console.words import clock, tally
-from tuirunner.formats.text import counted, plain
+from tuirunner.formats.text import counted
 from tuirunner.model.estimates import times_left
 from tuirunner.model.states import State
 from tuirunner.model.views import Project, Status
-
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
 
 EVERY = ""  # the name of the row for all projects, which no project can have
 OTHER_COLUMNS = 80  # roughly
 SHORTEST_BAR = 10
 RECENT = 60.0
-
-
-def project_style(app: "Console", name: str) -> str:
-    """Projects take the theme's colours in turn, and keep them while the console is open."""
-    turns = app.monitor.project_turns
-    return f"project{turns.setdefault(name, len(turns)) % len(app.look.theme.projects)}"
-
-
-def project_name(app: "Console", name: str) -> Line:
-    return [Span(plain(name), project_style(app, name))]
 
 
 class ProjectTable(ListTable[Project]):
@@ -96,7 +81,7 @@ class ProjectTable(ListTable[Project]):
             Column("RUN", widest([_running(item) for item in items], 3, 11), right=True),
             column("QUEUED", "queued"),
             column("BLOCKED", "blocked"),
-            column("LATER", "scheduled", drop=3),
+            column("SCHEDULED", "scheduled", drop=3),
             column("FAILED", "failed"),
             Column("DONE", self._bar + 5, drop=2),
             Column("LEFT", 7, right=True, drop=1),
@@ -122,11 +107,11 @@ class ProjectTable(ListTable[Project]):
         return max(SHORTEST_BAR, self.size.width - OTHER_COLUMNS)
 
     def _label(self, item: Project) -> Line:
-        return project_name(self.app, item.name) if item.name else [Span("all", "bold")]
+        return self.app.look.project(item.name) if item.name else [Span("all", "bold")]
 
     async def do_pause(self) -> None:
         if self.project:
-            await toggle_pause(self.app, self.project)
+            await self.app.commands.toggle_pause(self.project)
         else:
             await self.app.commands.do_pause_all()
 

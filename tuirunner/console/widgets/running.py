@@ -1,13 +1,13 @@
 """The running jobs that hold a key, or that a runner has."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from tuirunner.console.feed import Feed
 from tuirunner.console.lines import REST, Column, Grid, Line, Span
 from tuirunner.console.widgets.jobs import LONGEST_CELL
-from tuirunner.console.widgets.projects import project_name
-from tuirunner.console.widgets.table import Document, widest
+from tuirunner.console.widgets.scrolling import Document
+from tuirunner.console.widgets.table import widest
 from tuirunner.console.words import job_state, job_time
 from tuirunner.formats.text import title
 from tuirunner.model.selection import Selection
@@ -23,10 +23,7 @@ class RunningJobs(Document):
         self._called = called
         self._belongs = belongs
         self._jobs: list[Job] | None = None
-        self._feed = Feed(app, self._load)
-
-    def feeds(self) -> Iterator[Feed]:
-        yield self._feed
+        self.feed: Feed = Feed(app, self._load)
 
     async def _load(self) -> None:
         running = Selection(states=("running",))
@@ -53,7 +50,7 @@ class RunningJobs(Document):
     def _cells(self, job: Job) -> list[Line]:
         return [
             [Span(str(job.id), "muted")],
-            project_name(self.app, job.project),
+            self.app.look.project(job.project),
             job_state(job),
             job_time(job, int(self.app.monitor.now)),
             [Span(title(job.spec)[:LONGEST_CELL])],

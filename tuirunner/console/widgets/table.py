@@ -1,6 +1,6 @@
 """Rows under column titles, with a cursor. Only the rows in sight are ever drawn."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from tuirunner.client.queue import Queue
@@ -8,71 +8,13 @@ from tuirunner.console.actions import Unavailable
 from tuirunner.console.cursor import Cursor
 from tuirunner.console.feed import Feed
 from tuirunner.console.lines import Column, Grid, Line, Span, fit, length, tint
-from tuirunner.console.widgets.pane import Framed
+from tuirunner.console.widgets.framed import part_in_sight
+from tuirunner.console.widgets.scrolling import Scrolling
 
 if TYPE_CHECKING:
     from tuirunner.console.app import Console
 
 T = TypeVar("T")
-
-FAR = 1 << 62
-
-
-class Scrolling(Framed):
-    """A pane that the moving keys and the wheel move through."""
-
-    async def move(self, rows: int) -> None:
-        raise NotImplementedError
-
-    @property
-    def page(self) -> int:
-        return max(1, self.inner_size(*self.size)[1] - 2)
-
-    async def do_up(self) -> None:
-        await self.move(-1)
-
-    async def do_down(self) -> None:
-        await self.move(1)
-
-    async def do_page_up(self) -> None:
-        await self.move(-self.page)
-
-    async def do_page_down(self) -> None:
-        await self.move(self.page)
-
-    async def do_first(self) -> None:
-        await self.move(-FAR)
-
-    async def do_last(self) -> None:
-        await self.move(FAR)
-
-    async def wheeled(self, rows: int) -> None:
-        await self.move(rows)
-
-
-class Document(Scrolling):
-    """Lines to read, with no cursor."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._top = self._rows = self._total = 0
-
-    def lines(self, width: int) -> list[Line]:
-        raise NotImplementedError
-
-    async def move(self, rows: int) -> None:
-        self._top = max(0, min(self._top + rows, self._total - self._rows))
-
-    def body(self, width: int, height: int) -> list[Line]:
-        lines = self.lines(width)
-        self._rows, self._total = height, len(lines)
-        self._top = max(0, min(self._top, len(lines) - height))
-        return lines[self._top :]
-
-    def thumb(self) -> tuple[float, float] | None:
-        if self._total <= self._rows:
-            return None
-        return self._top / self._total, (self._top + self._rows) / self._total
 
 
 class Table(Scrolling, Generic[T]):
@@ -124,8 +66,7 @@ class Table(Scrolling, Generic[T]):
         return self.app.view.focus_pane is self
 
     def thumb(self) -> tuple[float, float] | None:
-        total, in_sight = self.cursor.total, self.cursor.in_sight
-        return None if len(in_sight) == total else (in_sight.start / total, in_sight.stop / total)
+        return part_in_sight(self.cursor.top, self.cursor.height, self.cursor.total)
 
     async def clicked(self, x: int, y: int, *, double: bool) -> None:
         self.app.view.focus_pane = self
@@ -185,13 +126,10 @@ class FedTable(ListTable[T]):
 
     def __init__(self, app: "Console") -> None:
         super().__init__()
-        self._feed = Feed(app, self._load)
+        self.feed: Feed = Feed(app, self._load)
 
     def read(self, queue: Queue) -> Sequence[T]:
         raise NotImplementedError
-
-    def feeds(self) -> Iterator[Feed]:
-        yield self._feed
 
     async def _load(self) -> None:
         self.fill(await self.app.links.lists.call(self.read))
