@@ -123,6 +123,12 @@ def test_nothing_of_a_bad_toml_file_is_stored(call, queue, folder):
     assert queue.count() == 0
 
 
+@pytest.mark.parametrize("path", ["/dev/stdin", "/dev/fd/0"])
+def test_jobs_from_a_piped_toml_file_run_in_the_current_directory(cli, queue, folder, path):
+    cli("add", "--file", path, input='[[job]]\ncommand = "a"\n', check=True)
+    assert specs(queue) == [JobSpec("a", cwd=str(folder))]
+
+
 def test_options_beat_json_lines(call, queue, folder):
     line = json.dumps({"command": "a", "project": "own", "env": {"A": "1"}, "priority": 3})
     call("add", "--file", "-", "-p", "forced", "-e", "B=2", "--cwd", "sub", stdin=line.encode())

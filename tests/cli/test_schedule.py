@@ -1,3 +1,4 @@
+import socket
 from datetime import datetime
 
 
@@ -83,3 +84,12 @@ def test_a_schedules_jobs_can_wait_for_a_job_and_be_unique(call, serve, queue):
     call("release", 1)
     call("wait", 2)
     assert call("schedule", "run", "x").ids == [2]
+
+
+def test_a_crontab_on_standard_input_may_be_a_socket(start, queue):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(b"@daily ./backup\n")
+        ours.shutdown(socket.SHUT_WR)
+        assert start("schedule", "import", "-", stdin=theirs).wait() == 0
+    assert [each.spec.job.command for each in queue.schedules()] == ["./backup"]

@@ -5,7 +5,7 @@ from itertools import count, islice
 
 import pytest
 
-from tuirunner.formats.fields import FieldError
+from tuirunner.formats.faults import FieldError
 from tuirunner.formats.jobs import read_job, read_jobs
 from tuirunner.formats.text import command_text
 from tuirunner.model.spec import JobSpec

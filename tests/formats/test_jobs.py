@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from tuirunner.formats.fields import JOB_FIELDS, SCHEDULE_FIELDS, FieldError
+from tuirunner.formats.faults import FieldError
+from tuirunner.formats.fields import JOB_FIELDS, SCHEDULE_FIELDS
 from tuirunner.formats.jobs import defaults_here, read_job, read_jobs, read_schedule
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec, ScheduleSpec

@@ -97,3 +97,10 @@ def test_memory_does_not_grow_with_the_input():
             tracemalloc.stop()
 
     assert peak(30_000) < 1.2 * peak(3000)
+
+
+def test_a_time_is_read_afresh_for_each_line(monkeypatch):
+    stream = read_jsonl(io.BytesIO(b'{"command": "a", "at": "6:00 UTC"}\n' * 2), "-", DEFAULTS)
+    first = next(stream).at
+    monkeypatch.setattr("time.time", lambda: first + 60)
+    assert next(stream).at == first + 86400

@@ -13,7 +13,7 @@ import pytest
 from tuirunner.formats.bundled import bundled
 from tuirunner.formats.crontab import read_crontab
 from tuirunner.formats.export import export_jobs
-from tuirunner.formats.fields import FieldError
+from tuirunner.formats.faults import FieldError
 from tuirunner.formats.jobfile import read_job_file
 from tuirunner.formats.jobs import read_job
 from tuirunner.formats.jsonl import read_jsonl

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tuirunner.formats.fields import OF_SCHEDULE, parse_fields
+from tuirunner.formats.fields import OF_SCHEDULE, right_fields
 from tuirunner.formats.files import file_name, read_text
 from tuirunner.formats.jobfile import MAX_SCHEDULES
 from tuirunner.formats.jobs import build_schedule, overlay
@@ -27,11 +27,8 @@ class Crontab(NamedTuple):
 
 def read_crontab(path: str, overrides: Mapping[str, object] | None = None) -> Crontab:
     """`-` is standard input. `overrides` are fields for every schedule."""
-    forced, faults = parse_fields(overrides or {}, OF_SCHEDULE)
-    if faults:
-        raise faults[0]
-    name = "standard input" if path == "-" else file_name(path)
-    lines = read_text("/dev/stdin" if path == "-" else path).split("\n")
+    overrides = right_fields(overrides or {}, OF_SCHEDULE)
+    name, lines = file_name(path), read_text(path).split("\n")
     if len(lines) > MAX_SCHEDULES + 1:
         raise BadInput(f"{name}: longer than the limit of {MAX_SCHEDULES:,} lines")
     of_system = os.path.abspath(path).startswith(("/etc/crontab", "/etc/cron.d/"))
@@ -51,13 +48,11 @@ def read_crontab(path: str, overrides: Mapping[str, object] | None = None) -> Cr
                 notes.append(f"{place}: no mail is sent; output is kept in each job's log")
             continue
         try:
-            parsed, faults = parse_fields(_fields(line, variables, of_system), OF_SCHEDULE)
-            if faults:
-                raise faults[0]
+            parsed = right_fields(_fields(line, variables, of_system), OF_SCHEDULE)
             if parsed["name"] in schedules:  # the same line again
                 parsed["name"] += f"-{number}"
             defaults = JobSpec("", project="cron", cwd=os.path.expanduser("~"))
-            schedules[parsed["name"]] = build_schedule(overlay(parsed, forced), defaults)
+            schedules[parsed["name"]] = build_schedule(overlay(parsed, overrides), defaults)
         except BadInput as error:
             refused.append(f"{place}: {error}")
     return Crontab(list(schedules.values()), refused, notes)

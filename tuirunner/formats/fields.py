@@ -11,8 +11,6 @@ from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import OnConflict
 from tuirunner.model.units import parse_duration, parse_integer, parse_priority, shown
 
-__all__ = ["JOB_FIELDS", "SCHEDULE_FIELDS", "Field", "FieldError", "parse_fields"]
-
 MAX_REFERENCES = 100_000  # in one job's `needs`, or its `after`
 MAX_RETRIES = 1_000_000
 MAX_BATCH = 1_000_000
@@ -255,6 +253,14 @@ def parse_fields(
             if len(faults) > MAX_FAULTS:
                 break
     return parsed, faults
+
+
+def right_fields(given: Mapping[str, object], table: Mapping[str, Field]) -> dict[str, Any]:
+    """The same, but the first fault is raised."""
+    parsed, faults = parse_fields(given, table)
+    if faults:
+        raise faults[0]
+    return parsed
 
 
 def _why_unknown(name: str, table: Mapping[str, Field]) -> str:

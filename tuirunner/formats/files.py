@@ -2,7 +2,8 @@
 
 import os
 import re
-from typing import Any
+import sys
+from typing import IO, Any
 
 from tuirunner.model.errors import BadInput
 from tuirunner.model.units import format_size, shown
@@ -13,19 +14,29 @@ MAX_NESTING = 16  # parts of a dotted key; lists and tables within each other
 
 def file_name(path: str) -> str:
     """A path as a message gives it."""
+    if path == "-":
+        return "standard input"
     return path if path.isprintable() else repr(path)
+
+
+def open_input(path: str) -> IO[bytes]:
+    """`-` is standard input, which stays open when the result is closed."""
+    try:
+        return open(sys.stdin.fileno(), "rb", closefd=False) if path == "-" else open(path, "rb")
+    except OSError as error:
+        raise BadInput(f"{file_name(path)}: {error.strerror}") from None
 
 
 def read_text(path: str, limit: int = MAX_SMALL_FILE) -> str:
     try:
-        with open(path, "rb") as file:
+        with open_input(path) as file:
             data = file.read(limit + 1)
     except OSError as error:
         raise BadInput(f"{file_name(path)}: {error.strerror}") from None
     if len(data) > limit:
         raise BadInput(f"{file_name(path)}: larger than the limit of {format_size(limit)}")
     try:
-        return re.sub("\r\n?", "\n", data.decode("utf-8-sig"))
+        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{file_name(path)}, line {line}: not UTF-8; save it as UTF-8") from None
@@ -50,6 +61,8 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
 
 def _check_nesting(text: str, name: str) -> None:
     """tomllib recurses into brackets, and takes time by the square of a dotted key's length."""
+    if text.count("[") + text.count("{") <= MAX_NESTING and text.count(".") < MAX_NESTING:
+        return  # every verb reads config.toml, and the pattern takes long to compile
     depth = dots = 0
     strings_and_marks = (
         r'"""(?:[^"\\]++|\\.|"(?!""))*+(?:"{3,5})?|"(?:[^"\\\n]++|\\.)*+"?'

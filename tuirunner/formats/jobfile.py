@@ -14,7 +14,13 @@ from tuirunner.formats.graph import (
     names_waited_for,
     unknown_name,
 )
-from tuirunner.formats.jobs import build_jobs, build_schedule, defaults_for_file, overlay
+from tuirunner.formats.jobs import (
+    build_jobs,
+    build_schedule,
+    defaults_for_file,
+    overlay,
+    read_overrides,
+)
 from tuirunner.formats.values import POINTER
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec, ScheduleSpec
@@ -40,20 +46,16 @@ def read_job_file(
 ) -> JobFile:
     """Raises a FileError with every fault. `overrides` are job fields that beat the file's."""
     path = os.fspath(path)
-    forced, faults = parse_fields(overrides or {}, OF_JOB)
-    if faults:
-        raise faults[0]
-    if "cwd" in forced:
-        forced["cwd"] = os.path.join(os.getcwd(), forced["cwd"])
+    overrides = read_overrides(overrides or {})
     document = read_toml(path, MAX_JOB_FILE)
-    return _Reader(file_name(path), defaults_for_file(path), forced).read(document)
+    return _Reader(file_name(path), defaults_for_file(path), overrides).read(document)
 
 
 class _Reader:
-    def __init__(self, file: str, base: JobSpec, forced: Table) -> None:
+    def __init__(self, file: str, base: JobSpec, overrides: Mapping[str, Any]) -> None:
         self.file = file
         self.base = base
-        self.forced = forced
+        self.overrides = overrides
         self.defaults: Table = {}
         self.defaults_are_right = True
         self.faults = Faults()
@@ -109,11 +111,11 @@ class _Reader:
         parsed = self._parse(place, table, fields)
         if parsed is None or not self.defaults_are_right:
             return None
-        defaults, forced = (
+        defaults, overrides = (
             {name: value for name, value in layer.items() if name in fields}
-            for layer in (self.defaults, self.forced)
+            for layer in (self.defaults, self.overrides)
         )
-        return overlay(overlay(defaults, parsed), forced)
+        return overlay(overlay(defaults, parsed), overrides)
 
     def _jobs(self, tables: list[Table]) -> list[JobSpec]:
         # By each name as it is written, the names of the jobs that it was expanded to.

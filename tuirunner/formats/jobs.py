@@ -6,7 +6,7 @@ from typing import Any
 
 from tuirunner.formats import values
 from tuirunner.formats.faults import FieldError
-from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE, SCHEDULE_FIELDS, Field, parse_fields
+from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE, SCHEDULE_FIELDS, right_fields
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.model.units import shown
@@ -17,9 +17,11 @@ _INDEPENDENT = {
     for place, name in enumerate(JobSpec._fields)
     if name not in ("args", "on_conflict", "delay", "at", "cwd", "env")
 }
-_FOR_ONE_JOB = OF_JOB.keys() - {"each", "batch", "matrix", "args"}
+# Not `at`: what "18:30" means changes while a stream stays open.
+_REUSABLE = OF_JOB.keys() - {"each", "batch", "matrix", "args", "at"}
 _OWN: tuple[str, ...] = ("command", "name", "unique")
 _SHAPES_KEPT = 1000
+_FOLDERS_OF_STREAMS = ("/dev", "/dev/fd", "/proc/self/fd")  # of /dev/stdin, and a shell's <(...)
 
 
 def defaults_here() -> JobSpec:
@@ -33,7 +35,9 @@ def defaults_here() -> JobSpec:
 
 def defaults_for_file(path: str) -> JobSpec:
     """The same for jobs in a file, which mean the same whoever submits them and from where."""
-    return _defaults_in(os.path.dirname(os.path.abspath(path)))
+    if path == "-" or (folder := os.path.dirname(os.path.abspath(path))) in _FOLDERS_OF_STREAMS:
+        return defaults_here()._replace(shell="/bin/sh")
+    return _defaults_in(folder)
 
 
 def _defaults_in(folder: str) -> JobSpec:
@@ -45,7 +49,7 @@ def _defaults_in(folder: str) -> JobSpec:
 
 def read_job(fields: Mapping[str, object], defaults: JobSpec) -> Iterator[JobSpec]:
     """The jobs that these fields ask for. Only a fault in a value of `each` is raised late."""
-    return filter(None, build_jobs(_parsed(fields, OF_JOB), defaults))
+    return filter(None, build_jobs(right_fields(fields, OF_JOB), defaults))
 
 
 def read_jobs(
@@ -64,7 +68,7 @@ def read_jobs(
         elif item is None or isinstance(item, JobSpec):
             yield item
         elif isinstance(item, Mapping):
-            yield from build_jobs(_parsed(item, OF_JOB), defaults)
+            yield from build_jobs(right_fields(item, OF_JOB), defaults)
         else:
             raise BadInput(f"a job is a command line or a table of fields, not {shown(item)}")
 
@@ -80,7 +84,7 @@ class Shortcut:
         """None for a job that needs the long way, whether it is right or wrong."""
         if len(fields) <= 3 and (spec := _plain_job(fields, self._defaults)):
             return spec
-        if "command" not in fields or not fields.keys() <= _FOR_ONE_JOB:
+        if "command" not in fields or not fields.keys() <= _REUSABLE:
             return None
         shared = fields.copy()
         own = {name: shared.pop(name) for name in _OWN if name in shared}
@@ -108,14 +112,15 @@ def _plain_job(fields: Mapping[str, object], defaults: JobSpec) -> JobSpec | Non
 
 
 def read_schedule(fields: Mapping[str, object], defaults: JobSpec) -> ScheduleSpec:
-    return build_schedule(_parsed(fields, OF_SCHEDULE), defaults)
+    return build_schedule(right_fields(fields, OF_SCHEDULE), defaults)
 
 
-def _parsed(fields: Mapping[str, object], table: Mapping[str, Field]) -> dict[str, Any]:
-    parsed, faults = parse_fields(fields, table)
-    if faults:
-        raise faults[0]
-    return parsed
+def read_overrides(fields: Mapping[str, object]) -> dict[str, Any]:
+    """Job fields that were given beside a file, so a relative `cwd` does not start from there."""
+    overrides = right_fields(fields, OF_JOB)
+    if "cwd" in overrides:
+        overrides["cwd"] = os.path.join(os.getcwd(), overrides["cwd"])
+    return overrides
 
 
 def overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,13 +2,17 @@
 
 import os
 import stat
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import IO
 
-from tuirunner.formats.fields import OF_JOB, parse_fields
-from tuirunner.formats.jobs import build_jobs, defaults_for_file, defaults_here, read_jobs
-from tuirunner.model.errors import BadInput
+from tuirunner.formats.files import file_name, open_input
+from tuirunner.formats.jobs import (
+    build_jobs,
+    defaults_for_file,
+    defaults_here,
+    read_jobs,
+    read_overrides,
+)
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 
 
@@ -39,7 +43,7 @@ class Source:
         return self._stream.tell() / found.st_size if known else None
 
     def close(self) -> None:
-        if self._stream is not None and self._stream is not sys.stdin.buffer:
+        if self._stream is not None:
             self._stream.close()
 
 
@@ -48,8 +52,8 @@ def from_fields(fields: dict[str, object], *, null: bool) -> Source:
     if isinstance(path := fields.get("each"), str):
         from tuirunner.formats.lines import read_lines
 
-        stream, name = _open(path)
-        fields = fields | {"each": read_lines(stream, name, null=null)}
+        stream = open_input(path)
+        fields = fields | {"each": read_lines(stream, file_name(path), null=null)}
     return Source(read_jobs([fields], defaults_here()), stream=stream)
 
 
@@ -58,33 +62,14 @@ def from_file(path: str, overrides: Mapping[str, object]) -> Source:
     if path != "-" and not path.lower().endswith((".jsonl", ".ndjson")):
         from tuirunner.formats.jobfile import read_job_file
 
-        jobs, schedules = read_job_file(path, overrides)
-        return Source(jobs, job_file=os.path.realpath(path), schedules=schedules)
+        found = read_job_file(path, overrides)
+        return Source(found.jobs, job_file=os.path.realpath(path), schedules=found.schedules)
 
     from tuirunner.formats.jsonl import read_jsonl
 
-    stream, name = _open(path)
-    defaults = defaults_here()._replace(shell="/bin/sh") if path == "-" else defaults_for_file(path)
-    lines = read_jsonl(stream, name, defaults)
-    return Source(_overridden(lines, overrides) if overrides else lines, stream=stream)
-
-
-def _overridden(
-    jobs: Iterable[JobSpec | None], overrides: Mapping[str, object]
-) -> Iterator[JobSpec | None]:
-    forced, faults = parse_fields(overrides, OF_JOB)
-    if faults:
-        raise faults[0]
-    if "cwd" in forced:
-        forced["cwd"] = os.path.join(os.getcwd(), forced["cwd"])
-    for job in jobs:
-        yield from [None] if job is None else build_jobs(forced, job)
-
-
-def _open(path: str) -> tuple[IO[bytes], str]:
-    if path == "-":
-        return sys.stdin.buffer, "standard input"
-    try:
-        return open(path, "rb"), path
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}") from None
+    overrides = read_overrides(overrides)
+    stream = open_input(path)
+    jobs = read_jsonl(stream, file_name(path), defaults_for_file(path))
+    if overrides:
+        jobs = (made for job in jobs for made in (build_jobs(overrides, job) if job else [None]))
+    return Source(jobs, stream=stream)
