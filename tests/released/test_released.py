@@ -9,7 +9,7 @@ import tuirunner
 from tests.released.sample import FOLDER, contents
 from tests.support import both_databases, finished, output
 from tuirunner.model.states import STAGES
-from tuirunner.store import auditing, changing, placing, schema
+from tuirunner.store import auditing, placing, rows, schema
 from tuirunner.store.ledger import Ledger
 
 
@@ -41,9 +41,11 @@ def test_dependants_that_format_1_had_not_placed_yet_are_placed(settings, serve)
         parent = queue.submit("true")
         needs, after = queue.submit("true", needs=[parent]), queue.submit("true", after=[parent])
         with Ledger(queue._db) as ledger:
-            placing.cancel(ledger, changing.one(ledger.db, parent), "user", None)
+            placing.cancel(ledger, rows.one(ledger.db, parent), "user", None)
             for statement in (
                 *("DROP TABLE untold", "DROP TABLE superseding"),
+                *("DROP INDEX jobs_by_priority", "DROP INDEX jobs_by_run_time"),
+                "ALTER TABLE state DROP COLUMN forgotten_attempts",
                 "UPDATE dependencies SET status = 2 * strict",
                 "CREATE TABLE unsettled AS SELECT job FROM dependencies",
             ):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import both_databases, until
 from tuirunner import ALL, BadInput, NoSuchJob, Queue, QueueFull, Refused, Selection
-from tuirunner.store import changing, retention, rows
+from tuirunner.store import changing, reports, retention, rows
 from tuirunner.store.ledger import STEP, Ledger
 from tuirunner.store.steps import Report
 
@@ -130,6 +130,13 @@ def test_dependants_retried_with_their_parent_wait_for_it(queue, paper, ending):
     with Ledger(queue._db) as ledger:  # as when too many others are ahead of them to be told
         changing.retry(held=False).apply(ledger, rows.by_ids(ledger.db, [parent, *dependants]))
     assert outcomes(queue) == [("queued", None), *[("blocked", "needs")] * 3]
+
+
+def test_the_count_of_finished_attempts_outlasts_their_project(queue, paper):
+    queue.submit_many(["x", "x"])
+    paper().run_all()
+    queue.discard(ALL)
+    assert (queue.status().projects, reports.finished_attempts(queue._db)) == ([], 2)
 
 
 def test_unique_holds_while_unfinished_or_succeeded(queue, paper):

@@ -9,7 +9,7 @@ from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import STAGES, STATE_OF, Stage
 from tuirunner.model.views import Changed
-from tuirunner.store import changing, placing, rows
+from tuirunner.store import placing, rows
 from tuirunner.store.changing import Change
 from tuirunner.store.database import Database
 from tuirunner.store.finding import find
@@ -32,7 +32,7 @@ def resolve(
             raise NoSuchJob("no job has been submitted yet")
         for run in (finder.selection.ids or Ids()).runs:
             if len(run) == 1:
-                changing.one(db, run[0])
+                rows.one(db, run[0])
         return finder.ids(limit)
 
 

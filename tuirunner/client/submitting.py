@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Literal, TypedDict
 
+from tuirunner import store
 from tuirunner.client.waiting import Watch, polls
 from tuirunner.model.errors import BadInput, QueueFull
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec, ScheduleSpec
-from tuirunner.store import admitting, dependencies, environments, rows, submissions, superseding
+from tuirunner.store import admitting, dependencies, environments, rows
 from tuirunner.store.database import Database
 from tuirunner.store.ledger import Ledger
 
@@ -98,7 +99,7 @@ class Submission:
         if on_stored := self._options.get("on_stored"):
             on_stored(ids)
         if self._supersedes:
-            superseding.finish(self._db)
+            store.superseding.finish(self._db)
 
     def _store(self, specs: list[JobSpec], *, whole: bool) -> list[int]:
         """All of them, or if not `whole`, as many as there is room for."""
@@ -115,16 +116,14 @@ class Submission:
 
     def _admit(self, ledger: Ledger, specs: list[JobSpec]) -> list[int]:
         if self._source:
-            from tuirunner.store import schedules
-
             given = self._options.get("schedules", ())
-            schedules.replace(ledger, given, self._source, self._environ)
+            store.schedules.replace(ledger, given, self._source, self._environ)
             self._source = None
         if not specs:
             return []
         if max_failures := self._options.get("max_failures"):
-            self._submission = self._submission or submissions.begin(ledger, max_failures)
-            submissions.more_to_hold(ledger, self._submission)
+            self._submission = self._submission or store.submissions.begin(ledger, max_failures)
+            store.submissions.more_to_hold(ledger, self._submission)
         environment = environments.keep(ledger, self._environ)
         ids = admitting.admit(
             ledger, specs, environment, names=self._names, submission=self._submission

@@ -8,7 +8,7 @@ from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import FINAL, UNFINISHED
 from tuirunner.model.views import Runner, Waited
-from tuirunner.store import changing, describing, reports, runners
+from tuirunner.store import describing, reports, rows, runners
 from tuirunner.store.database import Database
 from tuirunner.store.finding import find, literals
 from tuirunner.store.logs import BLOCK, Cut, Log
@@ -152,7 +152,7 @@ class _Reader:
 
 
 def follow(db: Database, job_id: int, attempt: int | None, tail: int | None) -> Iterator[bytes]:
-    row = changing.one(db, job_id)
+    row = rows.one(db, job_id)
     # A job that waits to run again is followed from its next start.
     number = attempt or row.attempt + (row.stage not in ("running", *FINAL))
     reader = _Reader(Log(db, job_id, number), tail if number <= row.attempt else None)
@@ -160,7 +160,7 @@ def follow(db: Database, job_id: int, attempt: int | None, tail: int | None) -> 
     for _ in polls():
         with watch:
             if watch.news():
-                row = changing.one(db, job_id)
+                row = rows.one(db, job_id)
             while number <= row.attempt:
                 yield from reader.more()
                 if attempt or number == row.attempt:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
+from tuirunner import store
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import Stage
-from tuirunner.store import dependencies, environments, placing, rows, superseding
+from tuirunner.store import dependencies, environments, placing, rows
 from tuirunner.store.ledger import Ledger, sort_key
 from tuirunner.store.rows import OWN_COLUMNS, Row
 
@@ -99,7 +100,7 @@ def admit_unattended(
 
 def _prepare(ledger: Ledger, job_id: int, spec: JobSpec) -> None:
     if spec.key and spec.on_conflict == "supersede":
-        superseding.begin(ledger, rows.storable(spec.key), job_id)
+        store.superseding.begin(ledger, rows.storable(spec.key), job_id)
     if spec.needs or spec.after:
         dependencies.link(ledger.db, job_id, spec)
 

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tuirunner.model.errors import NoSuchJob, Refused
+from tuirunner import store
+from tuirunner.model.errors import Refused
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import CAUSES, FINAL, STAGES, UNFINISHED, WAITING, Stage
 from tuirunner.store import dependencies, environments, logs, placing, rows
@@ -110,6 +111,7 @@ def discard() -> Change:
 
 def delete(ledger: Ledger, jobs: list[Row]) -> None:
     """Remove final jobs. The caller removes their logs, once this has been committed."""
+    store.schedules.stop_waiting_for(ledger, jobs)
     ids = [row.id for row in jobs]
     for row in jobs:
         ledger.discard(row)
@@ -131,22 +133,20 @@ def _untag(db: Database, jobs: Sequence[Row]) -> None:
 
 def _forget_empty_projects(ledger: Ledger, projects: list[str]) -> None:
     ledger.tally.write(ledger.db)
-    empty = ledger.db.column(
+    deleted = ledger.db.query(
         f"""DELETE FROM projects WHERE name IN ({marks(projects)})
-            AND paused + {" + ".join(STAGES)} = 0 RETURNING name""",
+            AND paused + {" + ".join(STAGES)} = 0 RETURNING name, attempts""",
         projects,
     )
+    if not deleted:
+        return
+    empty, attempts = zip(*deleted, strict=True)
+    ledger.write("UPDATE state SET forgotten_attempts = forgotten_attempts + ?", (sum(attempts),))
     ledger.write(f"DELETE FROM fronts WHERE project IN ({marks(empty)})", empty)
 
 
-def one(db: Database, job_id: int) -> Row:
-    if 0 < job_id <= rows.MAX_ID and (found := rows.by_ids(db, [job_id])):
-        return found[0]
-    raise NoSuchJob(f"there is no job {job_id}")
-
-
 def edit(ledger: Ledger, job_id: int, spec: JobSpec) -> None:
-    row = one(ledger.db, job_id)
+    row = rows.one(ledger.db, job_id)
     if row.stage == "running":
         raise Refused(f"job {job_id} is running; cancel it first, or edit it once it has ended")
     old = dependencies.with_parents(ledger.db, job_id, rows.spec_of(row))

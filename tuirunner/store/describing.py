@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tuirunner.model.states import FINAL, STATE_OF, Reason, final_state
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import MAX_PLACE, Attempt, Details, Job
-from tuirunner.store import changing, dependencies, rows
+from tuirunner.store import dependencies, rows
 from tuirunner.store.database import Database
 from tuirunner.store.obstacles import Obstacles
 from tuirunner.store.rows import Row
@@ -110,7 +110,7 @@ def ended_attempts(db: Database, where: str, params: Sequence[object]) -> list[A
 
 def details(obstacles: Obstacles, job_id: int) -> Details:
     db = obstacles.db
-    row = changing.one(db, job_id)
+    row = rows.one(db, job_id)
     job = describe(obstacles, row)
     attempts = ended_attempts(db, "a.job = ? ORDER BY number", (job_id,))
     if row.stage == "running":

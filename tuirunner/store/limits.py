@@ -2,14 +2,16 @@
 is changed again."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tuirunner.model.errors import BadInput
 from tuirunner.model.settings import Settings
 from tuirunner.store import runners
 from tuirunner.store.database import Database
-from tuirunner.store.ledger import Ledger
 from tuirunner.store.rows import storable
+
+if TYPE_CHECKING:  # `status` and `list` load nothing that writes
+    from tuirunner.store.ledger import Ledger
 
 Scope = Literal["max_workers", "max_per_project", "project_limits", "key_limits"]
 LimitName = tuple[Scope, str]
@@ -71,7 +73,7 @@ def in_force(db: Database, any_live: bool | None = None) -> Limits:
     return _stored(db) if any_live else _at_a_start(db, alone=True)
 
 
-def adopt_settings(ledger: Ledger) -> Limits:
+def adopt_settings(ledger: "Ledger") -> Limits:
     """Store the limits of a runner that is starting."""
     limits = _at_a_start(ledger.db, alone=not (ledger.db.shared and runners.live(ledger.db)))
     ledger.write("DELETE FROM limits")
@@ -85,7 +87,7 @@ def adopt_settings(ledger: Ledger) -> Limits:
     return limits
 
 
-def change(ledger: Ledger, scope: Scope, name: str, value: int | None) -> None:
+def change(ledger: "Ledger", scope: Scope, name: str, value: int | None) -> None:
     """None goes back to the settings' value."""
     name = storable(name)
     limit = Limit(value, ledger.now) if value is not None else None
@@ -109,7 +111,7 @@ def _check_within_workers(db: Database, value: int) -> None:
         raise BadInput(f"a limit of {value} is above max_workers, which is {max_workers}")
 
 
-def pause(ledger: Ledger, projects: tuple[str, ...], paused: bool) -> None:
+def pause(ledger: "Ledger", projects: tuple[str, ...], paused: bool) -> None:
     """With no project, everything; resuming everything resumes each project too."""
     names = [storable(project) for project in projects]
     if not projects:

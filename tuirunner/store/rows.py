@@ -6,7 +6,7 @@ from functools import lru_cache
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
-from tuirunner.model.errors import BadInput
+from tuirunner.model.errors import BadInput, NoSuchJob
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import UNFINISHED, Cause, Stage
 from tuirunner.store.database import Database, marks
@@ -182,3 +182,9 @@ def spec_of(row: Row) -> JobSpec:
         row.name or None,
         *_shared_fields(row.options, row.project, row.priority, row.key, row.hold, row.unique_key),
     )
+
+
+def one(db: Database, job_id: int) -> Row:
+    if 0 < job_id <= MAX_ID and (found := by_ids(db, [job_id])):
+        return found[0]
+    raise NoSuchJob(f"there is no job {job_id}")

@@ -4,14 +4,17 @@ import json
 import os
 from collections.abc import Collection
 from itertools import count
+from typing import TYPE_CHECKING
 
 from tuirunner.model import variables
 from tuirunner.model.errors import Refused, RunnerLive
 from tuirunner.model.views import Runner
 from tuirunner.store import rows
 from tuirunner.store.database import Database
-from tuirunner.store.ledger import Ledger
 from tuirunner.store.rows import Row, storable
+
+if TYPE_CHECKING:  # `status` and `list` load nothing that writes
+    from tuirunner.store.ledger import Ledger
 
 _SELECT = """
     SELECT token, expires_at, name, host, pid, state, max_workers, labels, projects, grace,
@@ -57,7 +60,7 @@ def chosen(db: Database, name: str | None) -> list[Runner]:
     raise Refused(f"no live runner is named {name}; there is {names}")
 
 
-def drain(ledger: Ledger, name: str, grace: float | None) -> None:
+def drain(ledger: "Ledger", name: str, grace: float | None) -> None:
     """With no grace, a drain that is under way keeps its deadline."""
     ledger.write(
         """UPDATE runners SET state = 'draining', drain_started_at = coalesce(drain_started_at, ?),
@@ -67,7 +70,7 @@ def drain(ledger: Ledger, name: str, grace: float | None) -> None:
     ledger.order()
 
 
-def abort_drain(ledger: Ledger, name: str) -> None:
+def abort_drain(ledger: "Ledger", name: str) -> None:
     ledger.write(
         """UPDATE runners SET state = 'running', drain_started_at = NULL, drain_deadline = NULL
            WHERE name = ?""",
@@ -76,17 +79,17 @@ def abort_drain(ledger: Ledger, name: str) -> None:
     ledger.order()
 
 
-def drained(ledger: Ledger, name: str) -> None:
+def drained(ledger: "Ledger", name: str) -> None:
     ledger.write("UPDATE runners SET state = 'drained' WHERE name = ?", (name,))
     ledger.order()
 
 
-def remove(ledger: Ledger, token: str) -> None:
+def remove(ledger: "Ledger", token: str) -> None:
     ledger.write("DELETE FROM runners WHERE token = ?", (token,))
     ledger.order()
 
 
-def set_workers(ledger: Ledger, name: str, max_workers: int) -> None:
+def set_workers(ledger: "Ledger", name: str, max_workers: int) -> None:
     ledger.write("UPDATE runners SET max_workers = ? WHERE name = ?", (max_workers, name))
     ledger.order()
 

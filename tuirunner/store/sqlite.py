@@ -91,7 +91,9 @@ class SQLite(Database):
 
     def stream(self, sql: str, params: Params = ()) -> Iterator[Any]:
         try:
-            yield from self._connection.execute(sql, params)
+            # Not `yield from`, which would close the cursor, perhaps after its connection.
+            for row in self._connection.execute(sql, params):  # noqa: UP028
+                yield row
         except sqlite3.DatabaseError as error:
             raise self._explain(error) from None
 
@@ -254,7 +256,10 @@ class SQLite(Database):
     def copy_to(self, path: str) -> None:
         copy = sqlite3.connect(path)
         try:
-            self._connection.backup(copy)
+            # The snapshot keeps writers from restarting the copy; the callback lets Ctrl+C in.
+            with self.snapshot():
+                self.query("SELECT 1 FROM state")
+                self._connection.backup(copy, pages=4096, progress=lambda *_: None, sleep=0)
         except sqlite3.DatabaseError as error:
             raise StoreError(f"cannot copy the store to {path}: {error}") from None
         finally:

@@ -20,3 +20,6 @@ CREATE INDEX jobs_by_priority ON jobs ((-priority), id)
     WHERE priority <> 0 AND stage NOT IN ('running', 'queued', 'needs', 'held');
 CREATE INDEX jobs_by_run_time ON jobs ((started_at - finished_at), id)
     WHERE started_at - finished_at <= -1;
+
+-- Those of projects that have no job left, so that the total never falls.
+ALTER TABLE state ADD COLUMN forgotten_attempts BIGINT NOT NULL DEFAULT 0;
