@@ -10,7 +10,7 @@ import pytest
 from tests.support import both_databases
 from tuirunner import ALL, BadInput, Selection
 from tuirunner.model.ids import Ids
-from tuirunner.store import finding, paging
+from tuirunner.store import conditions, finding, paging
 
 pytestmark = both_databases
 
@@ -25,6 +25,8 @@ SELECTIONS = [
     Selection(match="JOB 1"),
     Selection(ids=Ids([*range(3, 30), 41, 42, *range(50, 500)]), projects=("a", "b")),
     Selection(since=3600, states=("scheduled",)),
+    Selection(since=3600 * 2),
+    Selection(since=1800, projects=("a", "b")),
 ]
 
 
@@ -36,7 +38,12 @@ def holds(selection, job):
         and job.cause in (selection.causes or [job.cause])
         and set(selection.tags) <= set(job.spec.tags)
         and (selection.match or "").lower() in " ".join(job.spec.command)
+        and job.submitted_at > time.time() - (selection.since or 1e9)
     )
+
+
+def run_time(job):
+    return (job.finished_at or 4e9) - job.started_at if job.started_at else 0
 
 
 def place_in_line(job):
@@ -72,18 +79,31 @@ def varied(queue, paper):
     return list(queue.jobs())
 
 
-@pytest.mark.parametrize("most_sources", [48, 0])
-def test_every_selection_counts_lists_and_pages_alike(queue, varied, monkeypatch, most_sources):
-    monkeypatch.setattr(paging, "_MOST_SOURCES", most_sources)
-    monkeypatch.setattr(paging, "_NEAR", 4)
-    monkeypatch.setattr(finding, "_LISTED_IDS", most_sources * 100)
+@pytest.mark.parametrize("few", [48, 0])
+def test_every_selection_counts_lists_and_pages_alike(queue, varied, monkeypatch, few):
+    """Once by each of the ways to find jobs that only a large store would take."""
+    for module in (finding, paging):
+        monkeypatch.setattr(module, "FEW", few)
+    monkeypatch.setattr(finding.Finder, "is_dense", lambda *_: not few)
+    monkeypatch.setattr(finding, "_NAMED", few * 100)
+    monkeypatch.setattr(paging, "_NEAR", 20)
+    monkeypatch.setattr(conditions, "_LISTED_IDS", few * 100)
+    monkeypatch.setattr(conditions, "_STRIDE", 4)
+    queue.retry(max(queue.ids(Selection(states=("failed",)))), hold=True)
+    # A job every two minutes; the longest runs are running ones, and every third is brief.
+    queue._db.execute(
+        """UPDATE jobs SET submitted_at = submitted_at - (91.5 - id) * 120, started_at = started_at
+           - CASE WHEN stage = 'running' THEN 100 WHEN id % 3 = 0 THEN 0 ELSE id END"""
+    )
+    jobs = list(queue.jobs())
     orders = {
         "line": place_in_line,
         "newest": lambda job: -job.id,
         "priority": lambda job: (-job.priority, job.id),
+        "time": lambda job: (-run_time(job), job.id),
     }
     for selection, (order, key) in itertools.product(SELECTIONS, orders.items()):
-        wanted = [job.id for job in sorted(varied, key=key) if holds(selection, job)]
+        wanted = [job.id for job in sorted(jobs, key=key) if holds(selection, job)]
         assert wanted, selection
         assert queue.count(selection) == len(wanted)
         assert list(queue.ids(selection)) == sorted(wanted)
@@ -93,7 +113,7 @@ def test_every_selection_counts_lists_and_pages_alike(queue, varied, monkeypatch
             assert queue.position(wanted[at], selection, order=order) == at, (selection, order)
 
 
-@pytest.mark.parametrize("order", ["project", "time", "oldest"])
+@pytest.mark.parametrize("order", ["project", "oldest"])
 def test_the_other_orders_hold_every_job_once(queue, varied, order):
     page = queue.page(limit=100, order=order)
     assert sorted(job.id for job in page) == [job.id for job in varied]
@@ -117,6 +137,19 @@ def test_text_stays_text(queue, text):
     job_id = queue.submit(["echo", text])
     assert list(queue.ids(Selection(match=text.lower()))) == [job_id]
     assert queue.job(job_id).spec.command == ("echo", text)
+
+
+@pytest.mark.parametrize("text", ['"', ",", "[", "]", '","'])
+def test_a_search_does_not_find_how_a_command_is_stored(queue, text):
+    queue.submit_many(["echo a", {"command": ["echo", "a"]}, {"command": "x", "args": ["a", "b"]}])
+    assert list(queue.ids(Selection(match=text))) == []
+
+
+def test_since_is_not_misled_by_a_clock_that_was_behind(queue, monkeypatch):
+    monkeypatch.setattr(conditions, "_STRIDE", 4)
+    queue.submit_many(["x"] * 40)
+    queue._db.execute("UPDATE jobs SET submitted_at = 0 WHERE id < 10 OR id BETWEEN 19 AND 21")
+    assert list(queue.ids(Selection(since=60))) == [*range(10, 19), *range(22, 41)]
 
 
 def test_last_is_the_latest_that_a_person_submitted(queue, monkeypatch):

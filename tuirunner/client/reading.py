@@ -1,8 +1,10 @@
 """The half of the queue that only reads."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Self
 
+from tuirunner import store
 from tuirunner.client import selecting, waiting
 from tuirunner.model.errors import Refused
 from tuirunner.model.ids import Ids
@@ -23,14 +25,12 @@ from tuirunner.model.views import (
     Usage,
     Waited,
 )
-from tuirunner.store import changing, dependencies, describing, paging, reports, runners
 from tuirunner.store.database import open_database
-from tuirunner.store.finding import find
-from tuirunner.store.logs import Log
-from tuirunner.store.summaries import summarise
 
 if TYPE_CHECKING:
     from tuirunner.client.usage import Sampler
+    from tuirunner.store.finding import Finder
+    from tuirunner.store.logs import Log
 
 _STREAM_STEP = 1000
 
@@ -59,29 +59,32 @@ class QueueReader:
         """From any thread: make the query under way raise `Interrupted`."""
         self._db.interrupt()
 
+    def _find(self, target: Target = ALL) -> "AbstractContextManager[Finder]":
+        return store.finding.find(self._db, as_selection(target))
+
     def changes(self) -> int:
         """A number that changes with every write. Cheap enough to poll."""
         return waiting.changes(self._db)
 
     def status(self) -> Status:
         """The live runners, the limits, and each project's counts."""
-        with find(self._db) as finder:
-            return reports.status(finder.obstacles)
+        with self._find() as finder:
+            return store.reports.status(finder.obstacles)
 
     def runners(self) -> list[Runner]:
         """The live runners."""
         with self._db.snapshot():
-            return runners.with_running(self._db, runners.live(self._db))
+            return store.runners.with_running(self._db, store.runners.live(self._db))
 
     def job(self, job_id: int) -> Job:
         """Raises `NoSuchJob`."""
-        with find(self._db) as finder:
-            return describing.describe(finder.obstacles, changing.one(self._db, job_id))
+        with self._find() as finder:
+            return store.describing.describe(finder.obstacles, store.rows.one(self._db, job_id))
 
     def details(self, job_id: int) -> Details:
         """A job with its attempts, its place in line and the jobs that it is linked to."""
-        with find(self._db) as finder:
-            return describing.details(finder.obstacles, job_id)
+        with self._find() as finder:
+            return store.describing.details(finder.obstacles, job_id)
 
     def ids(self, target: Target = ALL) -> Ids:
         """In order. Raises `NoSuchJob` for an id that stands alone; a range may have gaps."""
@@ -93,13 +96,13 @@ class QueueReader:
         return (job for chunk in ids.chunks(_STREAM_STEP) for job in self._describe(chunk))
 
     def _describe(self, ids: list[int]) -> list[Job]:
-        with find(self._db) as finder:
-            return describing.describe_ids(finder.obstacles, ids)
+        with self._find() as finder:
+            return store.describing.describe_ids(finder.obstacles, ids)
 
     def specs(self, target: Target = ALL) -> Iterator[tuple[int, JobSpec]]:
         """Each job's id and all that it was submitted with, `needs` and `after` too."""
         return (
-            (job.id, dependencies.with_parents(self._db, job.id, job.spec))
+            (job.id, store.dependencies.with_parents(self._db, job.id, job.spec))
             for job in self.jobs(target)
         )
 
@@ -107,80 +110,78 @@ class QueueReader:
         self, target: Target = ALL, *, offset: int = 0, limit: int = 50, order: Order = "line"
     ) -> list[Job]:
         """A window on the jobs, in the given order."""
-        with find(self._db, as_selection(target)) as finder:
-            ids = paging.page(finder, order, offset, limit) if limit > 0 else []
-            return describing.describe_ids(finder.obstacles, ids)
+        with self._find(target) as finder:
+            ids = store.paging.page(finder, order, offset, limit) if limit > 0 else []
+            return store.describing.describe_ids(finder.obstacles, ids)
 
     def position(self, job_id: int, target: Target = ALL, *, order: Order = "line") -> int | None:
         """The job's offset for `page`, or None if it is not selected."""
-        with find(self._db, as_selection(target)) as finder:
-            return paging.position(finder, order, job_id)
+        with self._find(target) as finder:
+            return store.paging.position(finder, order, job_id)
 
     def count(self, target: Target = ALL) -> int:
         """Projects, states and causes have kept counts; other filters search the jobs."""
-        with find(self._db, as_selection(target)) as finder:
+        with self._find(target) as finder:
             return finder.totals.total()
 
     def counts(self, target: Target = ALL) -> dict[str, dict[State, int]]:
         """By project and state."""
-        with find(self._db, as_selection(target)) as finder:
-            return {name: reports.by_state(tally) for name, tally in sorted(finder.tallies.items())}
+        with self._find(target) as finder:
+            return finder.counts()
 
     def summary(self, target: Target = ALL) -> list[ProjectSummary]:
         """For each project: its limit, peak, outcomes, times and latest errors."""
-        with find(self._db, as_selection(target)) as finder:
-            return summarise(finder)
+        with self._find(target) as finder:
+            return store.summaries.summarise(finder)
 
     def keys(self) -> list[Key]:
         """The keys that are in use, waited for or given a limit."""
-        with find(self._db) as finder:
-            return reports.keys(finder.obstacles)
+        with self._find() as finder:
+            return store.reports.keys(finder.obstacles)
 
     def schedules(self) -> list[Schedule]:
         """The recurring jobs, by name."""
-        from tuirunner.store import schedules
-
-        with find(self._db) as finder:
-            return schedules.describe_all(finder.obstacles)
+        with self._find() as finder:
+            return store.schedules.describe_all(finder.obstacles)
 
     def timeline(self, seconds: float, *, limit: int = 2000) -> list[Attempt]:
         """The latest attempts that ended in the last `seconds`, then the running ones."""
         with self._db.snapshot():
-            return reports.timeline(self._db, seconds, limit)
+            return store.reports.timeline(self._db, seconds, limit)
 
     def finished_attempts(self) -> int:
         """How many attempts the stored projects have ended; sample it for a rate."""
-        return reports.finished_attempts(self._db)
+        return store.reports.finished_attempts(self._db)
 
     def history(self, limit: int = 100) -> list[JobSpec]:
         """The latest distinct commands, newest first."""
-        return reports.history(self._db, limit)
+        return store.reports.history(self._db, limit)
 
     def event_cursor(self) -> int:
         """Give it to `events` to get those from now on."""
-        return reports.event_cursor(self._db)
+        return store.reports.event_cursor(self._db)
 
     def events(self, after: int = 0, *, limit: int = 1000) -> list[Event]:
         """Changes of state, oldest first."""
-        return reports.events(self._db, after, limit)
+        return store.reports.events(self._db, after, limit)
 
     def discarded(self, ids: Ids, after: int) -> int:
         """How many of these jobs have been deleted since that event, not having succeeded."""
-        return reports.discarded(self._db, ids, after)
+        return store.reports.discarded(self._db, ids, after)
 
     def usage(self, job_ids: Iterable[int]) -> dict[int, Usage]:
         """Of those that are running on this machine. CPU is measured since the last call."""
         from tuirunner.client.usage import Sampler
 
         self._sampler = self._sampler or Sampler()
-        return self._sampler.sample(runners.markers(self._db, set(job_ids)))
+        return self._sampler.sample(store.runners.markers(self._db, set(job_ids)))
 
-    def log(self, job_id: int, attempt: int | None = None) -> Log:
+    def log(self, job_id: int, attempt: int | None = None) -> "Log":
         """An attempt's output; by default the latest's, which is empty before the first start."""
         latest = self.job(job_id).attempt
         if attempt is not None and not 1 <= attempt <= max(latest, 1):
             raise Refused(f"job {job_id} has no attempt {attempt}; it has had {latest}")
-        return Log(self._db, job_id, attempt or max(latest, 1))
+        return store.logs.Log(self._db, job_id, attempt or max(latest, 1))
 
     def follow(
         self, job_id: int, *, attempt: int | None = None, tail: int | None = None

@@ -1,101 +1,23 @@
-"""Finding the jobs that an operation names, and changing them in short steps."""
+"""The jobs that an operation names."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
-from typing import TypedDict
+from collections.abc import Sequence
 
+from tuirunner import store
 from tuirunner.model.errors import NoSuchJob
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
-from tuirunner.model.states import STAGES, STATE_OF, Stage
-from tuirunner.model.views import Changed
-from tuirunner.store import placing, rows
-from tuirunner.store.changing import Change
+from tuirunner.model.states import STAGES, Stage
 from tuirunner.store.database import Database
-from tuirunner.store.finding import find
-from tuirunner.store.ledger import STEP, Ledger
-
-_REFUSALS_GIVEN = 20
-
-
-class ChangeOptions(TypedDict, total=False):
-    dry_run: bool
-    progress: Callable[[int, int], None] | None  # (done, total); it may raise to stop
 
 
 def resolve(
     db: Database, selection: Selection, within: Sequence[Stage] = STAGES, limit: int | None = None
 ) -> Ids:
     """In order. An id that stands alone must exist; a range may have gaps."""
-    with find(db, selection, within) as finder:
+    with store.finding.find(db, selection, within) as finder:
         if selection.last and not db.value("SELECT last_submitted FROM state"):
             raise NoSuchJob("no job has been submitted yet")
         for run in (finder.selection.ids or Ids()).runs:
             if len(run) == 1:
-                rows.one(db, run[0])
+                store.rows.one(db, run[0])
         return finder.ids(limit)
-
-
-def change(db: Database, selection: Selection, what: Change, options: ChangeOptions) -> Changed:
-    """Jobs are chosen first, so one that comes to match meanwhile is left alone."""
-    ids = resolve(db, selection, what.stages)
-    refusals = _in_other_stages(db, selection, what)
-    changed, done, total = Ids(), 0, len(ids)
-    in_steps = what.stops_jobs and total > STEP and not options.get("dry_run")
-    order = _safe_order(db, selection, ids) if in_steps else iter(ids)
-    while chunk := list(islice(order, STEP)):
-        if options.get("dry_run"):
-            with db.snapshot():
-                jobs = _willing(db, chunk, what, refusals)
-        else:
-            with Ledger(db) as ledger:
-                jobs = _willing(db, chunk, what, refusals)
-                what.apply(ledger, jobs)
-                unsettled = placing.settle(ledger)
-            what.afterwards(db, jobs)
-            while unsettled:
-                with Ledger(db) as ledger:
-                    unsettled = placing.settle(ledger)
-        changed.extend(sorted(row.id for row in jobs))
-        done += len(jobs) if in_steps else len(chunk)
-        if progress := options.get("progress"):
-            progress(done, total)
-    return Changed(changed.ascending(), refusals)
-
-
-def _safe_order(db: Database, selection: Selection, ids: Ids) -> Iterator[int]:
-    """So that no step of a cancel lets a later step's job start: dependants before what they
-    wait for, and running jobs last."""
-    running = set(resolve(db, selection, ["running"]))
-    for run in reversed(resolve(db, selection, ["needs"]).runs):
-        yield from reversed(run)
-    yield from (job_id for job_id in ids if job_id not in running)
-    yield from running
-
-
-def _willing(db: Database, ids: list[int], what: Change, refusals: list[str]) -> list[rows.Row]:
-    willing = []
-    for row in rows.by_ids(db, ids):
-        if row.stage not in what.stages:
-            continue
-        if (objection := what.objection(db, row)) is None:
-            willing.append(row)
-        elif len(refusals) < _REFUSALS_GIVEN:
-            refusals.append(f"job {row.id} {objection}")
-    return willing
-
-
-def _in_other_stages(db: Database, selection: Selection, what: Change) -> list[str]:
-    """A job that was named deserves a reason; one that a filter did not fit does not."""
-    if selection.ids is None and not selection.last:
-        return []
-    others = [stage for stage in STAGES if stage not in what.stages]
-    ids = list(resolve(db, selection, others, _REFUSALS_GIVEN))
-    return [f"job {row.id} {_standing(row, what)}" for row in rows.by_ids(db, ids)]
-
-
-def _standing(row: rows.Row, what: Change) -> str:
-    if what.stages == ("held",):
-        return "is not held"
-    state = STATE_OF[row.stage]
-    return f"has already {state}" if state in ("succeeded", "failed") else f"is {state}"

@@ -1,14 +1,16 @@
-"""Why a queued job would not start even with a free worker. It is worked out on reading."""
+"""Why a queued job would not start even with a free worker. It is worked out on reading.
+
+Either its whole project is *stopped*, or its lane is *gated* by its key or its labels.
+"""
 
 from collections import Counter
 from functools import cached_property
 
 from tuirunner.model.states import Reason
 from tuirunner.store import limits, rows, runners
-from tuirunner.store.database import Database, marks
+from tuirunner.store.conditions import Condition, all_of, among, any_of, negated
+from tuirunner.store.database import Database
 from tuirunner.store.rows import Row
-
-Condition = tuple[str, list[object]]
 
 
 class Obstacles:
@@ -30,98 +32,90 @@ class Obstacles:
         return min(self.limits.project(project) or self.max_workers, self.max_workers)
 
     @cached_property
-    def projects(self) -> dict[str, tuple[Reason, str]]:
-        """Those that are paused or full."""
-        blocked: dict[str, tuple[Reason, str]] = {}
-        for name, running in self.db.query(
-            "SELECT project || '', count(*) FROM jobs WHERE stage = 'running' GROUP BY 1"
-        ):
-            if (limit := self.limits.project(name)) and running >= limit:
-                blocked[name] = ("project_limit", f"project limit {running}/{limit}")
-        for name in self.db.column("SELECT name FROM projects WHERE paused = 1"):
-            blocked[name] = ("paused", "project paused")
-        return blocked
+    def _paused(self) -> set[str]:
+        return set(self.db.column("SELECT name FROM projects WHERE paused = 1"))
 
     @cached_property
-    def keys(self) -> dict[str, str]:
-        """Those that are full."""
+    def _full_projects(self) -> dict[str, str]:
+        running = "SELECT project || '', count(*) FROM jobs WHERE stage = 'running' GROUP BY 1"
         return {
-            name: f"key {name} {running}/{limit}"
-            for name, running in self.db.query("SELECT name, running FROM keys")
-            if running >= (limit := self.limits.key(name))
+            name: f"project limit {count}/{limit}"
+            for name, count in self.db.query(running)
+            if (limit := self.limits.project(name)) and count >= limit
         }
 
     @cached_property
-    def out_of_reach(self) -> set[str]:
-        """Project and labels, joined, of jobs that no live runner can take, if any is live."""
-        if not self.runners:
-            return set()
-        picky = all(runner.projects for runner in self.runners)
-        fronts = "SELECT project, runs_on FROM fronts" + ("" if picky else " WHERE runs_on <> ''")
+    def _full_keys(self) -> dict[str, str]:
         return {
-            project + runs_on
-            for project, runs_on in self.db.query(fronts)
-            if not any(
-                _strike_out(runs_on, runner.labels) == ""
-                and project in (runner.projects or [project])
-                for runner in self.runners
+            name: f"key {name} {running}/{self.limits.key(name)}"
+            for name, running in self.db.query(
+                """SELECT name, running FROM keys WHERE (
+                   SELECT 1 FROM lanes WHERE key = keys.name AND key <> '' AND open = 0 LIMIT 1
+                   ) = 1"""
             )
         }
+
+    def _is_taken(self, project: str, runs_on: str) -> bool:
+        """By some live runner. With none live, no job is blamed for it."""
+        return not self.runners or any(
+            project in (runner.projects or [project]) and not _strike_out(runs_on, runner.labels)
+            for runner in self.runners
+        )
 
     def before(self, row: Row) -> tuple[Reason, str] | None:
         if self.all_paused:
             return "paused", "everything is paused"
-        if row.project + row.runs_on in self.out_of_reach:
+        if not self._is_taken(row.project, row.runs_on):
             labels = " and ".join(rows.options_of(row.options).runs_on)
-            return "no_runner", f"no live runner takes {row.project}" + (
-                labels and f" with {labels}"
-            )
-        if row.project in self.projects:
-            return self.projects[row.project]
-        return ("key", self.keys[row.key]) if row.key in self.keys else None
+            wanted = f"{row.project} with {labels}" if labels else row.project
+            return "no_runner", f"no live runner takes {wanted}"
+        if row.project in self._paused:
+            return "paused", "project paused"
+        if row.project in self._full_projects:
+            return "project_limit", self._full_projects[row.project]
+        return ("key", self._full_keys[row.key]) if row.key in self._full_keys else None
 
-    def condition(self) -> Condition:
-        """SQL that holds for a blocked job's row, or its lane's."""
+    def stopped(self, project: str) -> Condition:
+        """Holds if no job may start of the project that this expression names."""
         if self.all_paused:
-            return "1 = 1", []
-        tests: list[str] = []
-        params: list[object] = []
-        for column, names in (
-            ("project || ''", [*self.projects]),
-            ("key || ''", [*self.keys]),
-            ("project || runs_on", [*self.out_of_reach]),
-        ):
-            if names:
-                tests.append(f"{column} IN ({marks(names)})")
-                params += names
-        return f"({' OR '.join(tests) or '1 = 0'})", params
+            return all_of()
+        ways = [among(project, self._full_projects)]
+        if self._paused:
+            ways.append((f"{project} IN (SELECT name FROM projects WHERE paused = 1)", []))
+        if self.runners and all(runner.projects for runner in self.runners):
+            served = {name for runner in self.runners for name in runner.projects}
+            ways.append(negated(among(project, served)))
+        return any_of(*ways)
 
     @cached_property
-    def _blocked_in_lanes(self) -> Counter[str]:
-        blocked = Counter[str]()
-        if self.keys:
-            closed = f"key IN ({marks(self.keys)}) AND key <> ''"
-            for project, runs_on, size in self._lane_sizes(closed, *self.keys):
-                blocked[project] += 0 if project + runs_on in self.out_of_reach else int(size)
-        if self.out_of_reach:
-            for project, runs_on, size in self._lane_sizes("1 = 1"):
-                blocked[project] += int(size) if project + runs_on in self.out_of_reach else 0
-        return blocked
+    def _gated(self) -> list[Condition]:
+        """The ways in which a lane, or a job in it, can be."""
+        labelled = self.db.query("SELECT project, runs_on FROM fronts WHERE runs_on <> ''")
+        untaken = [front for front in labelled if not self._is_taken(*front)]
+        ways = []
+        if self._full_keys:
+            ways.append(all_of(among("key", self._full_keys), ("key <> ''", [])))
+        if untaken:
+            ways.append(among("project || runs_on", ["".join(front) for front in untaken]))
+        return ways
 
-    def _lane_sizes(self, where: str, *params: object) -> list[tuple[str, str, int]]:
-        return self.db.query(
-            f"SELECT project, runs_on, sum(size) FROM lanes WHERE {where} GROUP BY 1, 2", params
+    def condition(self) -> Condition:
+        """Holds for a blocked job's row, or its lane's."""
+        return any_of(self.stopped("project || ''"), *self._gated)
+
+    @cached_property
+    def blocked(self) -> Counter[str]:
+        """For each project, how many of its queued jobs are."""
+        counts = {}
+        if self._gated:
+            where, params = any_of(*self._gated)
+            gated = f"SELECT project || '', sum(size) FROM lanes WHERE {where} GROUP BY 1"
+            counts = {project: int(size) for project, size in self.db.query(gated, params)}
+        where, params = self.stopped("name")
+        counts.update(
+            self.db.query(f"SELECT name, queued FROM projects WHERE {where} AND queued > 0", params)
         )
-
-    def hindered(self) -> list[str]:
-        """The projects that have blocked jobs in line, unless everything is paused."""
-        return list({*self.projects, *self._blocked_in_lanes})
-
-    def blocked(self, project: str, queued: int) -> int:
-        """How many of the project's queued jobs are blocked."""
-        if self.all_paused or project in self.projects:
-            return queued
-        return self._blocked_in_lanes[project]
+        return Counter(counts)
 
 
 def _strike_out(runs_on: str, labels: tuple[str, ...]) -> str:

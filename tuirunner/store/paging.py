@@ -4,25 +4,28 @@ An order is a series of sections. Each is read from indexes that are already in 
 whichever of its ends is nearer.
 """
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from tuirunner.model.selection import Order
-from tuirunner.model.states import FINAL, STATE_OF, Stage, State
-from tuirunner.store.database import Database, marks
-from tuirunner.store.finding import Finder, Totals, all_of
-from tuirunner.store.obstacles import Condition
+from tuirunner.model.states import FINAL
+from tuirunner.store.conditions import Condition, all_of
+from tuirunner.store.database import Database
+from tuirunner.store.finding import FEW, Finder, Part
 
-_LINE: tuple[tuple[tuple[Stage, ...], State], ...] = (
-    (("running",), "running"),
-    (("queued",), "queued"),
-    (("queued",), "blocked"),
-    (("needs",), "blocked"),
-    (("held",), "blocked"),
-    (("backoff", "scheduled"), "scheduled"),
-    (FINAL, "succeeded"),
+_IN_LINE: tuple[Part, ...] = ("queued", "blocked", "needs", "held")  # `sort_key` is -priority
+_DUE_LATER: tuple[Part, ...] = ("backoff", "scheduled")
+_LINE: tuple[tuple[Part, ...], ...] = (
+    ("running",),
+    *((part,) for part in _IN_LINE),
+    _DUE_LATER,
+    FINAL,
 )
-_MOST_SOURCES = 48
+# What the partial indexes `jobs_by_priority` and `jobs_by_run_time` hold, spelled as they spell it.
+_RANKED = "priority <> 0 AND stage NOT IN ('running', 'queued', 'needs', 'held')"
+_LONG = "started_at - finished_at <= -1"
+_ZERO = "(0 + 0)"  # a bare number in ORDER BY would name a column
 _NEAR = 5000  # rows counted from each end before the whole is
 
 
@@ -37,12 +40,11 @@ class _Source(NamedTuple):
 
 class _Section(NamedTuple):
     sources: list[_Source]
-    size: int
+    size: int = 0  # if it is not known, the section is read from its start
     descending: bool = False
 
     def read(self, db: Database, offset: int, limit: int) -> list[int]:
-        limit = min(limit, self.size - offset)
-        backwards = offset > self.size // 2
+        backwards = 0 < self.size < 2 * offset
         if backwards:
             offset = self.size - offset - limit
         direction = "DESC" if backwards != self.descending else "ASC"
@@ -68,15 +70,18 @@ class _Section(NamedTuple):
         for source in self.sources:
             sql = f"SELECT {', '.join(source.keys)} FROM {source.table} WHERE {source.where[0]}"
             if found := db.query(f"{sql} AND {source.keys[-1]} = ?", [*source.where[1], job_id]):
-                before, after = "><" if self.descending else "<>"
-                if (ahead := self._count(db, before, found[0], _NEAR)) < _NEAR:
-                    return ahead
-                if (behind := self._count(db, after, found[0], _NEAR)) < _NEAR:
-                    return self.size - 1 - behind
-                return self._count(db, before, found[0], self.size)
+                return self._rank(db, [*map(_int_if_whole, found[0])])
         return None
 
-    def _count(self, db: Database, side: str, key: tuple[object, ...], most: int) -> int:
+    def _rank(self, db: Database, key: list[object]) -> int:
+        before, after = "><" if self.descending else "<>"
+        if (ahead := self._count(db, before, key, _NEAR)) < _NEAR:
+            return ahead
+        if self.size and (behind := self._count(db, after, key, _NEAR)) < _NEAR:
+            return self.size - 1 - behind
+        return self._count(db, before, key)
+
+    def _count(self, db: Database, side: str, key: list[object], most: int = 2**62) -> int:
         """One range for each part of the key, since SQLite seeks badly on a row value."""
         total = 0
         for source in self.sources:
@@ -90,86 +95,108 @@ class _Section(NamedTuple):
         return total
 
 
-def _sections(finder: Finder, order: Order, totals: Totals) -> Iterator[_Section]:
-    if order == "line":
-        yield from _line_sections(finder, totals)
-        return
-    if not (size := totals.total()):
-        return
-    keys = {
-        "newest": ("id",),
-        "oldest": ("id",),
-        "project": ("project", "stage", "sort_key", "id"),
-        "priority": ("(-priority)", "id"),
-        "time": (
-            f"coalesce(started_at - coalesce(finished_at, {finder.obstacles.now!r}), 0)",
-            "id",
-        ),
-    }[order]
-    where = finder.where(indexed=order == "project" or not finder.is_dense())
-    yield _Section([_Source("jobs", keys, where)], size, descending=order == "newest")
+def _int_if_whole(key: object) -> object:
+    """PostgreSQL does not seek for a float in an index of integers."""
+    return int(key) if isinstance(key, float) and key.is_integer() else key
 
 
-def _line_sections(finder: Finder, totals: Totals) -> Iterator[_Section]:
-    for stages, state in _LINE:
-        sizes = {
-            stage: totals[stage, state if stage == "queued" else STATE_OF[stage]]
-            for stage in stages
-        }
-        sources = [
-            source
-            for stage, size in sizes.items()
-            if size
-            for source in _sources(finder, stage, state)
-        ]
-        if sources:
-            yield _Section(sources, sum(sizes.values()))
+def _sections(finder: Finder, order: Order, sizes: Counter[Part]) -> Iterator[_Section]:
+    for group in _LINE if order == "line" else [tuple(sizes)]:
+        if parts := [part for part in group if sizes[part]]:
+            size = sum(sizes[part] for part in parts)
+            yield _Section(_sources(finder, order, parts), size, descending=order == "newest")
 
 
-def _sources(finder: Finder, stage: Stage, state: State) -> list[_Source]:
-    conditions = [finder.filters]
-    projects = finder.projects
-    mine: Condition = (f"project IN ({marks(projects)})", [*projects]) if projects else all_of()
-    if stage == "queued" and (finder.obstacles.hindered() or finder.obstacles.all_paused):
-        blocked, params = finder.obstacles.condition()
-        conditions.append((blocked if state == "blocked" else f"NOT {blocked}", params))
-        # A few jobs that are free to start may lie behind a million that are not.
-        if finder.kept and (lanes := _few_lanes(finder.db, all_of(mine, conditions[-1]))):
-            return lanes
-    keys = ("sort_key", "id")
-    if finder.by_id:
+def _sources(finder: Finder, order: Order, parts: list[Part]) -> list[_Source]:
+    match order:
+        case "line":
+            return [source for part in parts for source in _by_sort_key(finder, part)]
+        case "newest" | "oldest":
+            return [_Source("jobs", ("id",), finder.where(parts, along="id"))]
+        case "project":
+            keys = ("project", "stage", "sort_key", "id")
+            return [_Source("jobs", keys, finder.where(parts, along="project"))]
+        case "priority":
+            return [*_by_priority(finder, parts)]
+        case "time":
+            return [*_by_time(finder, parts)]
+
+
+def _by_sort_key(finder: Finder, part: Part) -> list[_Source]:
+    if finder.kept and (lanes := finder.few_lanes([part])):
         return [
-            _Source(
-                "jobs",
-                keys,
-                all_of(finder.where(), (f"stage || '' = '{stage}'", []), *conditions[1:]),
-            )
+            _Source("line", (f"({level:d} + 0)", "job"), ("lane = ?", [lane]), constant=1)
+            for lane, level in lanes.items()
         ]
-    conditions.append((f"stage = '{stage}'", []))
-    if 0 < len(projects) <= _MOST_SOURCES // len(FINAL):
-        return [_Source("jobs", keys, all_of(("project = ?", [p]), *conditions)) for p in projects]
-    return [_Source("jobs", keys, all_of(mine, *conditions))]
+    wheres = [finder.where([part])]
+    if not finder.by_id and 1 < len(finder.projects) <= FEW // len(FINAL):
+        of_any = finder.filters, finder.in_parts([part])
+        wheres = [all_of(("project = ?", [project]), *of_any) for project in finder.projects]
+    return [_Source("jobs", ("sort_key", "id"), where) for where in wheres]
 
 
-def _few_lanes(db: Database, where: Condition) -> list[_Source]:
-    lanes = db.query(
-        f"SELECT id, level FROM lanes WHERE {where[0]} LIMIT {_MOST_SOURCES + 1}", where[1]
-    )
-    if len(lanes) > _MOST_SOURCES:
-        return []
-    return [
-        _Source("line", (f"({level:d} + 0)", "job"), ("lane = ?", [lane]), constant=1)
-        for lane, level in lanes
-    ]
+def _by_priority(finder: Finder, parts: list[Part]) -> Iterator[_Source]:
+    keys = ("(-priority)", "id")
+    for part in _only(parts, _IN_LINE):
+        yield from _by_sort_key(finder, part)
+    if "running" in parts:
+        yield _Source("jobs", keys, finder.where(["running"]))
+    if others := _only(parts, _DUE_LATER + FINAL):
+        where = finder.where(others, along="id")
+        if finder.kept and finder.is_dense(others):
+            yield _Source("jobs", keys, all_of(where, (_RANKED, [])))
+            yield _Source("jobs", (_ZERO, "id"), all_of(where, ("priority = 0", [])), constant=1)
+        else:
+            yield _Source("jobs", keys, where)
+
+
+def _by_time(finder: Finder, parts: list[Part]) -> Iterator[_Source]:
+    if "running" in parts:
+        yield _running_for(finder, all_of())
+    if final := _only(parts, FINAL):
+        keys = ("coalesce(started_at - finished_at, 0)", "id")
+        yield _Source("jobs", keys, finder.where(final, along="id"))
+    if waiting := _only(parts, _IN_LINE + _DUE_LATER):
+        yield _Source("jobs", (_ZERO, "id"), finder.where(waiting, along="id"), constant=1)
+
+
+def _running_for(finder: Finder, also: Condition) -> _Source:
+    keys = (f"(started_at - {finder.obstacles.now!r})", "id")
+    return _Source("jobs", keys, all_of(finder.where(["running"]), also))
+
+
+def _longest(finder: Finder, order: Order) -> _Section | None:
+    """The start of the order by time, where only an index can find it quickly."""
+    if order != "time" or not finder.kept:
+        return None
+    if not finder.is_dense(final := _only(finder.at_most, FINAL)):
+        return None
+    where = all_of(finder.where(final, along="id"), (_LONG, []))
+    sources = [_Source("jobs", ("(started_at - finished_at)", "id"), where)]
+    if finder.at_most["running"]:
+        sources.append(_running_for(finder, ("started_at - ? <= -1", [finder.obstacles.now])))
+    return _Section(sources)
+
+
+def _only(parts: Collection[Part], wanted: Collection[Part]) -> list[Part]:
+    return [part for part in parts if part in wanted]
 
 
 def page(finder: Finder, order: Order, offset: int, limit: int) -> list[int]:
+    longest = _longest(finder, order)
+    if longest and len(ids := longest.read(finder.db, offset, limit)) == limit:
+        return ids
+    if finder.kept or finder.by_id or offset > _NEAR:
+        return _read(finder, order, finder.totals, offset, limit)
+    # Reading from the start needs no true sizes, which would take a search of all the jobs.
+    return _read(finder, order, finder.at_most, 0, offset + limit)[offset:]
+
+
+def _read(finder: Finder, order: Order, sizes: Counter[Part], offset: int, limit: int) -> list[int]:
     ids: list[int] = []
-    # The first page passes over no job, so it need not search them all to count them.
-    totals = finder.totals if offset or finder.by_id else finder.at_most
-    for section in _sections(finder, order, totals):
+    for section in _sections(finder, order, sizes):
         if offset < section.size:
-            ids += section.read(finder.db, offset, limit - len(ids))
+            ids += section.read(finder.db, offset, min(section.size - offset, limit - len(ids)))
             if len(ids) >= limit:
                 break
         offset = max(0, offset - section.size)
@@ -177,6 +204,9 @@ def page(finder: Finder, order: Order, offset: int, limit: int) -> list[int]:
 
 
 def position(finder: Finder, order: Order, job_id: int) -> int | None:
+    longest = _longest(finder, order)
+    if longest and (found := longest.position(finder.db, job_id)) is not None:
+        return found
     passed = 0
     for section in _sections(finder, order, finder.totals):
         if (found := section.position(finder.db, job_id)) is not None:

@@ -1,50 +1,37 @@
 """Views of the whole queue."""
 
-from collections.abc import Mapping
-
+from tuirunner import store
 from tuirunner.model.ids import Ids
+from tuirunner.model.selection import ALL
 from tuirunner.model.spec import JobSpec
-from tuirunner.model.states import FINAL, STAGES, STATE_OF, STATES, Stage, State
+from tuirunner.model.states import FINAL, STATE_OF, STATES
 from tuirunner.model.views import Attempt, Event, Key, Project, Status
-from tuirunner.store import describing, rows, runners
+from tuirunner.store import rows, runners
 from tuirunner.store.database import Database, marks
+from tuirunner.store.finding import Finder
 from tuirunner.store.obstacles import Obstacles
 
 _HISTORY_SEARCHED = 2000
 _KEYS_SHOWN = 1000
 
 
-def by_state(tally: Mapping[tuple[Stage, State], int]) -> dict[State, int]:
-    counts = dict.fromkeys(STATES, 0)
-    for (_, state), count in tally.items():
-        counts[state] += count
-    return counts
-
-
 def status(obstacles: Obstacles) -> Status:
-    db = obstacles.db
-    projects = []
-    for name, paused, attempts, total_run, *stages in db.query(
-        f"SELECT name, paused, attempts, total_run, {', '.join(STAGES)} FROM projects ORDER BY name"
-    ):
-        running, queued, needs, held, backoff, scheduled, failed, cancelled, succeeded = stages
-        blocked = obstacles.blocked(name, queued) if queued else 0
-        counts: dict[State, int] = {
-            "scheduled": backoff + scheduled,
-            "queued": queued - blocked,
-            "blocked": blocked + needs + held,
-            "running": running,
-            "succeeded": succeeded,
-            "failed": failed,
-            "cancelled": cancelled,
-        }
-        limit, mean_run = obstacles.project_limit(name), total_run / attempts if attempts else None
-        projects.append(
-            Project(name, limit, bool(paused) or obstacles.all_paused, counts, mean_run)
+    finder = Finder(obstacles, ALL)
+    projects = [
+        Project(
+            name,
+            obstacles.project_limit(name),
+            bool(paused) or obstacles.all_paused,
+            counts,
+            total_run / attempts if attempts else None,
         )
+        for name, counts, (paused, attempts, total_run) in finder.kept_counts(
+            "paused", "attempts", "total_run"
+        )
+    ]
     return Status(
         now=obstacles.now,
-        runners=runners.with_running(db, obstacles.runners),
+        runners=runners.with_running(finder.db, obstacles.runners),
         max_workers=obstacles.max_workers,
         max_per_project=obstacles.limits.value("max_per_project"),
         paused=obstacles.all_paused,
@@ -90,12 +77,12 @@ def timeline(db: Database, seconds: float, limit: int) -> list[Attempt]:
     ended = [
         attempt
         for ids in Ids(recent).chunks(1000)
-        for attempt in describing.ended_attempts(
+        for attempt in store.describing.ended_attempts(
             db, f"a.job IN ({marks(ids)}) AND a.finished_at >= ?", (*ids, since)
         )
     ]
     ended.sort(key=lambda attempt: attempt.finished_at or 0)
-    return ended[-limit:] + [describing.running_attempt(row) for row in running]
+    return ended[-limit:] + [store.describing.running_attempt(row) for row in running]
 
 
 def history(db: Database, limit: int) -> list[JobSpec]:
@@ -127,4 +114,5 @@ def event_cursor(db: Database) -> int:
 
 
 def finished_attempts(db: Database) -> int:
-    return int(db.value("SELECT sum(attempts) FROM projects") or 0)
+    kept = "SELECT coalesce(sum(attempts), 0) FROM projects"
+    return int(db.value(f"SELECT forgotten_attempts + ({kept}) FROM state"))

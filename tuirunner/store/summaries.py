@@ -5,21 +5,21 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tuirunner.model.selection import ALL
-from tuirunner.model.states import CAUSES, FINAL, Cause
+from tuirunner.model.states import CAUSES, FINAL, Cause, State
 from tuirunner.model.views import ERRORS_SHOWN, Failure, ProjectSummary, Times
-from tuirunner.store import describing, reports, rows
+from tuirunner.store import describing, rows
 from tuirunner.store.finding import Finder, literals
 
-# A project, its jobs by cause, its peak, its attempts, and the total and longest wait and run.
-Figures = tuple[str, dict[Cause, int], int, Sequence[Any]]
+# A project, its jobs by state and by cause, its peak, and then its attempts and their total
+# and longest wait and run.
+Figures = tuple[str, dict[State, int], dict[Cause, int], int, Sequence[Any]]
 
 
 def summarise(finder: Finder) -> list[ProjectSummary]:
     whole_projects = finder.selection._replace(projects=()) == ALL
     summaries = []
-    for name, causes, peak, times in _kept(finder) if whole_projects else _counted(finder):
+    for name, counts, causes, peak, times in _kept(finder) if whole_projects else _counted(finder):
         attempts, total_wait, longest_wait, total_run, longest_run = times
-        counts = reports.by_state(finder.tallies[name])
         summaries.append(
             ProjectSummary(
                 name=name,
@@ -36,18 +36,16 @@ def summarise(finder: Finder) -> list[ProjectSummary]:
 
 
 def _kept(finder: Finder) -> Iterator[Figures]:
-    for name, peak, *figures in finder.db.query(
-        f"""SELECT name, peak, attempts, total_wait, longest_wait, total_run, longest_run,
-            {", ".join(f"by_{cause}" for cause in CAUSES)} FROM projects ORDER BY name"""
-    ):
-        if name in finder.tallies:
-            causes = zip(CAUSES, figures[5:], strict=True)
-            yield name, {cause: count for cause, count in causes if count}, peak, figures[:5]
+    columns = ("peak", "attempts", "total_wait", "longest_wait", "total_run", "longest_run")
+    for name, counts, figures in finder.kept_counts(*columns, *(f"by_{each}" for each in CAUSES)):
+        if any(counts.values()):
+            causes = {cause: n for cause, n in zip(CAUSES, figures[6:], strict=True) if n}
+            yield name, counts, causes, figures[0], figures[1:6]
 
 
 def _counted(finder: Finder) -> Iterator[Figures]:
     """Waits and runs are those of each job's latest attempt."""
-    db, (where, params) = finder.db, finder.where()
+    db, (where, params) = finder.db, finder.where(along="id")
     ended = f"FROM jobs WHERE {where} AND stage || '' IN ({literals(FINAL)})"
     causes: defaultdict[str, dict[Cause, int]] = defaultdict(dict)
     for name, cause, count in db.query(
@@ -79,8 +77,8 @@ def _counted(finder: Finder) -> Iterator[Figures]:
             params,
         )
     )
-    for name in sorted(finder.tallies):
-        yield name, causes[name], int(peaks.get(name, 0)), times.get(name, (0,) * 5)
+    for name, counts in finder.counts().items():
+        yield name, counts, causes[name], int(peaks.get(name, 0)), times.get(name, (0,) * 5)
 
 
 def _errors(finder: Finder, project: str) -> list[Failure]:
