@@ -1,8 +1,9 @@
 """Large stores of many shapes, made in SQL: running ten million jobs would take hours."""
 
 import time
+from contextlib import contextmanager
 
-from tuirunner.store import auditing
+from tuirunner.model.states import WAITING
 from tuirunner.store.ledger import Ledger
 
 # The columns in which the nth job differs from a plain queued one.
@@ -10,9 +11,10 @@ SHAPES = {
     "one project": {},
     "finished": {
         "stage": "'succeeded'",
-        "sort_key": "-{now} - n / 1e6",
-        "started_at": "{now}",
-        "finished_at": "{now} + n / 1e6",
+        "attempt": "1",
+        "sort_key": "-({submitted} + 10)",
+        "started_at": "{submitted} + n % 1009 / 101.0",
+        "finished_at": "{submitted} + 10",
     },
     "scheduled": {
         "stage": "'scheduled'",
@@ -40,21 +42,86 @@ _PLAIN = {
     "priority": "0",
     "command": """'"echo ' || n || '"'""",
     "options": "'{{}}'",
-    "submitted_at": "{now}",
+    "submitted_at": "{submitted}",
 }
+_ATTEMPTS = """INSERT INTO attempts (job, number, runner, slot, exit_code, started_at, finished_at)
+               SELECT id, 1, 'gone', id % 8, 0, started_at, finished_at FROM jobs"""
+_POSTGRES_IN_HASTE = """
+    SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;
+    SET LOCAL work_mem = '1GB'; SET LOCAL maintenance_work_mem = '1GB';
+    SET LOCAL enable_seqscan = on; SET LOCAL enable_sort = on"""
 
 
 def fill(queue, shape, size):
-    """Into an empty store."""
-    db, columns = queue._db, _PLAIN | SHAPES[shape]
-    values = ", ".join(columns.values()).format(now=time.time() - 3600)
+    """Into an empty store that nothing else has open. A hundred jobs a second were submitted,
+    until an hour ago."""
+    db, columns, now = queue._db, _PLAIN | SHAPES[shape], time.time() - 3600
+    submitted = f"({now - size / 100} + n * CAST(0.01 AS DOUBLE PRECISION))"
+    values = ", ".join(columns.values()).format(now=now, submitted=submitted)
     numbers = f"WITH RECURSIVE t (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM t WHERE n < {size})"
+    with _in_haste(db) as ledger:
+        with _without_indexes(db, "jobs"):
+            db.execute(f"{numbers} INSERT INTO jobs ({', '.join(columns)}) SELECT {values} FROM t")
+        if shape == "finished":
+            db.execute(_ATTEMPTS)
+        if shape == "a chain":
+            with _without_indexes(db, "dependencies"):
+                db.execute(
+                    "INSERT INTO dependencies SELECT id, id - 1, 1, 1 FROM jobs WHERE id > 1"
+                )
+        if db.shared:
+            db.execute(f"SELECT setval('job_ids', {size})")
+        ledger.state.last_id = ledger.state.turn = size
+        _count_and_line_up(ledger)
+
+
+def _count_and_line_up(ledger):
+    db = ledger.db
+    for project, stage, count in db.query(
+        "SELECT project, stage, count(*) FROM jobs GROUP BY 1, 2"
+    ):
+        ledger.tally.count(project, stage, None, count)
+        ledger.state.waiting += count if stage in WAITING else 0
+    # A lane takes its first job's id as its own id and its turn.
+    with _without_indexes(db, "lanes"):
+        db.execute(
+            """INSERT INTO lanes (project, runs_on, level, key, id, served, size, head, open)
+               SELECT project, '', -priority, key, min(id), min(id), count(*), min(id), 1
+               FROM jobs WHERE stage || '' = 'queued' GROUP BY 1, 3, 4"""
+        )
+    db.execute(
+        """INSERT INTO line SELECT (
+               SELECT id FROM lanes WHERE project = j.project AND runs_on = ''
+               AND level = -j.priority AND key = j.key
+           ), id FROM jobs j WHERE stage || '' = 'queued' ORDER BY 1, 2"""
+    )
+    ledger.lanes.add_fronts(db.query("SELECT DISTINCT project, runs_on FROM lanes"))
+    ledger.due(0)
+
+
+@contextmanager
+def _in_haste(db):
+    if not db.shared:
+        db.execute("PRAGMA journal_mode = OFF")
     with Ledger(db) as ledger:
         if db.shared:
-            ledger.write("SET LOCAL statement_timeout = 0; SET LOCAL work_mem = '1GB'")
-            ledger.write(f"SELECT setval('job_ids', {size})")
-        ledger.write(f"{numbers} INSERT INTO jobs ({', '.join(columns)}) SELECT {values} FROM t")
-        if shape == "a chain":
-            ledger.write("INSERT INTO dependencies SELECT id, id - 1, 1, 1 FROM jobs WHERE id > 1")
-        ledger.state.last_id = size
-        auditing.recount(ledger)
+            db.execute(_POSTGRES_IN_HASTE)
+        yield ledger
+    # The first is what autovacuum would soon do.
+    db.execute("VACUUM ANALYZE" if db.shared else "PRAGMA journal_mode = WAL")
+
+
+@contextmanager
+def _without_indexes(db, table):
+    """Building an index at the end is far quicker than keeping it up."""
+    indexes = db.query(
+        "SELECT indexname, indexdef FROM pg_indexes WHERE tablename = ? AND indexname !~ 'pkey'"
+        if db.shared
+        else "SELECT name, sql FROM sqlite_master WHERE type = 'index' AND tbl_name = ?",
+        (table,),
+    )
+    for name, _ in indexes:
+        db.execute(f"DROP INDEX {name}")
+    yield
+    for _, definition in indexes:
+        db.execute(definition)

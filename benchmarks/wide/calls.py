@@ -1,0 +1,121 @@
+"""The methods of `Queue`. Each step's name begins with its method's."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, get_args
+
+from benchmarks.wide.scene import FILTERS, MINE, Scene, Stopwatch
+from tuirunner import ALL, Queue, Selection
+from tuirunner.formats.selection import parse_filter
+from tuirunner.model.selection import Order
+
+# The first two touch no stored job; verbs time the others, and do little else.
+_NOT_TIMED = {"close", "interrupt", "backup", "wait_drained", "submit_file", "add_schedules"}
+
+
+def untimed(steps: Iterable[str]) -> set[str]:
+    timed = {step.partition("(")[0] for step in steps if "(" in step}
+    return {name for name in dir(Queue) if not name.startswith("_")} - timed - _NOT_TIMED
+
+
+class _Caller:
+    def __init__(self, scene: Scene, watch: Stopwatch) -> None:
+        self._queue, self._watch = scene.queue, watch
+
+    def __call__(self, step: str, *args: Any, **options: Any) -> Any:
+        def whole() -> Any:
+            result = getattr(self._queue, step.partition("(")[0])(*args, **options)
+            return list(result) if isinstance(result, Iterator) else result
+
+        return self._watch(step if "(" in step else f"{step}()", whole)
+
+
+def prompt(scene: Scene, watch: Stopwatch) -> None:
+    """Those that should cost the same whatever is stored."""
+    watch("connect()", scene.store.connect).close()
+    for _ in range(5):
+        watch("a start", scene.runner.finish, max(scene.runner.running))
+    call = _Caller(scene, watch)
+    _look(scene, call)
+    _page(scene, call)
+    _change(scene, call)
+    _steer(call)
+
+
+def _look(scene: Scene, call: _Caller) -> None:
+    for method in (
+        *("changes", "status", "runners", "counts", "summary"),
+        *("keys", "schedules", "finished_attempts", "history"),
+    ):
+        call(method)
+    for method in ("job", "details", "log"):
+        call(method, scene.size // 2)
+    for method in ("jobs", "specs", "counts", "summary"):
+        call(f"{method}(a project)", MINE)
+    call("jobs(limit)", limit=20)
+    call("summary(since)", Selection(since=1800))
+    call("timeline", 300)
+    cursor = call("event_cursor") - 20
+    call("events", cursor)
+    call("discarded", call("ids", MINE), cursor)
+    call("usage", scene.runner.running)
+    call("follow", scene.failed)
+
+
+def _page(scene: Scene, call: _Caller) -> None:
+    total = call("count")
+    for order in get_args(Order):
+        page = call(f"page(by {order})", order=order)
+        call(f"position(by {order})", page[-1].id, order=order)
+        call(f"page(a project by {order})", MINE, order=order)
+        if order != "time":
+            call(f"page(the last by {order})", offset=total - 50, order=order)
+    for text in FILTERS:
+        selection = parse_filter(text)
+        call(f"count({text})", selection)
+        call(f"page({text})", selection)
+        call(f"jobs({text}, limit)", selection, limit=20)
+
+
+def _change(scene: Scene, call: _Caller) -> None:
+    few = call("submit_many", [{"command": "true", "project": "mine"}] * 20)
+    one = call("submit", "true", project="mine", needs=[min(few)], unique="one")
+    call("set_priority", one, 3)
+    call("edit", one, scene.queue.job(one).spec)
+    for method in ("front", "hold", "release", "cancel", "wait", "retry", "cancel", "discard"):
+        call(method, one)
+    for method in ("cancel", "discard"):
+        call(f"{method}(20)", few)
+    for method in ("freeze", "thaw"):
+        call(method, ALL)
+    call("retry(failed)", Selection(states=("failed",)), dry_run=True)
+
+
+def _steer(call: _Caller) -> None:
+    call("pause(a project)", "default")
+    call("page(a project is paused)")
+    call("pause")
+    call("page(all is paused)")
+    call("resume")
+    for limit in (2, None):
+        call("set_limit(key)", limit, key="gpu")
+        call("set_limit(project)", limit, project="default")
+    call("drain")
+    call("abort_drain")
+    call("schedule", "yearly", "true", cron="@yearly", project="mine")
+    for method in ("pause_schedule", "resume_schedule", "run_schedule", "remove_schedule"):
+        call(method, "yearly")
+
+
+def far(scene: Scene, watch: Stopwatch) -> None:
+    """Those that pass over half of the jobs, in an index."""
+    call = _Caller(scene, watch)
+    [job] = call("page(the middle)", offset=scene.size // 2, limit=1)
+    call("position(the middle)", job.id)
+
+
+def long(scene: Scene, watch: Stopwatch) -> None:
+    """Those that read every job."""
+    call = _Caller(scene, watch)
+    call("count(some text)", Selection(match="some text"))
+    call("count(since:30d)", Selection(since=30 * 86400))
+    call("page(the last by time)", offset=scene.queue.count() - 50, order="time")

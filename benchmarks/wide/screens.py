@@ -1,0 +1,48 @@
+"""The console, headless. Each time is from a key until all that is in sight has been read."""
+
+from contextlib import closing
+from typing import get_args
+
+from textual.events import Paste
+
+from benchmarks.wide.scene import FILTERS, Scene, Stopwatch
+from tests.console.pilot import Operator
+from tuirunner.console.app import Console
+from tuirunner.model.selection import Order
+
+_VIEWS = ("timeline", "dead letters", "keys", "runners", "schedules", "summary")
+# What each key shows, and the keys that lead back to the list of jobs.
+_KEYS = (
+    *((view, str(number), "1") for number, view in enumerate(_VIEWS, 2)),
+    ("the end of the list", "G", "g"),
+    ("the next page", "pagedown", "g"),
+    ("projects", "tab", "escape"),
+    ("a log", "enter", "escape"),
+    ("details", "i", "escape"),
+    ("the submit form", "s", "escape"),
+    ("the limits form", "l", "escape"),
+    ("the drain form", "d", "escape"),
+    ("the palette", ":", "escape"),
+    ("help", "?", "escape"),
+)
+
+
+def prompt(scene: Scene, watch: Stopwatch) -> None:
+    """Those that should cost the same whatever is stored."""
+    app = Console(scene.queue.settings)
+    with closing(watch("opening", Operator, app, (120, 36))) as operator:
+        for name, key, back in _KEYS:
+            watch(name, operator.burst, key)
+            assert key != "G" or operator.job
+            operator.burst(back)
+        operator.burst("g")  # or the cursor would go with its job, to the middle of some order
+        first, *others = get_args(Order)
+        for order in (*others, first):
+            watch(f"by {order}", operator.burst, "o")
+            assert (app.jobs.table.listing.order, app.jobs.table.listing.loaded) == (order, True)
+        for text in FILTERS:
+            operator.burst("/")
+            app.post_message(Paste(text))
+            watch(f"/{text}", operator.burst, "enter")
+            assert (app.jobs.table.filter_text, app.jobs.table.listing.loaded) == (text, True)
+            operator.burst("escape")
