@@ -6,8 +6,8 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from tuirunner.model.backoff import backoff_delay
-from tuirunner.model.states import FINAL, Cause, Stage, stage_after
-from tuirunner.store import rows, submissions
+from tuirunner.model.states import FINAL, WAITING, Cause, Stage, stage_after
+from tuirunner.store import placing, rows, submissions
 from tuirunner.store.lanes import Lane, Reach, ReachableLanes
 from tuirunner.store.ledger import Ledger
 from tuirunner.store.rows import Row
@@ -97,7 +97,8 @@ def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended
     by_job = {result.job_id: result for result in results}
     monotonic_now = time.monotonic()
     attempts, ended = [], []
-    for row in rows.by_ids(ledger.db, list(by_job)):
+    jobs = rows.by_ids(ledger.db, list(by_job))
+    for row in jobs:
         result = by_job[row.id]
         if (row.stage, row.runner, row.attempt) != ("running", runner, result.attempt):
             continue
@@ -125,6 +126,11 @@ def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended
     if attempts:
         ledger.db.insert("attempts", _ATTEMPT, attempts)
         submissions.count_failures(ledger, [end.row for end in ended if end.stage == "failed"])
+    # While a job ran, what it needs may have been retried.
+    if with_needs := [row.id for row in jobs if row.has_needs]:
+        for row in rows.by_ids(ledger.db, with_needs):
+            if row.stage in WAITING:
+                placing.place(ledger, row)
     return ended
 
 

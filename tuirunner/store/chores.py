@@ -28,6 +28,9 @@ def follow_clock(ledger: Ledger, jump: float) -> None:
         (jump, jump),
     )
     ledger.write(
+        "UPDATE jobs SET due_at = due_at + ? WHERE stage = 'held' AND failures > 0", (jump,)
+    )
+    ledger.write(
         """UPDATE runners SET drain_started_at = drain_started_at + ?,
            drain_deadline = drain_deadline + ?""",
         (jump, jump),
