@@ -26,13 +26,19 @@ def parent_stages(db: Database, spec: JobSpec) -> dict[int | str, Stage]:
     """Raises BadInput unless every job that the spec names by id is stored."""
     stages: dict[int | str, Stage] = {}
     for field, parents in (("needs", spec.needs), ("after", spec.after)):
+        for ids in _in_lists([parent for parent in parents if isinstance(parent, int)]):
+            stages.update(db.query(f"SELECT id, stage FROM jobs WHERE id IN ({marks(ids)})", ids))
         for parent in parents:
             if isinstance(parent, str):
                 raise BadInput(f"{field}: no job in this submission is named {parent!r}")
-            stages[parent] = db.value("SELECT stage FROM jobs WHERE id = ?", (parent,))
-            if stages[parent] is None:
+            if parent not in stages:
                 raise BadInput(f"{field}: there is no job {parent}")
     return stages
+
+
+def _in_lists(ids: Sequence[object]) -> list[Sequence[object]]:
+    """A job may wait for more jobs than one statement can name."""
+    return [ids[start : start + 500] for start in range(0, len(ids), 500)]
 
 
 def link(db: Database, job_id: int, spec: JobSpec) -> None:
@@ -46,9 +52,8 @@ def link(db: Database, job_id: int, spec: JobSpec) -> None:
             for parent, stage in stages.items()
         ],
     )
-    db.execute_many(
-        "UPDATE jobs SET needed = 1 WHERE id = ? AND needed = 0", [(parent,) for parent in stages]
-    )
+    for ids in _in_lists(list(stages)):
+        db.execute(f"UPDATE jobs SET needed = 1 WHERE id IN ({marks(ids)}) AND needed = 0", ids)
 
 
 def relink(db: Database, job_id: int, old: JobSpec, new: JobSpec) -> None:

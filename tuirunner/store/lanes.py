@@ -63,20 +63,24 @@ class Lanes:
 
     def add(self, arrivals: dict[LaneName, list[int]]) -> None:
         line: list[tuple[int, int]] = []
+        with_new_head = set()
         for name, ids in arrivals.items():
-            turn = self._turns.next_turn()
-            lane = self._db.value(
+            turn, first = self._turns.next_turn(), min(ids)
+            [(lane, head)] = self._db.query(
                 f"""INSERT INTO lanes (id, project, runs_on, level, key, size, head, served, open)
                     VALUES (?, ?, ?, ?, ?, ?, ?, ?, {_KEY_HAS_ROOM})
                     ON CONFLICT (project, runs_on, level, key) DO UPDATE
                     SET size = lanes.size + excluded.size, head =
                         CASE WHEN excluded.head < lanes.head THEN excluded.head ELSE lanes.head END
-                    RETURNING id""",
-                (turn, *name, len(ids), min(ids), turn, name[3], name[3]),
+                    RETURNING id, head""",
+                (turn, *name, len(ids), first, turn, name[3], name[3]),
             )
             line += [(lane, job_id) for job_id in ids]
+            if head == first:
+                with_new_head.add(name[:2])
         self._db.insert("line", ("lane", "job"), line)
-        self.add_fronts({name[:2] for name in arrivals})
+        if with_new_head:
+            self.add_fronts(with_new_head)
 
     def add_fronts(self, fronts: Collection[tuple[str, str]]) -> None:
         """For these projects and labels, where they are new, and bring them all up to date."""
