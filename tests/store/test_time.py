@@ -208,3 +208,56 @@ def test_a_schedule_that_a_runner_cannot_time_is_paused_and_says_so(queue, paper
     assert paper().step() == [other]
     [schedule] = queue.schedules()
     assert (schedule.paused, "Mars/Olympus" in schedule.last_job.why) == (True, True)
+
+
+def test_a_schedule_runs_on_when_jobs_that_met_its_wait_are_discarded(queue, paper, clock):
+    needed, other = queue.submit_many(["x", "x"])
+    queue.schedule("tick", "x", every="1h", needs=[needed], after=[other])
+    queue.cancel(other)
+    runner = paper()
+    runner.run_all()
+    queue.discard([needed, other])
+    clock.advance(HOUR + 1)
+    assert runner.run_all() == [3]
+
+
+def test_a_schedule_skips_while_its_need_has_failed_and_pauses_once_that_is_discarded(
+    queue, paper, clock
+):
+    needed = queue.submit("x")
+    queue.schedule("tick", "x", every="1h", needs=[needed])
+    queue.cancel(needed)
+    runner = paper()
+
+    def three_hours():
+        started = []
+        for _ in range(3):
+            clock.advance(HOUR + 1)
+            started += runner.run_all()
+        return started
+
+    assert three_hours() == []
+    queue.retry(needed)
+    assert runner.step() == [needed]
+    assert runner.finish(needed) == [], "the runs that it missed came back all at once"
+    assert len(three_hours()) == 3
+    queue.retry(needed, hold=True)
+    queue.cancel(needed)
+    queue.discard(needed)
+    assert three_hours() == []
+    [schedule] = queue.schedules()
+    assert (schedule.paused, queue.count()) == (True, 7)
+    assert "there is no job 1 any more" in schedule.last_job.why
+
+
+def test_a_jump_forward_costs_no_other_runner_its_lease(queue, paper, clock, db):
+    job_id = queue.submit("x")
+    busy = paper()
+    others = [paper()] if db.shared else []
+    busy.step()
+    for runner in others:
+        runner.step()
+    clock.jump(8 * HOUR)
+    for runner in (*others, *others, busy):
+        runner.step()
+    assert queue.job(job_id).state == "running"

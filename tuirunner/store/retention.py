@@ -15,9 +15,8 @@ _OLDEST = """stage = ? AND sort_key > ? AND (sort_key, id) < (?, ?)
 def prune(db: Database) -> Iterator[None]:
     """One pass, which pauses at each `yield` with no transaction open."""
     cutoff = db.now() - db.settings.keep
-    for_schedules = {
-        p for each in schedules.select(db) for p in each.spec.job.needs + each.spec.job.after
-    }
+    recurring = [stored.spec.job for stored in schedules.waiting_for_jobs(db)]
+    for_schedules = {parent for job in recurring for parent in job.needs + job.after}
     for stage in ("succeeded", "cancelled"):
         after = (0.0, 0)
         while expired := rows.select(db, _OLDEST, (stage, -cutoff, *after, _STEP)):

@@ -1,17 +1,18 @@
 """Recurring jobs."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tuirunner.model import calendar
-from tuirunner.model.errors import Refused
-from tuirunner.model.spec import ScheduleSpec
+from tuirunner.model.errors import BadInput, Refused
+from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.model.views import Schedule
 from tuirunner.store import admitting, dependencies, describing, environments, placing, rows
 from tuirunner.store.database import Database, marks
 from tuirunner.store.ledger import Ledger
 from tuirunner.store.obstacles import Obstacles
+from tuirunner.store.rows import Row
 
 ON_TIME = 60.0  # a due time that is older than this was missed
 _TIME_TO_FIRE = 1.0
@@ -47,6 +48,10 @@ def named(db: Database, name: str) -> Stored:
     raise Refused(f"there is no schedule named {name}")
 
 
+def waiting_for_jobs(db: Database) -> list[Stored]:
+    return select(db, """WHERE spec NOT LIKE '%"needs":[]%' OR spec NOT LIKE '%"after":[]%'""")
+
+
 def describe_all(obstacles: Obstacles) -> list[Schedule]:
     found = []
     for name, source, spec, _, paused, next_due in select(obstacles.db):
@@ -68,7 +73,7 @@ def replace(
     stale = {stored.name: stored for stored in select(ledger.db, "WHERE source = ?", source)}
     environment = environments.keep(ledger, environ)
     environments.count_uses(ledger, environment, 1)  # held while its old users are removed
-    for spec in specs:
+    for spec in map(with_zone, specs) if ledger.db.shared else specs:
         name = rows.storable(spec.name)
         rows.check_storable(spec.job)
         dependencies.parent_stages(ledger.db, spec.job)
@@ -90,6 +95,18 @@ def replace(
     environments.count_uses(ledger, environment, -1)
 
 
+def with_zone(spec: ScheduleSpec) -> ScheduleSpec:
+    """For a shared store, whose runners may each be in another zone than this machine."""
+    if spec.cron is None or spec.timezone:
+        return spec
+    name = getattr(calendar.zone(None), "key", None)
+    try:
+        calendar.zone(name)
+    except LookupError:  # a copy of a zone's file does not say which it is
+        return spec
+    return spec._replace(timezone=name)
+
+
 def _timing(spec: ScheduleSpec) -> tuple[object, ...]:
     return spec.cron, spec.every, spec.timezone
 
@@ -106,6 +123,20 @@ def add(ledger: Ledger, stored: Stored) -> None:
 def remove(ledger: Ledger, stored: Stored) -> None:
     ledger.write("DELETE FROM schedules WHERE name = ?", (stored.name,))
     environments.count_uses(ledger, stored.environment, -1)
+
+
+def stop_waiting_for(ledger: Ledger, deleted: Sequence[Row]) -> None:
+    """A wait that these jobs have met stays met, though nothing will be left to show it."""
+    ended = {row.id for row in deleted}
+    succeeded = {row.id for row in deleted if row.stage == "succeeded"}
+    for stored in waiting_for_jobs(ledger.db):
+        job = stored.spec.job._replace(
+            needs=tuple(parent for parent in stored.spec.job.needs if parent not in succeeded),
+            after=tuple(parent for parent in stored.spec.job.after if parent not in ended),
+        )
+        if job != stored.spec.job:
+            spec = _encode(stored.spec._replace(job=job))
+            ledger.write("UPDATE schedules SET spec = ? WHERE name = ?", (spec, stored.name))
 
 
 def pause(ledger: Ledger, stored: Stored, paused: bool) -> None:
@@ -128,7 +159,7 @@ def fire_due(ledger: Ledger) -> None:
             latest = max(stored.next_due, calendar.latest_due(spec, ledger.now, stored.next_due))
             next_due = calendar.next_due(spec, ledger.now, stored.next_due)
         except (LookupError, ValueError, OSError) as error:  # such as a zone that this host lacks
-            _give_up(ledger, stored, f"the schedule is paused: the runner cannot time it: {error}")
+            _give_up(ledger, stored, f"the runner cannot time it: {error}")
             continue
         wanted = spec.catch_up == "once" or ledger.now - latest <= ON_TIME
         fired = "SELECT 1 FROM jobs WHERE schedule = ? AND fired_for = ?"
@@ -140,26 +171,36 @@ def fire_due(ledger: Ledger) -> None:
         )
 
 
-def _give_up(ledger: Ledger, stored: Stored, why: str) -> None:
+def _give_up(ledger: Ledger, stored: Stored, why: str) -> int:
     pause(ledger, stored, True)
+    return _skip(ledger, stored, ledger.now, f"the schedule is paused: {why}")
+
+
+def _skip(ledger: Ledger, stored: Stored, due: float, why: str) -> int:
     columns = placing.cancelled(ledger, "skipped", rows.storable(why))
-    admitting.admit_unattended(
-        ledger,
-        stored.spec.job,
-        stored.environment,
-        schedule=stored.name,
-        fired_for=ledger.now,
-        **columns,
+    job = stored.spec.job._replace(needs=(), after=())
+    return _admit(ledger, stored, job, fired_for=due, **columns)
+
+
+def _admit(ledger: Ledger, stored: Stored, job: JobSpec, **columns: Any) -> int:
+    job = job._replace(name=job.name or stored.spec.name)
+    return admitting.admit_unattended(
+        ledger, job, stored.environment, schedule=stored.name, **columns
     )
 
 
 def fire(ledger: Ledger, stored: Stored, due: float, *, may_skip: bool) -> int:
     """A run never overlaps the one before: it is skipped, or waits for it."""
-    job = stored.spec.job._replace(name=stored.spec.job.name or stored.spec.name)
-    columns: dict[str, Any] = {"schedule": stored.name, "fired_for": due}
-    previous = rows.unfinished_run(ledger.db, stored.name)
-    if previous and may_skip and stored.spec.overlap == "skip":
-        columns |= placing.cancelled(ledger, "skipped", f"job {previous} had not finished")
-    elif previous:
+    job = stored.spec.job
+    try:
+        stages = dependencies.parent_stages(ledger.db, job)
+    except BadInput as error:
+        return _give_up(ledger, stored, f"{error} any more; add the schedule again without it")
+    failed = [parent for parent in job.needs if stages[parent] in ("failed", "cancelled")]
+    if failed and may_skip:  # or a retry of that job would bring back every run since
+        return _skip(ledger, stored, due, f"needs job {failed[0]}, which did not succeed")
+    if previous := rows.unfinished_run(ledger.db, stored.name):
+        if may_skip and stored.spec.overlap == "skip":
+            return _skip(ledger, stored, due, f"job {previous} had not finished")
         job = job._replace(after=(*job.after, previous))
-    return admitting.admit_unattended(ledger, job, stored.environment, **columns)
+    return _admit(ledger, stored, job, fired_for=due)

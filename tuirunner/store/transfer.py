@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from tuirunner.model.errors import Refused
 from tuirunner.model.states import STAGES, WAITING
-from tuirunner.store import runners
+from tuirunner.store import runners, schedules
 from tuirunner.store.database import Database
 from tuirunner.store.finding import literals
 from tuirunner.store.ledger import Ledger
 
 _TABLES = (
     *("jobs", "attempts", "tags", "dependencies", "untold", "superseding"),
-    *("submissions", "projects", "limits", "schedules"),
+    *("submissions", "projects", "limits"),
 )
 _STEP = 5000
 _NOT_HELD = [stage for stage in WAITING if stage != "held"]
@@ -31,6 +31,7 @@ def transfer(source: Database, target: Database, *, dry_run: bool) -> Moved:
         was_paused = old.state.paused
         # Before the copy, so that no crash leaves the same jobs ready to run in both stores.
         old.state.paused = was_paused if dry_run else 1
+    may_have_moved = False
     try:
         # Both stay locked throughout, so that nothing is accepted by one and missed by the other.
         with Ledger(source) as old, Ledger(target) as new:
@@ -38,11 +39,13 @@ def transfer(source: Database, target: Database, *, dry_run: bool) -> Moved:
             if not dry_run:
                 _copy(old, new)
                 new.state.paused = was_paused
-            return _describe(old)
-    except Refused:
-        with Ledger(source) as old:
-            old.state.paused = was_paused
-        raise
+            moved = _describe(old)
+            may_have_moved = True
+    finally:
+        if not may_have_moved:
+            with Ledger(source) as old:
+                old.state.paused = was_paused
+    return moved
 
 
 def _check(source: Database, new: Ledger) -> None:
@@ -61,7 +64,7 @@ def _describe(old: Ledger) -> Moved:
     def count(rows: str) -> int:
         return int(source.value(f"SELECT count(*) FROM {rows}"))
 
-    held, schedules = old.state.waiting, count("schedules")
+    held, recurring = old.state.waiting, count("schedules")
     left = [
         f"the SQLite store and the logs of past attempts, in {source.settings.home}; "
         "that store is left paused"
@@ -70,12 +73,12 @@ def _describe(old: Ledger) -> Moved:
         left.append(
             f"the environments of {held:,} waiting jobs, which are held until you release them"
         )
-    if schedules:
+    if recurring:
         left.append(
-            f"the environments of {schedules:,} schedules, which are paused until you resume them"
+            f"the environments of {recurring:,} schedules, which are paused until you resume them"
         )
     jobs = source.value(f"SELECT coalesce(sum({' + '.join(STAGES)}), 0) FROM projects")
-    return Moved(jobs, held, schedules, count("limits WHERE set_at IS NOT NULL"), left)
+    return Moved(jobs, held, recurring, count("limits WHERE set_at IS NOT NULL"), left)
 
 
 def _copy(old: Ledger, new: Ledger) -> None:
@@ -99,7 +102,9 @@ def _copy(old: Ledger, new: Ledger) -> None:
         """UPDATE jobs SET environment = NULL, hold = CASE WHEN cause = 'dependency' THEN 1
            ELSE hold END WHERE environment IS NOT NULL"""
     )
-    new.write("UPDATE schedules SET environment = NULL, paused = 1")
+    for stored in schedules.select(source):
+        spec = schedules.with_zone(stored.spec)
+        schedules.add(new, stored._replace(spec=spec, environment=None, paused=1))
     new.write("DELETE FROM limits WHERE scope = 'max_workers' AND set_at IS NULL")
     new.write("SELECT setval('job_ids', ?::bigint + 1, false)", (old.state.last_id,))
     for column in ("last_id", "last_submitted", "turn", "waiting"):
