@@ -32,7 +32,7 @@ class Server:
 
         if not find_binaries():
             (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
-        return cls(*options)
+        return cls("fsync=off", *options)  # no test cuts the power
 
     def __enter__(self):
         # Short, since a socket's path is limited to about 100 bytes.
@@ -82,3 +82,4 @@ class Server:
         name = f"queue{next(self._numbers)}"
         self.sql(f"CREATE DATABASE {name}")
         yield self.url(name)
+        self.sql(f"DROP DATABASE {name} WITH (FORCE)")

@@ -7,7 +7,7 @@ adds to the inbox. Once it has committed, the next runner or client to look admi
 import json
 from typing import Any
 
-from tuirunner.model.errors import BadInput
+from tuirunner.model.errors import BadInput, Refused
 from tuirunner.model.spec import JobSpec
 from tuirunner.store import admitting, rows
 from tuirunner.store.database import Database, marks
@@ -20,6 +20,8 @@ CHANNEL = "tuirunner"
 def enqueue(db: Database, connection: Any, spec: JobSpec) -> int:
     if not db.shared:
         raise BadInput("`connection` is for a PostgreSQL store, and database_url is not set")
+    if db.read_only:
+        raise Refused("this queue was opened read-only")
     from psycopg import Cursor
     from psycopg.rows import tuple_row
 
