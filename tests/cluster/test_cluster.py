@@ -1,19 +1,26 @@
 """Real runner processes on one PostgreSQL server."""
 
+import glob
 import os
+import resource
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
+import psutil
 import psycopg
 import pytest
 
 import tuirunner
+from tests.runner.test_recovery import linux_only, watchdog_of
 from tests.support import TUIRUNNER, alive, finished, output, until, wait_for_output
 from tuirunner import BadInput, Refused, Selection, StoreError
 from tuirunner.client.moving import move_to_postgres
-from tuirunner.store import auditing
-from tuirunner.store.logs import Log
+from tuirunner.store import auditing, transfer
+from tuirunner.store.duty import Duty
+from tuirunner.store.logs import Log, log_path
 
 SHORT_LEASE = {"TUIRUNNER_LEASE": "2s", "TUIRUNNER_KILL_GRACE": "0.2s"}
 
@@ -96,6 +103,39 @@ def test_any_runner_takes_over_a_killed_ones_jobs_and_upkeep(queue, machine):
     until(lambda: queue.count(Selection(match="tick", states=("succeeded",))))
 
 
+def test_what_a_killed_runner_had_not_copied_of_a_log_is_saved_and_its_files_go(
+    queue, serve_process, home
+):
+    first = serve_process(env=SHORT_LEASE)
+    job_id = queue.submit("echo copied; sleep 999")
+    wait_for_output(queue, job_id)
+    first.kill()
+    first.wait()
+    with open(log_path(queue.settings, job_id, 1), "ab") as log:
+        log.write(rest := b"not copied\n" * 500_000)
+    for of_no_job in ("", ".cut", ".copy"):
+        Path(log_path(queue.settings, 99, 1) + of_no_job).touch()
+    serve_process(env=SHORT_LEASE | {"TUIRUNNER_KEEP": "1s"})
+    until(lambda: not glob.glob(f"{home}/spool/*"))
+    assert (queue.job(job_id).cause, output(queue, job_id) == b"copied\n" + rest) == ("lost", True)
+
+
+def test_a_runner_stops_what_a_dead_one_and_its_watchdog_left_on_its_host(queue, machine):
+    pids, runners = [], [machine(f"--project={project}") for project in "ab"]
+    for project in "ab":
+        pids += map(
+            int, wait_for_output(queue, queue.submit("echo $$; sleep 999", project=project))
+        )
+    runners[0].send_signal(signal.SIGSTOP)
+    watchdog_of(runners[0].pid).kill()
+    runners[0].kill()
+    runners[0].wait()
+    until(lambda: len(queue.runners()) == 1)
+    assert all(map(alive, pids))
+    machine()
+    assert [alive(pid) for pid in pids] == [False, True]
+
+
 def test_a_frozen_runners_job_is_stopped_before_anyone_else_starts_it(queue, machine, tmp_path):
     frozen = machine("--project-limits=p=3", env=SHORT_LEASE)
     # The first attempt exits 0 when stopped, which its runner will try to report once thawed.
@@ -165,6 +205,39 @@ def test_a_host_whose_clock_is_wrong_changes_nothing(queue, machine, tmp_path):
     assert queue.job(later).state == "scheduled"
 
 
+def test_a_schedule_keeps_the_time_zone_of_the_machine_that_added_it(queue, cli):
+    cli("schedule", "add", "report", "--cron", "0 9 * * *", "true", env={"TZ": "Asia/Tokyo"})
+    assert queue.schedules()[0].spec.timezone == "Asia/Tokyo"
+
+
+@linux_only
+def test_a_runner_that_loses_its_connections_with_no_descriptor_left_keeps_its_jobs(
+    queue, machine, gate, tmp_path
+):
+    process = psutil.Process(machine().pid)
+    wait_for_output(queue, job_id := queue.submit(f"echo up; {gate.command}"))
+    limits = process.rlimit(resource.RLIMIT_NOFILE)
+    process.rlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+    queue._db.query(
+        """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+           WHERE datname = current_database() AND pid <> pg_backend_pid()"""
+    )
+    until(lambda: "will try again" in (tmp_path / "machine0" / "runner.log").read_text())
+    process.rlimit(resource.RLIMIT_NOFILE, limits)
+    gate.open()
+    assert finished(queue, job_id).state == "succeeded"
+
+
+def test_a_log_whose_files_are_deleted_keeps_what_was_copied(queue, serve, home, gate):
+    serve(max_log=10_000)
+    job_id = queue.submit(f"seq 9000; {gate.command}; echo more")
+    until(lambda: output(queue, job_id).endswith(b"\n9000\n"))
+    shutil.rmtree(f"{home}/spool")
+    gate.open()
+    assert finished(queue, job_id).state == "succeeded"
+    assert output(queue, job_id).startswith(b"1\n2\n")
+
+
 def test_jobs_go_to_runners_that_can_take_them(queue, machine):
     machine("--name=cpu", "--project=web")
     gpu, web = (
@@ -203,6 +276,17 @@ def test_a_runner_short_of_connections_gives_the_numbers(postgres, home, cli):
     assert "needs 3 connections, but the role frugal allows 2" in refused.stderr
 
 
+def test_a_runner_is_live_from_the_moment_that_it_is_registered(queue, serve, monkeypatch):
+    register, seen = Duty.register, []
+
+    def register_and_look(duty):
+        register(duty)
+        seen.extend(runner.name for runner in queue.runners())
+
+    monkeypatch.setattr(Duty, "register", register_and_look)
+    assert [serve().name] == seen
+
+
 def test_a_pooler_that_drops_listen_is_refused(serve, monkeypatch):
     monkeypatch.setattr(psycopg.Connection, "notifies", lambda *_, **__: iter(()))
     with pytest.raises(Refused, match="pooler"):
@@ -226,6 +310,8 @@ def test_a_job_exists_only_if_the_callers_transaction_commits(queue, serve, on_p
         early = queue.submit("true", connection=connection)
         connection.commit()
         assert list(queue.ids()) == [early]
+        with tuirunner.connect(read_only=True) as reader, pytest.raises(Refused, match="read-only"):
+            reader.submit("true", connection=connection)
         serve()
         first = queue.submit("echo first", connection=connection)
         second = queue.submit("true", needs=[first], connection=connection)
@@ -267,6 +353,18 @@ def test_moving_up_keeps_ids_and_links_and_holds_what_lost_its_environment(setti
         serve()
         new.release([ready, dependant])
         assert new.wait([ready, dependant]).ok
+
+
+def test_a_move_that_is_interrupted_leaves_both_stores_as_they_were(settings, queue, monkeypatch):
+    def press_ctrl_c(*_):
+        raise KeyboardInterrupt
+
+    with tuirunner.Queue(settings._replace(database_url=None)) as old:
+        old.submit("true")
+        monkeypatch.setattr(transfer, "_describe", press_ctrl_c)
+        with pytest.raises(KeyboardInterrupt):
+            move_to_postgres(settings)
+        assert (old.status().paused, queue.count()) == (False, 0)
 
 
 def test_a_writer_frozen_in_a_bulk_load_costs_nobody_a_lease(queue, machine):

@@ -20,12 +20,28 @@ from tuirunner.runner.runner import Runner, make_room_for
 from tuirunner.store import home, runners
 from tuirunner.store.database import Database, open_database
 from tuirunner.store.duty import Duty
+from tuirunner.system.processes import list_processes
 from tuirunner.system.spawning import keep_descriptors_from_children
 from tuirunner.system.trees import Tree, stop_trees
 
 logger = logging.getLogger(__name__)
 
 _SLICE = 0.5
+
+
+def _markers_of_dead_runners(db: Database) -> list[str]:
+    if not db.shared:
+        # Those in a copy of a store are the original's, and may well be alive.
+        return [marker for marker in runners.markers(db).values() if marker.startswith(db.identity)]
+    # One that is not live may only have lost its connection.
+    host, pids = os.uname().nodename, {process.pid for process in list_processes()}
+    jobs = {
+        row.id
+        for runner, is_live in runners.registered(db)
+        if not is_live and runner.host == host and runner.pid not in pids
+        for row in runners.jobs_of(db, runner.name)
+    }
+    return list(runners.markers(db, jobs).values())
 
 
 class RunnerThread:
@@ -99,12 +115,9 @@ class RunnerThread:
         make_room_for(settings.max_workers)
         stack.enter_context(own_log(settings.home))
         guard = stack.enter_context(closing(Guard(settings.kill_grace)))
-        if not db.shared:
-            # The last runner's watchdog should have stopped these, but it may have died too.
-            # Those in a copy of a store are the original's, and may well be alive.
-            markers = runners.markers(db).values()
-            left = [Tree(marker) for marker in markers if marker.startswith(db.identity)]
-            stop_trees(left, settings.kill_grace)
+        # Their watchdogs should have stopped these, but may have died too.
+        left = [Tree(marker) for marker in _markers_of_dead_runners(db)]
+        stop_trees(left, settings.kill_grace)
         second = stack.enter_context(closing(open_database(settings)))
         guard.await_ready()
         duty.register()

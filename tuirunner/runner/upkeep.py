@@ -1,9 +1,8 @@
 """Work on a second connection, so that it never delays a start: retention and copying logs."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import TypeVar
 
 import trio
 
@@ -15,8 +14,6 @@ from tuirunner.store.database import Database
 from tuirunner.store.shipping import Shipped
 
 logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 _PRUNE_EVERY = 60.0
 _PRUNE_PAUSE = 0.02
@@ -31,20 +28,23 @@ class Upkeep:
         self._turn = trio.Lock()
         self._logs: dict[LogWriter, Shipped] = {}
 
-    async def _call(self, function: Callable[..., T], *args: object) -> T:
-        async with self._turn:
-            return await in_thread(lambda: function(*args))
-
     async def prune(self) -> None:
         every = max(0.5, min(_PRUNE_EVERY, self._db.settings.keep / 2))
         while True:
-            steps: Iterator[object] = retention.prune(self._db)
-            try:
-                while await self._call(next, steps, steps) is not steps:  # noqa: ASYNC110
-                    await trio.sleep(_PRUNE_PAUSE)
-            except (StoreError, OSError) as error:
-                logger.warning("could not delete old jobs: %s", error)
+            if self._db.shared:
+                await self._go_through(shipping.salvage(self._db), "save dead runners' logs")
+            await self._go_through(retention.prune(self._db), "delete old jobs")
             await trio.sleep(every)
+
+    async def _go_through(self, steps: Iterator[None], purpose: str) -> None:
+        try:
+            while True:
+                async with self._turn:
+                    if await in_thread(lambda: next(steps, "done")):
+                        return
+                await trio.sleep(_PRUNE_PAUSE)
+        except (StoreError, OSError) as error:
+            logger.warning("could not %s: %s", purpose, error)
 
     def watch(self, log: LogWriter, job_id: int, attempt: int) -> None:
         self._logs[log] = Shipped(job_id, attempt)
@@ -64,10 +64,10 @@ class Upkeep:
         async with self._turn:
             if (before := self._logs.get(log)) is None:
                 return False
-            size = log.size
+            size, cut = log.size, log.cut
             after = await in_thread(lambda: shipping.ship(self._db, before))
-            if after == before and after.size < size:  # someone has deleted the file
-                after = after._replace(size=size, cut=log.cut)
+            if after == before:  # the file has no more to give, as when someone has deleted it
+                after = after._replace(size=size, cut=cut)
             if log in self._logs:
                 self._logs[log] = after
         return after.cut != before.cut or after.size - before.size > _A_LITTLE

@@ -1,7 +1,6 @@
 """Reading and removing attempts' output: files in the home, or chunks in a shared store."""
 
 import os
-from abc import ABC, abstractmethod
 from binascii import crc32
 from collections.abc import Sequence
 from contextlib import suppress
@@ -32,25 +31,15 @@ class Cut(NamedTuple):
         return cls(*map(int, (data or b"").split()))
 
 
+def spool_prefix(settings: Settings) -> str:
+    """Logs on their way to a shared store start with this, and no other store's do."""
+    return f"{settings.home}/spool/{crc32(os.fsencode(settings.database_url or '')) & 0xFFFF:x}."
+
+
 def log_path(settings: Settings, job_id: int, attempt: int) -> str:
-    """For a shared store the file is only a stage on the way, apart from any other store's."""
     if settings.database_url is not None:
-        store = crc32(os.fsencode(settings.database_url)) & 0xFFFF
-        return f"{settings.home}/spool/{store:x}.{job_id}.{attempt}.log"
+        return f"{spool_prefix(settings)}{job_id}.{attempt}.log"
     return f"{settings.home}/logs/{job_id // 1000}/{job_id}.{attempt}.log"
-
-
-class Bytes(ABC):
-    """Somewhere that output is kept."""
-
-    @abstractmethod
-    def size(self) -> int: ...
-
-    @abstractmethod
-    def read(self, offset: int, count: int) -> bytes: ...
-
-    @abstractmethod
-    def cut(self) -> Cut: ...
 
 
 class Log:
@@ -109,7 +98,7 @@ class Log:
         return 0
 
 
-class LogFile(Bytes):
+class LogFile:
     def __init__(self, path: str) -> None:
         self._path = path
 
@@ -136,7 +125,7 @@ def _read(path: str, offset: int, count: int) -> bytes:
         raise StoreError(f"cannot read {path}: {error.strerror}") from None
 
 
-class _Chunks(Bytes):
+class _Chunks:
     _MINE = "FROM log_chunks WHERE job = ? AND attempt = ?"
 
     def __init__(self, db: Database, job_id: int, attempt: int) -> None:
