@@ -20,7 +20,7 @@ async def _no_task_is_left():
     yield
     running = tasks(trio.lowlevel.current_root_task())
     assert [
-        task for task in running if task.coro.cr_code.co_filename.endswith("runner/pool.py")
+        task for task in running if "tuirunner/runner/pool" in task.coro.cr_code.co_filename
     ] == []
 
 
@@ -235,3 +235,16 @@ async def test_an_error_while_a_stopped_job_unwinds_is_still_its_own(autojump_cl
     async with open_pool() as pool:
         stopped, other = await pool.submit(parent, timeout=1), await pool.submit(trio.sleep, 5)
     assert (stopped.cause, other.state) == ("timeout", "succeeded")
+
+
+async def test_a_drain_keeps_its_grace_though_its_caller_is_a_producer(autojump_clock):
+    jobs = []
+
+    async def produce():
+        jobs.append(await pool.submit(trio.sleep, 1000))
+        await pool.drain(grace=5)
+
+    async with open_pool() as pool:
+        pool.start_producer(produce)
+    assert (jobs[0].cause, trio.current_time()) == ("drain", 5)
+    await pool.drain()

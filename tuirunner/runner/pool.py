@@ -7,23 +7,13 @@ from typing import Any, TypeVar, Unpack, overload
 
 import trio
 
-from tuirunner.model.backoff import backoff_delay
 from tuirunner.model.errors import BadInput, PoolClosed
 from tuirunner.model.settings import Settings
-from tuirunner.model.states import (
-    FINAL,
-    Cause,
-    Stage,
-    check_move,
-    stage_after,
-)
-from tuirunner.model.turns import Turns
 from tuirunner.model.units import parse_duration
 from tuirunner.runner.groups import lone
-from tuirunner.runner.memory_lanes import MemoryLanes
+from tuirunner.runner.pool_dispatcher import Dispatcher
 from tuirunner.runner.pool_job import Duration, JobOptions, PoolJob, whole
-from tuirunner.runner.pool_record import PoolSummary, Project
-from tuirunner.runner.stopper import Stopper
+from tuirunner.runner.pool_record import PoolSummary
 
 T = TypeVar("T")
 
@@ -39,20 +29,9 @@ class Pool:
     ) -> None:
         self._nursery = nursery
         self._max_queued = max_queued
-        self._fair_share = fair_share
-        self._timeout = timeout
-        self._max_workers = 0
-        self._limits: dict[str | None, int | None] = {}  # under None, that of every project
-        self._turns = Turns()
-        self._lanes = MemoryLanes(self._turns)
-        self._projects: dict[str, Project] = {}
-        self._unfinished: dict[int, PoolJob[Any]] = {}
+        self._jobs = Dispatcher(nursery, fair_share, timeout, self.cancel)
         self._producer_scopes: set[trio.CancelScope] = set()
-        self._last_id = self._running = self._producers = 0
-        self._closed: str | None = None  # why
-        self._room = trio.lowlevel.ParkingLot()
-        self._quiet = trio.lowlevel.ParkingLot()
-        self._threads = trio.CapacityLimiter(inf)
+        self._producers = 0
 
     @overload
     async def submit(
@@ -67,21 +46,17 @@ class Pool:
     ) -> PoolJob[Any]:
         """Queue `function(*args)`, waiting while `max_queued` jobs wait. One that is not async
         runs in a thread. If this is cancelled or raises `PoolClosed`, nothing was queued."""
-        job: PoolJob[Any] = PoolJob(self, function, args, **options)
-        if (self._last_id + 1) % _YIELD_EVERY:
+        jobs = self._jobs
+        job: PoolJob[Any] = PoolJob(jobs, function, args, **options)
+        if (jobs.last_id + 1) % _YIELD_EVERY:
             await trio.lowlevel.checkpoint_if_cancelled()
         else:
             await self._while_producing(trio.lowlevel.checkpoint)
-        while not self._closed and len(self._unfinished) - self._running >= self._max_queued:
-            await self._while_producing(self._room.park)
-        if self._closed:
-            raise PoolClosed(f"the pool takes no more jobs: it {self._closed}")
-        self._last_id = job.id = self._last_id + 1
-        self._unfinished[job.id] = job
-        if job.project not in self._projects:
-            self._projects[job.project] = Project(self._limit_of(job.project))
-        self._projects[job.project].stages["queued"] += 1
-        self._line_up(job)
+        while not jobs.closed and len(jobs.unfinished) - jobs.running >= self._max_queued:
+            await self._while_producing(jobs.room.park)
+        if jobs.closed:
+            raise PoolClosed(f"the pool takes no more jobs: it {jobs.closed}")
+        jobs.admit(job)
         return job
 
     async def _while_producing(self, wait: Callable[[], Awaitable[None]]) -> None:
@@ -93,7 +68,7 @@ class Pool:
 
     def _producer_done(self) -> None:
         self._producers -= 1
-        self._quiet.unpark_all()
+        self._jobs.quiet.unpark_all()
 
     def start_producer(self, producer: Callable[..., Awaitable[object]], /, *args: Any) -> None:
         """Run a task that submits jobs. The pool waits for it; a drain or a cancel ends it."""
@@ -106,8 +81,8 @@ class Pool:
                 self._producer_scopes.discard(scope)
                 self._producer_done()
 
-        if self._closed:
-            raise PoolClosed(f"the pool takes no more producers: it {self._closed}")
+        if self._jobs.closed:
+            raise PoolClosed(f"the pool takes no more producers: it {self._jobs.closed}")
         self._producer_scopes.add(scope := trio.CancelScope())
         self._producers += 1
         self._nursery.start_soon(produce)
@@ -116,127 +91,54 @@ class Pool:
         self, limit: int | None, *, project: str | None = None, per_project: bool = False
     ) -> None:
         """`max_workers`, unless told which other. Lowering a limit stops nothing that runs."""
+        jobs = self._jobs
         if project is None and not per_project:
-            self._max_workers = whole("max_workers", limit)
+            jobs.max_workers = whole("max_workers", limit)
         else:
             name = "max_per_project" if project is None else f"the limit of {project}"
-            if limit is not None and (limit := whole(name, limit)) > self._max_workers:
-                raise BadInput(f"{name} is above max_workers, which is {self._max_workers}")
-            self._limits[project] = limit
-            for each in self._projects if project is None else {project} & self._projects.keys():
-                self._projects[each].limit = self._limit_of(each)
-                self._lanes.refile(self._projects[each])
-        self._dispatch()
-
-    def _limit_of(self, project: str) -> int | None:
-        return self._limits.get(project) or self._limits.get(None)
+            if limit is not None and (limit := whole(name, limit)) > jobs.max_workers:
+                raise BadInput(f"{name} is above max_workers, which is {jobs.max_workers}")
+            jobs.set_project_limit(project, limit)
+        jobs.dispatch()
 
     async def drain(self, grace: Duration | None = None) -> None:
         """Cancel waiting jobs, give running ones `grace` (by default, all the time they need),
         and return when none is left. Later submissions raise `PoolClosed`."""
-        seconds = inf if grace is None else parse_duration(grace)
+        jobs, seconds = self._jobs, inf if grace is None else parse_duration(grace)
         self._close("has been drained")
-        for job in [job for job in self._unfinished.values() if job.stage != "running"]:
-            self._stop(job, "drain")
-        with trio.move_on_after(seconds):
-            await self._until(lambda: not self._unfinished)
-        self._stop_all("drain")
-        await self._until(lambda: not self._unfinished)
+        for job in [job for job in jobs.unfinished.values() if job.stage != "running"]:
+            jobs.stop(job, "drain")
+        if jobs.unfinished:  # in a task of its own, since the drain may have cancelled its caller
+            self._nursery.start_soon(self._stop_at, trio.current_time() + seconds)
+        await self._until(lambda: not jobs.unfinished)
+
+    async def _stop_at(self, deadline: float) -> None:
+        with trio.move_on_at(deadline):
+            await self._until(lambda: not self._jobs.unfinished)
+        self._jobs.stop_all("drain")
 
     def cancel(self, message: str | None = None) -> None:
         """Cancel every job and producer. Later submissions raise `PoolClosed`."""
         self._close("has been cancelled")
-        self._stop_all("user", message)
+        self._jobs.stop_all("user", message)
 
     def summary(self) -> list[PoolSummary]:
         """For each project: its limit, peak, outcomes, times and latest errors."""
         return [
-            project.summary(name, self._max_workers)
-            for name, project in sorted(self._projects.items())
+            project.summary(name, self._jobs.max_workers)
+            for name, project in sorted(self._jobs.projects.items())
         ]
 
     def _close(self, why: str) -> None:
-        self._closed = self._closed or why
-        self._room.unpark_all()
+        self._jobs.closed = self._jobs.closed or why
+        self._jobs.room.unpark_all()
         for scope in self._producer_scopes:
             scope.cancel()
 
     async def _until(self, holds: Callable[[], bool]) -> None:
         await trio.lowlevel.checkpoint()
         while not holds():
-            await self._quiet.park()
-
-    def _stop_all(self, cause: Cause, message: str | None = None) -> None:
-        for job in list(self._unfinished.values()):
-            self._stop(job, cause, message)
-
-    def _stop(self, job: PoolJob[Any], cause: Cause, message: str | None = None) -> None:
-        job.retries = 0
-        if job._stopper:
-            job._stopper.stop(cause, message)
-        if job.stage == "queued":
-            self._lanes.remove(self._projects[job.project], -job.priority, job.id)
-        if job.stage in ("queued", "backoff"):
-            job.cause, job.message = cause, message
-            self._move(job, "cancelled")
-            self._room.unpark_all()
-
-    def _reprioritise(self, job: PoolJob[Any], priority: int) -> None:
-        if job.stage == "queued":
-            self._lanes.remove(self._projects[job.project], -job.priority, job.id)
-            self._lanes.add(self._projects[job.project], -priority, job.id)
-        job.priority = priority
-
-    def _move(self, job: PoolJob[Any], stage: Stage) -> None:
-        check_move(job.stage, stage)
-        self._projects[job.project].count(job, stage)
-        job.stage = stage
-        if stage in FINAL:
-            del self._unfinished[job.id]
-            job._end()
-            if not self._unfinished:
-                self._quiet.unpark_all()
-
-    def _line_up(self, job: PoolJob[Any]) -> None:
-        job._queued_at = trio.current_time()
-        self._lanes.add(self._projects[job.project], -job.priority, job.id)
-        self._dispatch()
-
-    def _dispatch(self) -> None:
-        while self._running < self._max_workers and not self._closed:
-            if (taken := self._turns.take(self._lanes, self._fair_share)) is None:
-                return
-            job = self._unfinished[taken[1]]
-            job._stopper = stopper = Stopper(job.timeout or self._timeout)
-            self._running += 1
-            self._move(job, "running")
-            self._nursery.start_soon(self._attend, job, stopper, name=job.name)
-            if self._room:
-                self._room.unpark()
-
-    async def _attend(self, job: PoolJob[Any], stopper: Stopper) -> None:
-        started, project = trio.current_time(), self._projects[job.project]
-        try:
-            await job._try(stopper, self._threads)
-        except BaseException:  # the caller's own scope was cancelled, or Ctrl+C
-            self.cancel()
-            job.cause, job.message = stopper.ending()
-            raise
-        finally:
-            project.time(started - job._queued_at, trio.current_time() - started)
-            self._running -= 1
-            self._lanes.release(project)
-            stage = stage_after(job.cause, 0 if self._closed else job.retries, job._failures)
-            self._move(job, stage)
-            self._dispatch()
-        if stage == "backoff":
-            job._failures += 1
-            job._stopper = stopper = Stopper(None)
-            with stopper.scope:
-                await trio.sleep(backoff_delay(job.backoff, job._failures))
-            if job.stage == "backoff":
-                self._move(job, "queued")
-                self._line_up(job)
+            await self._jobs.quiet.park()
 
 
 @asynccontextmanager
@@ -265,7 +167,7 @@ async def open_pool(
                 pool.set_limit(limit, project=project)
             try:
                 yield pool
-                await pool._until(lambda: not pool._unfinished and not pool._producers)
+                await pool._until(lambda: not pool._jobs.unfinished and not pool._producers)
             except BaseException:
                 pool.cancel()
                 raise

@@ -13,7 +13,7 @@ from tuirunner.model.units import parse_duration, parse_integer, parse_priority
 from tuirunner.runner.stopper import Stopper
 
 if TYPE_CHECKING:
-    from tuirunner.runner.pool import Pool
+    from tuirunner.runner.pool_dispatcher import Dispatcher
 
 T = TypeVar("T", covariant=True)
 Duration = float | str
@@ -38,12 +38,12 @@ def whole(name: str, value: object, least: int = 1) -> int:
 class PoolJob(Generic[T]):
     """Made by `Pool.submit`. A job that raised has failed with cause `exit`; see `error`.
 
-    The names with an underscore are shared with the pool, and with nothing else.
+    The names with an underscore are shared with its dispatcher, and with nothing else.
     """
 
     def __init__(
         self,
-        pool: "Pool",
+        dispatcher: "Dispatcher",
         function: Callable[..., Any],
         args: tuple[Any, ...],
         name: str | None = None,
@@ -67,7 +67,7 @@ class PoolJob(Generic[T]):
         self.cause: Cause | None = None
         self.message: str | None = None
         self.error: BaseException | None = None
-        self._pool = pool
+        self._dispatcher = dispatcher
         self._function = function
         self._args = args
         self._failures = 0
@@ -81,7 +81,7 @@ class PoolJob(Generic[T]):
 
     @property
     def state(self) -> State:
-        return self._pool._projects[self.project].state_of(self.stage)
+        return self._dispatcher.projects[self.project].state_of(self.stage)
 
     @property
     def reason(self) -> Reason | None:
@@ -89,11 +89,11 @@ class PoolJob(Generic[T]):
 
     def cancel(self, message: str | None = None) -> None:
         """The message is kept. A running job keeps its worker until it has unwound."""
-        self._pool._stop(self, "user", message)
+        self._dispatcher.stop(self, "user", message)
 
     def set_priority(self, priority: int | str) -> None:
         """It counts whenever the job waits for a worker."""
-        self._pool._reprioritise(self, parse_priority(priority))
+        self._dispatcher.reprioritise(self, parse_priority(priority))
 
     async def wait(self) -> State:
         """Until it is final, whatever the outcome."""
