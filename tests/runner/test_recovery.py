@@ -17,9 +17,11 @@ import pytest
 
 import tuirunner
 from tests.runner.test_stopping import FAMILY
-from tests.support import TUIRUNNER, alive, finished, output, until, wait_for_output
+from tests.store.simulation import Clock
+from tests.support import TUIRUNNER, alive, both_databases, finished, output, until, wait_for_output
 from tuirunner import Refused, StoreError
 from tuirunner.client.doctor import examine
+from tuirunner.model.errors import Interrupted
 from tuirunner.model.spec import JobSpec
 from tuirunner.runner import guard
 from tuirunner.store import auditing, schema
@@ -393,3 +395,26 @@ def test_a_runner_whose_watchdog_cannot_start_says_so(serve, monkeypatch):
     monkeypatch.setattr(guard, "_PROGRAM", "import no_such_module")
     with pytest.raises(Refused, match=r"cannot start the watchdog: .*no_such_module"):
         serve()
+
+
+@both_databases
+@pytest.mark.parametrize("jump", [8 * 3600, -3600])
+def test_a_jump_of_the_clock_neither_times_out_nor_loses_a_running_job(
+    queue, serve, gate, monkeypatch, jump
+):
+    clock = Clock(monkeypatch)
+    serve(max_workers=2)
+    wait_for_output(queue, long := queue.submit(f"echo up; {gate.command}", timeout="1h"))
+    clock.jump(jump)
+    assert finished(queue, queue.submit("true")).state == "succeeded"
+    gate.open()
+    assert (finished(queue, long).state, queue.job(long).attempt) == ("succeeded", 1)
+
+
+def test_ctrl_c_is_not_one_of_doctors_findings(queue, monkeypatch):
+    def press_ctrl_c(_):
+        raise Interrupted("interrupted")
+
+    monkeypatch.setattr(auditing, "miscounts", press_ctrl_c)
+    with pytest.raises(Interrupted):
+        examine(queue.settings)

@@ -34,6 +34,9 @@ class Rules:
             self._lane_served[job.lane] = next(self._clock)
         self.queued.append(job)
 
+    def forget(self, project):
+        del self._project_served[project]
+
     def _running_of(self, project):
         return sum(job.project == project for job in self.running)
 

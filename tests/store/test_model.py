@@ -1,8 +1,10 @@
 """Random histories against a plain model of the whole queue."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+import hypothesis
+import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -14,42 +16,51 @@ from hypothesis.stateful import (
 
 from tests.store import reference
 from tests.store.simulation import PaperRunner, scaled, wipe
-from tests.support import both_databases, until
+from tests.support import SOAK, both_databases, until
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import STATES
 from tuirunner.store import auditing
 
 DELAY, LONG = 1000, 10_000  # LONG outlasts any backoff and any lease
+LONG_FORM = {"sqlite": 1000, "postgres": 150}  # histories
 projects = st.sampled_from("abc")
 priorities = st.sampled_from([-1, 0, 1])
-picks = st.integers(0, 11)
+picks = st.integers(0, 23)
+parents = st.just([]) | st.lists(picks, max_size=2)
 
 
 @dataclass(eq=False)
 class Job(reference.Job):
     retries: int = 0
-    needs: "Job | None" = None
+    on_conflict: str = "block"
+    needs: "tuple[Job, ...]" = ()
+    after: "tuple[Job, ...]" = ()
     due: float | None = None
     held: bool = False
     backing_off: bool = False
     has_fallen_due: bool = False
-    stopping: bool = False
+    may_be_skipped: bool = False  # it waits, and is not in the line
+    stop_cause: str | None = None
     failures: int = 0
     starts: int = 0
     end: str | None = None
     cause: str | None = None
 
-    __eq__ = object.__eq__
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def is_doomed(self):
+        return any(parent.end in ("failed", "cancelled") for parent in self.needs)
 
 
 class Machine(RuleBasedStateMachine):
-    def __init__(self, queue, db, clock):
+    def __init__(self, queue, db, clock, seen):
         super().__init__()
         wipe(db)
-        self.queue, self.db, self.clock = queue, db, clock
-        self.jobs, self.results, self.draining = [], [], False
+        self.queue, self.db, self.clock, self.seen = queue, db, clock, seen
+        self.jobs, self.results, self.stopping = [], [], {}
         self.rules = reference.Rules(max_workers=3, fair_share=2)
         self.start_runner()
+        seen["histories"] += 1
 
     def start_runner(self):
         self.runner = PaperRunner(max_workers=3, fair_share=2)
@@ -59,7 +70,13 @@ class Machine(RuleBasedStateMachine):
         self.runner.close()
 
     def pick(self, index):
-        return self.jobs[-1 - index % len(self.jobs)]
+        """First a state and then a job, so that a job in a rare state is picked often."""
+        alike = defaultdict(list)
+        for job in reversed(self.jobs):
+            alike[self.expected(job)[0], job.held, job.backing_off].append(job)
+        index, state = divmod(index, len(alike))
+        jobs = list(alike.values())[state]
+        return jobs[index % len(jobs)]
 
     def waits(self, job):
         return not job.end and job not in self.rules.running
@@ -73,28 +90,60 @@ class Machine(RuleBasedStateMachine):
             return "blocked", "held"
         if job.backing_off or job.due is not None:
             return "scheduled", None
-        if job.needs and job.needs.end != "succeeded":
+        if not all(parent.end for parent in job.needs + job.after):
             return "blocked", "needs"
         return "queued", None
 
-    def settle(self):
-        """Jobs are in an order in which each comes after what it needs."""
+    def holders_of_the_key(self):
+        return {job for job in self.rules.queued + self.rules.running if job.key}
+
+    def settle(self, skipped_by_the_store):
+        """Jobs are in an order in which each comes after those that it waits for."""
+        before, skippable = self.holders_of_the_key(), set()
         for job in self.jobs:
             if job.due is not None and job.due <= self.clock.wall:
                 job.due, job.has_fallen_due = None, True
-            broken = job.needs and job.needs.end in ("failed", "cancelled")
-            if broken and self.waits(job):
+            if job.is_doomed() and self.waits(job):
                 job.end, job.cause = "cancelled", "dependency"
-            elif not broken and job.cause == "dependency":
+            elif job.cause == "dependency" and not job.is_doomed():
                 job.end = job.cause = None
-            if (self.expected(job)[0] == "queued") != (job in self.rules.queued):
-                (self.rules.queued.remove if job in self.rules.queued else self.rules.add)(job)
+            if job.may_be_skipped and self.expected(job)[0] == "queued":
+                skippable.add(job)
+                if job.id in skipped_by_the_store:
+                    job.end, job.cause = "cancelled", "skipped"
+            in_line = self.expected(job)[0] == "queued"
+            if in_line != (job in self.rules.queued):
+                (self.rules.add if in_line else self.rules.queued.remove)(job)
+            job.may_be_skipped = job.on_conflict == "skip" and not (
+                in_line or job.end or job.starts
+            )
+        # Of jobs that reach the key together, any may be the first.
+        after, limit = self.holders_of_the_key(), self.rules.key_limits.get("k", 1)
+        if skippable - after:
+            assert len(before | after) >= limit, "skipped, though the key had room"
+        if skippable & after:
+            assert len(after & (before | skippable)) <= limit, (
+                "not skipped, though the key was full"
+            )
+
+    def stop(self, job, cause):
+        if job in self.rules.running:
+            job.stop_cause = job.stop_cause or cause
+        elif not job.end:
+            job.end, job.cause = "cancelled", cause
+            if job in self.rules.queued:
+                self.rules.queued.remove(job)
 
     def end_attempt(self, job, cause):
         self.rules.running.remove(job)
-        if job.stopping:
-            job.end, job.cause, job.stopping = "cancelled", "user", False
-        elif cause and job.failures < job.retries:
+        self.stopping.pop(job.id, None)
+        asked, job.stop_cause = job.stop_cause, None
+        if asked and cause not in ("timeout", "drain"):
+            job.end, job.cause = "cancelled", asked
+        elif cause == "drain":
+            if asked or not job.retries:
+                job.end, job.cause = "cancelled", cause
+        elif cause and not asked and job.failures < job.retries:
             job.failures, job.backing_off = job.failures + 1, True
         else:
             job.end, job.cause = "failed" if cause else "succeeded", cause
@@ -102,22 +151,31 @@ class Machine(RuleBasedStateMachine):
     @rule(
         project=projects,
         priority=priorities,
-        key=st.sampled_from([None, None, "k"]),
-        retries=st.integers(0, 1),
-        needs=st.none() | picks,
+        on_conflict=st.sampled_from([None, None, None, "block", "block", "skip", "supersede"]),
+        retries=st.integers(0, 2),
+        needs=parents,
+        after=parents,
         waits=st.sampled_from([{}, {}, {}, {"hold": True}, {"delay": DELAY}]),
         copies=st.integers(1, 4),
     )
-    def submit(self, project, priority, key, retries, needs, waits, copies):
-        parent = self.pick(needs) if needs is not None and self.jobs else None
-        fields = {"project": project, "priority": priority, "key": key, "retries": retries}
-        wanted = fields | waits | {"command": "x", "backoff": 500, "needs": parent and [parent.id]}
+    def submit(self, project, priority, on_conflict, retries, needs, after, waits, copies):
+        fields = {"project": project, "priority": priority, "retries": retries}
+        fields |= {"key": "k", "on_conflict": on_conflict} if on_conflict else {}
+        needs, after = (tuple(self.pick(i) for i in each if self.jobs) for each in (needs, after))
+        links = {"needs": [job.id for job in needs], "after": [job.id for job in after]}
+        wanted = fields | waits | links | {"command": "x", "backoff": 500}
+        fields |= {"needs": needs, "after": after, "may_be_skipped": on_conflict == "skip"}
         due = self.clock.wall + DELAY if "delay" in waits else None
         for job_id in self.queue.submit_many([wanted] * copies):
-            self.jobs.append(Job(job_id, **fields, needs=parent, due=due, held="hold" in waits))
+            for earlier in self.jobs:
+                if earlier.key and on_conflict == "supersede":
+                    self.stop(earlier, "superseded")
+            self.jobs.append(job := Job(job_id, **fields, due=due, held="hold" in waits))
+            if job.is_doomed():
+                self.stop(job, "dependency")
 
     @precondition(lambda self: self.rules.running)
-    @rule(causes=st.lists(st.sampled_from([None, None, "exit"]), min_size=1, max_size=3))
+    @rule(causes=st.lists(st.sampled_from([None, None, "exit", "timeout"]), min_size=1, max_size=3))
     def finish(self, causes):
         for job, cause in zip(self.rules.running[:], causes, strict=False):
             # Twice, as after a commit whose answer was lost: the second must change nothing.
@@ -129,9 +187,7 @@ class Machine(RuleBasedStateMachine):
     def cancel(self, index):
         job = self.pick(index)
         assert bool(self.queue.cancel(job.id).ids) == (not job.end)
-        if self.waits(job):
-            job.end, job.cause = "cancelled", "user"
-        job.stopping = job in self.rules.running
+        self.stop(job, "user")
 
     @precondition(lambda self: self.jobs)
     @rule(index=picks, priority=priorities)
@@ -155,11 +211,21 @@ class Machine(RuleBasedStateMachine):
     @rule(index=picks)
     def retry(self, index):
         job = self.pick(index)
-        may = bool(job.end) and not (job.needs and job.needs.end in ("failed", "cancelled"))
+        may = bool(job.end) and not job.is_doomed()
         assert bool(self.queue.retry(job.id).ids) == may
         if may:
             job.end = job.cause = job.due = None
             job.failures, job.held, job.backing_off = 0, False, False
+
+    @precondition(lambda self: self.jobs)
+    @rule(index=picks)
+    def discard(self, index):
+        job = self.pick(index)
+        assert bool(self.queue.discard(job.id).ids) == bool(job.end)
+        if job.end:
+            self.jobs.remove(job)
+            if job.project not in {other.project for other in self.jobs} | self.rules.paused:
+                self.rules.forget(job.project)
 
     @rule(scope=st.sampled_from(["workers", "key", *"abc"]), limit=st.integers(1, 3))
     def limit(self, scope, limit):
@@ -178,14 +244,19 @@ class Machine(RuleBasedStateMachine):
         (self.queue.resume if project in self.rules.paused else self.queue.pause)(project)
         self.rules.paused ^= {project}
 
-    @rule()
-    def drain_or_abort(self):
+    @rule(to_its_deadline=st.booleans())
+    def drain_or_abort(self, to_its_deadline):
         (self.queue.abort_drain if self.draining else self.queue.drain)()
         self.draining = not self.draining
+        if self.draining and to_its_deadline:
+            self.finish(["drain"] * len(self.rules.running))
 
     @rule(seconds=st.sampled_from([-8 * 3600, 8 * 3600]))
     def clock_jumps(self, seconds):
-        # A job that has fallen due and is then placed anew looks at the clock again.
+        # A job that has fallen due and is then placed anew looks at the clock again, as does one
+        # that comes back from being cancelled in a backoff.
+        if any(job.backing_off and job.cause == "dependency" for job in self.jobs):
+            return
         if seconds > 0 or not any(job.has_fallen_due for job in self.jobs):
             self.clock.jump(seconds)
 
@@ -208,34 +279,74 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def the_store_agrees(self):
-        self.settle()
         started, self.results = self.runner.step(*self.results), []
+        shown = {job.id: (job.state, job.cause or job.reason) for job in self.queue.page(limit=999)}
+        self.settle({job_id for job_id, (_, cause) in shown.items() if cause == "skipped"})
         assert not (started and self.draining)
         for job_id in started:
-            [job] = [job for job in self.rules.candidates() if job.id == job_id]
-            self.rules.start(job)
-            job.starts += 1
+            allowed = {job.id: job for job in self.rules.candidates()}
+            assert job_id in allowed, "a start passed a limit, or came out of turn"
+            self.rules.start(allowed[job_id])
+            allowed[job_id].starts += 1
         assert self.draining or not self.rules.candidates(), "a worker idles beside eligible work"
 
         expected = {job.id: self.expected(job) for job in self.jobs}
         for job in self.rules.queued:
             if reason := self.rules.obstacle(job):
                 expected[job.id] = ("blocked", reason)
-        page = self.queue.page(limit=1000)
-        assert {job.id: (job.state, job.cause or job.reason) for job in page} == expected
+        assert shown == expected
         states = Counter(state for state, _ in expected.values())
         assert +Counter(self.queue.status().counts) == states
         state = STATES[len(self.jobs) % len(STATES)]
         assert len(self.queue.ids(Selection(states=(state,)))) == states[state]
-        assert set(self.runner.orders.stops) & set(self.runner.running) == {
-            job.id for job in self.jobs if job.stopping
-        }
+        if orders := self.runner.orders:  # a runner obeys them once, when they come
+            self.runner.orders = None
+            self.stopping |= {job_id: cause for job_id, (cause, _) in orders.stops.items()}
+        assert self.stopping == {job.id: job.stop_cause for job in self.jobs if job.stop_cause}
         assert auditing.miscounts(self.db) == []
         ended = Counter({job.id: job.starts - (job in self.rules.running) for job in self.jobs})
         assert dict(self.db.query("SELECT job, count(*) FROM attempts GROUP BY job")) == +ended
+        self.seen.update(["operations", *{why for _, why in shown.values() if why}])
 
 
 @both_databases
 def test_any_history_leaves_the_store_as_the_model(queue, db, clock):
-    settings = scaled(db, stateful_step_count=50)
-    run_state_machine_as_test(lambda: Machine(queue, db, clock), settings=settings)
+    settings, seen = scaled(db, stateful_step_count=50), Counter()
+    if SOAK:
+        settings = hypothesis.settings(settings, max_examples=LONG_FORM[db.name])
+    run_state_machine_as_test(lambda: Machine(queue, db, clock, seen), settings=settings)
+    print(dict(seen))
+    if SOAK:  # the histories reached every corner
+        causes = {"exit", "timeout", "lost", "user", "drain", "dependency", "skipped", "superseded"}
+        assert causes | {"held", "needs", "key", "project_limit", "paused"} <= set(seen)
+
+
+def play(queue, db, clock, *operations):
+    """Histories that are too rare to be sure of meeting at random."""
+    machine = Machine(queue, db, clock, Counter())
+    plain = {"project": "a", "priority": 0, "on_conflict": None, "retries": 0, "copies": 1}
+    plain |= {"needs": [], "after": [], "waits": {}}
+    machine.pick = lambda job_id: machine.jobs[job_id - 1]
+    try:
+        for name, *args in operations:
+            if name == "submit":
+                machine.submit(**plain | dict(*args))
+            else:
+                getattr(machine, name)(*args)
+            machine.the_store_agrees()
+    finally:
+        machine.teardown()
+
+
+def test_a_backoff_keeps_its_length_through_a_jump_while_its_job_is_held(queue, db, clock):
+    backing_off = [("submit", {"retries": 1}), ("finish", ["exit"])]
+    held = [("hold", 1, True), ("clock_jumps", 8 * 3600), ("hold", 1, False)]
+    play(queue, db, clock, *backing_off, *held)
+
+
+@pytest.mark.parametrize("cause", ["drain", "exit"])
+@pytest.mark.parametrize("then", [[], [("cancel", 1)]], ids=["waits", "is cancelled"])
+def test_a_job_that_is_put_back_looks_again_at_what_it_needs(queue, db, clock, cause, then):
+    running = [("submit",), ("finish", [None]), ("submit", {"needs": [1], "retries": 1})]
+    parent_comes_back = [("limit", "workers", 1), ("retry", 1), *then]
+    play(queue, db, clock, *running, *parent_comes_back, ("finish", [cause]))
