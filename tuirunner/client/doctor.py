@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
 
-from tuirunner.model.errors import StoreError
+from tuirunner.model.errors import Interrupted, StoreError
 from tuirunner.model.settings import Settings
 from tuirunner.model.units import format_size
 from tuirunner.store import auditing, runners
@@ -32,6 +32,8 @@ def examine(settings: Settings, *, repair: bool = False) -> list[Finding]:
         with closing(open_database(settings)) as db:
             findings += _store(db, repair)
             findings += _runners(db)
+    except Interrupted:
+        raise
     except (StoreError, OSError) as error:
         findings.append(Finding(False, str(error)))
     return findings + list(_disk(settings.home))
