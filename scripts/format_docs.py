@@ -21,8 +21,8 @@ from tuirunner.formats import (
 )
 from tuirunner.formats.placeholders import FORMS
 from tuirunner.formats.schema import job_file_schema
-from tuirunner.formats.selection import MAX_FILTER
-from tuirunner.model import calendar, units
+from tuirunner.formats.selection import MAX_FILTER, MAX_ID_DIGITS
+from tuirunner.model import calendar, selection, units
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 PAGES = ("job-files.md", "settings.md")
@@ -46,9 +46,9 @@ LIMITS = (
     ("A shell line, a word, a variable or a value of `each`", values.MAX_WORD, "bytes"),
     ("A job's words together, or its variables", values.MAX_WORDS, "bytes"),
     ("Nesting in a shell line with placeholders", shell.MAX_DEPTH, "levels"),
-    ("`name`", values.MAX_NAME, "characters"),
+    ("`name`, or the message of a cancel", values.MAX_NAME, "characters"),
     ("`project`, `key`, `unique`, a tag or a schedule's name", values.MAX_LABEL, "characters"),
-    ("`tags`, `runs_on` or `env`", values.MAX_ITEMS, "items"),
+    ("`tags`, `runs_on`, `env` or a crontab's variables", values.MAX_ITEMS, "items"),
     ("`needs` or `after`", fields.MAX_REFERENCES, "items"),
     ("`priority`, up or down", units.MAX_PRIORITY, ""),
     ("`retries`", fields.MAX_RETRIES, ""),
@@ -59,7 +59,14 @@ LIMITS = (
     ("A duration", round(units.MAX_DURATION / 365 / 86400), "years"),
     ("The text of a number, duration, size or time", units.MAX_SPELLING, "characters"),
     ("`cron`", calendar.MAX_CRON, "characters"),
+    ("A job id", MAX_ID_DIGITS, "digits"),
     ("A filter in the console", MAX_FILTER, "characters"),
+    ("A selection's `match`", selection.MAX_MATCH, "characters"),
+    ("Its projects", selection.MAX_PROJECTS, ""),
+    ("Its tags", selection.MAX_TAGS, ""),
+    ("`max_workers`, or any other limit on running jobs", settings.MAX_LIMIT, ""),
+    ("Names in `project_limits` or `key_limits`", settings.MAX_NAMED_LIMITS, ""),
+    ("`max_log`", units.MAX_SIZE, "bytes"),
 )
 
 

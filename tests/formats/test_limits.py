@@ -8,14 +8,15 @@ from pathlib import Path
 
 import pytest
 
+from tuirunner import Selection, connect
 from tuirunner.formats import expansion, fields, files, graph, jobfile, jsonl, shell, values
 from tuirunner.formats.crontab import read_crontab
 from tuirunner.formats.jobs import read_job
 from tuirunner.formats.lines import read_lines
 from tuirunner.formats.selection import MAX_FILTER, parse_filter, parse_ids
-from tuirunner.formats.settings import load_settings
+from tuirunner.formats.settings import MAX_LIMIT, MAX_NAMED_LIMITS, load_settings
 from tuirunner.formats.text import plain, terminal_line
-from tuirunner.model import calendar, units
+from tuirunner.model import calendar, selection, units
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec
 
@@ -69,6 +70,20 @@ def schedules(count):
     return "".join(f"[[schedule]]\nname='{n}'\nevery=1\ncommand='x'\n" for n in range(count))
 
 
+def setting(**given):
+    return load_settings({"home": "home", **given}, {})
+
+
+def cancel(message=None, **filters):
+    with connect("home") as queue:
+        queue.submit("true")
+        queue.cancel(Selection(**filters), message)
+
+
+def crontab_variables(count):
+    return read_crontab(saved("".join(f"A{n}=1\n" for n in range(count))))
+
+
 # By name: the limit, and what reads an input of a given size.
 LIMITS = {
     "line": (values.MAX_WORD, lambda n: job("x" * n)),
@@ -106,6 +121,13 @@ LIMITS = {
     "dotted key": (files.MAX_NESTING, lambda n: files.parse_toml(".".join("a" * n) + "=1", "f")),
     "schedules": (jobfile.MAX_SCHEDULES, lambda n: jobfile.read_job_file(saved(schedules(n)))),
     "crontab lines": (jobfile.MAX_SCHEDULES, lambda n: read_crontab(saved("@daily x\n" * n))),
+    "crontab variables": (values.MAX_ITEMS, crontab_variables),
+    "message": (values.MAX_NAME, lambda n: cancel("x" * n)),
+    "match": (selection.MAX_MATCH, lambda n: cancel(match="\udcff" * n)),
+    "selected projects": (selection.MAX_PROJECTS, lambda n: cancel(projects=tuple(numbers(n)))),
+    "selected tags": (selection.MAX_TAGS, lambda n: cancel(tags=tuple(numbers(n)))),
+    "workers": (MAX_LIMIT, lambda n: setting(max_workers=n)),
+    "named limits": (MAX_NAMED_LIMITS, lambda n: setting(key_limits=dict.fromkeys(numbers(n), 1))),
 }
 
 
@@ -153,6 +175,7 @@ TOO_MUCH = {
         "nested",
         lambda: list(jsonl.read_jsonl(io.BytesIO(b'{"a":' * 10**5), "-", JobSpec(""))),
     ),
+    "size": ("1000 TB", lambda: setting(max_log=units.MAX_SIZE + 1)),
     "range in needs": ("100,000", lambda: job(needs=f"1-{10**17}")),
     "combinations": (
         f"{expansion.MAX_COMBINATIONS:,}",

@@ -41,3 +41,16 @@ def test_a_filter_makes_sense_while_it_is_typed():
     assert parse_filter('http://x "state:a  b').match == "http://x state:a  b"
     with pytest.raises(BadInput, match="did you mean 'failed'"):
         parse_filter("state:faild")
+
+
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [
+        ("12", "a job's id"),
+        (Selection(projects="web"), r"projects: expected a tuple such as \('web',\)"),
+        (Selection(states=("faild",)), "'faild' is not one of"),
+    ],
+)
+def test_a_slip_in_a_programs_selection_is_refused(queue, target, cause):
+    with pytest.raises(BadInput, match=cause):
+        queue.cancel(target)

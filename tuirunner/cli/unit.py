@@ -8,7 +8,7 @@ import sys
 from tuirunner.cli.arguments import Arguments
 from tuirunner.model.settings import Settings
 
-# Beyond `grace` and `kill_grace`, for the last results to be saved.
+# Beyond the time that jobs and hooks are given, for the last results to be saved.
 _MARGIN = 30
 
 _UNIT = """\
@@ -60,10 +60,11 @@ def systemd_unit(args: Arguments, settings: Settings) -> str:
             f"EnvironmentFile={secrets.replace('%', '%%')}\n",
         ]
     words = [sys.executable, "-P", "-m", "tuirunner", "serve", *options]
+    longest_drain = settings.grace + settings.kill_grace + settings.hook_timeout
     return _UNIT.format(
         command=" ".join(_quoted(word).replace("$", "$$") for word in words),
         environment="".join(environment),
-        stop_seconds=math.ceil(settings.grace + settings.kill_grace) + _MARGIN,
+        stop_seconds=math.ceil(longest_drain) + _MARGIN,
     )
 
 

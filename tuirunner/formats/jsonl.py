@@ -11,6 +11,7 @@ from tuirunner.model.spec import JobSpec
 from tuirunner.model.units import shown
 
 MAX_LINE = 4_000_000  # characters
+MAX_NESTING = 4  # no field goes deeper than the bytes among a matrix's values
 
 _EXAMPLE = 'each line is one job, such as {"command": "make test"}'
 
@@ -50,5 +51,5 @@ def _problem(error: Exception, line: str) -> str:
     if isinstance(error, json.JSONDecodeError):
         return f"not valid JSON at column {error.colno} ({error.msg}); {_EXAMPLE}"
     if isinstance(error, RecursionError):
-        return "nested past the limit: a job's fields go no more than 4 levels deep"
+        return f"nested past the limit of {MAX_NESTING} levels"
     return "a number has too many digits"

@@ -3,11 +3,17 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from tuirunner.model.errors import BadInput
 from tuirunner.model.ids import Ids
-from tuirunner.model.states import Cause, State
+from tuirunner.model.states import CAUSES, STATES, Cause, State
+from tuirunner.model.units import shown
 
 # "line" puts running jobs first, then waiting ones in order, then the latest to finish.
 Order = Literal["line", "newest", "oldest", "project", "priority", "time"]
+
+MAX_MATCH = 4096  # characters
+MAX_PROJECTS = 10_000
+MAX_TAGS = 100
 
 
 class Selection(NamedTuple):
@@ -30,5 +36,26 @@ Target = Selection | int | Iterable[int]
 
 def as_selection(target: Target) -> Selection:
     if isinstance(target, Selection):
-        return target
+        return _checked(target)
+    if isinstance(target, str | bytes):
+        raise BadInput(f"expected a job's id, several ids or a Selection, not {shown(target)}")
     return Selection(ids=Ids([target] if isinstance(target, int) else target))
+
+
+def _checked(selection: Selection) -> Selection:
+    """A slip must not quietly select no job, and SQL has limits of its own."""
+    for name in ("projects", "states", "causes", "tags"):
+        if isinstance(text := getattr(selection, name), str):
+            raise BadInput(f"{name}: expected a tuple such as ({shown(text)},)")
+    for given, known in (selection.states, STATES), (selection.causes, CAUSES):
+        for word in given:
+            if word not in known:
+                raise BadInput(f"{shown(word)} is not one of {', '.join(known)}")
+    for what, size, limit in (
+        ("characters to match", len(selection.match or ""), MAX_MATCH),
+        ("projects", len(selection.projects), MAX_PROJECTS),
+        ("tags", len(selection.tags), MAX_TAGS),
+    ):
+        if size > limit:
+            raise BadInput(f"the selection has more than the limit of {limit:,} {what}")
+    return selection
