@@ -68,8 +68,8 @@ def connect(
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        from importlib import import_module
-
         if name not in _MODULE_OF:
             raise AttributeError(f"module 'tuirunner' has no attribute {name!r}")
+        from importlib import import_module
+
         return getattr(import_module(f"tuirunner.{_MODULE_OF[name]}"), name)

@@ -1,23 +1,28 @@
 """The durable queue: everything that the command line, the console and a program can do to it."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
-from tuirunner.client import selecting
+from tuirunner import store
 from tuirunner.client.reading import QueueReader
-from tuirunner.client.selecting import ChangeOptions
-from tuirunner.client.submitting import Submission, SubmitOptions
+from tuirunner.formats.settings import parse_limit
+from tuirunner.formats.values import MAX_NAME, label
 from tuirunner.model.errors import BadInput
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Target, as_selection
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.model.units import parse_duration, parse_priority
 from tuirunner.model.views import Changed, Runner
-from tuirunner.store import changing, inbox, limits, runners
-from tuirunner.store.changing import Change
-from tuirunner.store.ledger import Ledger
+
+if TYPE_CHECKING:  # a verb loads only what it uses
+    from tuirunner.client.changing import ChangeOptions
+    from tuirunner.client.submitting import SubmitOptions
+    from tuirunner.store.changing import Change
+    from tuirunner.store.ledger import Ledger
 
 
 class Queue(QueueReader):
@@ -39,7 +44,7 @@ class Queue(QueueReader):
             raise BadInput("`each` and `matrix` make several jobs: give them to submit_many")
         [spec] = read_job({"command": command, **fields}, defaults_here())
         if connection is not None:
-            return inbox.enqueue(self._db, connection, spec)
+            return store.inbox.enqueue(self._db, connection, spec)
         [job_id] = self.submit_many([spec])
         return job_id
 
@@ -55,11 +60,13 @@ class Queue(QueueReader):
         means "no more for now", and stores what has come so far. `on_stored` gets each step's
         ids once they are on disk; `on_full` is called at each poll while waiting for room.
         """
+        from tuirunner.client.submitting import Submission
         from tuirunner.formats.jobs import defaults_here, read_jobs
 
         if isinstance(jobs, str | Mapping):
             raise BadInput("submit_many takes many jobs; give one to submit")
-        inbox.admit_all(self._db)
+        if self._db.shared:
+            store.inbox.admit_all(self._db)
         specs, submission = read_jobs(jobs, defaults_here()), Submission(self._db, options)
         if isinstance(jobs, list | tuple):
             return submission.store_list(list(filter(None, specs)))
@@ -78,14 +85,21 @@ class Queue(QueueReader):
             options |= {"source": source.job_file, "schedules": source.schedules}
             return self.submit_many(source.jobs, **options)
 
+    def _ledger(self) -> Ledger:
+        return store.ledger.Ledger(self._db)
+
     def _change(self, target: Target, what: Change, options: ChangeOptions) -> Changed:
-        return selecting.change(self._db, as_selection(target), what, options)
+        from tuirunner.client.changing import change
+
+        return change(self._db, as_selection(target), what, options)
 
     def cancel(
         self, target: Target, message: str | None = None, **options: Unpack[ChangeOptions]
     ) -> Changed:
         """Waiting jobs are cancelled at once, and running ones when their processes have gone."""
-        return self._change(target, changing.cancel(message), options)
+        if message and len(message) > MAX_NAME:
+            raise BadInput(f"the message is longer than the limit of {MAX_NAME:,} characters")
+        return self._change(target, store.changing.cancel(message), options)
 
     def retry(
         self, target: Target, *, hold: bool = False, **options: Unpack[ChangeOptions]
@@ -94,53 +108,53 @@ class Queue(QueueReader):
         for by its id, its state or its cause."""
         selection = as_selection(target)
         if not (selection.ids or selection.last or selection.states or selection.causes):
-            selection = selection._replace(causes=changing.WORTH_A_RETRY)
-        return self._change(selection, changing.retry(hold), options)
+            selection = selection._replace(causes=store.changing.WORTH_A_RETRY)
+        return self._change(selection, store.changing.retry(hold), options)
 
     def discard(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
         """Delete final jobs and their logs."""
-        return self._change(target, changing.discard(), options)
+        return self._change(target, store.changing.discard(), options)
 
     def set_priority(
         self, target: Target, priority: int | str, **options: Unpack[ChangeOptions]
     ) -> Changed:
         """Of waiting jobs: "low", "normal", "high" or any integer."""
-        return self._change(target, changing.set_priority(parse_priority(priority)), options)
+        return self._change(target, store.changing.set_priority(parse_priority(priority)), options)
 
     def front(self, job_id: int, **options: Unpack[ChangeOptions]) -> Changed:
         """Raise a waiting job's priority to just above every other queued job's."""
-        return self._change(job_id, changing.front(), options)
+        return self._change(job_id, store.changing.front(), options)
 
     def hold(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
         """Keep waiting jobs from starting until they are released."""
-        return self._change(target, changing.hold(), options)
+        return self._change(target, store.changing.hold(), options)
 
     def release(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
         """Let held jobs go on."""
-        return self._change(target, changing.release(), options)
+        return self._change(target, store.changing.release(), options)
 
     def freeze(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
         """Stop running jobs' processes. They keep their slots, and their timeouts wait."""
-        return self._change(target, changing.freeze(True), options)
+        return self._change(target, store.changing.freeze(True), options)
 
     def thaw(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
         """Continue frozen jobs."""
-        return self._change(target, changing.freeze(False), options)
+        return self._change(target, store.changing.freeze(False), options)
 
     def edit(self, job_id: int, spec: JobSpec) -> None:
         """Replace what a job that is not running was submitted with."""
-        with Ledger(self._db) as ledger:
-            changing.edit(ledger, job_id, spec)
+        with self._ledger() as ledger:
+            store.changing.edit(ledger, job_id, spec)
 
     def pause(self, *projects: str) -> None:
         """Start nothing from these projects, or with none, from any."""
-        with Ledger(self._db) as ledger:
-            limits.pause(ledger, projects, True)
+        with self._ledger() as ledger:
+            store.limits.pause(ledger, tuple(map(label, projects)), True)
 
     def resume(self, *projects: str) -> None:
         """Undo a pause of these projects, or with none, every pause."""
-        with Ledger(self._db) as ledger:
-            limits.pause(ledger, projects, False)
+        with self._ledger() as ledger:
+            store.limits.pause(ledger, tuple(map(label, projects)), False)
 
     def set_limit(
         self,
@@ -152,38 +166,38 @@ class Queue(QueueReader):
         runner: str | None = None,
     ) -> None:
         """`max_workers`, unless told which other. None goes back to the settings' value."""
-        from tuirunner.formats.settings import parse_limit
-
         limit = None if limit is None else parse_limit(limit)
         if sum((project is not None, key is not None, per_project, runner is not None)) > 1:
             raise BadInput("a limit is for one project, one key, each project or one runner")
         if "" in (project, key):
             raise BadInput("a limit's project or key cannot be empty")
-        with Ledger(self._db) as ledger:
+        with self._ledger() as ledger:
             if project is not None:
-                limits.change(ledger, "project_limits", project, limit)
+                store.limits.change(ledger, "project_limits", label(project), limit)
             elif key is not None:
-                limits.change(ledger, "key_limits", key, limit)
+                store.limits.change(ledger, "key_limits", label(key), limit)
             elif runner is not None:
-                [chosen] = runners.chosen(self._db, runner)
-                runners.set_workers(ledger, chosen.name, limit or self.settings.max_workers)
+                [chosen] = store.runners.chosen(self._db, runner)
+                store.runners.set_workers(ledger, chosen.name, limit or self.settings.max_workers)
             else:
-                limits.change(
+                store.limits.change(
                     ledger, "max_per_project" if per_project else "max_workers", "", limit
                 )
 
     def drain(self, grace: float | str | None = None, *, runner: str | None = None) -> list[Runner]:
         """Begin a drain, or give it a new deadline `grace` from now. Returns at once."""
         seconds = None if grace is None else parse_duration(grace)
-        return self._to_runners(runner, lambda ledger, name: runners.drain(ledger, name, seconds))
+        return self._to_runners(
+            runner, lambda ledger, name: store.runners.drain(ledger, name, seconds)
+        )
 
     def abort_drain(self, *, runner: str | None = None) -> list[Runner]:
         """Also resumes a drained runner that a console still hosts."""
-        return self._to_runners(runner, runners.abort_drain)
+        return self._to_runners(runner, store.runners.abort_drain)
 
     def _to_runners(self, name: str | None, order: Callable[[Ledger, str], None]) -> list[Runner]:
-        with Ledger(self._db) as ledger:
-            chosen = runners.with_running(self._db, runners.chosen(self._db, name))
+        with self._ledger() as ledger:
+            chosen = store.runners.with_running(self._db, store.runners.chosen(self._db, name))
             for runner in chosen:
                 order(ledger, runner.name)
         return chosen
@@ -204,17 +218,13 @@ class Queue(QueueReader):
         environ: Mapping[str, str] | None = None,
     ) -> None:
         """Add or replace by name; with `source`, also remove the others that it gave before."""
-        from tuirunner.store import schedules
-
-        with Ledger(self._db) as ledger:
-            schedules.replace(ledger, specs, source, environ)
+        with self._ledger() as ledger:
+            store.schedules.replace(ledger, specs, source, environ)
 
     def remove_schedule(self, name: str) -> None:
         """The jobs that it has already fired stay."""
-        from tuirunner.store import schedules
-
-        with Ledger(self._db) as ledger:
-            schedules.remove(ledger, schedules.named(self._db, name))
+        with self._ledger() as ledger:
+            store.schedules.remove(ledger, store.schedules.named(self._db, name))
 
     def pause_schedule(self, name: str) -> None:
         """Times that pass while it is paused are not caught up."""
@@ -225,23 +235,17 @@ class Queue(QueueReader):
         self._pause_schedule(name, False)
 
     def _pause_schedule(self, name: str, paused: bool) -> None:
-        from tuirunner.store import schedules
-
-        with Ledger(self._db) as ledger:
-            schedules.pause(ledger, schedules.named(self._db, name), paused)
+        with self._ledger() as ledger:
+            store.schedules.pause(ledger, store.schedules.named(self._db, name), paused)
 
     def run_schedule(self, name: str) -> int:
         """Fire it now, after any run of it that is unfinished, and return the job's id."""
-        from tuirunner.store import schedules
-
-        with Ledger(self._db) as ledger:
-            stored = schedules.named(self._db, name)
-            job_id = schedules.fire(ledger, stored, ledger.now, may_skip=False)
+        with self._ledger() as ledger:
+            stored = store.schedules.named(self._db, name)
+            job_id = store.schedules.fire(ledger, stored, ledger.now, may_skip=False)
             ledger.state.last_submitted = job_id
             return job_id
 
     def backup(self, path: str) -> None:
         """Write a consistent, private copy of a SQLite store to a file that does not exist."""
-        from tuirunner.store.copying import backup
-
-        backup(self._db, path)
+        store.copying.backup(self._db, path)

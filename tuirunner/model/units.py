@@ -51,7 +51,9 @@ def spelling(value: object) -> str:
 
 
 def parse_integer(value: object, least: int, most: int) -> int:
-    if type(value) is not int:
+    if type(value) is str and len(value) < 20 and value.isascii() and value.isdigit():
+        value = int(value)  # without the half millisecond that compiling the pattern takes
+    elif type(value) is not int:
         match = re.fullmatch(r"([+-]?[0-9]+(?:_[0-9]+)*)(?:\.0*)?", spelling(value))
         if not match:
             raise BadInput(f"{shown(value)} is not a whole number from {least:,} to {most:,}")
