@@ -1,12 +1,14 @@
 """The verbs that change jobs, limits and pauses."""
 
 import os
+import signal
 import tempfile
 
 import pytest
 
 from tests.cli.terminal import Terminal
 from tests.support import TUIRUNNER, until
+from tuirunner.store.ledger import Ledger
 
 
 @pytest.fixture
@@ -69,6 +71,19 @@ def test_a_dry_run_prints_the_ids_and_changes_nothing(call, queue, three):
         result = call(*line.split(), "--dry-run")
         assert (result.ids, result.err[:5]) == (ids, "Would"), line
     assert queue.changes() == before
+
+
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM)]
+)
+def test_a_slow_change_shows_progress_and_can_be_stopped(queue, three, number, status):
+    with Ledger(queue._db), Terminal([*TUIRUNNER, "cancel", "--all"]) as terminal:
+        until(lambda: "Cancelling" in terminal.text and not terminal.screen.cursor.hidden)
+        terminal.process.send_signal(number)
+        screen = terminal.finish()
+        assert (terminal.process.returncode, terminal.screen.cursor.hidden) == (status, False)
+    assert number == signal.SIGTERM or screen == "tuirunner: interrupted"
+    assert states(queue) == ["queued"] * 3
 
 
 def test_freeze_and_thaw(call, queue, serve, gate):
@@ -189,6 +204,9 @@ def test_a_name_is_the_same_however_its_accent_was_typed(call, queue):
     call("pause", combining)
     assert [(p.limit, p.paused) for p in queue.status().projects] == [(1, True)]
     assert "did you mean" in call("resume", "cafe", status=1).err
+    queue.resume(combining)
+    queue.set_limit(2, project=combining)
+    assert [(p.limit, p.paused) for p in queue.status().projects] == [(2, False)]
 
 
 def test_front_says_what_the_job_still_waits_for(call):

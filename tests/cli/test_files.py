@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import jsonschema
+import pytest
 
 
 def test_an_export_submits_the_same_jobs_again(call, queue, folder):
@@ -15,6 +16,15 @@ def test_an_export_submits_the_same_jobs_again(call, queue, folder):
     specs = dict(queue.specs())
     assert (specs[3], specs[4]) == (specs[1], specs[2]._replace(needs=(3,)))
     assert "no job matches" in call("export", "--state", "failed", status=1).err
+
+
+@pytest.mark.parametrize(("limit", "size"), [("MAX_JOBS", 2), ("MAX_JOB_FILE", 300)])
+def test_an_export_that_could_not_be_read_back_is_refused(call, queue, monkeypatch, limit, size):
+    queue.submit_many([{"command": "x" * 80, "cwd": "/"}] * 3)
+    monkeypatch.setattr(f"tuirunner.cli.files.{limit}", size)
+    assert call("export", "1-2").out.count("[[job]]") == 2
+    refused = call("export", "--all", status=1)
+    assert (refused.out, "select fewer" in refused.err) == ("", True)
 
 
 def test_check_reports_every_fault_of_every_file(call, folder, home):

@@ -91,7 +91,7 @@ def test_home_goes_before_or_after_the_verb(call, folder):
         ("add --name --hold true", "--name needs a value"),
         ("add --timeout soon true", "--timeout: 'soon' is not a duration"),
         ("add --on-conflict skip true", "--on-conflict: needs a `key`"),
-        ("add --if-full maybe true", "--if-full: expected wait or refuse"),
+        ("add --if-full maybe true", "--if-full: 'maybe' is not allowed; use one of wait, refuse"),
         ("add --null true", "--null needs --each"),
         ("add --file a.toml true", "not both"),
         ("add --file missing.toml", "missing.toml: No such file"),
@@ -124,8 +124,15 @@ def test_a_bad_word_cannot_write_to_the_terminal(call):
     assert "\x1b" not in call("list", "--\x1b]0;title\x07", status=2).err
 
 
-@pytest.mark.parametrize("line", ["add true", "status", "list --limit 20"])
-def test_quick_verbs_import_nothing_heavy(home, line):
+@pytest.mark.parametrize(
+    ("line", "unused"),
+    [
+        ("add true", ["changing", "finding", "logs"]),
+        ("status", ["ledger", "paging", "logs"]),
+        ("list --limit 20", ["ledger", "reports", "logs"]),
+    ],
+)
+def test_quick_verbs_import_nothing_heavy_and_only_their_part_of_the_store(home, line, unused):
     subprocess.run([*TUIRUNNER, "add", "true"], check=True, capture_output=True)
     report = subprocess.run(
         [*TUIRUNNER, *line.split()],
@@ -138,6 +145,7 @@ def test_quick_verbs_import_nothing_heavy(home, line):
     assert "sqlite3" in imported
     heavy = {"textual", "trio", "rich", "psutil", "psycopg", "dataclasses", "subprocess", "tomllib"}
     assert imported & heavy == set()
+    assert imported & {f"tuirunner.store.{name}" for name in unused} == set()
 
 
 def test_no_verb_loads_textual_or_trio_just_by_being_read():

@@ -111,19 +111,19 @@ def _go_on(args: Arguments, queue: Queue, submission: Submission) -> int:
         return 0
 
     from tuirunner.cli.logs import print_logs
+    from tuirunner.cli.standing import Standing
     from tuirunner.cli.wait import report
-    from tuirunner.cli.watching import Watch
 
     ids = submission.ids.ascending()
     try:
         if args.flag("follow"):
             print_logs(queue, ids, follow=True)
         if submission.max_failures:
-            watch = Watch(queue, ids, submission.max_failures)
-            while watch.unfinished and not watch.halted:
-                watch.rest()
-            if watch.unfinished:
-                say(watch.halt_notice(), "red")
+            standing = Standing(queue, ids, submission.max_failures)
+            while standing.unfinished and not standing.halted:
+                standing.rest()
+            if standing.unfinished:
+                say(standing.halt_notice(), "red")
                 return 1
         return report(queue.wait(ids))
     except KeyboardInterrupt:

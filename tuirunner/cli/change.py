@@ -1,12 +1,11 @@
 """The verbs that change selected jobs."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
 
 from tuirunner.cli.arguments import DRY_RUN, Arguments, Option, Verb
 from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
-from tuirunner.cli.output import complain, named, outcome_of, say
+from tuirunner.cli.output import complain, named, outcome_of, print_ids, say
 from tuirunner.cli.progress import Meter
 from tuirunner.cli.selecting import SELECTION_OPTIONS, one_job, required_selection
 from tuirunner.client.queue import Queue
@@ -160,7 +159,7 @@ def _change(
 
 def _report(args: Arguments, changed: Changed, do: str, did: str) -> int:
     if changed.ids and args.flag("dry-run"):
-        sys.stdout.writelines(f"{job_id}\n" for job_id in changed.ids)
+        print_ids(changed.ids)
         say(f"Would {do} {named(changed.ids)}.")
     elif changed.ids:
         say(f"{did} {named(changed.ids)}.")

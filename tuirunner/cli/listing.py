@@ -7,13 +7,14 @@ from typing import TextIO, get_args
 
 from tuirunner.cli.arguments import JSON, Arguments, Option, Verb, whole_number
 from tuirunner.cli.connecting import open_queue
-from tuirunner.cli.output import Painter, say, style_of, why_of
+from tuirunner.cli.output import Painter, print_ids, say, style_of, why_of
 from tuirunner.cli.progress import Meter
-from tuirunner.cli.selecting import SELECTION_OPTIONS, among, selection_of
+from tuirunner.cli.selecting import SELECTION_OPTIONS, among, search, selection_of
 from tuirunner.cli.table import Cell, print_table, terminal_size
+from tuirunner.client.queue import Queue
 from tuirunner.formats.text import title
 from tuirunner.model.errors import Refused
-from tuirunner.model.selection import ALL, Order
+from tuirunner.model.selection import ALL, Order, Selection
 from tuirunner.model.units import format_duration, format_priority
 from tuirunner.model.views import Job
 
@@ -48,27 +49,21 @@ def list_jobs(args: Arguments) -> int:
     order, *_ = among(args, "order", _ORDERS) or ("line" if paged else "oldest",)
     if paged and limit is None:
         limit = max(terminal_size(sys.stdout).lines - _LINES_AROUND_A_PAGE, 10)
-    may_search = selection != ALL or args.flag("order")
     with open_queue(args) as queue:
-        with Meter("Searching", unprompted=may_search):
-            jobs: Iterable[Job]
-            if order != "oldest":
-                if not limit and queue.count(selection) > MAX_SORTED:
-                    raise Refused(
-                        f"more than {MAX_SORTED:,} jobs to sort: give --limit, or select fewer"
-                    )
-                jobs = queue.page(selection, limit=limit or MAX_SORTED, order=order)
-            else:
-                jobs = queue.jobs(selection, limit=limit)
-            more = queue.count(selection) - limit if limit and paged else 0
+        if args.flag("ids") and order == "oldest" and not limit:
+            print_ids(search(queue, selection))
+            return 0
+        with Meter("Searching", unprompted=selection != ALL or args.flag("order")):
+            jobs = _jobs(queue, selection, order, limit)
+            is_all = isinstance(jobs, list) and len(jobs) != limit
+            more = queue.count(selection) - limit if limit and paged and not is_all else 0
 
         if args.flag("json"):
             from tuirunner.cli.json_views import job_json, print_json_array
 
             print_json_array(map(job_json, jobs))
         elif args.flag("ids"):
-            ids = (job.id for job in jobs) if limit or order != "oldest" else queue.ids(selection)
-            sys.stdout.writelines(f"{job_id}\n" for job_id in ids)
+            print_ids(job.id for job in jobs)
         elif not print_jobs(sys.stdout, jobs):
             say(
                 "No jobs. `tuirunner add COMMAND` queues one."
@@ -78,6 +73,14 @@ def list_jobs(args: Arguments) -> int:
     if more > 0:
         say(f"and {more:,} more. Narrow the selection, or raise --limit.", "dim")
     return 0
+
+
+def _jobs(queue: Queue, selection: Selection, order: Order, limit: int | None) -> Iterable[Job]:
+    if order == "oldest":
+        return queue.jobs(selection, limit=limit)
+    if not limit and queue.count(selection) > MAX_SORTED:
+        raise Refused(f"more than {MAX_SORTED:,} jobs to sort: give --limit, or select fewer")
+    return queue.page(selection, limit=limit or MAX_SORTED, order=order)
 
 
 def print_jobs(stream: TextIO, jobs: Iterable[Job]) -> int:

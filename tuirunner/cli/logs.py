@@ -8,7 +8,7 @@ from functools import partial
 from tuirunner.cli.arguments import Arguments, Option, Verb, whole_number
 from tuirunner.cli.connecting import open_queue
 from tuirunner.cli.output import Painter, say
-from tuirunner.cli.selecting import SELECTION_OPTIONS, required_selection
+from tuirunner.cli.selecting import SELECTION_OPTIONS, required_selection, search
 from tuirunner.cli.wait import report, say_if_left_waiting
 from tuirunner.client.queue import Queue
 from tuirunner.formats.text import title
@@ -44,7 +44,7 @@ def logs(args: Arguments) -> int:
     tail = args.value("tail", partial(whole_number, least=0))
     attempt = args.value("attempt", whole_number)
     with open_queue(args) as queue:
-        if not (ids := queue.ids(selection)):
+        if not (ids := search(queue, selection)):
             raise Refused("no job matches")
         if args.flag("path"):
             for job_id in ids:

@@ -4,6 +4,7 @@ import io
 import os
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TextIO
 
@@ -82,6 +83,10 @@ def flush() -> None:
     except OSError:
         silence(sys.stdout)
         raise
+
+
+def print_ids(ids: Iterable[int]) -> None:
+    sys.stdout.writelines(f"{job_id}\n" for job_id in ids)
 
 
 def tell(line: str) -> None:

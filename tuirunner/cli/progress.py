@@ -2,7 +2,8 @@
 
 import sys
 import time
-from typing import TYPE_CHECKING, Self
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from tuirunner.cli.output import is_terminal
 
@@ -11,7 +12,10 @@ if TYPE_CHECKING:
 
     from rich.progress import Progress
 
+T = TypeVar("T")
+
 _QUIET_AT_FIRST = 0.4
+_COUNTED_TOGETHER = 1000
 
 
 class Meter:
@@ -47,6 +51,12 @@ class Meter:
     def __call__(self, done: int, total: int) -> None:
         self.show(done, done / total)
 
+    def counting(self, jobs: Iterable[T], total: int) -> Iterator[T]:
+        for done, job in enumerate(jobs):
+            if not done % _COUNTED_TOGETHER:
+                self(done, total)
+            yield job
+
     def show(self, done: int, share: float | None) -> None:
         """For when the share of the work that is done is known, but not the number of jobs."""
         self.done = done
@@ -76,3 +86,4 @@ class Meter:
         bar.add_task(self._doing, total=None, jobs="")
         self._bar = bar
         bar.start()
+        bar.console.show_cursor()  # or SIGTERM and Ctrl+Z would leave it hidden

@@ -11,9 +11,9 @@ from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output import INTERRUPTED, say
 from tuirunner.cli.run_display import Display, open_display
 from tuirunner.cli.run_host import runner_at_hand
+from tuirunner.cli.standing import Standing
 from tuirunner.cli.submitting import SUBMIT_OPTIONS, Submission, rehearse
 from tuirunner.cli.summary import print_summary
-from tuirunner.cli.watching import Watch
 from tuirunner.client.queue import Queue
 from tuirunner.formats.sources import from_file
 from tuirunner.formats.text import counted
@@ -76,13 +76,13 @@ def run(args: Arguments) -> int:
             return INTERRUPTED if interrupts.count else 0
 
         ids = submission.ids.ascending()
-        watch = Watch(queue, ids, submission.max_failures)
+        standing = Standing(queue, ids, submission.max_failures)
         with open_display(queue, ids, cursor) as display:
-            _Minder(queue, ids, watch, display, interrupts).see_through()
+            _Minder(queue, ids, standing, display, interrupts).see_through()
         print_summary(sys.stdout, queue.summary(ids))
         # Not the number that are stored as succeeded: `keep` may have deleted some by now.
-        others = watch.totals.total() - watch.totals["succeeded"] + queue.discarded(ids, cursor)
-        succeeded = len(ids) - others
+        others = standing.totals.total() - standing.totals["succeeded"]
+        succeeded = len(ids) - others - queue.discarded(ids, cursor)
         took = format_duration(time.monotonic() - began)
         ok = succeeded == len(ids)
         say(f"{succeeded:,} of {counted(len(ids))} succeeded in {took}.", "green" if ok else "red")
@@ -93,12 +93,12 @@ class _Minder:
     """Stays with the jobs until they are final, or until nothing would make them so."""
 
     def __init__(
-        self, queue: Queue, ids: Ids, watch: Watch, display: Display, interrupts: Interrupts
+        self, queue: Queue, ids: Ids, standing: Standing, display: Display, interrupts: Interrupts
     ) -> None:
         self._queue = queue
         self._own = Selection(ids=ids)
         self._waiting = self._own._replace(states=("scheduled", "queued", "blocked"))
-        self._watch = watch
+        self._standing = standing
         self._display = display
         self._interrupts = interrupts
         self._signals_heeded = 0
@@ -106,23 +106,23 @@ class _Minder:
         self._held = False
 
     def see_through(self) -> None:
-        watch, served_at = self._watch, time.monotonic()
+        standing, served_at = self._standing, time.monotonic()
         self._interrupts.urgent = lambda: self._interrupts.count > 2
-        while watch.unfinished:
-            self._display.update(watch)
+        while standing.unfinished:
+            self._display.update(standing)
             runners = self._queue.runners()
             if self._interrupts.count:
                 self._stop(runners)
-            elif watch.too_many_failed and self._halt():
+            elif standing.too_many_failed and self._halt():
                 break
             if self._served(runners):
                 served_at = time.monotonic()
             elif time.monotonic() - served_at > PATIENCE:
-                left = counted(watch.unfinished)
+                left = counted(standing.unfinished)
                 self._display.note(f"No runner takes them, so {left} did not finish.")
                 break
-            watch.rest(until=lambda: self._interrupts.count > self._signals_heeded)
-        self._display.update(watch)
+            standing.rest(until=lambda: self._interrupts.count > self._signals_heeded)
+        self._display.update(standing)
 
     def _stop(self, runners: list[Runner]) -> None:
         first, self._signals_heeded = not self._signals_heeded, self._interrupts.count
@@ -136,20 +136,20 @@ class _Minder:
         if self._signals_heeded > 1 or time.monotonic() >= self._deadline:
             self._queue.cancel(self._own, _WHY_CANCELLED, progress=self._show_progress)
         # Not only at first: a job that fails meanwhile may wait for a retry.
-        elif first or self._watch.unfinished > self._watch.totals["running"]:
+        elif first or self._standing.unfinished > self._standing.totals["running"]:
             self._queue.cancel(self._waiting, _WHY_CANCELLED, progress=self._show_progress)
 
     def _show_progress(self, *_: int) -> None:
-        self._watch.refresh()
-        self._display.show_standing(self._watch)
+        self._standing.refresh()
+        self._display.show_standing(self._standing)
 
     def _halt(self) -> bool:
         """The store counts failures for each file, and `run` for all. True once nothing runs."""
-        if not self._held or self._watch.totals["scheduled"]:
+        if not self._held or self._standing.totals["scheduled"]:
             self._queue.hold(self._waiting, progress=self._show_progress)
             self._held = True
-        elif self._watch.halted:
-            self._display.note(self._watch.halt_notice())
+        elif self._standing.halted:
+            self._display.note(self._standing.halt_notice())
             return True
         return False
 
@@ -157,7 +157,7 @@ class _Minder:
         if not any(runner.state == "running" or runner.running for runner in runners):
             return False
         # A cluster may yet be joined by a runner with the right labels, but a home has only one.
-        all_blocked = self._watch.unfinished == self._watch.totals["blocked"]
+        all_blocked = self._standing.unfinished == self._standing.totals["blocked"]
         if self._queue.settings.database_url or not all_blocked:
             return True
         return all(job.reason != "no_runner" for job in self._queue.page(self._own, limit=1))

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from tuirunner.cli.output import roughly, style_of
 from tuirunner.cli.run_display import Display
-from tuirunner.cli.watching import Watch
+from tuirunner.cli.standing import Standing
 from tuirunner.client.queue import Queue
 from tuirunner.formats.text import plain
 from tuirunner.model.estimates import times_left
@@ -31,7 +31,7 @@ class Bars(Display):
         self._console = Console(stderr=True)
         self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)
         self._next_paint = 0.0
-        self._watch: Watch | None = None
+        self._standing: Standing | None = None
 
     def __enter__(self) -> Self:
         self._live.start()
@@ -39,8 +39,8 @@ class Bars(Display):
 
     def __exit__(self, *_: object) -> None:
         try:
-            if self._watch:
-                self._paint(self._watch)
+            if self._standing:
+                self._paint(self._standing)
         finally:
             self._live.stop()
         self._console.line()
@@ -54,21 +54,21 @@ class Bars(Display):
     def report_success(self, job: Job) -> None:
         """The bar says it."""
 
-    def show_standing(self, watch: Watch) -> None:
-        self._watch = watch
+    def show_standing(self, standing: Standing) -> None:
+        self._standing = standing
         if (began := time.monotonic()) >= self._next_paint:
-            self._paint(watch)
+            self._paint(standing)
             self._next_paint = began + max(_REPAINT, (time.monotonic() - began) * _REST_PER_WORK)
 
-    def _paint(self, watch: Watch) -> None:
+    def _paint(self, standing: Standing) -> None:
         # Each project as a whole gives the limit and the mean run time; the counts are our own.
         status = self.queue.status()
         projects = [
-            project._replace(counts=Counter(watch.projects[project.name]))
+            project._replace(counts=Counter(standing.projects[project.name]))
             for project in status.projects
-            if project.name in watch.projects
+            if project.name in standing.projects
         ]
-        others = [project for project in status.projects if project.name not in watch.projects]
+        others = [project for project in status.projects if project.name not in standing.projects]
         left = times_left(projects + others, status.max_workers)
         room = max(self._console.height - 3, 1)
         if len(projects) > room:

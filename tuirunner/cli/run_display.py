@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Self
 
 from tuirunner.cli.output import Painter, is_terminal, named, outcome_of, style_of, tell
-from tuirunner.cli.watching import Watch
+from tuirunner.cli.standing import Standing
 from tuirunner.client.queue import Queue
 from tuirunner.formats.text import counted, output_text, plain, title
 from tuirunner.model.ids import Ids
@@ -59,7 +59,7 @@ class Display:
     def note(self, message: str) -> None:
         self.write(self.paint(plain(message), "yellow"))
 
-    def update(self, watch: Watch) -> None:
+    def update(self, standing: Standing) -> None:
         ended, cancelled = Ids(), Ids()
         for event in self._new_events():
             own = (job_id for job_id in event.job_ids if job_id in self.ids)
@@ -71,16 +71,16 @@ class Display:
             self._ended += len(cancelled)
             mark = self.paint.glyph("cancelled")
             self.write(f"{self.tally()}{mark} {named(cancelled.ascending())} cancelled")
-        self.show_standing(watch)
+        self.show_standing(standing)
 
-    def show_standing(self, watch: Watch) -> None:
-        now, running = time.monotonic(), watch.totals["running"]
-        if running or not watch.unfinished:
+    def show_standing(self, standing: Standing) -> None:
+        now, running = time.monotonic(), standing.totals["running"]
+        if running or not standing.unfinished:
             self._ran_at, self._stall_told = now, False
         stalled = now - self._ran_at > _STALLED_AFTER and not self._stall_told
         if stalled or now - self._spoke_at > _LONGEST_SILENCE:
             self._stall_told |= stalled
-            waiting = counted(watch.unfinished - running)
+            waiting = counted(standing.unfinished - running)
             self.write(
                 f"{self.tally()}{running} running, {waiting} waiting: {self.first_in_line()}"
             )

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from tuirunner.cli.arguments import Arguments, Option
+from tuirunner.cli.progress import Meter
 from tuirunner.client.queue import Queue
 from tuirunner.formats.faults import suggestion
 from tuirunner.formats.selection import parse_ids
 from tuirunner.formats.values import filled_word, label, labels
 from tuirunner.model.errors import BadInput
+from tuirunner.model.ids import Ids
 from tuirunner.model.selection import ALL, Selection
 from tuirunner.model.states import CAUSES, STATES
-from tuirunner.model.units import parse_duration
+from tuirunner.model.units import parse_duration, shown
 
 Word = TypeVar("Word", bound=str)
 
@@ -49,6 +51,11 @@ def required_selection(args: Arguments, words: list[str] | None = None) -> Selec
     return selection
 
 
+def search(queue: Queue, selection: Selection) -> Ids:
+    with Meter("Searching"):
+        return queue.ids(selection)
+
+
 def one_job(queue: Queue, word: str) -> int:
     selection = parse_ids([word])
     if len(selection.ids or ()) + selection.last != 1:
@@ -62,7 +69,7 @@ def among(args: Arguments, name: str, known: Sequence[Word]) -> tuple[Word, ...]
     given = [word.strip().lower() for text in args.texts(name) for word in text.split(",")]
     for word in given:
         if word not in known:
-            raise BadInput(f"--{name}: {word!r} is not allowed{suggestion(word, known)}")
+            raise BadInput(f"--{name}: {shown(word)} is not allowed{suggestion(word, known)}")
     return tuple(word for word in known if word in given)
 
 

@@ -10,7 +10,7 @@ from tuirunner.cli.progress import Meter
 from tuirunner.client.queue import Queue
 from tuirunner.formats.sources import Source
 from tuirunner.formats.text import command_text, counted, plain
-from tuirunner.model.errors import BadInput
+from tuirunner.formats.values import one_of
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec
 
@@ -27,7 +27,7 @@ class Submission:
     def __init__(self, args: Arguments) -> None:
         self.ids = Ids()
         self.max_failures = args.value("max-failures", whole_number)
-        self._refuse_if_full = args.value("if-full", _refuses)
+        self._refuse_if_full = args.value("if-full", one_of(("wait", "refuse"))) == "refuse"
 
     def store(
         self,
@@ -97,9 +97,3 @@ def rehearse(queue: Queue, source: Source) -> None:
 def _schedules(source: Source) -> str:
     names = [schedule.name for schedule in source.schedules]
     return counted(len(names), "schedule") + (f" ({', '.join(names)})" if len(names) <= 8 else "")
-
-
-def _refuses(word: str) -> bool:
-    if word.lower() not in ("wait", "refuse"):
-        raise BadInput(f"expected wait or refuse, not {word!r}")
-    return word.lower() == "refuse"

@@ -3,7 +3,7 @@
 from tuirunner.cli.arguments import Arguments, Option, Verb
 from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
 from tuirunner.cli.output import complain, outcome_of, say
-from tuirunner.cli.selecting import SELECTION_OPTIONS, selection_of
+from tuirunner.cli.selecting import SELECTION_OPTIONS, search, selection_of
 from tuirunner.client.queue import Queue
 from tuirunner.formats.text import counted, fit, title
 from tuirunner.model.ids import Ids
@@ -36,7 +36,7 @@ def wait(args: Arguments) -> int:
     selection = selection_of(args)
     timeout = args.value("timeout", parse_duration)
     with open_queue(args) as queue:
-        if not (ids := queue.ids(selection)):
+        if not (ids := search(queue, selection)):
             say("No jobs to wait for.")
             return 0
         say_if_left_waiting(args, queue, ids)

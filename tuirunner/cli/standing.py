@@ -1,4 +1,4 @@
-"""Keeping count of some jobs while they run."""
+"""How some jobs stand: their counts, kept up while they run."""
 
 import time
 from collections import Counter
@@ -16,7 +16,7 @@ _REST_PER_WORK = 20
 _REST_PER_JOB = 0.0003
 
 
-class Watch:
+class Standing:
     def __init__(self, queue: Queue, ids: Ids, max_failures: int | None) -> None:
         self._queue = queue
         self._ids = ids
