@@ -51,6 +51,12 @@ def test_what_a_theme_leaves_out_comes_from_its_base(mine, tmp_path):
     assert theme_names(str(tmp_path)) == ["colour-blind", "dark", "high-contrast", "light", "mine"]
 
 
+def test_a_pale_background_alone_makes_a_light_theme(mine):
+    theme = mine('[colors]\nbackground = "#fdf6e3"')
+    assert (theme.dark, theme.colors["text"]) == (False, load_theme("light", None).colors["text"])
+    assert mine('base = "light"\n[colors]\nbackground = "#002b36"').dark
+
+
 def test_a_theme_as_people_save_it(mine):
     typed = mine('\ufeffDark = "yes"\r\n\r\n[Colours]\r\nAccent = " FF00AA "\r\n')
     assert typed == mine('dark = true\n[colors]\naccent = "#ff00aa"\n')

@@ -55,6 +55,8 @@ def read_theme(path: str) -> Theme:
     faults.raise_any()
 
     name = _proper(os.path.basename(path))
+    if "background" in colors:
+        given.setdefault("dark", _is_dark(colors["background"]))
     if "dark" in given and "projects" in given and len(colors) == len(COLORS):
         return Theme(name, given["dark"], colors, given["projects"])
     base = load_theme(given.get("base") or ("dark" if given.get("dark", True) else "light"), None)
@@ -113,6 +115,11 @@ def _color(value: object) -> str:
     if not match:
         raise BadInput(f'{shown(value)} is not a colour such as "#7ab8ff"')
     return "#" + (match[1] if len(match[1]) == 6 else "".join(digit * 2 for digit in match[1]))
+
+
+def _is_dark(color: str) -> bool:
+    red, green, blue = bytes.fromhex(color[1:])
+    return 0.3 * red + 0.59 * green + 0.11 * blue < 128
 
 
 def _project_colors(value: object) -> tuple[str, ...]:
