@@ -1,12 +1,16 @@
 """Which console hosts the runner, and what is left when one cannot open."""
 
 import os
+import shutil
+import sys
 
 import pytest
 
+import tuirunner
 from tests.support import alive, both_databases, finished, until
 from tests.terminal.checks import runner_process, running, takes_jobs
 from tests.terminal.window import ENTER, OPEN
+from tuirunner.formats.bundled import bundled
 
 GOOD = '[[job]]\nname = "greet"\ncommand = "echo hello-$((6 * 7))"\n'
 
@@ -105,6 +109,26 @@ def test_a_console_that_cannot_start_leaves_no_runner(console, queue, broken):
     assert "ZeroDivisionError" in window.farewell
     assert window.is_restored()
     assert queue.runners() == []
+
+
+def test_a_console_needs_no_file_of_its_package_once_open(window, queue, tmp_path):
+    """As when the package is upgraded, or removed, under it."""
+    copy = shutil.copytree(tuirunner.__path__[0], tmp_path / "site" / "tuirunner")
+    shutil.copytree(bundled("themes"), copy / "themes", dirs_exist_ok=True)
+    (tmp_path / "a.toml").write_text(GOOD + 'at = "2001-01-01 10:00"\neach = ["a"]\n')
+    opened = window(
+        [sys.executable, "-m", "tuirunner"], {"PYTHONPATH": str(copy.parent), "PYTHONSAFEPATH": "1"}
+    )
+    opened.wait_for(OPEN)
+    opened.type("2")
+    opened.wait_for("Nothing has run")
+    shutil.rmtree(copy)
+    opened.type(f"345671secho up; exec sleep 600{ENTER}")
+    opened.wait_for("CPU")
+    opened.type(f"s\t\t\t\t{tmp_path}/a.toml{ENTER}")
+    opened.wait_for("1 succeeded")
+    opened.type(f"/up{ENTER}i{ENTER}?qTqc")
+    assert opened.exit_status() == 0
 
 
 def test_quitting_spares_a_job_that_slipped_in(console, queue, gate):

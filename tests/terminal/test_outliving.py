@@ -66,15 +66,19 @@ def test_quit_to_the_background_and_attach_again(console, queue, gate):
     assert_goes_on_headless(queue, runner, job_id, gate)
 
 
-def test_detaching_warns_where_systemd_ends_processes_at_logout(console, queue, gate, tmp_path):
+def test_opening_and_detaching_warn_where_systemd_ends_processes_at_logout(
+    console, queue, gate, tmp_path
+):
     answers = "\n".join(json.dumps({"data": each}) for each in (True, [], ["another"]))
     busctl = tmp_path / "busctl"
     busctl.write_text(f"#!/bin/sh\necho '{answers}'\n")
     busctl.chmod(0o700)
     window = console(env={"XDG_SESSION_ID": "1", "PATH": f"{tmp_path}:/usr/bin:/bin"})
     runner, job_id = runner_process(queue), running(queue, gate.command)
+    window.wait_for("Jobs will not outlive this login")
     window.type("qb")
     assert window.exit_status() == 0
+    assert "ends your processes at logout" in window.farewell
     assert "loginctl enable-linger" in window.farewell
 
     runner.terminate()
@@ -116,4 +120,16 @@ def test_the_terminal_closes_while_the_console_is_suspended(shell, queue, gate, 
     shell.wait_for("Stopped")
     assert takes_jobs(queue)
     shell.close()
+    assert_goes_on_headless(queue, runner, job_id, gate)
+
+
+def test_the_shell_exits_while_the_console_is_suspended(shell, queue, gate):
+    """Bash warns once, and then sends SIGTERM. This one is nested, so the terminal stays."""
+    shell.type(f"PS1='inner$ ' bash --norc --noediting\n{shlex.join(TUIRUNNER)}\n")
+    shell.wait_for(OPEN)
+    shell.family()
+    runner, job_id = runner_process(queue), running(queue, gate.command)
+    shell.type(CTRL_Z)
+    shell.wait_for("Stopped")
+    shell.type("unset HISTFILE; exit\nexit\n")
     assert_goes_on_headless(queue, runner, job_id, gate)

@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from tests.support import alive, finished, until, wait_for_output
+from tests.support import TUIRUNNER, alive, finished, until, wait_for_output
 from tests.terminal.checks import runner_process, running, takes_jobs
 from tests.terminal.window import CTRL_C, CTRL_L, CTRL_Z, ENTER, OPEN
 
@@ -159,3 +159,12 @@ def test_an_open_pager_holds_up_no_job_and_ctrl_c_is_its_own(console, queue):
     window.type(CTRL_C)
     assert window.exit_status() == 0
     assert window.is_restored()
+
+
+def test_an_open_editor_holds_up_no_job(console, window, queue):
+    hosting = console("--grace", 0.1)
+    held = queue.submit("true", hold=True)
+    editor = "sh -c 'echo editing-$((6 * 7)); exec sleep 600'"
+    editing = window([*TUIRUNNER, "edit", str(held)], {"EDITOR": editor, "VISUAL": ""})
+    editing.wait_for("editing-42")
+    assert_keeps_time(queue, hosting)

@@ -5,9 +5,12 @@ import os
 import signal
 import socket
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+
+import psutil
 
 from tuirunner.cli.hosting import leave_terminal
 from tuirunner.cli.output import is_terminal
@@ -20,6 +23,7 @@ from tuirunner.cli.terminal_stand_in import (
 )
 
 _BACKGROUND_USE = (signal.SIGTTIN, signal.SIGTTOU)
+_SHELL_EXIT = 0.5  # seconds, which is ample
 
 
 def at_a_terminal() -> bool:
@@ -43,6 +47,7 @@ class Terminal:
         self.lost = False
         self._lent = False
         self._arrivals = Counter[str]()
+        self._shell = os.getppid()
         self._inherited = _inherited_descriptors()
         wait_for_foreground()
         # Until both processes have their handlers, a signal would end one and not the other.
@@ -71,13 +76,23 @@ class Terminal:
         self._arrivals[route] += 1
         if self._arrivals[route] <= known:
             return
-        # Ctrl+C is for whoever has the terminal. And a shell that finds the terminal gone sends
-        # SIGTERM to its stopped jobs, which is no more a request to drain than SIGHUP is.
+        # Ctrl+C is for whoever has the terminal.
         is_ctrl_c = number in (signal.SIGINT, FORWARDED[signal.SIGINT])
-        if self._lent and (is_ctrl_c or not os.isatty(0)):
+        if self._lent and (is_ctrl_c or self._shell_has_left()):
             return
         self.interrupted = True
         self.on_interrupt()
+
+    def _shell_has_left(self) -> bool:
+        """Just before it exits, a shell sends SIGTERM to its stopped jobs. That is no more a
+        request to drain than SIGHUP is.
+        """
+        if self.stand_in and not _in_foreground() and os.isatty(0):
+            time.sleep(_SHELL_EXIT)
+            with suppress(psutil.Error):
+                if psutil.Process(os.getppid()).ppid() != self._shell:
+                    return True
+        return not os.isatty(0)
 
     def stop_job(self) -> None:
         """What Ctrl+Z does when the terminal is not raw."""

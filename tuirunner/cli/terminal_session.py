@@ -2,15 +2,17 @@
 
 import asyncio
 import gc
-import locale
-import os
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Literal
 
+from tuirunner import client, formats, store
 from tuirunner.cli.arguments import Option
+from tuirunner.cli.hosting import logout_warning
 from tuirunner.cli.output import say
 from tuirunner.cli.terminal import Terminal
 from tuirunner.model.settings import Settings
@@ -84,9 +86,28 @@ class Session:
 
     def _mounted(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._app.call_after_refresh(setattr, self, "_drawn", True)
+        self._app.call_after_refresh(self._first_drawn)
         if self._closing:
             self.close()
+
+    def _first_drawn(self) -> None:
+        self._drawn = True
+        _import_the_rest()
+        if self._app.hosted:
+            self._app.spawn(self._warn_of_logout)
+
+    async def _warn_of_logout(self) -> None:
+        """Now, because when a link drops there is nobody to tell."""
+        if warning := await asyncio.to_thread(logout_warning):
+            self._app.announce("Jobs will not outlive this login", warning, "warning")
+
+
+def _import_the_rest() -> None:
+    """What the queue imports on first use, before an upgrade can replace or remove it."""
+    for package in (client, formats, store):
+        for module in iter_modules(package.__path__):
+            if not module.name.startswith("postgres"):  # if they are needed, they are in use
+                import_module(f"{package.__name__}.{module.name}")
 
 
 def _shows_unicode() -> bool:
