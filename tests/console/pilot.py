@@ -42,6 +42,11 @@ class Operator:
             self.app.post_message(events.Key(name, key if len(key) == 1 else None))
         self._settle()
 
+    def hurry(self, *keys):
+        """With no wait for what comes of them."""
+        for key in keys:
+            self.app.keyboard.press(key)
+
     def type(self, text, *then):
         self.burst(*text, *then)
 

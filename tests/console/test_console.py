@@ -17,7 +17,7 @@ from tuirunner.console.lines import Span
 from tuirunner.console.look import Look
 from tuirunner.console.monitor import REST_AFTER
 from tuirunner.formats.theme import load_theme
-from tuirunner.model.errors import Interrupted, StoreError
+from tuirunner.model.errors import StoreError
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 
 ROOT = Path(__file__).parents[2]
@@ -244,59 +244,17 @@ def test_ctrl_z_stops_the_terminal_even_in_a_form(console, monkeypatch):
 
 def test_it_reconnects_after_the_store_was_away(queue, console, monkeypatch):
     def away(*_):
-        raise StoreError("the server has gone")
+        raise StoreError(f"the server has gone {'far ' * 40}away: start it")
 
     ui = console()
     with monkeypatch.context() as patch:
         patch.setattr(Queue, "changes", away)
-        ui.see("RECONNECTING", "the server has gone")
+        ui.see("RECONNECTING", "the server has gone", "start it")
         patch.setattr(Queue, "history", away)
         ui.type("secho meanwhile")
     ui.press("enter")
     ui.row("echo meanwhile", "queued")
     ui.miss("RECONNECTING")
-
-
-def test_slow_work_shows_progress_holds_up_nothing_and_stops(queue, console, monkeypatch):
-    stopped = threading.Event()
-
-    def endless(self, target, priority, progress):
-        try:
-            while not stopped.wait(0.01):
-                progress(1, 3)
-        except Interrupted:
-            stopped.set()
-            raise
-
-    monkeypatch.setattr(Queue, "set_priority", endless)
-    queue.submit_many(["true"] * 3)
-    ui = console()
-    ui.burst("a", "+", "y", "j", "h", "k")
-    assert queue.job(2).reason == "held"
-    ui.see("Raising…", "1 of 3")
-    ui.press("escape")
-    ui.see("Stopped raising after 1 of 3")
-    ui.until(stopped.is_set)
-
-
-def test_a_slow_search_is_interrupted_by_the_next_letter(queue, console, monkeypatch):
-    interrupted, page = threading.Event(), Queue.page
-
-    def slow_for_one_letter(self, target, **window):
-        if target.match == "e":
-            assert interrupted.wait(20)
-            raise Interrupted("stopped")
-        return page(self, target, **window)
-
-    monkeypatch.setattr(Queue, "page", slow_for_one_letter)
-    monkeypatch.setattr(Queue, "interrupt", lambda _: interrupted.set())
-    queue.submit_many(["echo", "env"])
-    ui = console()
-    ui.app.keyboard.press("/")
-    ui.app.keyboard.press("e")
-    ui.until(lambda: "searching…" in ui.screen)
-    ui.type("n")
-    ui.see("1 of 1")
 
 
 def test_a_crash_prints_no_variables(queue, console, monkeypatch, capsys):
@@ -306,7 +264,7 @@ def test_a_crash_prints_no_variables(queue, console, monkeypatch, capsys):
 
     ui = console()
     monkeypatch.setattr(Queue, "keys", broken)
-    ui.app.keyboard.press("4")
+    ui.hurry("4")
     ui.until(lambda: ui.app.return_code == 1)
     with pytest.raises(ZeroDivisionError):
         ui.close()

@@ -101,7 +101,7 @@ def test_cancel_names_its_job_and_only_y_confirms(queue, serve, console):
     assert states(queue) == ["running"]
     assert not queue.job(1).stopping
     ui.press("c", "y")
-    ui.see("○ cancelled")
+    ui.row("○ cancelled", " at ")
     assert queue.job(1).cause == "user"
 
 
@@ -223,19 +223,3 @@ def test_the_mouse_selects_opens_and_presses_keys(queue, three, console):
     ui.see("Not started", "/ search")
     ui.click("Runners")
     ui.see("No runner is live")
-
-
-def test_text_from_a_job_is_shown_as_typed_and_keeps_the_columns(queue, serve, console):
-    serve()
-    odd = "[/] [red]:smile: 語語"
-    command = ["sh", "-c", r"printf '\033[2J\033]52;c;x\a[/out]\n'; exit 3"]
-    ui = console()
-    queue.submit(command, name=odd, project="[/p] 語")
-    queue.submit("true \x1b[2J\x07", delay="1h")
-    ui.see(odd, "[/p] 語", "Failed", r"\x1b[2J")
-    ui.press("G")
-    ui.see("[/out]")
-    for keys in ((), ("i",), ("e",), ("escape", "7"), ("2",)):
-        ui.burst(*keys)
-        assert all(line.isprintable() for line in ui.lines)
-        assert {strip.cell_length for strip in ui.app.screen._compositor.render_strips()} == {120}

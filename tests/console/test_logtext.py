@@ -89,3 +89,9 @@ def test_a_match_that_straddles_two_steps_of_a_search_is_found(backwards):
 
     assert search("needle") == search("NeedLe") == SEARCH_STEP - 3
     assert search("Needle") is None
+
+
+def test_a_needle_in_lower_case_matches_capitals_of_any_alphabet():
+    log = log_of("ß ÉCHEC Ошибка".encode())
+    found = [log.find(needle, 0, backwards=False)[0] for needle in ("échec", "ошибка", "Échec")]
+    assert found == [3, 10, None]

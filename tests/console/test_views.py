@@ -22,6 +22,13 @@ def test_details_give_relatives_attempts_and_place_but_no_secret(queue, serve, c
     ui.see("Projects")
 
 
+def test_going_to_and_fro_between_log_and_details_leaves_a_short_way_back(queue, console):
+    queue.submit("true")
+    ui = console()
+    ui.burst(*["enter", "i"] * 3, "escape", "escape")
+    ui.see("Projects")
+
+
 def test_a_wide_screen_shows_details_beside_the_list(queue, console):
     queue.submit_many(["true"] * 3)
     ui = console((200, 50))
@@ -45,7 +52,7 @@ def test_dead_letters_are_retried_or_discarded(queue, serve, console):
     assert not queue.job(retried).final
 
 
-def test_the_timeline_has_a_lane_for_each_worker_and_marks_a_cancel(queue, serve, console):
+def test_the_timeline_has_a_row_for_each_worker_and_marks_a_cancel(queue, serve, console):
     serve(max_workers=2)
     queue.submit(FOREVER, project="web")
     queue.submit(FOREVER, project="api")

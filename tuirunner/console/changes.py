@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from time import monotonic
 from typing import TYPE_CHECKING, TypeVar
 
 from tuirunner.client.queue import Queue
@@ -21,6 +22,7 @@ class Errand:
 
     def __init__(self, doing: str) -> None:
         self.doing = doing
+        self.began = monotonic()
         self.done = self.total = 0
         self.stopped = False
 
@@ -50,31 +52,33 @@ class Changes:
         """
         self.check_idle()
         errand = self.errand = Errand(doing)
-        errors: list[TuirunnerError] | None = []
+        waited_for = True
+        failure: TuirunnerError | None = None
 
         async def carry_out() -> None:
+            nonlocal failure
+            app = self._app
             try:
-                said = await self._app.links.bulk.call(lambda queue: work(queue, errand.progress))
-                self._app.say(said)
+                app.say(await app.links.bulk.call(lambda queue: work(queue, errand.progress)))
             except TuirunnerError as error:
                 if errand.stopped:
                     of = f" of {errand.total:,}" if errand.total else ""
-                    self._app.say(f"Stopped {doing.lower()} after {errand.done:,}{of}", "blocked")
-                elif errors is None:
-                    self._app.toast(str(error), severity="error")
+                    app.say(f"Stopped {doing.lower()} after {errand.done:,}{of}", "blocked")
+                elif waited_for:
+                    failure = error
+                    return
                 else:
-                    errors.append(error)
-                return
+                    app.announce(f"{doing} failed", str(error), "error")
             finally:
                 self.errand = None
-            await self._app.reload()
+            await app.reload()
 
         self._task = self._app.spawn(carry_out)
         with self._app.keyboard.uninterrupted():
             await asyncio.wait([self._task], timeout=patience)
-        if errors:
-            raise errors[0]
-        errors = None
+        waited_for = False
+        if failure:
+            raise failure
 
     def check_idle(self) -> None:
         if self.errand:

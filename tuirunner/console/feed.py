@@ -45,8 +45,13 @@ class Feed:
         return self._task is not None and not self._task.done()
 
     @property
+    def waited(self) -> float:
+        """For the read under way."""
+        return monotonic() - self._began if self.busy else 0
+
+    @property
     def slow(self) -> bool:
-        return self.busy and monotonic() - self._began > SLOW
+        return self.waited > SLOW
 
     def beat(self, *, ticked: bool) -> None:
         """Read again, if there is a reason to and the last read has been paid for.

@@ -38,8 +38,13 @@ class Keyboard:
         self._unfinished: str | None = None  # the action that opened the present dialog
 
     @property
+    def waited(self) -> float:
+        """For the key in hand."""
+        return monotonic() - self._began if self._current else 0
+
+    @property
     def stalled(self) -> bool:
-        return self._current is not None and monotonic() - self._began > SLOW
+        return self.waited > SLOW
 
     def press(self, key: str) -> None:
         if key in ("escape", "ctrl+c") and self._current and self.stalled:

@@ -70,12 +70,9 @@ class Links:
     """
 
     def __init__(self, settings: Settings, *, read_only: bool) -> None:
-        self.status = Link(settings, read_only=read_only)
-        self.lists = Link(settings, read_only=read_only)
-        self.logs = Link(settings, read_only=read_only)
-        self.writes = Link(settings, read_only=read_only)
-        self.bulk = Link(settings, read_only=read_only)
+        self._all = [Link(settings, read_only=read_only) for _ in range(6)]
+        self.status, self.lists, self.counts, self.logs, self.writes, self.bulk = self._all
 
     def close(self) -> None:
-        for link in (self.status, self.lists, self.logs, self.writes, self.bulk):
+        for link in self._all:
             link.close()

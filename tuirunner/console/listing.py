@@ -1,38 +1,18 @@
 """A window onto any number of jobs, with a cursor that stays with its job."""
 
-from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from tuirunner.client.queue import Queue
 from tuirunner.console.cursor import Cursor
 from tuirunner.console.feed import Feed
-from tuirunner.model.errors import NoSuchJob
+from tuirunner.console.listpage import MARGIN, Window, WindowRequest, read_window
 from tuirunner.model.selection import ALL, Order, Selection
 from tuirunner.model.views import Job
 
 if TYPE_CHECKING:
     from tuirunner.console.app import Console
 
-# Rows read beyond each edge of the screen, so that most moves need no trip to the store.
-MARGIN = 15
 TALLEST = 50  # until the screen has been measured
-
-
-class _Request(NamedTuple):
-    selection: Selection
-    order: Order
-    top: int
-    height: int
-    chosen: int | None
-    chase: bool
-
-
-class _Window(NamedTuple):
-    start: int
-    jobs: list[Job]
-    total: int
-    stray: Job | None  # the chosen job, if it is not among these
 
 
 class Listing:
@@ -50,9 +30,13 @@ class Listing:
         self.cursor = Cursor()
         self.cursor.height = TALLEST
         self.feed = Feed(app, self._load)
+        # The first matches of a search come long before their number.
+        self.count_feed = Feed(app, self._count)
         self.loaded = False  # for this selection and order
+        self.counted = False  # until then, the total is of the jobs found so far
         self.total = 0
         self.next_to_start: int | None = None
+        self._end_unseen = False  # the window does not say what the total is
         self._start = 0
         self._jobs: list[Job] = []
         self._chosen: int | None = None
@@ -78,6 +62,8 @@ class Listing:
     async def move(self, rows: int) -> None:
         if not self.loaded or self._chase:
             await self.feed.settled()
+        if not self.counted and self.cursor.index + rows >= self.total:
+            await self.count_feed.settled()
         self.move_to(self.cursor.index + rows)
 
     def move_to(self, index: int) -> None:
@@ -106,6 +92,8 @@ class Listing:
     def show(self, selection: Selection, order: Order) -> None:
         if (selection, order) != (self.selection, self.order):
             self.selection, self.order, self.loaded = selection, order, False
+            self.counted = self._end_unseen = False
+            self.count_feed.stop()
             self.cursor.top = self.cursor.index = 0
             self._resting = self._chosen is None
             self.chase()
@@ -121,9 +109,8 @@ class Listing:
     def _running_out(self) -> bool:
         in_sight = self.cursor.in_sight
         first, last = in_sight.start - MARGIN // 3, in_sight.stop + MARGIN // 3
-        return bool(in_sight) and not (
-            self.at(max(0, first)) and self.at(min(last, self.cursor.total - 1))
-        )
+        last = min(last, self.cursor.total - 1) if self.counted else last
+        return bool(in_sight) and not (self.at(max(0, first)) and self.at(last))
 
     async def _caught_up(self) -> None:
         if not self.loaded or self._chase or self.job is None:
@@ -132,24 +119,42 @@ class Listing:
     async def _load(self) -> None:
         cursor = self.cursor
         while True:
-            asked = _Request(
+            asked = WindowRequest(
                 self.selection, self.order, cursor.top, cursor.height, self._chosen, self._chase
             )
-            window = await self._app.links.lists.call(partial(_read, asked))
+            window = await self._app.links.lists.call(partial(read_window, asked))
             # If the cursor moved meanwhile to a job that this read does not hold, it is of no use.
             if self._chosen in (asked.chosen, None, *(job.id for job in window.jobs)):
                 self._take(asked, window)
                 if not self._running_out():
                     return
 
-    def _take(self, asked: _Request, window: _Window) -> None:
+    async def _count(self) -> bool:
+        if not self._end_unseen:
+            return False
+        total = await self._app.links.counts.call(lambda queue: queue.count(self.selection))
+        if self._end_unseen:
+            self.cursor.total += total - self.total
+            self.total, self.counted = total, True
+            self.cursor.place(self.cursor.index)
+        return True
+
+    def _take_total(self, window: Window) -> None:
+        self._end_unseen = window.total is None
+        known = (self.total if self.loaded else 0) if window.total is None else window.total
+        self.total = self.cursor.total = max(known, window.start + len(window.jobs))
+        self.counted |= not self._end_unseen
+        if not (self.counted or self.count_feed.busy):
+            self.count_feed.reload()
+
+    def _take(self, asked: WindowRequest, window: Window) -> None:
         cursor = self.cursor
-        self._start, self._jobs, self.total = window.start, window.jobs, window.total
-        cursor.total = window.total
+        self._start, self._jobs = window.start, window.jobs
+        self._take_total(window)
         self.next_to_start = _next_to_start(asked, window)
         index = cursor.index
         places = {job.id: window.start + n for n, job in enumerate(window.jobs)}
-        stray = window.stray
+        stray = window.stray if asked.chosen == self._chosen else None
         if self._chosen is not None and (found := places.get(self._chosen)) is not None:
             job = self._jobs[found - window.start]
             if asked.chase or found in cursor.in_sight or not job.final:
@@ -172,36 +177,8 @@ class Listing:
         self._chase &= not asked.chase
 
 
-def _next_to_start(asked: _Request, window: _Window) -> int | None:
+def _next_to_start(asked: WindowRequest, window: Window) -> int | None:
     """The first queued job, if the window has the whole line from its start."""
     if (asked.selection, asked.order, window.start) != (ALL, "line", 0):
         return None
     return next((job.id for job in window.jobs if job.state == "queued"), None)
-
-
-def _read(asked: _Request, queue: Queue) -> _Window:
-    limit = asked.height + 2 * MARGIN
-
-    def page(top: int) -> tuple[int, list[Job]]:
-        start = max(0, top - MARGIN)
-        return start, queue.page(asked.selection, offset=start, limit=limit, order=asked.order)
-
-    def holds_chosen(jobs: list[Job]) -> bool:
-        return any(job.id == asked.chosen for job in jobs)
-
-    start, jobs = page(asked.top)
-    if start and not jobs:  # the list has shrunk
-        start, jobs = page(queue.count(asked.selection) - asked.height)
-    stray = None
-    if asked.chosen is not None and not holds_chosen(jobs):
-        with suppress(NoSuchJob):
-            stray = queue.job(asked.chosen)
-        if stray and asked.chase:
-            place = queue.position(stray.id, asked.selection, order=asked.order)
-            if place is not None:
-                start, jobs = page(place - asked.height // 2)
-    # A short page shows where the list ends, which saves searching it a second time.
-    total = start + len(jobs)
-    if len(jobs) == limit:
-        total = max(total, queue.count(asked.selection))
-    return _Window(start, jobs, total, None if holds_chosen(jobs) else stray)

@@ -95,7 +95,7 @@ class LogText:
         high = start if backwards else min(self._size, start + SEARCH_STEP)
         data = self._log.read(low, min(self._size, high + len(wanted) - 1) - low)
         if needle == needle.lower():
-            data = data.lower()
+            data = _lowered(data, needle)
         found = data.rfind(wanted) if backwards else data.find(wanted)
         if found >= 0:
             return low + found, None
@@ -163,6 +163,16 @@ def _lines(pieces: Iterable[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
         else:
             lines.append((offset, piece))
     return lines
+
+
+def _lowered(data: bytes, needle: str) -> bytes:
+    """As far as the needle's letters go. No byte moves, so that offsets hold."""
+    data = data.lower()
+    for letter in {each for each in needle if not each.isascii() and each.islower()}:
+        capital, small = letter.upper().encode(), letter.encode()
+        if len(capital) == len(small):
+            data = data.replace(capital, small)
+    return data
 
 
 def _reaches() -> Iterator[int]:

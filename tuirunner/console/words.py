@@ -32,6 +32,11 @@ def clock(seconds: float) -> str:
     return f"{hours}h {minute:02}m" if hours else f"{minute}:{second:02}"
 
 
+def under_way(doing: str, seconds: float) -> Line:
+    """For slow work that cannot say how far it has come."""
+    return [Span(f"{doing}… {clock(seconds)}", "blocked")]
+
+
 def brief(seconds: float) -> str:
     """Like `clock`, but able to tell short times apart."""
     if seconds < 1:

@@ -5,7 +5,7 @@ from time import monotonic
 from tuirunner.console.actions import ACTIONS
 from tuirunner.console.lines import Line, Span, fit, length, meter, spread, tint, wrap
 from tuirunner.console.widgets.pane import Pane
-from tuirunner.console.words import hint
+from tuirunner.console.words import hint, under_way
 
 REMARK_SECONDS = 4
 ALWAYS = ("help", "quit")
@@ -41,15 +41,14 @@ class Footer(Pane):
         app = self.app
         mode = [Span(" READ-ONLY ", "blocked badge bold")] if app.read_only else []
         if app.keyboard.stalled:
-            return spread(
-                [Span(f" {app.keyboard.progress}…", "blocked")], hint("escape", "stop"), width
-            )
+            line = under_way(f" {app.keyboard.progress}", app.keyboard.waited)
+            return spread(line, hint("escape", "stop"), width)
         if app.dialog:
             return fit([span for pair in app.dialog.hints() for span in hint(*pair)], width)
         if self._remark and self.remarking:
             return spread([self._remark], mode, width)
         if errand := app.changes.errand:
-            line = [Span(f" {errand.doing}… ", "bold")]
+            line = [*under_way(f" {errand.doing}", monotonic() - errand.began), Span("  ")]
             if errand.total:
                 line += meter([(errand.done, "accent")], errand.total, width // 4)
                 line.append(Span(f" {errand.done:,} of {errand.total:,}"))

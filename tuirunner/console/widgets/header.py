@@ -1,13 +1,25 @@
 """The top of the screen: the workers, the views, and a banner when something is amiss."""
 
 from tuirunner.console.actions import GROUPS
-from tuirunner.console.lines import Line, Span, join, length, meter, sparkline, spread, tint
+from tuirunner.console.lines import (
+    Line,
+    Span,
+    fit,
+    join,
+    length,
+    meter,
+    sparkline,
+    spread,
+    tint,
+    wrap,
+)
 from tuirunner.console.widgets.pane import Pane
 from tuirunner.console.words import clock, hint
 from tuirunner.formats.text import GLYPHS, counted, plain
 from tuirunner.model.states import State
 from tuirunner.model.views import Runner, Status
 
+MOST_TROUBLE_ROWS = 4
 GAP = Span("   ")
 COUNTED: tuple[State, ...] = ("queued", "blocked", "scheduled", "failed", "succeeded")
 
@@ -17,7 +29,9 @@ class Header(Pane):
 
     def draw(self, width: int, height: int) -> list[Line]:
         lines = [tint(self._vitals(width), "on_surface"), self._tabs(width)]
-        if banner := self._banner(width):
+        if trouble := self.app.monitor.trouble:
+            lines += _trouble(plain(trouble), width)
+        elif banner := self._banner(width):
             lines.append(banner)
         self.resize_to(height=len(lines))
         return lines
@@ -67,8 +81,6 @@ class Header(Pane):
         monitor = self.app.monitor
         draining = [runner for runner in monitor.runners if runner.state == "draining"]
         drained = [runner for runner in monitor.runners if runner.state == "drained"]
-        if monitor.trouble:
-            return _banner(width, "RECONNECTING", "failed", [Span(plain(monitor.trouble))])
         if monitor.status is None:
             return []
         if draining:
@@ -111,6 +123,15 @@ class Header(Pane):
 def _banner(width: int, word: str, style: str, said: Line, offer: Line | None = None) -> Line:
     left = [Span(f" {word} ", f"{style} badge bold"), Span(" "), *said]
     return tint(spread(left, offer or [], width), "on_surface")
+
+
+def _trouble(message: str, width: int) -> list[Line]:
+    """In full, since the remedy comes at its end."""
+    word = "RECONNECTING"
+    margin = len(word) + 3
+    first, *rest = wrap(message, width - margin)[:MOST_TROUBLE_ROWS]
+    below = [tint(fit([Span(" " * margin), *line], width), "on_surface") for line in rest]
+    return [_banner(width, word, "failed", first), *below]
 
 
 def _workers(running: int, workers: int, room: int) -> Line:

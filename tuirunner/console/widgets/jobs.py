@@ -8,8 +8,8 @@ from tuirunner.console.feed import Feed
 from tuirunner.console.lines import REST, Column, Line, Span, join
 from tuirunner.console.listing import Listing
 from tuirunner.console.marks import Marks
-from tuirunner.console.widgets.table import Table, widest
-from tuirunner.console.words import DOT, job_priority, job_state, job_time, moment
+from tuirunner.console.widgets.table import Table, centred, widest
+from tuirunner.console.words import DOT, job_priority, job_state, job_time, moment, under_way
 from tuirunner.formats.selection import parse_filter
 from tuirunner.formats.text import command_text, plain, title
 from tuirunner.model.ids import Ids
@@ -36,7 +36,7 @@ class JobTable(Table[Job]):
         self.marks = Marks()
 
     def feeds(self) -> list[Feed]:
-        return [self.listing.feed]
+        return [self.listing.feed, self.listing.count_feed]
 
     # Which jobs
 
@@ -60,6 +60,10 @@ class JobTable(Table[Job]):
         order = ORDERS[(ORDERS.index(self.listing.order) + 1) % len(ORDERS)]
         self.listing.show(self.listing.selection, order)
 
+    def objection(self, action: str) -> str | None:
+        nothing_to_mark = action in ("mark", "mark_all") and not self.cursor.total
+        return "No job is selected" if nothing_to_mark else None
+
     async def do_mark(self) -> None:
         if not (job := await self.listing.chosen_job()):
             raise Unavailable("No job is selected")
@@ -71,6 +75,7 @@ class JobTable(Table[Job]):
             self.marks.set(Ids())
             return
         selection, marks = self.listing.selection, self.marks
+        self.app.keyboard.progress = "Marking"
         # Waited for, however slow: the next key may be meant for these jobs.
         marks.set(await self.app.links.lists.call(lambda queue: queue.ids(selection)))
 
@@ -104,10 +109,30 @@ class JobTable(Table[Job]):
 
     def aside(self) -> Line:
         total = self.listing.total
-        if not self.listing.loaded and self.listing.feed.slow:
-            return [Span("searching…", "blocked")]
-        place = min(self.cursor.index + 1, total)
-        return [Span(f"{place:,} of {total:,}", "muted")] if total else []
+        if self._searching or not total:
+            return []
+        place = f"{min(self.cursor.index + 1, total):,} of {total:,}"
+        if self.listing.counted:
+            return [Span(place, "muted")]
+        counting = self.listing.count_feed
+        still = under_way(", counting", counting.waited) if counting.slow else []
+        return [Span(f"{place} or more", "muted"), *still]
+
+    @property
+    def _searching(self) -> bool:
+        return not self.listing.loaded and self.listing.feed.slow
+
+    def body(self, width: int, height: int) -> list[Line]:
+        if not self._searching:
+            return super().body(width, height)
+        # The rows at hand belong to the filter before.
+        lines = [under_way("Searching", self.listing.feed.waited)]
+        return centred(
+            lines + [[Span("Esc stops.", "muted")]] * bool(self.filter_text), width, height
+        )
+
+    def thumb(self) -> tuple[float, float] | None:
+        return None if self._searching else super().thumb()
 
     def when_empty(self) -> list[Line]:
         if not self.listing.loaded:
@@ -170,7 +195,7 @@ class JobTable(Table[Job]):
         return job_time(job, int(self.app.monitor.now))
 
     def _note(self, job: Job) -> Line:
-        if job.state == "succeeded" and job.finished_at:
+        if job.finished_at and job.final and job.why in ("", job.state):
             return [Span(f"at {moment(job.finished_at, self.app.monitor.now)}", "muted")]
         if job.state == "running" and not job.why:
             return self.app.usage.cell(job)

@@ -177,7 +177,7 @@ class LogPane(Scrolling):
             self.app.say("The search went on from the other end", "blocked")
 
     def _pattern(self) -> re.Pattern[str]:
-        either_case = re.IGNORECASE | re.ASCII if self.needle == self.needle.lower() else 0
+        either_case = re.IGNORECASE if self.needle == self.needle.lower() else 0
         return re.compile(f"({re.escape(self.needle)})", either_case)
 
     # Drawing

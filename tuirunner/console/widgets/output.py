@@ -31,7 +31,8 @@ def no_output(job: Job) -> Line:
     if job.attempt:
         return [Span("No output yet." if job.state == "running" else "No output.", "muted italic")]
     start = "It never started" if job.final else "Not started"
-    return [Span(f"{start}: {plain(job.why)}" if job.why else f"{start}.", "muted italic")]
+    why = "." if job.why in ("", job.state) else f": {plain(job.why)}"
+    return [Span(start + why, "muted italic")]
 
 
 class Output(Framed):
