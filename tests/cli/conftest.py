@@ -38,7 +38,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def call(home, capsysbinary, monkeypatch, tmp_path):
-    """Runs a command line in this process. Unless told another `status`, it must exit with 0."""
+    """Runs a command line in this process. Unless told another `status` or None, it must give 0."""
 
     def call(*words, status=0, stdin=b""):
         (tmp_path / "stdin").write_bytes(stdin)
@@ -46,7 +46,7 @@ def call(home, capsysbinary, monkeypatch, tmp_path):
             monkeypatch.setattr(sys, "stdin", file)
             code = execute([str(word) for word in words])
         result = Result(code, *map(os.fsdecode, capsysbinary.readouterr()))
-        assert result.status == status, result
+        assert status in (result.status, None), result
         return result
 
     return call

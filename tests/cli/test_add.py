@@ -3,10 +3,12 @@ import os
 import signal
 
 import pytest
+import tomli_w
 
 from tests.cli.terminal import Terminal
 from tests.support import TUIRUNNER, until, wait_for_output
 from tuirunner.formats.fields import JOB_FIELDS
+from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec
 
 
@@ -121,6 +123,35 @@ def test_nothing_of_a_bad_toml_file_is_stored(call, queue, folder):
     fault = call("add", "--file", "jobs.toml", status=2).err
     assert "jobs.toml: job 2: timout: unknown key; did you mean 'timeout'?" in fault
     assert queue.count() == 0
+
+
+@pytest.mark.parametrize(
+    ("needed", "fault"), [("a", "cycle: 'a' -> 'b' -> 'a'"), ("nobody", "is named 'nobody'")]
+)
+def test_needs_that_can_never_be_met_are_refused_by_name(call, queue, folder, needed, fault):
+    jobs = [
+        {"name": "a", "command": "true", "needs": ["b"]},
+        {"name": "b", "command": "true", "needs": [needed]},
+    ]
+    (folder / "jobs.toml").write_text(tomli_w.dumps({"job": jobs}))
+    assert fault in call("add", "--file", "jobs.toml", status=2).err
+    with pytest.raises(BadInput, match=fault):
+        queue.submit_many(jobs)
+    assert queue.count() == 0
+
+
+@pytest.mark.parametrize(
+    ("words", "limit"),
+    [
+        (["x" * 131_072], "131,071"),
+        (["--each", "/dev/zero", "echo"], "131,071"),
+        (["--file", "/dev/zero"], "50 MB"),
+    ],
+    ids=["command", "line", "file"],
+)
+def test_input_past_a_limit_gets_one_line_that_names_it(call, queue, words, limit):
+    (line,) = call("add", *words, status=2).err.splitlines()
+    assert (limit in line, len(line) < 200, queue.count()) == (True, True, 0)
 
 
 @pytest.mark.parametrize("path", ["/dev/stdin", "/dev/fd/0"])

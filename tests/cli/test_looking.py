@@ -1,5 +1,6 @@
 """`list`, `show`, `status` and `summary`."""
 
+import json
 from datetime import datetime
 
 import pytest
@@ -132,6 +133,19 @@ def test_text_from_jobs_is_shown_as_typed_and_columns_stay_aligned(call, queue):
     assert len({cell_len(line[: line.rindex("held")]) for line in lines}) == 1
     for line in ("list", "status", "summary", "show 5", "limit", "metrics"):
         assert call(*line.split()).out.replace("\n", "").isprintable(), line
+
+
+def test_markup_in_a_command_or_its_output_is_shown_as_typed(call, serve, folder):
+    serve()
+    text = "[/ [red] [INFO] :smile: 日本"
+    command = f"echo '{text}'; false"
+    (folder / "jobs.jsonl").write_text(json.dumps(command))
+    ran = call("run", "jobs.jsonl", status=1)
+    assert command in ran.err
+    assert f"| {text}\n" in ran.err
+    assert f"$ {command}\n  | {text}\n" in call("summary").out
+    assert command in call("list").out
+    assert command in call("show", 1).out
 
 
 def test_a_terminal_gets_a_coloured_page_that_fits_with_running_jobs_first(serve, queue, gate):

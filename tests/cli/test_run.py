@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.cli.terminal import Terminal
-from tests.support import TUIRUNNER, both_databases, until
+from tests.support import TUIRUNNER, alive, both_databases, until
 from tuirunner.cli import run
 
 
@@ -123,6 +123,20 @@ def test_the_first_of_two_runs_does_not_take_the_seconds_runner_away(start, queu
 def test_runs_started_together_all_finish(start, job_file):
     path = job_file("true", "true")
     assert [process.wait() for process in [start("run", path) for _ in range(3)]] == [0, 0, 0]
+
+
+def test_ctrl_c_while_it_waits_for_room_leaves_nothing(start, queue, job_file, gate, monkeypatch):
+    monkeypatch.setenv("TUIRUNNER_MAX_QUEUED", "2")
+    process = start("run", "-j", "1", "--grace", "0", job_file(*[gate.command] * 9))
+    assert "Waiting for room" in process.stderr.readline()
+    until(lambda: running(queue) and queue.count() == 3)
+    (runner,) = queue.runners()
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 130
+    assert [(job.state, job.attempt) for job in queue.jobs()] == [
+        ("cancelled", n) for n in (1, 0, 0)
+    ]
+    until(lambda: not alive(runner.pid))
 
 
 @pytest.mark.parametrize("ending", ["tuirunner drain --grace 0", "kill -KILL $PPID"])

@@ -134,7 +134,8 @@ def test_detach_warns_where_a_logout_would_kill(
     (folder / "busctl").write_text(f"#!/bin/sh\necho '{answers}'\n")
     (folder / "busctl").chmod(0o755)
     env = {"PATH": f"{folder}:{os.environ['PATH']}", "XDG_SESSION_ID": "7", "LOGNAME": "me"}
-    assert ("loginctl enable-linger" in cli("serve", "--detach", env=env).stderr) == warned
+    told = cli("serve", "--detach", env=env).stderr
+    assert ("ends your processes at logout" in told) == ("loginctl enable-linger" in told) == warned
 
 
 def test_the_unit_keeps_the_settings_but_no_password_and_lets_a_drain_finish(

@@ -1,17 +1,23 @@
 """Whatever a parser is given, it gives a sound value or a refusal that is safe to show."""
 
 import contextlib
+import io
+import json
 import re
 import subprocess
 import unicodedata
 
 import pytest
+import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tuirunner.formats.crontab import read_crontab
 from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE
 from tuirunner.formats.files import parse_toml
+from tuirunner.formats.jobfile import read_job_file
 from tuirunner.formats.jobs import read_job
+from tuirunner.formats.jsonl import read_jsonl
 from tuirunner.formats.selection import parse_filter, parse_ids
 from tuirunner.formats.settings import SETTINGS
 from tuirunner.formats.text import fit, plain, terminal_line, width
@@ -49,15 +55,16 @@ PARSERS += [setting.parser for setting in SETTINGS]
 
 
 @contextlib.contextmanager
-def or_refused():
+def or_refused(lines=False):
     try:
         yield
     except BadInput as error:
         message = str(error)
     else:
         return
-    assert message.isprintable()
-    assert 0 < len(message) < 1500
+    for line in message.split("\n") if lines else [message]:
+        assert line.isprintable()
+        assert 0 < len(line) < 1500
 
 
 @given(ANY_VALUE)
@@ -124,6 +131,59 @@ def test_limits(text):
 def test_toml(text):
     with or_refused():
         assert isinstance(parse_toml(text, "file"), dict)
+
+
+PLAUSIBLE = st.sampled_from(
+    ["a", "b {}", "{x}", "", "1h", "@daily", "skip", "x=1,2", 0, 2, True, ["a"], [1], {"x": "y"}]
+)
+
+
+def tables(fields):
+    """Of real keys, with values that are right for some of them."""
+    others = st.dictionaries(st.sampled_from(list(fields)), PLAUSIBLE, max_size=3)
+    return others.map(lambda table: {"command": "echo"} | table)
+
+
+@given(
+    st.lists(tables(OF_JOB), max_size=3), st.lists(tables(OF_SCHEDULE), max_size=1), tables(OF_JOB)
+)
+def test_job_files(write, jobs, schedules, defaults):
+    path = write(tomli_w.dumps({"defaults": defaults, "job": jobs, "schedule": schedules}))
+    with or_refused(lines=True):
+        found = read_job_file(path)
+        assert len(found.schedules) == len(schedules)
+        assert all(job.command for job in found.jobs)
+
+
+@given(tables(OF_JOB), st.sampled_from([None, *OF_JOB]))
+def test_a_json_line_means_what_its_fields_do_alone_however_often_it_comes(fields, null):
+    fields |= {null: None} if null else {}
+    line = json.dumps(fields).encode() + b"\n"
+    stream = read_jsonl(io.BytesIO(line * 2), "-", JobSpec(""))
+    try:
+        expected = list(read_job(fields, JobSpec("")))
+    except BadInput as error:
+        with pytest.raises(BadInput, match=re.escape(f"line 1: {error}")):
+            list(stream)
+    else:
+        assert list(stream) == expected * 2
+
+
+@given(made_of(*'{}[]":,\\\n\r', '{"command":', '"x"', "\\ud800", "\ufeff", "\udcff"))
+def test_json_lines(text):
+    data = io.BytesIO(text.encode(errors="surrogatepass"))
+    with or_refused():
+        assert all(job.command for job in read_jsonl(data, "-", JobSpec("")))
+
+
+@given(
+    made_of(*"*%\\=\"'# \n", "* * * * * ", "@daily ", "A=", "SHELL=", "HOME=", "CRON_TZ=", "cd ")
+)
+def test_crontabs(write, text):
+    with or_refused():
+        crontab = read_crontab(write(text.encode(errors="surrogatepass"), "crontab"))
+        assert all(each.job.command and each.cron for each in crontab.schedules)
+        assert all(refusal.isprintable() for refusal in crontab.refused)
 
 
 @given(made_of(*"{}'\"\\$()`#;\n <[", "{}", "{.}", "{#}", "$(", "<<", "sh -c "), st.integers(1, 2))

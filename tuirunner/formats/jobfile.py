@@ -1,7 +1,9 @@
 """TOML job files: `[defaults]`, `[[job]]` and `[[schedule]]`, checked whole."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping
+from operator import length_hint
 from typing import Any, NamedTuple
 
 from tuirunner.formats.faults import Faults, FieldError, FileError, key_name, suggestion
@@ -127,7 +129,7 @@ class _Reader:
             if (parsed := self._complete(place, table, OF_JOB)) is None:
                 continue
             try:
-                specs = list(self._counted(build_jobs(parsed, self.base)))
+                specs = list(self._counted(parsed))
             except FieldError as error:
                 self.faults.add(place, error)
                 continue
@@ -137,15 +139,17 @@ class _Reader:
                 names.setdefault(parsed["name"], {}).update(made)
         return self._linked(groups, names)
 
-    def _counted(self, specs: Iterator[JobSpec | None]) -> Iterator[JobSpec]:
+    def _counted(self, parsed: Table) -> Iterator[JobSpec]:
         """A short file can ask for any amount, and all of it is held in memory to be checked."""
-        for spec in filter(None, specs):
+        batches = length_hint(parsed.get("each", [None])) // parsed.get("batch", 1)
+        foreseen = self.jobs_made + batches * math.prod(map(len, parsed.get("matrix", {}).values()))
+        for spec in filter(None, build_jobs(parsed, self.base)):
             self.jobs_made += 1
             words = (spec.command, *spec.args) if isinstance(spec.command, str) else spec.command
             self.text_made += sum(map(len, words)) + POINTER * len(words)
             if spec.env:
                 self.text_made += sum(len(text) for _, text in spec.env)
-            if self.jobs_made > MAX_JOBS or self.text_made > MAX_JOBS_TEXT:
+            if max(self.jobs_made, foreseen) > MAX_JOBS or self.text_made > MAX_JOBS_TEXT:
                 raise BadInput(
                     f"{self.file}: makes more than the limit of {MAX_JOBS:,} jobs or "
                     f"{MAX_JOBS_TEXT:,} characters; --each and JSON Lines have no such limit"
