@@ -2,6 +2,8 @@
 
 import asyncio
 import gc
+import locale
+import os
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
