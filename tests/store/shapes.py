@@ -89,12 +89,12 @@ def _count_and_line_up(ledger):
                SELECT project, '', -priority, key, min(id), min(id), count(*), min(id), 1
                FROM jobs WHERE stage || '' = 'queued' GROUP BY 1, 3, 4"""
         )
-    db.execute(
-        """INSERT INTO line SELECT (
-               SELECT id FROM lanes WHERE project = j.project AND runs_on = ''
-               AND level = -j.priority AND key = j.key
-           ), id FROM jobs j WHERE stage || '' = 'queued' ORDER BY 1, 2"""
-    )
+    # In every shape the jobs are dealt round the lanes.
+    if lanes := db.value("SELECT max(id) FROM lanes"):
+        db.execute(
+            f"""INSERT INTO line SELECT (id - 1) % {lanes} + 1, id FROM jobs
+                WHERE stage || '' = 'queued' ORDER BY 1, 2"""
+        )
     ledger.lanes.add_fronts(db.query("SELECT DISTINCT project, runs_on FROM lanes"))
     ledger.due(0)
 
@@ -103,6 +103,7 @@ def _count_and_line_up(ledger):
 def _in_haste(db):
     if not db.shared:
         db.execute("PRAGMA journal_mode = OFF")
+        db.execute("PRAGMA cache_size = -64000")
     with Ledger(db) as ledger:
         if db.shared:
             db.execute(_POSTGRES_IN_HASTE)
@@ -113,13 +114,14 @@ def _in_haste(db):
 
 @contextmanager
 def _without_indexes(db, table):
-    """Building an index at the end is far quicker than keeping it up."""
-    indexes = db.query(
+    """Building an index at the end is quicker than keeping it up, unless it holds few rows."""
+    found = db.query(
         "SELECT indexname, indexdef FROM pg_indexes WHERE tablename = ? AND indexname !~ 'pkey'"
         if db.shared
         else "SELECT name, sql FROM sqlite_master WHERE type = 'index' AND tbl_name = ?",
         (table,),
     )
+    indexes = [(name, sql) for name, sql in found if "WHERE" not in sql]
     for name, _ in indexes:
         db.execute(f"DROP INDEX {name}")
     yield

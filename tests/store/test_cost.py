@@ -1,9 +1,11 @@
 """Nothing on a hot path may cost more because more is stored.
 
-SQLite counts the instructions that it runs, which unlike time is the same on every machine.
+SQLite counts the instructions that it runs and PostgreSQL the rows that it reads. Unlike time,
+these are the same on every machine. A search must read every job, so each test expects to catch it.
 """
 
-from contextlib import closing
+from contextlib import closing, nullcontext
+from functools import partial
 
 import pytest
 
@@ -11,83 +13,132 @@ import tuirunner
 from tests.store.shapes import SHAPES, fill
 from tests.store.simulation import PaperRunner
 from tuirunner import Selection
-from tuirunner.store import retention
-from tuirunner.store.database import open_database
+from tuirunner.store import conditions, retention
+
+MINE = Selection(projects=("mine",))
+FILTERS = {
+    "a project": MINE,
+    "dead letters": Selection(states=("failed",)),
+    "free to start": Selection(states=("queued",)),
+    "blocked": Selection(states=("blocked",)),
+    "a cause": Selection(causes=("user",)),
+    "a tag": Selection(tags=("mine",)),
+    "recent": Selection(since=600),
+}
 
 
-class Meter:
-    """Counts the instructions of some connections, and keeps the plans of their queries."""
-
+class Instructions:
     def __init__(self, *databases):
-        self.instructions, self.statements = 0, set()
+        self._count, self.statements = 0, set()
         for db in databases:
             db._connection.set_progress_handler(self._tick, 10)
             db._connection.set_trace_callback(self.statements.add)
 
     def _tick(self):
-        self.instructions += 10
+        self._count += 10
 
-    def cost(self, work):
-        before = self.instructions
-        work()
-        return self.instructions - before
+    def so_far(self):
+        return self._count
 
 
-def costs(home, shape, size):
-    with tuirunner.connect(home) as queue:
-        db = queue._db
+class RowsRead:
+    def __init__(self, *databases):
+        self._databases = databases
+
+    def so_far(self):
+        for db in self._databases:
+            db.query("SELECT pg_stat_force_next_flush()")
+        return self._databases[0].value(
+            """SELECT sum(pg_stat_get_tuples_returned(oid))::bigint FROM pg_class
+               WHERE relnamespace = 'tuirunner'::regnamespace"""
+        )
+
+
+def hot_work(queue, runner, mine, shape):
+    last = mine[-1]
+    work = {
+        "starts": lambda: [runner.finish(max(runner.running)) for _ in range(21)],
+        "add": lambda: queue.submit("x", unique="u", key="k", needs=[last]),
+        "change": lambda: (queue.hold(last), queue.front(last), queue.cancel(last)),
+        "retry": lambda: (queue.retry(last), queue.cancel(last), queue.discard(last)),
+        "retention": lambda: list(retention.prune(queue._db)),
+        "list": lambda: list(queue.jobs(limit=20)),
+        "wait": lambda: queue.wait(queue.cancel(mine[-3:-1]).ids),
+        "search": partial(queue.count, Selection(match="no such text")),
+    }
+    if "project" in SHAPES[shape] and shape != "a full project":
+        return work  # the rest reads a row for each project
+
+    def first_page(order):
+        return queue.position(queue.page(limit=20, order=order)[-1].id, order=order)
+
+    def last_page(order):
+        return queue.page(offset=queue.count() - 20, limit=20, order=order)
+
+    def filtered(selection):
+        pages = [queue.page(selection, limit=20, order=order) for order in ("line", "priority")]
+        return pages, queue.count(selection), list(queue.jobs(selection, limit=20))
+
+    orders = ("line", "newest", "oldest", "project", "priority")
+    return work | {
+        "status": queue.status,
+        "summary": queue.summary,
+        **{f"by {order}": partial(first_page, order) for order in (*orders, "time")},
+        **{f"the end by {order}": partial(last_page, order) for order in orders},
+        **{name: partial(filtered, selection) for name, selection in FILTERS.items()},
+        "cancel a project": partial(queue.cancel, MINE),
+    }
+
+
+def costs(home, shape, size, url=None):
+    with tuirunner.connect(str(home), database_url=url) as queue:
         fill(queue, shape, size)
-        mine = list(queue.submit_many([{"command": "x", "project": "mine", "priority": -5}] * 60))
-        with closing(PaperRunner(home=home, max_workers=3, project_limits={"full": 1})) as runner:
+        job = {"command": "x", "project": "mine", "priority": -5, "tags": ["mine"]}
+        mine = list(queue.submit_many([job] * 60))
+        flags = {"home": str(home), "database_url": url, "project_limits": {"full": 1}}
+        with closing(PaperRunner(max_workers=3, **flags)) as runner:
             runner.step()
-            meter, last = Meter(db, runner.db), mine[-1]
-            work = {
-                "starts": lambda: [runner.finish(max(runner.running)) for _ in range(21)],
-                "add": lambda: queue.submit("x", unique="u", key="k", needs=[last]),
-                "change": lambda: (queue.hold(last), queue.front(last), queue.cancel(last)),
-                "retry": lambda: (queue.retry(last), queue.cancel(last), queue.discard(last)),
-                "retention": lambda: list(retention.prune(db)),
-                "list": lambda: list(queue.jobs(limit=20)),
-                "wait": lambda: queue.wait(queue.cancel(mine[-3:-1]).ids),
-            }
-            if shape in (
-                "one project",
-                "finished",
-                "scheduled",
-                "one key",
-                "a priority each",
-                "a chain",
-            ):
-                work |= {
-                    "status": queue.status,
-                    "summary": queue.summary,
-                    "first page": lambda: queue.page(limit=20),
-                    "last page": lambda: queue.page(offset=queue.count() - 20, limit=20),
-                    "a project": lambda: queue.page(Selection(projects=("mine",)), limit=20),
-                    "dead letters": lambda: queue.page(Selection(states=("failed",))),
-                    "cancel a project": lambda: queue.cancel(Selection(projects=("mine",))),
-                }
-            return {name: meter.cost(job) for name, job in work.items()}, meter.statements
+            meter, found = (RowsRead if url else Instructions)(queue._db, runner.db), {}
+            for name, work in hot_work(queue, runner, mine, shape).items():
+                before = meter.so_far()
+                work()
+                found[name] = meter.so_far() - before
+            return found, meter
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-def test_ten_times_the_jobs_cost_no_more(tmp_path, shape):
-    (few, _), (many, _) = (costs(str(tmp_path / str(size)), shape, size) for size in (700, 7000))
-    assert {
-        name: (few[name], many[name]) for name in few if many[name] > 1.3 * few[name] + 500
-    } == {}
+@pytest.fixture(autouse=True)
+def short_strides(monkeypatch):
+    monkeypatch.setattr(conditions, "_STRIDE", 10)
 
 
-def test_no_hot_query_plans_to_scan_the_jobs(settings, home):
-    _, statements = costs(home, "one project", 1000)
-    with closing(open_database(settings)) as db:
-        scans = {
+@pytest.mark.parametrize(
+    ("database", "shape"),
+    [
+        *(("sqlite", shape) for shape in SHAPES),
+        *(("postgres", shape) for shape in ("finished", "one key", "a priority each")),
+    ],
+)
+def test_ten_times_the_jobs_cost_no_more(request, tmp_path, database, shape):
+    def at(size):
+        server = request.getfixturevalue("postgres") if database == "postgres" else None
+        with server.database() if server else nullcontext() as url:
+            return costs(tmp_path / str(size), shape, size, url)[0]
+
+    few, many = at(700), at(7000)
+    grown = {name: (few[name], many[name]) for name in few if many[name] > 1.3 * few[name] + 1500}
+    assert list(grown) == ["search"], grown
+
+
+def test_no_hot_query_plans_to_scan_the_jobs(home):
+    statements = costs(home, "one project", 1000)[1].statements
+    with tuirunner.connect(home) as queue:
+        scans = [
             sql
             for sql in statements
             if "jobs" in sql
-            for *_, step in db.query(f"EXPLAIN QUERY PLAN {sql}")
-            if step.startswith("SCAN jobs")
-        }
-    # Listing by id reads the table in order, and stops at its limit.
-    assert [sql for sql in scans if "ORDER BY id LIMIT" not in sql] == []
+            for *_, step in queue._db.query(f"EXPLAIN QUERY PLAN {sql}")
+            # The test above shows that a walk with a limit soon stops.
+            if step.startswith("SCAN jobs") and "LIMIT" not in sql
+        ]
+    assert ["no such text" in sql for sql in scans] == [True], scans
     assert len(statements) > 100

@@ -26,7 +26,7 @@ _LINE: tuple[tuple[Part, ...], ...] = (
 _RANKED = "priority <> 0 AND stage NOT IN ('running', 'queued', 'needs', 'held')"
 _LONG = "started_at - finished_at <= -1"
 _ZERO = "(0 + 0)"  # a bare number in ORDER BY would name a column
-_NEAR = 5000  # rows counted from each end before the whole is
+_NEAR = 5000  # rows from an end, within which no step counts the whole
 
 
 class _Source(NamedTuple):
@@ -37,14 +37,18 @@ class _Source(NamedTuple):
     where: Condition
     constant: int = 0  # how many leading keys are the same for all its rows
 
+    @property
+    def select(self) -> str:
+        return f"SELECT {', '.join(self.keys)} FROM {self.table} WHERE {self.where[0]}"
+
 
 class _Section(NamedTuple):
     sources: list[_Source]
-    size: int = 0  # if it is not known, the section is read from its start
+    size: int
     descending: bool = False
 
     def read(self, db: Database, offset: int, limit: int) -> list[int]:
-        backwards = 0 < self.size < 2 * offset
+        backwards = offset > self.size // 2
         if backwards:
             offset = self.size - offset - limit
         direction = "DESC" if backwards != self.descending else "ASC"
@@ -53,44 +57,46 @@ class _Section(NamedTuple):
         def order(first: int = 0) -> str:
             return ", ".join(f"{n + 1} {direction}" for n in range(first, width))
 
-        parts = [
-            f"""SELECT {", ".join(source.keys)} FROM {source.table} WHERE {source.where[0]}
-                ORDER BY {order(source.constant)}"""
-            for source in self.sources
-        ]
-        sql = parts[0]
-        if len(parts) > 1:
-            heads = (f"SELECT * FROM ({part} LIMIT {offset + limit:d}) AS head" for part in parts)
-            sql = f"{' UNION ALL '.join(heads)} ORDER BY {order()}"
+        def rows(source: _Source) -> str:
+            # SQLite merges plain selects best. Otherwise each must be put in order by itself.
+            if not (source.constant or db.shared):
+                return source.select
+            head = f"{source.select} ORDER BY {order(source.constant)} LIMIT {offset + limit:d}"
+            return f"SELECT * FROM ({head}) AS head"
+
+        sql = f"{' UNION ALL '.join(map(rows, self.sources))} ORDER BY {order()}"
+        if len(self.sources) == 1:
+            sql = f"{self.sources[0].select} ORDER BY {order(self.sources[0].constant)}"
         params = [param for source in self.sources for param in source.where[1]]
         ids = [row[-1] for row in db.query(f"{sql} LIMIT {limit:d} OFFSET {offset:d}", params)]
         return ids[::-1] if backwards else ids
 
-    def position(self, db: Database, job_id: int) -> int | None:
+    def key_of(self, db: Database, job_id: int) -> list[object] | None:
         for source in self.sources:
-            sql = f"SELECT {', '.join(source.keys)} FROM {source.table} WHERE {source.where[0]}"
-            if found := db.query(f"{sql} AND {source.keys[-1]} = ?", [*source.where[1], job_id]):
-                return self._rank(db, [*map(_int_if_whole, found[0])])
+            sql = f"{source.select} AND {source.keys[-1]} = ?"
+            if found := db.query(sql, [*source.where[1], job_id]):
+                return [*map(_int_if_whole, found[0])]
         return None
 
-    def _rank(self, db: Database, key: list[object]) -> int:
+    def position(self, db: Database, key: list[object]) -> int:
         before, after = "><" if self.descending else "<>"
-        if (ahead := self._count(db, before, key, _NEAR)) < _NEAR:
+        if (ahead := self.count(db, before, key, _NEAR)) < _NEAR:
             return ahead
-        if self.size and (behind := self._count(db, after, key, _NEAR)) < _NEAR:
+        if (behind := self.count(db, after, key, _NEAR)) < _NEAR:
             return self.size - 1 - behind
-        return self._count(db, before, key)
+        return self.count(db, before, key, self.size)
 
-    def _count(self, db: Database, side: str, key: list[object], most: int = 2**62) -> int:
-        """One range for each part of the key, since SQLite seeks badly on a row value."""
+    def count(self, db: Database, side: str, key: list[object], most: int) -> int:
+        """One range for each part of the key, since SQLite seeks badly on a row value. Of two
+        bounds on one side it seeks by the first."""
         total = 0
         for source in self.sources:
             for depth, last in enumerate(source.keys):
                 tests = [f"{same} = ?" for same in source.keys[:depth]] + [f"{last} {side} ?"]
                 total += db.value(
-                    f"""SELECT count(*) FROM (SELECT 1 FROM {source.table} WHERE {source.where[0]}
-                        AND {" AND ".join(tests)} LIMIT {most - total:d}) AS found""",
-                    [*source.where[1], *key[: depth + 1]],
+                    f"""SELECT count(*) FROM (SELECT 1 FROM {source.table}
+                        WHERE {" AND ".join(tests)} AND {source.where[0]} LIMIT {most - total:d}) AS found""",
+                    [*key[: depth + 1], *source.where[1]],
                 )
         return total
 
@@ -175,7 +181,7 @@ def _longest(finder: Finder, order: Order) -> _Section | None:
     sources = [_Source("jobs", ("(started_at - finished_at)", "id"), where)]
     if finder.at_most["running"]:
         sources.append(_running_for(finder, ("started_at - ? <= -1", [finder.obstacles.now])))
-    return _Section(sources)
+    return _Section(sources, size=2 * _NEAR)  # unknown, but only its start is read
 
 
 def _only(parts: Collection[Part], wanted: Collection[Part]) -> list[Part]:
@@ -183,7 +189,7 @@ def _only(parts: Collection[Part], wanted: Collection[Part]) -> list[Part]:
 
 
 def page(finder: Finder, order: Order, offset: int, limit: int) -> list[int]:
-    longest = _longest(finder, order)
+    longest = offset <= _NEAR and _longest(finder, order)
     if longest and len(ids := longest.read(finder.db, offset, limit)) == limit:
         return ids
     if finder.kept or finder.by_id or offset > _NEAR:
@@ -204,12 +210,12 @@ def _read(finder: Finder, order: Order, sizes: Counter[Part], offset: int, limit
 
 
 def position(finder: Finder, order: Order, job_id: int) -> int | None:
-    longest = _longest(finder, order)
-    if longest and (found := longest.position(finder.db, job_id)) is not None:
-        return found
-    passed = 0
+    db, longest, passed = finder.db, _longest(finder, order), 0
+    key = longest and longest.key_of(db, job_id)
+    if longest and key and (ahead := longest.count(db, "<", key, _NEAR)) < _NEAR:
+        return ahead
     for section in _sections(finder, order, finder.totals):
-        if (found := section.position(finder.db, job_id)) is not None:
-            return passed + found
+        if key := section.key_of(db, job_id):
+            return passed + section.position(db, key)
         passed += section.size
     return None
