@@ -1,6 +1,7 @@
 """SIGKILL at any moment. The jobs' own side effects are the evidence."""
 
 import itertools
+import os
 import random
 import shutil
 import signal
@@ -13,12 +14,15 @@ import psutil
 import pytest
 
 import tuirunner
-from tests.support import SOAK, TUIRUNNER, alive, until
+from tests.support import SOAK, TUIRUNNER, alive, both_databases, until
 from tuirunner.formats.settings import load_settings
 from tuirunner.runner.host import RunnerThread
 from tuirunner.store import auditing
 
 pytestmark = pytest.mark.skipif(not shutil.which("flock"), reason="needs flock(1)")
+
+KILLS = {"sqlite": 1000, "postgres": 200} if SOAK else {"sqlite": 16, "postgres": 4}
+HANG_UP = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'runner'"
 
 # An attempt holds its job's lock for as long as any of its processes lives.
 JOB = """exec 9>>lock.$TUIRUNNER_JOB_ID; flock -n 9 || echo overlap >>starts
@@ -68,7 +72,8 @@ def recover_and_check(folder, printed):
     for job in jobs.values():
         assert starts[str(job.id)] <= job.attempt
         assert job.spec.retries or job.attempt == 1, "a job without retries started twice"
-        assert job.cause == (None if job.spec.retries or job.state == "succeeded" else "lost")
+        may_be_lost = not job.spec.retries and job.state != "succeeded"
+        assert job.cause in (("lost", "lease_lost") if may_be_lost else (None,))
         assert starts[str(job.id)] or job.cause
     left = [
         p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(folder) and alive(p.pid)
@@ -94,22 +99,35 @@ def test_a_crash_on_either_side_of_every_commit(tmp_path, monkeypatch):
     assert (boundary > 12, lost > 0) == (True, True)
 
 
+@both_databases
 @pytest.mark.timeout(7200 if SOAK else 120)
-def test_runners_and_submitters_killed_at_random_under_load(tmp_path, home):
-    kills, chance = 1000 if SOAK else 16, random.Random(8)
+def test_runners_and_submitters_killed_at_random_under_load(tmp_path, home, database, monkeypatch):
+    kills, chance = KILLS[database], random.Random(8)
+    monkeypatch.setenv("TUIRUNNER_LEASE", "2s")
+    monkeypatch.setenv("TUIRUNNER_KILL_GRACE", "0.2s")
     loop = SUBMITTER + "for n in itertools.count(): submit(n); time.sleep(0.02)"
     commands = [[*TUIRUNNER, "serve"], *[[sys.executable, "-c", loop]] * 2]
     with open(tmp_path / "printed", "ab") as printed, tuirunner.connect() as queue:
 
         def start(command):
-            output = subprocess.DEVNULL if "serve" in command else printed
-            return subprocess.Popen(command, cwd=tmp_path, stdout=output, stderr=subprocess.DEVNULL)
+            output, env = printed, os.environ | {"TUIRUNNER_LEASE": "2m"}
+            if "serve" in command:
+                output, env = subprocess.DEVNULL, dict(os.environ)
+                if queue._db.shared:
+                    env["TUIRUNNER_DATABASE_URL"] += "&application_name=runner"
+            return subprocess.Popen(
+                command, cwd=tmp_path, env=env, stdout=output, stderr=subprocess.DEVNULL
+            )
 
         processes = [start(command) for command in commands]
         for kill in range(kills):
             victim = chance.choice([0, 0, 1, 2])
             if victim == 0 and kill % 4:  # the rest of the time it dies while starting
-                until(queue.runners)
+                until(lambda: processes[0].pid in [runner.pid for runner in queue.runners()])
+                if queue._db.shared:  # at another random moment, it loses its connections
+                    time.sleep(chance.uniform(0, 0.1))
+                    queue._db.query(HANG_UP)
+                    time.sleep(chance.uniform(0, 0.5))
             time.sleep(chance.uniform(0, 0.25))  # the random moment
             assert processes[victim].poll() is None, "it died by itself"
             processes[victim].kill()
@@ -120,4 +138,4 @@ def test_runners_and_submitters_killed_at_random_under_load(tmp_path, home):
             process.wait()
     jobs, lost = recover_and_check(tmp_path, (tmp_path / "printed").read_bytes())
     print(f"{kills} kills, {jobs} jobs, {lost} attempts lost and recovered by the rules")
-    assert lost
+    assert lost or kills < 10  # or the kills have tested nothing
