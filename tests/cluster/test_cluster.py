@@ -228,6 +228,17 @@ def test_a_runner_that_loses_its_connections_with_no_descriptor_left_keeps_its_j
     assert finished(queue, job_id).state == "succeeded"
 
 
+def test_one_descriptor_too_few_to_listen_is_an_error_that_a_runner_sits_out(queue):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    os.close(lowest_free := os.dup(0))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (lowest_free + 1, limits[1]))
+    try:
+        with pytest.raises(StoreError, match="Too many open files"):
+            queue._db.listen()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
 def test_a_log_whose_files_are_deleted_keeps_what_was_copied(queue, serve, home, gate):
     serve(max_log=10_000)
     job_id = queue.submit(f"seq 9000; {gate.command}; echo more")
