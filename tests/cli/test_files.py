@@ -35,13 +35,15 @@ def test_check_reports_every_fault_of_every_file(call, folder, home):
         '[[job]]\ncomand = "a"\n[[job]]\ncommand = "b"\nretries = -1\n'
     )
     (folder / "bad.jsonl").write_text('"a"\n[]\n')
-    told = call("check", "bad.toml", "good.toml", "bad.jsonl", status=2).err
+    (folder / "jobs.json").write_text('{"command": "a"}\n')
+    told = call("check", "bad.toml", "good.toml", "bad.jsonl", "jobs.json", status=2).err
     for expected in (
         "good.toml: ok, 2 jobs",
         "did you mean 'max_workers'?",
         "bad.toml: job 1: comand",
         "bad.toml: job 2: retries",
         "bad.jsonl, line 2",
+        "ends in .jsonl",
     ):
         assert expected in told
     assert os.listdir(home) == ["config.toml"]

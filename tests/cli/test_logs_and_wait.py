@@ -69,6 +69,17 @@ def test_wait_times_out_with_124(call):
     assert "No runner is live" in call("wait", "--timeout", "10ms", status=124).err
 
 
+@pytest.mark.parametrize("line", ["wait", "logs -f 1", "add --wait true", "add --follow true"])
+def test_a_wait_that_would_never_end_says_why(start, serve, queue, line):
+    queue.pause()
+    queue.submit("true")
+    serve()
+    waiting = start(*line.split())
+    assert "which is blocked" in waiting.stderr.readline()
+    queue.resume()
+    assert waiting.wait() == 0
+
+
 @pytest.mark.parametrize("line", ["wait", "add --wait true"])
 def test_ctrl_c_stops_the_waiting_and_not_the_job(start, queue, line):
     queue.submit("true")

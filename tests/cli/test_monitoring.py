@@ -6,6 +6,7 @@ import os
 from prometheus_client.parser import text_string_to_metric_families
 
 from tuirunner.cli.metrics import MOST_NAMES, OTHERS
+from tuirunner.store.ledger import Ledger
 
 
 def samples(text):
@@ -64,6 +65,16 @@ def test_events_tell_a_jobs_life_and_resume_from_a_cursor(call, serve):
         (1, "failed", "exit"),
     ]
     assert json.loads(call("events", "--after", events[1]["cursor"]).out) == events[2]
+
+
+def test_a_reader_that_fell_behind_is_told_what_it_missed(call, queue):
+    queue.discard(queue.cancel(queue.submit("true")).ids)
+    queue.submit("true")
+    assert call("events", "--after", 2).err == ""
+    with Ledger(queue._db) as ledger:
+        ledger.write("DELETE FROM events WHERE id < 4")
+    assert call("events", "--after", 1).err == "Events 2 to 3 are no longer kept.\n"
+    assert call("events", "--after", 3).err == call("events").err == ""
 
 
 def test_following_ends_when_the_reader_leaves(start, queue):

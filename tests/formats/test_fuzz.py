@@ -140,7 +140,7 @@ PLAUSIBLE = st.sampled_from(
 
 def tables(fields):
     """Of real keys, with values that are right for some of them."""
-    others = st.dictionaries(st.sampled_from(list(fields)), PLAUSIBLE, max_size=3)
+    others = st.dictionaries(st.sampled_from(sorted(fields)), PLAUSIBLE, max_size=3)
     return others.map(lambda table: {"command": "echo"} | table)
 
 
@@ -155,7 +155,7 @@ def test_job_files(write, jobs, schedules, defaults):
         assert all(job.command for job in found.jobs)
 
 
-@given(tables(OF_JOB), st.sampled_from([None, *OF_JOB]))
+@given(tables(OF_JOB.keys() - {"needs", "after"}), st.sampled_from([None, *OF_JOB]))
 def test_a_json_line_means_what_its_fields_do_alone_however_often_it_comes(fields, null):
     fields |= {null: None} if null else {}
     line = json.dumps(fields).encode() + b"\n"

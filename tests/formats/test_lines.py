@@ -74,10 +74,11 @@ def test_json_lines():
         (b"null", "each line is one job"),
         (b'{"command": "a", "priorty": 1}', "priorty: unknown key; did you mean 'priority'"),
         (b'{"command": "a", "timeout": NaN}', "timeout: nan is not a duration"),
+        (b'{"command": "a", "needs": ["b"]}', "no job on an earlier line is named 'b'"),
         (b'{"command": "caf\xe9"}', "not UTF-8"),
         (b'{"command": "a", "retries": 1' + b"0" * 5000 + b"}", "too many digits"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_line_is_named_after_those_before_it_are_given(line, cause):
     stream = read_jsonl(io.BytesIO(b'"good"\n\n' + line), "jobs.jsonl", DEFAULTS)
@@ -104,3 +105,11 @@ def test_a_time_is_read_afresh_for_each_line(monkeypatch):
     first = next(stream).at
     monkeypatch.setattr("time.time", lambda: first + 60)
     assert next(stream).at == first + 86400
+
+
+def test_a_line_can_wait_for_the_latest_names(monkeypatch):
+    monkeypatch.setattr("tuirunner.formats.jsonl.NAMES_KEPT", 2)
+    named = b'{"command": "x", "name": "{}", "each": ["a", "b", "c"]}\n'
+    assert jobs(named + b'{"command": "y", "after": "b,c"}')[-1].after == ("b", "c")
+    with pytest.raises(BadInput, match="line 2: no job on an earlier line is named 'a'"):
+        jobs(named + b'{"command": "y", "after": "a"}')

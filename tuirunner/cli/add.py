@@ -8,7 +8,7 @@ from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.job_options import command_of, job_fields_of, options_for
 from tuirunner.cli.output import named, say, silence
-from tuirunner.cli.submitting import SUBMIT_OPTIONS, Submission, rehearse
+from tuirunner.cli.submitting import SUBMIT_OPTIONS, Submitter, rehearse
 from tuirunner.client.queue import Queue
 from tuirunner.formats.fields import JOB_FIELDS
 from tuirunner.formats.sources import Source, from_fields, from_file
@@ -52,17 +52,17 @@ def add(args: Arguments) -> int:
     """
     args.at_most_one("wait", "follow")
     args.at_most_one("follow", "max-failures")
-    submission = Submission(args)
+    submitter = Submitter(args)
     with open_queue(args) as queue, closing(_source(args, queue)) as source:
         if args.flag("dry-run"):
             rehearse(queue, source)
             return 0
-        _store(queue, source, submission)
-        if submission.ids or source.schedules:
+        _store(queue, source, submitter)
+        if submitter.ids or source.schedules:
             say_if_nothing_starts(args, queue.runners())
         else:
             say("No jobs were given.")
-        return _go_on(args, queue, submission)
+        return _go_on(args, queue, submitter)
 
 
 def _source(args: Arguments, queue: Queue) -> Source:
@@ -80,22 +80,22 @@ def _source(args: Arguments, queue: Queue) -> Source:
     return from_file(path, fields)
 
 
-def _store(queue: Queue, source: Source, submission: Submission) -> None:
+def _store(queue: Queue, source: Source, submitter: Submitter) -> None:
     on_terminal = sys.stdout.isatty()
     try:
         with Interrupts() as interrupts:
-            submission.store(
+            submitter.store(
                 queue, source, interrupts, lambda ids: None if on_terminal else _print(ids)
             )
     except (TuirunnerError, KeyboardInterrupt):
-        if submission.ids:
-            say(f"Stopped part way, with {named(submission.ids)} stored.", "yellow")
+        if submitter.ids:
+            say(f"Stopped part way, with {named(submitter.ids)} stored.", "yellow")
         raise
-    if on_terminal and len(submission.ids) > _MOST_IDS_ON_A_TERMINAL:
-        print(submission.ids)
-        say(f"Added {counted(len(submission.ids))}.")
+    if on_terminal and len(submitter.ids) > _MOST_IDS_ON_A_TERMINAL:
+        print(submitter.ids)
+        say(f"Added {counted(len(submitter.ids))}.")
     elif on_terminal:
-        _print(submission.ids)
+        _print(submitter.ids)
 
 
 def _print(ids: Ids) -> None:
@@ -106,20 +106,22 @@ def _print(ids: Ids) -> None:
         silence(sys.stdout)  # `add ... | head` wants fewer ids, not fewer jobs
 
 
-def _go_on(args: Arguments, queue: Queue, submission: Submission) -> int:
-    if not submission.ids or not (args.flag("wait") or args.flag("follow")):
+def _go_on(args: Arguments, queue: Queue, submitter: Submitter) -> int:
+    if not submitter.ids or not (args.flag("wait") or args.flag("follow")):
         return 0
 
     from tuirunner.cli.logs import print_logs
     from tuirunner.cli.standing import Standing
-    from tuirunner.cli.wait import report
+    from tuirunner.cli.wait import report, say_if_stuck
 
-    ids = submission.ids.ascending()
+    ids = submitter.ids.ascending()
     try:
+        for job in queue.page(ids.runs[0][0], limit=1):  # unless it is already gone
+            say_if_stuck(job)
         if args.flag("follow"):
             print_logs(queue, ids, follow=True)
-        if submission.max_failures:
-            standing = Standing(queue, ids, submission.max_failures)
+        if submitter.max_failures:
+            standing = Standing(queue, ids, submitter.max_failures)
             while standing.unfinished and not standing.halted:
                 standing.rest()
             if standing.unfinished:

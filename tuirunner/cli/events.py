@@ -8,6 +8,7 @@ from functools import partial
 from tuirunner.cli.arguments import Arguments, Option, Verb, whole_number
 from tuirunner.cli.connecting import open_queue
 from tuirunner.cli.json_views import iso_time
+from tuirunner.cli.output import say
 from tuirunner.model.views import Event
 
 _POLL_MILLISECONDS = 100
@@ -34,6 +35,9 @@ def events(args: Arguments) -> int:
         if cursor is None:
             cursor = queue.event_cursor() if follow else 0
         while (found := queue.events(cursor)) or follow:
+            # A cursor may be passed over for other reasons, but not those before the oldest event.
+            if cursor and found and cursor + 1 < found[0].cursor <= queue.events(limit=1)[0].cursor:
+                say(f"Events {cursor + 1} to {found[0].cursor - 1} are no longer kept.", "yellow")
             for event in found:
                 _print_event(event)
                 cursor = event.cursor

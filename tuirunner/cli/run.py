@@ -12,7 +12,7 @@ from tuirunner.cli.output import INTERRUPTED, say
 from tuirunner.cli.run_display import Display, open_display
 from tuirunner.cli.run_host import runner_at_hand
 from tuirunner.cli.standing import Standing
-from tuirunner.cli.submitting import SUBMIT_OPTIONS, Submission, rehearse
+from tuirunner.cli.submitting import SUBMIT_OPTIONS, Submitter, rehearse
 from tuirunner.cli.summary import print_summary
 from tuirunner.client.queue import Queue
 from tuirunner.formats.sources import from_file
@@ -49,7 +49,7 @@ def run(args: Arguments) -> int:
     If the terminal closes, the jobs and the runner go on.
     """
     settings = runner_settings(args)
-    submission = Submission(args)
+    submitter = Submitter(args)
     with ExitStack() as stack:
         sources = [stack.enter_context(closing(from_file(path, {}))) for path in args.words]
         queue = stack.enter_context(Queue(settings))
@@ -63,20 +63,20 @@ def run(args: Arguments) -> int:
         began, cursor = time.monotonic(), queue.event_cursor()
         try:
             for source in sources:
-                submission.store(queue, source, interrupts)
+                submitter.store(queue, source, interrupts)
         except KeyboardInterrupt:
             pass  # counted in `interrupts`, which the wait below acts on
         except TuirunnerError:
-            if submission.ids:
-                cancelled = queue.cancel(submission.ids, _WHY_CANCELLED).ids
+            if submitter.ids:
+                cancelled = queue.cancel(submitter.ids, _WHY_CANCELLED).ids
                 say(f"Cancelled {counted(len(cancelled))} stored before the fault.")
             raise
-        if not submission.ids:
+        if not submitter.ids:
             say("No jobs were given.")
             return INTERRUPTED if interrupts.count else 0
 
-        ids = submission.ids.ascending()
-        standing = Standing(queue, ids, submission.max_failures)
+        ids = submitter.ids.ascending()
+        standing = Standing(queue, ids, submitter.max_failures)
         with open_display(queue, ids, cursor) as display:
             _Minder(queue, ids, standing, display, interrupts).see_through()
         print_summary(sys.stdout, queue.summary(ids))

@@ -21,7 +21,7 @@ SUBMIT_OPTIONS = (
 )
 
 
-class Submission:
+class Submitter:
     """`ids` holds what has been stored, also after an error or an interrupt."""
 
     def __init__(self, args: Arguments) -> None:
@@ -75,6 +75,9 @@ class Submission:
             interrupts.urgent = lambda: False
         if source.schedules:
             say(f"Set {_schedules(source)}.")
+
+
+Submission = Submitter
 
 
 def rehearse(queue: Queue, source: Source) -> None:

@@ -10,7 +10,7 @@ from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import FINAL, STATES
 from tuirunner.model.units import parse_duration
-from tuirunner.model.views import Waited
+from tuirunner.model.views import Job, Waited
 
 TIMED_OUT = 124
 
@@ -53,8 +53,12 @@ def say_if_left_waiting(args: Arguments, queue: Queue, ids: Ids) -> None:
     """Name what would keep a wait from ever ending."""
     if unfinished := queue.page(Selection(ids=ids, states=_UNFINISHED), limit=1):
         say_if_nothing_starts(args, queue.runners())
-        if (job := unfinished[0]).reason in ("held", "paused", "no_runner"):
-            say(f"Waiting for job {job.id}, which is blocked: {job.why}.", "yellow")
+        say_if_stuck(unfinished[0])
+
+
+def say_if_stuck(job: Job) -> None:
+    if job.reason in ("held", "paused", "no_runner"):
+        say(f"Waiting for job {job.id}, which is blocked: {job.why}.", "yellow")
 
 
 def report(waited: Waited) -> int:

@@ -92,6 +92,8 @@ def _toml_fault(message: str, text: str, name: str) -> str:
         problem = f"not valid TOML: {problem[:1].lower()}{problem[1:200]}"
     if re.search("[“”‘’]", line):
         problem += " (the line has curly quotes; TOML needs straight ones)"
+    elif line.startswith("{"):
+        problem += " (JSON Lines need a name that ends in .jsonl, or - for standard input)"
     elif "\0" in line:
         problem += " (save the file as UTF-8)"
     elif "\xa0" in line:

@@ -1,9 +1,11 @@
 """Jobs as JSON Lines: an object of fields, or a command in quotes, on each line."""
 
 import json
+from collections import OrderedDict
 from collections.abc import Iterator
 from typing import IO
 
+from tuirunner.formats.graph import names_waited_for
 from tuirunner.formats.jobs import Shortcut, read_jobs
 from tuirunner.formats.lines import numbered_lines
 from tuirunner.model.errors import BadInput
@@ -12,6 +14,7 @@ from tuirunner.model.units import shown
 
 MAX_LINE = 4_000_000  # characters
 MAX_NESTING = 4  # no field goes deeper than the bytes among a matrix's values
+NAMES_KEPT = 100_000  # that later lines can wait for
 
 _EXAMPLE = 'each line is one job, such as {"command": "make test"}'
 
@@ -19,7 +22,7 @@ _EXAMPLE = 'each line is one job, such as {"command": "make test"}'
 def read_jsonl(file: IO[bytes], name: str, defaults: JobSpec) -> Iterator[JobSpec | None]:
     """The jobs as they come, and None whenever the input has no more for now."""
     decode = json.JSONDecoder().raw_decode  # twice as quick as `loads` on short lines
-    shortcut = Shortcut(defaults)
+    shortcut, names = Shortcut(defaults), _Names()
     for numbered in numbered_lines(file, name, MAX_LINE):
         if numbered is None:
             yield None
@@ -32,13 +35,28 @@ def read_jsonl(file: IO[bytes], name: str, defaults: JobSpec) -> Iterator[JobSpe
             if end < len(line):
                 raise json.JSONDecodeError("Extra data", line, end)
             if type(job) is dict and (spec := shortcut.job(job)):
-                yield spec
+                yield names.checked(spec)
             elif isinstance(job, dict | str):
-                yield from read_jobs((job,), defaults)
+                yield from map(names.checked, filter(None, read_jobs((job,), defaults)))
             else:
                 raise BadInput(f"found {shown(job)}, but {_EXAMPLE}")
         except (ValueError, RecursionError) as error:
             raise BadInput(f"{name}, line {number}: {_problem(error, line)}") from None
+
+
+class _Names(OrderedDict[str, None]):
+    """Those of the latest jobs. The store would find an unknown one too, but not its line."""
+
+    def checked(self, spec: JobSpec) -> JobSpec:
+        if spec.needs or spec.after:
+            for name in names_waited_for(spec):
+                if name not in self:
+                    raise BadInput(f"no job on an earlier line is named {shown(name)}")
+        if spec.name:
+            self[spec.name] = None
+            if len(self) > NAMES_KEPT:
+                self.popitem(last=False)
+        return spec
 
 
 def _problem(error: Exception, line: str) -> str:
