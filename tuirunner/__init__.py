@@ -58,9 +58,11 @@ def connect(
     home: str | os.PathLike[str] | None = None, *, read_only: bool = False, **settings: object
 ) -> "Queue":
     """Open the queue that the command line would. Any setting may be given, as a flag would be."""
+    from tuirunner.client import load_all
     from tuirunner.client.queue import Queue
     from tuirunner.formats.settings import load_settings
 
+    load_all()
     flags = {"home": home and os.fspath(home), **settings}
     return Queue(load_settings(flags), read_only=read_only)
 

@@ -1,11 +1,14 @@
 """Finding the verb, reading its options, and what a slip gets."""
 
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import tuirunner
 from tests.support import TUIRUNNER
 from tuirunner import __version__
 from tuirunner.cli import verbs
@@ -154,3 +157,12 @@ def test_no_verb_loads_textual_or_trio_just_by_being_read():
         "print({'textual', 'trio'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_a_queue_that_may_outlive_an_upgrade_has_loaded_all_that_it_uses(home):
+    source = "".join(path.read_text() for path in Path(tuirunner.__file__).parent.rglob("*.py"))
+    used_late = {f"tuirunner.{name}" for name in re.findall(r"\b(store\.\w+)\.\w+\(", source)}
+    script = "import sys, tuirunner; tuirunner.connect().close(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "tuirunner.store.paging" in used_late
+    assert used_late - set(loaded) == set()

@@ -9,6 +9,7 @@ from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.job_options import command_of, job_fields_of, options_for
 from tuirunner.cli.output import named, say, silence
 from tuirunner.cli.submitting import SUBMIT_OPTIONS, Submitter, rehearse
+from tuirunner.client import load_all
 from tuirunner.client.queue import Queue
 from tuirunner.formats.fields import JOB_FIELDS
 from tuirunner.formats.sources import Source, from_fields, from_file
@@ -114,6 +115,7 @@ def _go_on(args: Arguments, queue: Queue, submitter: Submitter) -> int:
     from tuirunner.cli.standing import Standing
     from tuirunner.cli.wait import report, say_if_stuck
 
+    load_all()
     ids = submitter.ids.ascending()
     try:
         for job in queue.page(ids.runs[0][0], limit=1):  # unless it is already gone

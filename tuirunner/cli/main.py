@@ -4,10 +4,10 @@ import gc
 import os
 import sys
 
-from tuirunner import __version__
+from tuirunner import __version__, client
 
 # These take little longer than the interpreter's start, and hold nothing but the store, which they
-# close. So they put off garbage collection and skip the interpreter's teardown.
+# close. So they load only what they use, put off garbage collection and skip the teardown.
 _BRIEF = ("add", "list", "status")
 
 
@@ -70,6 +70,8 @@ def _dispatch(words: list[str]) -> int:
         verb = verbs.load(name)
         args = parse(name, verb, rest)
         if not args.flag("help"):
+            if name not in _BRIEF:
+                client.load_all()
             return verb.run(args)
 
     from tuirunner.cli.help import help_text

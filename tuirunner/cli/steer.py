@@ -11,6 +11,7 @@ from tuirunner.formats.faults import suggestion
 from tuirunner.formats.settings import parse_limit
 from tuirunner.formats.values import label
 from tuirunner.model.errors import BadInput, Refused
+from tuirunner.model.selection import Selection
 
 
 @Verb(
@@ -24,7 +25,7 @@ def pause(args: Arguments) -> int:
     """Start nothing from these projects, or from any, until `resume`. Running jobs go on."""
     projects = _projects(args)
     with open_queue(args) as queue:
-        known = {project.name for project in queue.status().projects}
+        known = queue.counts(Selection(projects=tuple(projects))) if projects else {}
         queue.pause(*projects)
     say(f"Paused {', '.join(projects) or 'everything'}. Running jobs go on.")
     if unknown := [name for name in projects if name not in known]:

@@ -1,7 +1,7 @@
 """Aligned columns. Rich would take longer to import than `list` may take to run."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from typing import TextIO
 
@@ -11,6 +11,7 @@ from tuirunner.formats.text import GLYPHS, fit, plain, width
 _GLYPHS = "".join(GLYPHS.values())
 
 Cell = str | tuple[str, str]  # text, or text and its style
+_Measured = tuple[str, str, int]  # safe text, its style and its width
 
 _GAP = "  "
 _NARROWEST = 12
@@ -24,21 +25,21 @@ def print_table(stream: TextIO, headings: Sequence[str], rows: Iterable[Sequence
     streamed, its columns growing as needed. Returns the number of rows.
     """
     paint = Painter(stream)
-    header = [(heading.lstrip("?>"), "bold") for heading in headings]
-    body = ([_safe(cell) for cell in row] for row in rows)
+    header = [_measured((heading.lstrip("?>"), "bold")) for heading in headings]
+    body = ([*map(_measured, row)] for row in rows)
     widths = [0 if heading.startswith("?") else width(heading.lstrip(">")) for heading in headings]
     room = terminal_size(stream).columns if stream.isatty() else None
     printed = 0
-    for block in _blocks(body):
-        for column, (heading, _) in enumerate(header):
-            if widest := max((_width(row[column][0]) for row in block), default=0):
-                widths[column] = max(widths[column], widest, len(heading))
+    while block := list(islice(body, _MEASURED_ROWS)):
+        for column, (_, _, of_heading) in enumerate(header):
+            if widest := max([row[column][2] for row in block]):
+                widths[column] = max(widths[column], widest, of_heading)
         shown = _squeezed(widths, room) if room else widths
         for row in chain([] if printed else [header], block):
             cells = []
-            for heading, (text, style), cells_wide in zip(headings, row, shown, strict=True):
+            for heading, (text, style, taken), cells_wide in zip(headings, row, shown, strict=True):
                 if cells_wide:
-                    if (spare := cells_wide - _width(text)) < 0:
+                    if (spare := cells_wide - taken) < 0:
                         text, spare = fit(text, cells_wide - 1, "") + paint.ellipsis, 0
                     pad = " " * spare
                     text = paint(text, style)
@@ -57,19 +58,13 @@ def count_cell(number: int, style: str = "") -> Cell:
     return (f"{number:,}", style if number else "dim")
 
 
-def _width(text: str) -> int:
+def _measured(cell: Cell) -> _Measured:
+    text, style = (cell, "") if isinstance(cell, str) else cell
+    if text.isascii() and text.isprintable():
+        return text, style, len(text)
     # To measure anything but ASCII takes Rich's tables, so our own glyphs are counted here.
-    rest = text.lstrip(_GLYPHS)
-    return len(text) - len(rest) + width(rest)
-
-
-def _safe(cell: Cell) -> tuple[str, str]:
-    return (plain(cell), "") if isinstance(cell, str) else (plain(cell[0]), cell[1])
-
-
-def _blocks(rows: Iterator[list[tuple[str, str]]]) -> Iterator[list[list[tuple[str, str]]]]:
-    while block := list(islice(rows, _MEASURED_ROWS)):
-        yield block
+    rest = (text := plain(text)).lstrip(_GLYPHS)
+    return text, style, len(text) - len(rest) + width(rest)
 
 
 def _squeezed(widths: list[int], room: int) -> list[int]:

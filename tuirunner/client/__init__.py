@@ -1,1 +1,15 @@
 """The operations and views that every front end shares."""
+
+
+def load_all() -> None:
+    """Import now what a queue would import at first use.
+
+    A process that lives long may outlive an upgrade, and must not load the next version's files.
+    """
+    # fmt: off
+    from tuirunner.client import changing, submitting  # noqa: F401, I001
+    from tuirunner.store import (  # noqa: F401
+        copying, describing, finding, inbox, logs, paging, reports, schedules, submissions,
+        summaries, superseding,
+    )
+    # fmt: on
