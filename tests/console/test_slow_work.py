@@ -92,15 +92,16 @@ def test_matches_are_shown_before_they_are_counted(queue, console, stall):
     ui.see("of 300 ")
 
 
-def test_a_read_for_the_job_that_the_cursor_has_left_does_not_pull_it_back(queue, console, stall):
+@pytest.mark.parametrize("keys", [("", "cyG"), ("cy", "G")], ids=["ending", "ended"])
+def test_keys_find_their_job_while_the_list_is_slow_to_drop_one(queue, console, stall, keys):
     queue.submit_many(["true"] * 500)
     ui = console()
-    ui.press("j")
+    ui.burst("j", *keys[0])
     let_go = stall("page", lambda selection: not selection.states)
-    ui.hurry("c", "y", "G")
-    ui.see("500 of 500")
+    ui.hurry(*keys[1], "k", "h")
+    ui.until(lambda: ui.app.keyboard.stalled or queue.job(500).reason)
     let_go.set()
-    ui.burst("k", "h")
+    ui.burst()
     assert [job.id for job in queue.jobs() if job.reason == "held"] == [500]
 
 

@@ -29,6 +29,13 @@ def test_going_to_and_fro_between_log_and_details_leaves_a_short_way_back(queue,
     ui.see("Projects")
 
 
+def test_the_views_of_a_job_close_when_it_is_discarded(queue, console):
+    queue.cancel(queue.submit("true"))
+    ui = console()
+    ui.burst("enter", "i", "x", "y")
+    ui.see("No jobs yet", "Job 1 has been discarded")
+
+
 def test_a_wide_screen_shows_details_beside_the_list(queue, console):
     queue.submit_many(["true"] * 3)
     ui = console((200, 50))

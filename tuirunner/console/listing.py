@@ -60,10 +60,10 @@ class Listing:
         return job
 
     async def move(self, rows: int) -> None:
-        if not self.loaded or self._chase:
-            await self.feed.settled()
-        if not self.counted and self.cursor.index + rows >= self.total:
-            await self.count_feed.settled()
+        await self._caught_up()
+        for feed in (self.feed, self.count_feed):  # either may show that the list goes on
+            if not self.counted and self.cursor.index + rows >= self.total:
+                await feed.settled()
         self.move_to(self.cursor.index + rows)
 
     def move_to(self, index: int) -> None:

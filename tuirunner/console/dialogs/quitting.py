@@ -27,7 +27,7 @@ async def quit_or_ask(app: "Console") -> None:
     if not app.hosted:
         return app.exit("quit")
     background = Answer(
-        "b", "Background", partial(app.exit, "background"), "they go on without you"
+        "b", "Background", partial(app.exit, "background"), "the runner goes on without you"
     )
     try:
         async with asyncio.timeout(PATIENCE):

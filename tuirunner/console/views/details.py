@@ -9,6 +9,7 @@ from tuirunner.console.views.view import View
 from tuirunner.console.widgets.details import JobDetails
 from tuirunner.console.widgets.output import Output
 from tuirunner.console.widgets.pane import Pane
+from tuirunner.model.errors import NoSuchJob
 from tuirunner.model.views import Job
 
 if TYPE_CHECKING:
@@ -43,7 +44,15 @@ class OneJobView(View):
         return opposites(self.job)
 
     async def _load(self) -> None:
-        self.job = await self.app.links.status.call(lambda queue: queue.job(self.job.id))
+        try:
+            self.job = await self.app.links.status.call(lambda queue: queue.job(self.job.id))
+        except NoSuchJob:
+            self.app.keyboard.enqueue(self._leave)
+
+    async def _leave(self) -> None:
+        if self is self.app.view:
+            await self.app.show(*(v for v in self.app.views if not isinstance(v, OneJobView)))
+            self.app.say(f"Job {self.job.id} has been discarded")
 
     @property
     def project_name(self) -> str:

@@ -80,7 +80,7 @@ class JobsView(JobListView):
     JobsView #upper { width: 1fr; height: 1fr; }
     JobsView #side { width: 1fr; height: auto; }
     JobsView.wide #upper { layout: horizontal; }
-    JobsView.wide #side { width: 76; max-width: 40%; height: 1fr; }
+    JobsView.wide #side { width: 84; max-width: 40%; height: 1fr; }
     """
     tab = "show_jobs"
 

@@ -39,6 +39,7 @@ class SummaryTable(FedTable[ProjectSummary]):
 
         def column(at: int, title: str, drop: int = 0) -> Column:
             width = widest([row[at] for row in rows], len(title), 20)
+            width += at >= 5  # these hold spaces, so one would not set them apart
             return Column(title, width, right=at > 0, drop=drop)
 
         titles = ("PROJECT", "PEAK", "SUCCEEDED", "FAILED", "CANCELLED", "TO GO")

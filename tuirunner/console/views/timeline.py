@@ -16,10 +16,11 @@ from tuirunner.model.views import Attempt
 if TYPE_CHECKING:
     from tuirunner.console.app import Console
 
-SPANS = (10, 30, 60, 300, 900, 3600, 6 * 3600, 86400)
+SPANS = (10, 30, 60, 300, 900, 1800, 3600, 6 * 3600, 86400)
 MOST_ATTEMPTS = 2000
 FITTED_ATTEMPTS = 60
 TICKS = 5
+THICKEST = 6  # rows for one worker
 
 Worker = tuple[str, int]  # a runner and a slot
 Cell = tuple[str, str]  # a character and its style
@@ -91,7 +92,7 @@ class Timeline(Document):
 
         lines = [self._legend(start), []]
         height = self.inner_size(*self.size)[1]
-        thick = max(1, min(4, (height - 5) // max(1, len(workers))))
+        thick = max(1, min(THICKEST, (height - 5) // max(1, len(workers))))
         for worker in sorted(workers):
             bar = self._bar(workers[worker], start, step, cells)
             lines.append(labelled(labels[worker], _spans(bar)))

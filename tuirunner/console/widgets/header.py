@@ -90,7 +90,12 @@ class Header(Pane):
             said = [*self._whom(drained), Span("Nothing more starts; waiting jobs are kept.")]
             return _banner(width, "DRAINED", "succeeded", said, self._offer("d", "resume"))
         if not monitor.runners:
-            said = [Span("Jobs wait until one starts: "), Span("tuirunner serve --detach", "bold")]
+            ways = (
+                "Jobs wait. Run "
+                if self.app.read_only
+                else "Jobs wait. Reopen the console, or run "
+            )
+            said = [Span(ways), Span("tuirunner serve --detach", "bold")]
             return _banner(width, "NO RUNNER", "blocked", said)
         if monitor.status.paused:
             said = [Span("No project starts a job.")]

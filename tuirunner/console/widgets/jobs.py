@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tuirunner.console.app import Console
 
 ORDERS: tuple[Order, ...] = get_args(Order)
+USAGE_CELLS = 16  # kept free for a job that starts, so that the columns do not jump
 LONGEST_CELL = 400  # characters; a command can be far longer than any screen
 
 
@@ -161,7 +162,8 @@ class JobTable(Table[Job]):
         ids = width("ID", ([Span(str(job.id))] for job in items), 3, 18)
         projects = width("PROJECT", ([Span(job.project)] for job in items), 7, room // 7)
         what = width("JOB", map(self._what, items), 24, room)
-        note = width("NOTE", map(self._note, items), 16, room * 3 // 10)
+        least = USAGE_CELLS if self._within == ALL else 6
+        note = width("NOTE", map(self._note, items), least, room * 3 // 10)
         return (
             Column("ID", ids + 2 * bool(self.marks.count), right=True),
             Column("PROJECT", projects, drop=1),

@@ -12,7 +12,7 @@ from tuirunner.model.states import State
 from tuirunner.model.views import Project, Status
 
 EVERY = ""  # the name of the row for all projects, which no project can have
-OTHER_COLUMNS = 80  # roughly
+OTHER_COLUMNS = 84  # roughly
 SHORTEST_BAR = 10
 RECENT = 60.0
 
