@@ -50,6 +50,18 @@ def test_a_change_shows_progress_holds_up_no_key_and_stops_between_steps(queue, 
     assert [job.priority for job in queue.jobs()] == [10, 10, 0]
 
 
+def test_what_came_of_slow_work_is_shown_until_the_next_key(queue, console, stall, monkeypatch):
+    monkeypatch.setattr("tuirunner.console.widgets.footer.REMARK_SECONDS", 0)
+    let_go = stall("set_priority")
+    queue.submit("true")
+    ui = console()
+    ui.burst("a", "+", "y")
+    let_go.set()
+    ui.see("Raised 1 job")
+    ui.press("j")
+    ui.see("s submit")
+
+
 def test_a_change_that_fails_late_says_so_once_no_dialog_is_open(queue, console, monkeypatch):
     typing = threading.Event()
 

@@ -244,9 +244,9 @@ class Console(App[Outcome], inherit_bindings=False):
 
     # Telling the person
 
-    def say(self, message: str | None, style: str = "succeeded") -> None:
-        """A remark in the footer, until the next key."""
-        self.footer.remark(message and plain(message), style)
+    def say(self, message: str | None, style: str = "succeeded", *, lasting: bool = False) -> None:
+        """A remark in the footer, until the next key. Unless `lasting`, it soon goes anyway."""
+        self.footer.remark(message and plain(message), style, lasting=lasting)
 
     def toast(self, message: str, *, severity: SeverityLevel, title: str = "") -> None:
         self.notify(plain(message)[:MAX_TOAST], title=title, severity=severity, markup=False)

@@ -59,7 +59,8 @@ class Changes:
             nonlocal failure
             app = self._app
             try:
-                app.say(await app.links.bulk.call(lambda queue: work(queue, errand.progress)))
+                said = await app.links.bulk.call(lambda queue: work(queue, errand.progress))
+                app.say(said, lasting=not waited_for)
             except TuirunnerError as error:
                 if errand.stopped:
                     of = f" of {errand.total:,}" if errand.total else ""
@@ -69,6 +70,7 @@ class Changes:
                     return
                 else:
                     app.announce(f"{doing} failed", str(error), "error")
+                    app.say(f"{doing} failed: {error}", "failed", lasting=True)
             finally:
                 self.errand = None
             await app.reload()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from tuirunner.client.queue import Queue
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 FILE = "file"
 PATIENCE = 2.0  # for a fault in a job file to be found while its form is still open
+MOST_LISTED = 10_000  # of a folder's entries, since the screen waits for this
 FIRST = ("command", "project", "priority", "name", FILE)
 _UNSET = JobSpec("")
 _PRIORITIES = ("high", "low", "normal")
@@ -175,7 +177,7 @@ def _paths(endings: tuple[str, ...], text: str) -> list[str]:
     folder, start = os.path.split(text)
     found = []
     with suppress(OSError, ValueError), os.scandir(os.path.expanduser(folder or ".")) as entries:
-        for entry in entries:
+        for entry in islice(entries, MOST_LISTED):
             if start and entry.name.startswith(start):
                 if entry.name.endswith(endings):
                     found.append(os.path.join(folder, entry.name))

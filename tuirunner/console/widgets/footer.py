@@ -1,5 +1,6 @@
 """The bottom of the screen: the keys that work now, or news of what was just done."""
 
+from math import inf
 from time import monotonic
 
 from tuirunner.console.actions import ACTIONS
@@ -20,13 +21,13 @@ class Footer(Pane):
         self._remark: Span | None = None
         self._remark_until = 0.0
 
-    def remark(self, message: str | None, style: str) -> None:
+    def remark(self, message: str | None, style: str, *, lasting: bool) -> None:
         self._remark = Span(f" {message}", f"{style} bold") if message else None
-        self._remark_until = monotonic() + REMARK_SECONDS if message else 0
+        self._remark_until = inf if lasting else monotonic() + REMARK_SECONDS
 
     @property
     def remarking(self) -> bool:
-        return monotonic() < self._remark_until
+        return bool(self._remark) and monotonic() < self._remark_until
 
     def draw(self, width: int, height: int) -> list[Line]:
         lines = []
