@@ -2,7 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
 
 from benchmarks.harness import Store, scratch
 from tests.postgres import Server
@@ -18,7 +21,7 @@ def server_of(database: str) -> Iterator[str | None]:
     elif url := os.environ.get("WIDE_SERVER"):
         yield url
     else:
-        with Server("max_wal_size=8GB") as server:
+        with Server("wal_level=minimal", "max_wal_senders=0") as server:
             yield server.url()
 
 
@@ -26,27 +29,30 @@ def server_of(database: str) -> Iterator[str | None]:
 def filled(server: str | None, shape: str, size: int) -> Iterator[Store]:
     name = f"{shape.replace(' ', '_')}_{size}"
     url = server and f"{server}{'&' if '?' in server else '?'}dbname={name}"
+
+    def make(store: Store) -> None:
+        _on_server(server, f"CREATE DATABASE {name}")
+        with store.connect() as queue:
+            fill(queue, shape, size)
+
     folder = os.environ.get("WIDE_KEEP")
-    with ExitStack() as stack:
-        if folder and size >= WORTH_KEEPING and server in (None, os.environ.get("WIDE_SERVER")):
-            store = Store(f"{folder}/{'postgres' if server else 'sqlite'}_{name}", url)
-            is_new = not os.path.exists(store.home)
-            if is_new and server:
-                _on_server(server, f"CREATE DATABASE {name}")
-        else:
-            store, is_new = stack.enter_context(scratch(url)), True
-            if server:
-                _on_server(server, f"CREATE DATABASE {name}")
-                stack.callback(_on_server, server, f"DROP DATABASE {name} WITH (FORCE)")
-        if is_new:
-            os.makedirs(store.home, 0o700, exist_ok=True)
-            with store.connect() as queue:
-                fill(queue, shape, size)
+    if folder and size >= WORTH_KEEPING and server in (None, os.environ.get("WIDE_SERVER")):
+        store = Store(f"{folder}/{'postgres' if server else 'sqlite'}_{name}", url)
+        if not (mark := Path(store.home, "filled")).exists():
+            mark.parent.mkdir(0o700, parents=True, exist_ok=True)
+            make(store)
+            mark.touch()
         yield store
+        return
+    with scratch(url) as store:
+        make(store)
+        try:
+            yield store
+        finally:
+            _on_server(server, f"DROP DATABASE {name} WITH (FORCE)")
 
 
-def _on_server(url: str, statement: str) -> None:
-    import psycopg
-
-    with psycopg.connect(url, autocommit=True) as connection:
-        connection.execute(statement)
+def _on_server(url: str | None, statement: str) -> None:
+    if url:
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(statement)

@@ -46,7 +46,9 @@ _PLAIN = {
 }
 _ATTEMPTS = """INSERT INTO attempts (job, number, runner, slot, exit_code, started_at, finished_at)
                SELECT id, 1, 'gone', id % 8, 0, started_at, finished_at FROM jobs"""
+# With `wal_level = minimal`, what follows a TRUNCATE in its transaction is not logged.
 _POSTGRES_IN_HASTE = """
+    TRUNCATE jobs, attempts, dependencies, lanes, line;
     SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;
     SET LOCAL work_mem = '1GB'; SET LOCAL maintenance_work_mem = '1GB';
     SET LOCAL enable_seqscan = on; SET LOCAL enable_sort = on"""

@@ -152,6 +152,12 @@ def test_since_is_not_misled_by_a_clock_that_was_behind(queue, monkeypatch):
     assert list(queue.ids(Selection(since=60))) == [*range(10, 19), *range(22, 41)]
 
 
+def test_specs_hold_what_a_job_waits_for(queue):
+    first, second = queue.submit_many(["x", "y"])
+    queue.edit(second, queue.job(second).spec._replace(after=(first,)))
+    assert [spec.after for _, spec in queue.specs()] == [(), (first,)]
+
+
 def test_last_is_the_latest_that_a_person_submitted(queue, monkeypatch):
     mine = queue.submit("x")
     monkeypatch.setenv("TUIRUNNER_JOB_ID", "1")

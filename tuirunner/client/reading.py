@@ -101,10 +101,8 @@ class QueueReader:
 
     def specs(self, target: Target = ALL) -> Iterator[tuple[int, JobSpec]]:
         """Each job's id and all that it was submitted with, `needs` and `after` too."""
-        return (
-            (job.id, store.dependencies.with_parents(self._db, job.id, job.spec))
-            for job in self.jobs(target)
-        )
+        chunks = self.ids(target).chunks(_STREAM_STEP)
+        return (spec for chunk in chunks for spec in store.describing.specs(self._db, chunk))
 
     def page(
         self, target: Target = ALL, *, offset: int = 0, limit: int = 50, order: Order = "line"

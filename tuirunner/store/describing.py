@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 
+from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import FINAL, STATE_OF, Reason, final_state
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import MAX_PLACE, Attempt, Details, Job
@@ -55,6 +56,16 @@ def describe(obstacles: Obstacles, row: Row) -> Job:
 
 def describe_ids(obstacles: Obstacles, ids: Sequence[int]) -> list[Job]:
     return [describe(obstacles, row) for row in rows.by_ids(obstacles.db, ids)]
+
+
+def specs(db: Database, ids: Sequence[int]) -> list[tuple[int, JobSpec]]:
+    with db.snapshot():
+        return [(row.id, _whole_spec(db, row)) for row in rows.by_ids(db, ids)]
+
+
+def _whole_spec(db: Database, row: Row) -> JobSpec:
+    spec = rows.spec_of(row)
+    return dependencies.with_parents(db, row.id, spec) if row.has_needs else spec
 
 
 def _explain(obstacles: Obstacles, row: Row) -> tuple[Reason | None, str]:
@@ -115,7 +126,7 @@ def details(obstacles: Obstacles, job_id: int) -> Details:
     attempts = ended_attempts(db, "a.job = ? ORDER BY number", (job_id,))
     if row.stage == "running":
         attempts.append(running_attempt(row))
-    spec = dependencies.with_parents(db, job_id, job.spec)
+    spec = _whole_spec(db, row)
     parents = [int(parent) for parent in (*spec.needs, *spec.after)[:_RELATIVES_SHOWN]]
     dependants = db.column(
         "SELECT job FROM dependencies WHERE parent = ? ORDER BY job LIMIT ?",

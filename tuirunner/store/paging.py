@@ -11,8 +11,9 @@ from typing import NamedTuple
 from tuirunner.model.selection import Order
 from tuirunner.model.states import FINAL
 from tuirunner.store.conditions import Condition, all_of
+from tuirunner.store.counts import Part
 from tuirunner.store.database import Database
-from tuirunner.store.finding import FEW, Finder, Part
+from tuirunner.store.finding import FEW, Finder
 
 _IN_LINE: tuple[Part, ...] = ("queued", "blocked", "needs", "held")  # `sort_key` is -priority
 _DUE_LATER: tuple[Part, ...] = ("backoff", "scheduled")
@@ -80,24 +81,23 @@ class _Section(NamedTuple):
 
     def position(self, db: Database, key: list[object]) -> int:
         before, after = "><" if self.descending else "<>"
-        if (ahead := self.count(db, before, key, _NEAR)) < _NEAR:
+        if (ahead := self.rows_on(db, before, key, _NEAR)) < _NEAR:
             return ahead
-        if (behind := self.count(db, after, key, _NEAR)) < _NEAR:
+        if (behind := self.rows_on(db, after, key, _NEAR)) < _NEAR:
             return self.size - 1 - behind
-        return self.count(db, before, key, self.size)
+        return self.rows_on(db, before, key, self.size)
 
-    def count(self, db: Database, side: str, key: list[object], most: int) -> int:
+    def rows_on(self, db: Database, side: str, key: list[object], most: int) -> int:
         """One range for each part of the key, since SQLite seeks badly on a row value. Of two
         bounds on one side it seeks by the first."""
         total = 0
         for source in self.sources:
             for depth, last in enumerate(source.keys):
                 tests = [f"{same} = ?" for same in source.keys[:depth]] + [f"{last} {side} ?"]
-                total += db.value(
-                    f"""SELECT count(*) FROM (SELECT 1 FROM {source.table}
-                        WHERE {" AND ".join(tests)} AND {source.where[0]} LIMIT {most - total:d}) AS found""",
-                    [*key[: depth + 1], *source.where[1]],
-                )
+                where = " AND ".join([*tests, source.where[0]])
+                found = f"SELECT 1 FROM {source.table} WHERE {where} LIMIT {most - total:d}"
+                params = [*key[: depth + 1], *source.where[1]]
+                total += db.value(f"SELECT count(*) FROM ({found}) AS found", params)
         return total
 
 
@@ -129,15 +129,15 @@ def _sources(finder: Finder, order: Order, parts: list[Part]) -> list[_Source]:
 
 
 def _by_sort_key(finder: Finder, part: Part) -> list[_Source]:
-    if finder.kept and (lanes := finder.few_lanes([part])):
+    if finder.is_plain and (lanes := finder.few_lanes([part])):
         return [
             _Source("line", (f"({level:d} + 0)", "job"), ("lane = ?", [lane]), constant=1)
             for lane, level in lanes.items()
         ]
     wheres = [finder.where([part])]
-    if not finder.by_id and 1 < len(finder.projects) <= FEW // len(FINAL):
+    if not finder.by_id and 1 < len(finder.kept.projects) <= FEW // len(FINAL):
         of_any = finder.filters, finder.in_parts([part])
-        wheres = [all_of(("project = ?", [project]), *of_any) for project in finder.projects]
+        wheres = [all_of(("project = ?", [project]), *of_any) for project in finder.kept.projects]
     return [_Source("jobs", ("sort_key", "id"), where) for where in wheres]
 
 
@@ -149,7 +149,7 @@ def _by_priority(finder: Finder, parts: list[Part]) -> Iterator[_Source]:
         yield _Source("jobs", keys, finder.where(["running"]))
     if others := _only(parts, _DUE_LATER + FINAL):
         where = finder.where(others, along="id")
-        if finder.kept and finder.is_dense(others):
+        if finder.is_plain and finder.is_dense(others):
             yield _Source("jobs", keys, all_of(where, (_RANKED, [])))
             yield _Source("jobs", (_ZERO, "id"), all_of(where, ("priority = 0", [])), constant=1)
         else:
@@ -173,13 +173,13 @@ def _running_for(finder: Finder, also: Condition) -> _Source:
 
 def _longest(finder: Finder, order: Order) -> _Section | None:
     """The start of the order by time, where only an index can find it quickly."""
-    if order != "time" or not finder.kept:
+    if order != "time" or not finder.is_plain:
         return None
-    if not finder.is_dense(final := _only(finder.at_most, FINAL)):
+    if not finder.is_dense(final := _only(finder.kept.by_part, FINAL)):
         return None
     where = all_of(finder.where(final, along="id"), (_LONG, []))
     sources = [_Source("jobs", ("(started_at - finished_at)", "id"), where)]
-    if finder.at_most["running"]:
+    if finder.kept.by_part["running"]:
         sources.append(_running_for(finder, ("started_at - ? <= -1", [finder.obstacles.now])))
     return _Section(sources, size=2 * _NEAR)  # unknown, but only its start is read
 
@@ -192,10 +192,10 @@ def page(finder: Finder, order: Order, offset: int, limit: int) -> list[int]:
     longest = offset <= _NEAR and _longest(finder, order)
     if longest and len(ids := longest.read(finder.db, offset, limit)) == limit:
         return ids
-    if finder.kept or finder.by_id or offset > _NEAR:
+    if finder.is_plain or finder.by_id or offset > _NEAR:
         return _read(finder, order, finder.totals, offset, limit)
     # Reading from the start needs no true sizes, which would take a search of all the jobs.
-    return _read(finder, order, finder.at_most, 0, offset + limit)[offset:]
+    return _read(finder, order, finder.kept.by_part, 0, offset + limit)[offset:]
 
 
 def _read(finder: Finder, order: Order, sizes: Counter[Part], offset: int, limit: int) -> list[int]:
@@ -212,7 +212,7 @@ def _read(finder: Finder, order: Order, sizes: Counter[Part], offset: int, limit
 def position(finder: Finder, order: Order, job_id: int) -> int | None:
     db, longest, passed = finder.db, _longest(finder, order), 0
     key = longest and longest.key_of(db, job_id)
-    if longest and key and (ahead := longest.count(db, "<", key, _NEAR)) < _NEAR:
+    if longest and key and (ahead := longest.rows_on(db, "<", key, _NEAR)) < _NEAR:
         return ahead
     for section in _sections(finder, order, finder.totals):
         if key := section.key_of(db, job_id):

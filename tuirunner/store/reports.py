@@ -2,13 +2,12 @@
 
 from tuirunner import store
 from tuirunner.model.ids import Ids
-from tuirunner.model.selection import ALL
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import FINAL, STATE_OF, STATES
 from tuirunner.model.views import Attempt, Event, Key, Project, Status
 from tuirunner.store import rows, runners
+from tuirunner.store.counts import KeptCounts
 from tuirunner.store.database import Database, marks
-from tuirunner.store.finding import Finder
 from tuirunner.store.obstacles import Obstacles
 
 _HISTORY_SEARCHED = 2000
@@ -16,7 +15,6 @@ _KEYS_SHOWN = 1000
 
 
 def status(obstacles: Obstacles) -> Status:
-    finder = Finder(obstacles, ALL)
     projects = [
         Project(
             name,
@@ -25,13 +23,13 @@ def status(obstacles: Obstacles) -> Status:
             counts,
             total_run / attempts if attempts else None,
         )
-        for name, counts, (paused, attempts, total_run) in finder.kept_counts(
+        for name, counts, (paused, attempts, total_run) in KeptCounts(obstacles).by_project(
             "paused", "attempts", "total_run"
         )
     ]
     return Status(
         now=obstacles.now,
-        runners=runners.with_running(finder.db, obstacles.runners),
+        runners=runners.with_running(obstacles.db, obstacles.runners),
         max_workers=obstacles.max_workers,
         max_per_project=obstacles.limits.value("max_per_project"),
         paused=obstacles.all_paused,

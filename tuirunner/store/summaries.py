@@ -37,7 +37,8 @@ def summarise(finder: Finder) -> list[ProjectSummary]:
 
 def _kept(finder: Finder) -> Iterator[Figures]:
     columns = ("peak", "attempts", "total_wait", "longest_wait", "total_run", "longest_run")
-    for name, counts, figures in finder.kept_counts(*columns, *(f"by_{each}" for each in CAUSES)):
+    by_cause = (f"by_{cause}" for cause in CAUSES)
+    for name, counts, figures in finder.kept.by_project(*columns, *by_cause):
         if any(counts.values()):
             causes = {cause: n for cause, n in zip(CAUSES, figures[6:], strict=True) if n}
             yield name, counts, causes, figures[0], figures[1:6]
