@@ -21,7 +21,7 @@ def test_an_export_submits_the_same_jobs_again(call, queue, folder):
 @pytest.mark.parametrize(("limit", "size"), [("MAX_JOBS", 2), ("MAX_JOB_FILE", 300)])
 def test_an_export_that_could_not_be_read_back_is_refused(call, queue, monkeypatch, limit, size):
     queue.submit_many([{"command": "x" * 80, "cwd": "/"}] * 3)
-    monkeypatch.setattr(f"tuirunner.cli.files.{limit}", size)
+    monkeypatch.setattr(f"tuirunner.cli.export.{limit}", size)
     assert call("export", "1-2").out.count("[[job]]") == 2
     refused = call("export", "--all", status=1)
     assert (refused.out, "select fewer" in refused.err) == ("", True)

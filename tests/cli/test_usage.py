@@ -76,6 +76,7 @@ def test_home_goes_before_or_after_the_verb(call, folder):
         ("list --json=yes", "--json takes no value"),
         ("list --ids --json", "do not go together"),
         ("list --state faild", "did you mean 'failed'?"),
+        ("list --order time,priority", "--order: 'time,priority' is not allowed"),
         ("list --since yesterday", "--since: 'yesterday' is not a duration"),
         ("list 9-7", "runs backwards"),
         ("status now", "did not expect 'now'"),

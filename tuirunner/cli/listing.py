@@ -9,10 +9,11 @@ from tuirunner.cli.arguments import JSON, Arguments, Option, Verb, whole_number
 from tuirunner.cli.connecting import open_queue
 from tuirunner.cli.output import Painter, print_ids, say, style_of, why_of
 from tuirunner.cli.progress import Meter
-from tuirunner.cli.selecting import SELECTION_OPTIONS, among, search, selection_of
+from tuirunner.cli.selecting import SELECTION_OPTIONS, search, selection_of
 from tuirunner.cli.table import Cell, print_table, terminal_size
 from tuirunner.client.queue import Queue
 from tuirunner.formats.text import title
+from tuirunner.formats.values import one_of
 from tuirunner.model.errors import Refused
 from tuirunner.model.selection import ALL, Order, Selection
 from tuirunner.model.units import format_duration, format_priority
@@ -46,7 +47,7 @@ def list_jobs(args: Arguments) -> int:
     selection = selection_of(args)
     limit = args.value("limit", whole_number)
     paged = sys.stdout.isatty() and not args.flag("ids") and not args.flag("json")
-    order, *_ = among(args, "order", _ORDERS) or ("line" if paged else "oldest",)
+    order = args.value("order", one_of(_ORDERS)) or ("line" if paged else "oldest")
     if paged and limit is None:
         limit = max(terminal_size(sys.stdout).lines - _LINES_AROUND_A_PAGE, 10)
     with open_queue(args) as queue:

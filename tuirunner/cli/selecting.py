@@ -1,21 +1,17 @@
 """SELECTION: the ids, ranges and filters that say which jobs a verb is about."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 from tuirunner.cli.arguments import Arguments, Option
 from tuirunner.cli.progress import Meter
 from tuirunner.client.queue import Queue
-from tuirunner.formats.faults import suggestion
 from tuirunner.formats.selection import parse_ids
-from tuirunner.formats.values import filled_word, label, labels
+from tuirunner.formats.values import Choice, filled_word, label, labels, one_of
 from tuirunner.model.errors import BadInput
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import ALL, Selection
 from tuirunner.model.states import CAUSES, STATES
-from tuirunner.model.units import parse_duration, shown
-
-Word = TypeVar("Word", bound=str)
+from tuirunner.model.units import parse_duration
 
 SELECTION_OPTIONS = (
     Option("all", None, "Every job", short="a"),
@@ -35,8 +31,8 @@ def selection_of(args: Arguments, words: list[str] | None = None) -> Selection:
         raise args.misuse("give ids or --all, not both")
     return parse_ids(words)._replace(
         projects=args.values("project", label),
-        states=among(args, "state", STATES),
-        causes=among(args, "cause", CAUSES),
+        states=_among(args, "state", STATES),
+        causes=_among(args, "cause", CAUSES),
         tags=sum(args.values("tag", _tags), ()),
         # An unset shell variable must not widen `cancel --match "$x"` to every job.
         match=args.value("match", filled_word),
@@ -64,13 +60,10 @@ def one_job(queue: Queue, word: str) -> int:
     return job_id
 
 
-def among(args: Arguments, name: str, known: Sequence[Word]) -> tuple[Word, ...]:
+def _among(args: Arguments, name: str, known: Sequence[Choice]) -> tuple[Choice, ...]:
     """The values of an option that takes some of a few words."""
-    given = [word.strip().lower() for text in args.texts(name) for word in text.split(",")]
-    for word in given:
-        if word not in known:
-            raise BadInput(f"--{name}: {shown(word)} is not allowed{suggestion(word, known)}")
-    return tuple(word for word in known if word in given)
+    given = sum(args.values(name, lambda text: tuple(map(one_of(known), text.split(",")))), ())
+    return tuple(dict.fromkeys(given))
 
 
 def _tags(text: str) -> tuple[str, ...]:

@@ -51,8 +51,8 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "schedule import": ("schedule.import_crontab", "Make schedules from a crontab"),
     },
     "Connect": {
-        "export": ("files.export", "Write a job file that submits these jobs again"),
-        "check": ("files.check", "Check job files and the configuration"),
+        "export": ("export.export", "Write a job file that submits these jobs again"),
+        "check": ("check.check", "Check job files and the configuration"),
         "metrics": ("metrics.metrics", "Write Prometheus metrics"),
         "events": ("events.events", "Print changes of state as JSON Lines"),
         "completions": ("completions.completions", "Print a shell's completion script"),

@@ -5,11 +5,14 @@ wherever a number, a truth value or a list is meant.
 """
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 from tuirunner.formats.faults import suggestion
 from tuirunner.model.errors import BadInput
 from tuirunner.model.units import parse_duration, shown, spelling
+
+Choice = TypeVar("Choice", bound=str)
 
 MAX_WORD = 131_071  # bytes; Linux passes no longer argument or variable to a program
 MAX_WORDS = 1_000_000  # bytes in a command's words together, or in its variables
@@ -157,11 +160,11 @@ def truth(value: object) -> bool:
     return answer
 
 
-def one_of(choices: tuple[str, ...]) -> Callable[[object], str]:
-    def choose(value: object) -> str:
+def one_of(choices: Sequence[Choice]) -> Callable[[object], Choice]:
+    def choose(value: object) -> Choice:
         if (text := spelling(value)) not in choices:
             raise BadInput(f"{shown(value)} is not allowed{suggestion(text, choices)}")
-        return text
+        return choices[choices.index(text)]
 
     return choose
 
