@@ -16,7 +16,7 @@ from tuirunner.cli.hosting import (
 )
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output import say
-from tuirunner.cli.submitting import Submission
+from tuirunner.cli.submitting import Submitter
 from tuirunner.cli.summary import print_summary
 from tuirunner.cli.terminal import Terminal, at_a_terminal, interrupt_main
 from tuirunner.cli.terminal_session import LOOK_OPTIONS, Ending, Session, exit_status
@@ -83,7 +83,7 @@ def console(args: Arguments) -> int:
             if terminal.interrupted:
                 raise KeyboardInterrupt
             for source in sources:
-                Submission(args).store(queue, source, Interrupts())
+                Submitter(args).store(queue, source, Interrupts())
             terminal.on_interrupt = runner.interrupt if runner else session.close
         except BaseException:
             if runner:
