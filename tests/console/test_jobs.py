@@ -180,6 +180,12 @@ def test_the_filter_follows_each_letter_and_esc_undoes_it(queue, console):
     ui.see("of 3")
 
 
+def test_a_filter_past_the_queues_limits_is_refused_at_the_prompt(three, console):
+    ui = console()
+    ui.type("/tag:" + ",".join(map(str, range(101))))
+    ui.see("more than the limit of 100 tags")
+
+
 def test_sorting_keeps_the_cursor_on_its_job(queue, console):
     queue.submit_many(["true"] * 200)
     ui = console()

@@ -77,7 +77,8 @@ class Keyboard:
             self._current = self._app.spawn(partial(self._take, step))
             await asyncio.wait([self._current])
             self._current = None
-            self._app.repaint()
+            if self._steps.empty() or not self._app.dialog:  # a burst of text is drawn once
+                self._app.repaint()
             self._steps.task_done()
 
     def offers(self, action: Action) -> bool:

@@ -13,7 +13,7 @@ from tuirunner.console.words import DOT, job_priority, job_state, job_time, mome
 from tuirunner.formats.selection import parse_filter
 from tuirunner.formats.text import command_text, plain, title
 from tuirunner.model.ids import Ids
-from tuirunner.model.selection import ALL, Order, Selection
+from tuirunner.model.selection import ALL, Order, Selection, as_selection
 from tuirunner.model.views import Job
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class JobTable(Table[Job]):
 
     def set_filter(self, text: str) -> None:
         """Raises BadInput, and then changes nothing."""
-        selection = parse_filter(text)
+        selection = as_selection(parse_filter(text))
         self.filter_text = text.strip()
         self._widths.clear()
         if self._project and not selection.projects:
