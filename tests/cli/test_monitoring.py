@@ -31,6 +31,8 @@ def test_metrics(call, serve, queue):
     assert found["tuirunner_runners", "running"] == 1
     assert found["tuirunner_workers",] == 3
     assert found["tuirunner_attempts_finished_total",] == 1
+    queue.discard(1)  # a counter that dropped would read as a burst
+    assert samples(call("metrics").out)["tuirunner_attempts_finished_total",] == 1
 
 
 def test_labels_are_bounded_and_no_job_is_left_out(call, queue):

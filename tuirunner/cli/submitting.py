@@ -77,9 +77,6 @@ class Submitter:
             say(f"Set {_schedules(source)}.")
 
 
-Submission = Submitter
-
-
 def rehearse(queue: Queue, source: Source) -> None:
     """Print the commands that would be queued, and store nothing."""
     total = 0
