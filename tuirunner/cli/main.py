@@ -5,6 +5,10 @@ import os
 import sys
 
 from tuirunner import __version__, client
+from tuirunner.cli import verbs
+from tuirunner.cli.arguments import parse
+from tuirunner.formats.faults import FieldError
+from tuirunner.model.errors import BadInput, Interrupted, TuirunnerError
 
 # These take little longer than the interpreter's start, and hold nothing but the store, which they
 # close. So they load only what they use, put off garbage collection and skip the teardown.
@@ -15,8 +19,7 @@ def main() -> None:
     if sys.platform == "win32":
         sys.exit("tuirunner needs a POSIX system. On Windows, run it inside WSL (`wsl --install`).")
     words = sys.argv[1:]
-    brief = bool(words) and words[0] in _BRIEF
-    if brief:
+    if brief := _is_brief(words):
         gc.freeze()
         gc.set_threshold(50_000)
     try:
@@ -26,11 +29,16 @@ def main() -> None:
     (os._exit if brief else sys.exit)(status)
 
 
+def _is_brief(words: list[str]) -> bool:
+    try:
+        return verbs.find(words)[0] in _BRIEF
+    except BadInput:
+        return False
+
+
 def execute(words: list[str]) -> int:
     """Run one command line, flush what it printed and return its exit status."""
     from tuirunner.cli import output
-    from tuirunner.formats.faults import FieldError
-    from tuirunner.model.errors import BadInput, Interrupted, TuirunnerError
 
     output.prepare_streams()
     try:
@@ -59,9 +67,6 @@ def execute(words: list[str]) -> int:
 
 
 def _dispatch(words: list[str]) -> int:
-    from tuirunner.cli import verbs
-    from tuirunner.cli.arguments import parse
-
     name, rest = verbs.find(words)
     if name == verbs.VERSION:
         print(f"tuirunner {__version__}")
