@@ -141,7 +141,7 @@ def test_daily_and_hourly_jobs_across_new_yorks_clock_changes(queue, paper, cloc
     for _ in range(48):
         clock.advance(HOUR / 2)
         runner.run_all()
-    assert [queue.count(Selection(match=f"{name} ")) for name in "abc"] == [1, 1, 24]
+    assert [queue.count(Selection(match=name)) for name in "abc"] == [1, 1, 24]
 
 
 def test_a_run_never_overlaps_the_one_before(queue, paper, clock):
