@@ -89,7 +89,7 @@ def _count_and_line_up(ledger):
         db.execute(
             """INSERT INTO lanes (project, runs_on, level, key, id, served, size, head, open)
                SELECT project, '', -priority, key, min(id), min(id), count(*), min(id), 1
-               FROM jobs WHERE stage || '' = 'queued' GROUP BY 1, 3, 4"""
+               FROM jobs WHERE stage || '' = 'queued' GROUP BY 1, 3, 4 ORDER BY 5"""
         )
     # In every shape the jobs are dealt round the lanes.
     if lanes := db.value("SELECT max(id) FROM lanes"):
@@ -116,14 +116,15 @@ def _in_haste(db):
 
 @contextmanager
 def _without_indexes(db, table):
-    """Building an index at the end is quicker than keeping it up, unless it holds few rows."""
+    """Building an index at the end is quicker than keeping it up, but most of the jobs'
+    partial indexes stay empty."""
     found = db.query(
         "SELECT indexname, indexdef FROM pg_indexes WHERE tablename = ? AND indexname !~ 'pkey'"
         if db.shared
         else "SELECT name, sql FROM sqlite_master WHERE type = 'index' AND tbl_name = ?",
         (table,),
     )
-    indexes = [(name, sql) for name, sql in found if "WHERE" not in sql]
+    indexes = [(name, sql) for name, sql in found if table != "jobs" or "WHERE" not in sql]
     for name, _ in indexes:
         db.execute(f"DROP INDEX {name}")
     yield
