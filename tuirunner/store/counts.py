@@ -74,6 +74,16 @@ class KeptCounts:
         """Those that are selected and not empty."""
         return +Counter({part: self.every_part[part] for part in self.parts})
 
+    def projects_with(self, half: Literal["queued", "blocked"], most: int) -> list[str]:
+        blocked, (where, params) = self._obstacles.blocked, self.in_projects("name")
+        if half == "blocked":
+            return [name for name in self.projects or blocked if blocked[name]][:most]
+        found = self._db.query(
+            f"SELECT name, queued FROM projects WHERE {where} AND queued > 0 LIMIT ?",
+            [*params, len(blocked) + most],
+        )
+        return [name for name, queued in found if queued > blocked[name]][:most]
+
     def by_project(self, *columns: str) -> Iterator[tuple[str, dict[State, int], Sequence[Any]]]:
         """Each project in order, its count in each state, and these other columns of its row."""
         sums = (

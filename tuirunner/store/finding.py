@@ -131,15 +131,14 @@ class Finder:
         lie behind a million that are not."""
         if not (half := self._half(parts)):
             return {}
-        if self.kept.projects:
-            projects = self.kept.in_projects("project")
-        elif "blocked" in parts:
-            projects = among("project", [*self.obstacles.blocked][: FEW + 1])
-        else:
-            free, params = negated(self.obstacles.stopped("name"))
-            projects = f"project IN (SELECT name FROM projects WHERE {free})", params
-        where, params = all_of(projects, half)
-        lanes = self.db.query(f"SELECT id, level FROM lanes WHERE {where} LIMIT {FEW + 1}", params)
+        projects = self.kept.projects_with("blocked" if "blocked" in parts else "queued", FEW + 1)
+        where, params = all_of(among("project", projects), half)
+        # The order keeps PostgreSQL on the index of projects when one of them has most lanes.
+        lanes = self.db.query(
+            f"""SELECT id, level FROM lanes WHERE {where}
+                ORDER BY project, runs_on, level, key LIMIT {FEW + 1}""",
+            params,
+        )
         return dict(lanes) if len(lanes) <= FEW else {}
 
     def is_dense(self, parts: Collection[Part]) -> bool:
