@@ -48,20 +48,21 @@ def among_ids(ids: Ids) -> str:
 def matches(db: Database, text: str) -> Condition:
     # SQL knows the cases only of ASCII, so other letters are tried as typed and in the usual ways.
     spellings = {text} if text.isascii() else {text, text.lower(), text.upper(), text.title()}
-    # An argv's JSON is made into a line only if that could matter, since it doubles the cost.
-    line = """replace(trim({}, '[]'), '","', ' ')""" if set(text) & set(" ,[]") else "{}"
-    like = "lower({}) LIKE lower(?)" if db.shared else "{} LIKE ?"
+    like = "lower({}) LIKE lower(?) ESCAPE '!'" if db.shared else "{} LIKE ? ESCAPE '!'"
 
-    def holds(column: str, shown: str, needle: str) -> Condition:
-        test = f"{column} <> '' AND {like.format(shown.format(column))} ESCAPE '!'"
-        return test, [f"%{needle.translate(_LIKE_ESCAPES)}%"]
+    def holds(column: str, needle: str) -> Condition:
+        pattern = f"%{needle.translate(_LIKE_ESCAPES)}%"
+        # An argv's JSON is made into a line only if it has all the words, since that is slow.
+        line = column if column == "name" else f"""replace(trim({column}, '[]'), '","', ' ')"""
+        test = f"{column} <> '' AND {like.format(column)} AND {like.format(line)}"
+        return test, [pattern.replace(" ", "%"), pattern]
 
     return any_of(
-        *(holds("name", "{}", rows.storable(word)) for word in spellings),
+        *(holds("name", rows.storable(word)) for word in spellings),
         *(
-            holds(column, line, rows.to_json(word)[1:-1])
+            holds(each, rows.to_json(word)[1:-1])
             for word in spellings
-            for column in ("command", "args")
+            for each in ("command", "args")
         ),
     )
 
