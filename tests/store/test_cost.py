@@ -79,6 +79,12 @@ def hot_work(queue, runner, mine, shape):
         pages = [queue.page(selection, limit=20, order=order) for order in ("line", "priority")]
         return pages, queue.count(selection), list(queue.jobs(selection, limit=20))
 
+    def past_a_pause():
+        queue.pause("default")
+        queue.page()
+        runner.step(*map(runner.result, list(runner.running)))
+        queue.resume()
+
     orders = ("line", "newest", "oldest", "project", "priority")
     return work | {
         "status": queue.status,
@@ -86,6 +92,7 @@ def hot_work(queue, runner, mine, shape):
         **{f"by {order}": partial(first_page, order) for order in (*orders, "time")},
         **{f"the end by {order}": partial(last_page, order) for order in orders},
         **{name: partial(filtered, selection) for name, selection in FILTERS.items()},
+        "past a pause": past_a_pause,
         "cancel a project": partial(queue.cancel, MINE),
     }
 
