@@ -47,7 +47,7 @@ MUTATIONS = (
     Mutation(
         "a project's limit, in one go",
         "store/lanes.py",
-        "min(wanted, found[0][-1])",
+        "min(wanted, room)",
         "wanted",
         TURNS,
     ),

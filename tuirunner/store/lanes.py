@@ -183,12 +183,13 @@ class Reach:
         self.first = f"""
             SELECT {_LANE}, (SELECT worst {fronts} ORDER BY worst DESC LIMIT 1) FROM lanes l
             WHERE l.id = (SELECT lane {fronts} ORDER BY {", ".join(RANK)} LIMIT 1)"""
+        # No join on the project: PostgreSQL may then walk all of another project's lanes.
         self.any_two = f"""
-            SELECT {_LANE}, f.room FROM (
-                SELECT project, runs_on, {_PROJECT_LIMIT} - running AS room
+            SELECT {_LANE}, f.room, f.second FROM (
+                SELECT lane, {_PROJECT_LIMIT} - running AS room,
+                    (SELECT id {_OPEN} ORDER BY level, head LIMIT 1 OFFSET 1) AS second
                 {fronts} ORDER BY top LIMIT 2
-            ) f JOIN lanes l ON l.project = f.project AND l.runs_on = f.runs_on AND open = 1
-            LIMIT 2"""
+            ) f JOIN lanes l ON l.id = f.lane"""
         # `+ 0` keeps the planners on the indexes that give the order.
         self.below_at_any_level, self.below_at_one_level = (
             f"""SELECT f.oldest, {_LANE} FROM (
@@ -214,8 +215,9 @@ class ReachableLanes(Lanes):
             found = self._db.query(self._reach.any_two, self._reach.params)
             if not found:
                 return taken
-            if len(found) == 1 and not (lane := Lane._make(found[0][:-1])).key:
-                return self._take_uncontested(lane, min(wanted, found[0][-1]))
+            *first, room, second = found[0]
+            if len(found) == 1 and second is None and not (lane := Lane._make(first)).key:
+                return self._take_uncontested(lane, min(wanted, room))
         fair_share = self._db.settings.fair_share
         while len(taken) < wanted and (chosen := self._turns.take(self, fair_share)):
             taken[chosen[1]] = chosen[0]
