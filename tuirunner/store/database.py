@@ -1,4 +1,4 @@
-"""What the queries need of a database. `sqlite.py` and `postgres.py` hold all that differs."""
+"""What the queries need of a database. `sqlite.py` and `postgres*.py` hold what differs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
