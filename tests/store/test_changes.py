@@ -139,6 +139,18 @@ def test_the_count_of_finished_attempts_outlasts_their_project(queue, paper):
     assert (queue.status().projects, reports.finished_attempts(queue._db)) == ([], 2)
 
 
+def test_a_runner_that_leaves_just_as_it_is_looked_at_has_drained(queue, paper, monkeypatch):
+    runner = paper()
+    draining = queue.drain()
+
+    def leaves_meanwhile(tokens):
+        runner.duty.step(Report(leaving=True))
+        return ()
+
+    monkeypatch.setattr(queue._db, "attending", leaves_meanwhile)
+    assert queue.wait_drained(draining)
+
+
 def test_unique_holds_while_unfinished_or_succeeded(queue, paper):
     first = queue.submit("x", unique="u")
     assert list(queue.submit_many([{"command": "y", "unique": "u"}] * 2)) == [first, first]

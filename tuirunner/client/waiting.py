@@ -99,7 +99,10 @@ def _first_unfinished(db: Database, ids: Ids, start: int) -> int | None:
 
 
 def until_drained(db: Database, draining: Iterable[Runner]) -> bool:
-    waiting = {(runner.name, runner.started_at): time.monotonic() for runner in draining}
+    # Since when each has looked dead. One look is not enough: it may be just leaving.
+    waiting: dict[tuple[str, float], float | None] = {
+        (runner.name, runner.started_at): None for runner in draining
+    }
     watch = Watch(db)
     for _ in polls():
         known = None
@@ -108,15 +111,17 @@ def until_drained(db: Database, draining: Iterable[Runner]) -> bool:
             known = {(each.name, each.started_at): (each, live) for each, live in registered}
         if known is None:
             continue
-        for name, seen in list(waiting.items()):
+        for name, dead_since in list(waiting.items()):
             runner, live = known.get(name, (None, False))
             if runner is None or runner.state == "drained":
                 del waiting[name]
             elif runner.state == "running":
                 return False
             elif live:
+                waiting[name] = None
+            elif dead_since is None:
                 waiting[name] = time.monotonic()
-            elif not db.shared or time.monotonic() - seen > _RECONNECT_TIME:
+            elif not db.shared or time.monotonic() - dead_since > _RECONNECT_TIME:
                 return False
         if not waiting:
             break
