@@ -23,7 +23,7 @@ def measure(quick: bool) -> Iterator[Figure]:
         print(f"| not installed: {', '.join(missing)} | | | |")
     counts = {peer.name: min(count, peer.most_jobs or count) for peer in peers}
     cases = {peer.name: partial(rate_of, peer.run, counts[peer.name]) for peer in peers}
-    rates = interleaved({"ours": partial(rate_of, ours, count), **cases}, 1 if quick else 3)
+    rates = interleaved({"ours": partial(rate_of, ours, count), **cases}, 1 if quick else 5)
     yield Figure("tuirunner", rates["ours"], "jobs/s", note=f"{count:,} jobs")
     for peer in peers:
         note = f"{rates[peer.name]:,.0f} jobs/s" + (

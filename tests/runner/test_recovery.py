@@ -316,7 +316,7 @@ def test_no_migration_runs_under_a_live_runner(queue, serve_process, gate, monke
     (tmp_path / f"{following:04}.sql").write_text("ALTER TABLE jobs ADD COLUMN colour TEXT;")
     monkeypatch.setattr(schema, "_FOLDER", str(tmp_path))
     monkeypatch.setattr(schema, "VERSION", following)
-    with pytest.raises(StoreError, match="older runner is still using it"):
+    with pytest.raises(StoreError, match=f"older runner is still using it .pid {process.pid} "):
         tuirunner.connect()
     process.terminate()
     gate.open()

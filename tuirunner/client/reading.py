@@ -148,7 +148,7 @@ class QueueReader:
             return store.reports.timeline(self._db, seconds, limit)
 
     def finished_attempts(self) -> int:
-        """How many attempts the stored projects have ended; sample it for a rate."""
+        """How many attempts have ever ended; sample it for a rate."""
         return store.reports.finished_attempts(self._db)
 
     def history(self, limit: int = 100) -> list[JobSpec]:

@@ -17,11 +17,8 @@ def bring_up_to_date(db: Database) -> None:
     try:
         # Another process may have migrated while this one waited for its turn.
         version = _checked_version(db)
-        if 0 < version < VERSION and db.attending(db.column("SELECT token FROM runners")):
-            raise StoreError(
-                f"the store has format {version} and this tuirunner needs {VERSION}, but an older "
-                "runner is still using it: stop that with SIGTERM, which drains it, and try again"
-            )
+        if 0 < version < VERSION:
+            _check_unattended(db, version)
         for number in range(version + 1, VERSION + 1):
             for statement in _statements(db, number):
                 db.execute(statement)
@@ -30,6 +27,16 @@ def bring_up_to_date(db: Database) -> None:
     except BaseException:
         db.rollback()
         raise
+
+
+def _check_unattended(db: Database, version: int) -> None:
+    places = dict(db.query("SELECT token, 'pid ' || pid || ' on ' || host FROM runners"))
+    if live := [places[token] for token in db.attending(places)]:
+        raise StoreError(
+            f"the store has format {version} and this tuirunner needs {VERSION}, but an older "
+            f"runner is still using it ({', '.join(live)}). That version's `tuirunner drain` "
+            "waits for its jobs; SIGTERM allows them `grace` and then cancels them"
+        )
 
 
 def _checked_version(db: Database) -> int:
