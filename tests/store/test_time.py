@@ -119,6 +119,20 @@ def test_nothing_fires_twice(queue, paper, clock):
     assert queue.schedules()[0].last_job.state == "succeeded"
 
 
+@pytest.mark.parametrize("runner_was_live", [True, False])
+def test_a_clock_that_was_years_ahead_silences_no_schedule(queue, paper, clock, runner_was_live):
+    queue.schedule("rare", "x", every="1000d")
+    rare = queue.schedules()[0].next_due
+    clock.jump(900 * 24 * HOUR)
+    queue.schedule("tick", "x", every="1h")
+    if runner_was_live:
+        (runner := paper()).step()
+    clock.jump(-900 * 24 * HOUR)
+    (runner if runner_was_live else paper()).step()
+    due = [each.next_due for each in queue.schedules()]
+    assert due == [rare, pytest.approx(clock.now() + HOUR, abs=60)]
+
+
 def test_a_new_timing_holds_at_once_and_the_same_one_keeps_its_place(queue, clock):
     queue.schedule("tick", "x", every="1h")
     due = queue.schedules()[0].next_due

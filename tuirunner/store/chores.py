@@ -35,5 +35,6 @@ def follow_clock(ledger: Ledger, jump: float) -> None:
            drain_deadline = drain_deadline + ?""",
         (jump, jump),
     )
+    schedules.bring_back(ledger)
     ledger.order()
     ledger.due(0)

@@ -22,6 +22,7 @@ from tuirunner.store import (
     logs,
     rows,
     runners,
+    schedules,
 )
 from tuirunner.store.attempts import Ended, Result
 from tuirunner.store.database import Database
@@ -78,6 +79,7 @@ class Duty:
                 "version": __version__,
             }
             db.insert("runners", list(runner), [list(runner.values())])
+            schedules.bring_back(ledger)
             ledger.order()
         self._recovered += recovered
 

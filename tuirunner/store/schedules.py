@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tuirunner.model import calendar
@@ -16,6 +17,8 @@ from tuirunner.store.rows import Row
 
 ON_TIME = 60.0  # a due time that is older than this was missed
 _TIME_TO_FIRE = 1.0
+_FAR = 2 * 86400  # more than any two time zones differ
+_CANNOT_TIME = (LookupError, ValueError, OSError)  # such as for a zone that this host lacks
 _FIRED_IN_ONE_STEP = 50
 
 
@@ -151,6 +154,17 @@ def pause(ledger: Ledger, stored: Stored, paused: bool) -> None:
     ledger.due(next_due)
 
 
+def bring_back(ledger: Ledger) -> None:
+    """A clock that was once far ahead must not silence a schedule until that date really comes."""
+    now = ledger.now
+    for stored in select(ledger.db, "WHERE next_due > ?", now + _FAR):
+        with suppress(*_CANNOT_TIME):
+            if stored.next_due > calendar.next_due(stored.spec, now + _FAR, now) + _FAR:
+                due = calendar.next_due(stored.spec, now, now)
+                ledger.write("UPDATE schedules SET next_due = ? WHERE name = ?", (due, stored.name))
+                ledger.due(due)
+
+
 def fire_due(ledger: Ledger) -> None:
     due = "WHERE paused = 0 AND next_due <= ? ORDER BY next_due LIMIT ?"
     for stored in select(ledger.db, due, ledger.now, _FIRED_IN_ONE_STEP):
@@ -158,7 +172,7 @@ def fire_due(ledger: Ledger) -> None:
         try:
             latest = max(stored.next_due, calendar.latest_due(spec, ledger.now, stored.next_due))
             next_due = calendar.next_due(spec, ledger.now, stored.next_due)
-        except (LookupError, ValueError, OSError) as error:  # such as a zone that this host lacks
+        except _CANNOT_TIME as error:
             _give_up(ledger, stored, f"the runner cannot time it: {error}")
             continue
         wanted = spec.catch_up == "once" or ledger.now - latest <= ON_TIME
