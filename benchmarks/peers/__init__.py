@@ -49,6 +49,8 @@ def task_spooler(count: int) -> float:
         try:
             return _one_by_one(count, f"tsp sh -c '{SHORT_JOB}' 2>/dev/null", "tsp -w", env)
         finally:
+            # `-w` waits only for the job that was added last.
+            until(lambda: b" running " not in subprocess.check_output(["tsp"], env=env))
             run(["tsp", "-K"], env=env)
 
 
