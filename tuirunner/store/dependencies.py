@@ -4,11 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tuirunner.model.errors import BadInput
+from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import FINAL, Stage
 from tuirunner.store.database import Database, marks
 
 MET, PENDING, BROKEN = 0, 1, 2
+_LISTED = 500  # a job may wait for more jobs than one statement can name
 
 
 class Unmet(NamedTuple):
@@ -26,7 +28,7 @@ def parent_stages(db: Database, spec: JobSpec) -> dict[int | str, Stage]:
     """Raises BadInput unless every job that the spec names by id is stored."""
     stages: dict[int | str, Stage] = {}
     for field, parents in (("needs", spec.needs), ("after", spec.after)):
-        for ids in _in_lists([parent for parent in parents if isinstance(parent, int)]):
+        for ids in Ids(parent for parent in parents if isinstance(parent, int)).chunks(_LISTED):
             stages.update(db.query(f"SELECT id, stage FROM jobs WHERE id IN ({marks(ids)})", ids))
         for parent in parents:
             if isinstance(parent, str):
@@ -34,11 +36,6 @@ def parent_stages(db: Database, spec: JobSpec) -> dict[int | str, Stage]:
             if parent not in stages:
                 raise BadInput(f"{field}: there is no job {parent}")
     return stages
-
-
-def _in_lists(ids: Sequence[object]) -> list[Sequence[object]]:
-    """A job may wait for more jobs than one statement can name."""
-    return [ids[start : start + 500] for start in range(0, len(ids), 500)]
 
 
 def link(db: Database, job_id: int, spec: JobSpec) -> None:
@@ -52,7 +49,7 @@ def link(db: Database, job_id: int, spec: JobSpec) -> None:
             for parent, stage in stages.items()
         ],
     )
-    for ids in _in_lists(list(stages)):
+    for ids in Ids(map(int, stages)).chunks(_LISTED):
         db.execute(f"UPDATE jobs SET needed = 1 WHERE id IN ({marks(ids)}) AND needed = 0", ids)
 
 
