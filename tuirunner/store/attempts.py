@@ -127,8 +127,8 @@ def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended
         ledger.db.insert("attempts", _ATTEMPT, attempts)
         submissions.count_failures(ledger, [end.row for end in ended if end.stage == "failed"])
     # While a job ran, what it needs may have been retried.
-    if with_needs := [row.id for row in jobs if row.has_needs]:
-        for row in rows.by_ids(ledger.db, with_needs):
+    if put_back := {row.id for row in jobs if row.has_needs} - {end.row.id for end in ended}:
+        for row in rows.by_ids(ledger.db, sorted(put_back)):
             if row.stage in WAITING:
                 placing.place(ledger, row)
     return ended
