@@ -9,14 +9,13 @@ from tuirunner import store
 from tuirunner.client.waiting import Watch, polls
 from tuirunner.model.errors import BadInput, QueueFull
 from tuirunner.model.ids import Ids
-from tuirunner.model.spec import JobSpec, ScheduleSpec
+from tuirunner.model.spec import NAMES_KEPT, JobSpec, ScheduleSpec
 from tuirunner.store import admitting, dependencies, environments, rows
 from tuirunner.store.database import Database
 from tuirunner.store.ledger import Ledger
 
 WHOLE = 10_000  # up to this many jobs of a list are stored in one transaction
 _STEP = 2000
-_NAMES_KEPT = 100_000  # of a stream, whose memory must stay flat
 
 
 class SubmitOptions(TypedDict, total=False):
@@ -92,8 +91,8 @@ class Submission:
         return given
 
     def _forget_old_names(self) -> None:
-        if len(self._names) > _NAMES_KEPT * 2:
-            self._names = admitting.Names(islice(self._names.items(), _NAMES_KEPT, None))
+        if len(self._names) > NAMES_KEPT * 2:
+            self._names = admitting.Names(islice(self._names.items(), NAMES_KEPT, None))
 
     def _stored(self, ids: Ids) -> None:
         if on_stored := self._options.get("on_stored"):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tuirunner.client.queue import Queue
 from tuirunner.model.errors import NoSuchJob
-from tuirunner.model.selection import Order, Selection
+from tuirunner.model.selection import Order, Selection, is_search
 from tuirunner.model.views import Job
 
 # Rows read beyond each edge of the screen, so that most moves need no trip to the store.
@@ -54,8 +54,3 @@ def read_window(asked: WindowRequest, queue: Queue) -> Window:
     if len(jobs) == limit:
         total = None if is_search(asked.selection) else queue.count(asked.selection)
     return Window(start, jobs, total, None if holds_chosen(jobs) else stray)
-
-
-def is_search(selection: Selection) -> bool:
-    """Whether counting it means looking at every job."""
-    return bool(selection.match or selection.tags or selection.since or selection.ids)

@@ -9,12 +9,11 @@ from tuirunner.formats.graph import names_waited_for
 from tuirunner.formats.jobs import Shortcut, read_jobs
 from tuirunner.formats.lines import numbered_lines
 from tuirunner.model.errors import BadInput
-from tuirunner.model.spec import JobSpec
+from tuirunner.model.spec import NAMES_KEPT, JobSpec
 from tuirunner.model.units import shown
 
 MAX_LINE = 4_000_000  # characters
 MAX_NESTING = 4  # no field goes deeper than the bytes among a matrix's values
-NAMES_KEPT = 100_000  # that later lines can wait for
 
 _EXAMPLE = 'each line is one job, such as {"command": "make test"}'
 

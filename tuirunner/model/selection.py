@@ -34,6 +34,12 @@ ALL = Selection()
 Target = Selection | int | Iterable[int]
 
 
+def is_search(selection: Selection) -> bool:
+    """Whether counting it means looking at jobs, since no count is kept for it."""
+    bounded = selection.ids is not None or selection.since is not None
+    return bool(bounded or selection.tags or selection.match)
+
+
 def as_selection(target: Target) -> Selection:
     if isinstance(target, Selection):
         return _checked(target)

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 OnConflict = Literal["block", "skip", "supersede"]
 
 DEFAULT_BACKOFF = 5.0
+NAMES_KEPT = 100_000  # for later jobs of a stream to wait for; its memory must stay flat
 
 
 class JobSpec(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 
 from tuirunner import store
 from tuirunner.model.ids import Ids
-from tuirunner.model.selection import ALL, Selection
+from tuirunner.model.selection import ALL, Selection, is_search
 from tuirunner.model.states import STAGES, STATES, Stage, State
 from tuirunner.store import conditions, rows
 from tuirunner.store.conditions import Condition, all_of, among, any_of, negated
@@ -40,9 +40,7 @@ class Finder:
             selection = selection._replace(ids=named)
         self.selection = selection
         self.kept = KeptCounts(obstacles, selection, within)
-        searches = selection.tags or selection.match or selection.since is not None
-        # Whether the kept counts are enough to count it.
-        self.is_plain = selection.ids is None and not searches
+        self.is_plain = not is_search(selection)
         # Not `len`, which overflows on ranges that a person may type.
         self._id_count = sum(run.stop - run.start for run in (selection.ids or Ids()).runs)
         has_few_ids = selection.ids is not None and self._id_count <= _NAMED
