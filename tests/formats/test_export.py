@@ -31,6 +31,7 @@ FULL = JobSpec(
     tty=True,
     shell="/bin/bash",
     runs_on=("big",),
+    background="leave",
 )
 OTHER = JobSpec(("ls", "{}", "a\nb"), delay=0, priority=10, backoff=0)
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import closing
 
 import pytest
 
@@ -9,8 +10,8 @@ import tuirunner
 from tests.released.sample import FOLDER, contents
 from tests.support import both_databases, finished, output
 from tuirunner.model.states import STAGES
-from tuirunner.store import auditing, placing, rows, schema
-from tuirunner.store.ledger import Ledger
+from tuirunner.store import auditing, schema
+from tuirunner.store.database import open_database
 
 
 def within(old, new):
@@ -22,7 +23,7 @@ def within(old, new):
     return new
 
 
-@pytest.mark.parametrize("version", range(1, schema.VERSION + 1))
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_released_store_opens_whole(version, home, serve):
     shutil.copytree(FOLDER / f"format-{version}", home)
     stored = json.loads((FOLDER / f"format-{version}" / "contents.json").read_text())
@@ -30,28 +31,34 @@ def test_a_released_store_opens_whole(version, home, serve):
         assert within(stored, contents(queue)) == stored
         assert set(queue._db.column("SELECT stage FROM jobs")) == set(STAGES)
         assert (queue._db.damage(), auditing.miscounts(queue._db)) == ([], [])
+        specs = [job.spec for job in queue.jobs()] + [each.spec.job for each in queue.schedules()]
+        assert {spec.background for spec in specs} == {"stop"}
         serve(max_workers=4, keep="3650d")
         assert (queue.job(4).cause, finished(queue, 8).state) == ("lost", "succeeded")
         assert output(queue, 7) == b"kept too\n"
 
 
 @both_databases
-def test_dependants_that_format_1_had_not_placed_yet_are_placed(settings, serve):
-    with tuirunner.connect() as queue:
-        parent = queue.submit("true")
-        needs, after = queue.submit("true", needs=[parent]), queue.submit("true", after=[parent])
-        with Ledger(queue._db) as ledger:
-            placing.cancel(ledger, rows.one(ledger.db, parent), "user", None)
-            for statement in (
-                *("DROP TABLE untold", "DROP TABLE superseding"),
-                *("DROP INDEX jobs_by_priority", "DROP INDEX jobs_by_run_time"),
-                "ALTER TABLE state DROP COLUMN forgotten_attempts",
-                "UPDATE dependencies SET status = 2 * strict",
-                "CREATE TABLE unsettled AS SELECT job FROM dependencies",
-            ):
-                ledger.write(statement)
-            ledger.db.set_version(1)
+def test_dependants_that_format_1_had_not_placed_yet_are_placed(settings, serve, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(schema, "VERSION", 1)
+        db = open_database(settings)
+    with closing(db):
+        db.begin()
+        for statement in (
+            """INSERT INTO jobs (id, stage, cause, has_needs, needed,
+                                 sort_key, project, priority, command, options, submitted_at)
+               VALUES (1, 'cancelled', 'user', 0, 1, 0, 'p', 0, '"true"', '{}', 0),
+                      (2, 'needs', NULL, 1, 0, 0, 'p', 0, '"true"', '{}', 0),
+                      (3, 'needs', NULL, 1, 0, 0, 'p', 0, '"true"', '{}', 0)""",
+            "INSERT INTO dependencies VALUES (2, 1, 1, 2), (3, 1, 0, 0)",
+            "INSERT INTO unsettled VALUES (2), (3)",
+            "INSERT INTO projects (name, needs, cancelled, by_user) VALUES ('p', 2, 1, 1)",
+            "UPDATE state SET last_id = 3, waiting = 2",
+        ):
+            db.execute(statement)
+        db.commit()
     serve()
     with tuirunner.connect() as queue:
-        assert finished(queue, needs).cause == "dependency"
-        assert finished(queue, after).state == "succeeded"
+        assert finished(queue, 2).cause == "dependency"
+        assert finished(queue, 3).state == "succeeded"

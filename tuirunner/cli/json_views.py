@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from tuirunner.model.spec import NO_TIMEOUT
 from tuirunner.model.states import STATES
 from tuirunner.model.views import Attempt, Details, Job, ProjectSummary, Schedule, Status, Times
 
@@ -62,7 +63,8 @@ def details_json(details: Details) -> Object:
         "why": job.why or None,
         "place": details.place,
         "cwd": job.spec.cwd,
-        "timeout": job.spec.timeout,
+        "timeout": None if job.spec.timeout == NO_TIMEOUT else job.spec.timeout,
+        "background": job.spec.background,
         "retries": job.spec.retries,
         "needs": job.spec.needs,
         "after": job.spec.after,

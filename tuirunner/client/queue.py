@@ -121,9 +121,9 @@ class Queue(QueueReader):
         """Of waiting jobs: "low", "normal", "high" or any integer."""
         return self._change(target, store.changing.set_priority(parse_priority(priority)), options)
 
-    def front(self, job_id: int, **options: Unpack[ChangeOptions]) -> Changed:
-        """Raise a waiting job's priority to just above every other queued job's."""
-        return self._change(job_id, store.changing.front(), options)
+    def front(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
+        """Raise waiting jobs' priority to just above every other queued job's."""
+        return self._change(target, store.changing.front(), options)
 
     def hold(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
         """Keep waiting jobs from starting until they are released."""

@@ -22,6 +22,7 @@ def job_facts(details: Details) -> Iterator[tuple[str, str]]:
     yield "Unique", spec.unique or ""
     yield "Runs on", ", ".join(spec.runs_on)
     yield "Timeout", format_duration(spec.timeout) if spec.timeout else ""
+    yield "Background", "" if spec.background == "wait" else spec.background
     if spec.retries:
         yield "Retries", f"{spec.retries}, the first after {format_duration(spec.backoff)}"
     yield "Schedule", job.schedule or ""

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from tuirunner.formats import values
 from tuirunner.formats.faults import MAX_FAULTS, FieldError, key_name, suggestion
 from tuirunner.model.errors import BadInput
-from tuirunner.model.spec import OnConflict
+from tuirunner.model.spec import NO_TIMEOUT, Background, OnConflict
 from tuirunner.model.units import parse_duration, parse_integer, parse_priority, shown
 
 MAX_REFERENCES = 100_000  # in one job's `needs`, or its `after`
@@ -160,8 +160,8 @@ JOB_FIELDS: tuple[Field, ...] = (
           _references, "JOB"),
     Field("after", "list", "Jobs that must end first, with any outcome",
           _references, "JOB"),
-    Field("timeout", "duration", "Stop an attempt that has run this long",
-          values.time_limit, "DURATION", "the timeout setting"),
+    Field("timeout", "duration", "Stop an attempt that has run this long; none sets no limit",
+          lambda value: values.time_limit(value) or NO_TIMEOUT, "DURATION", "the timeout setting"),
     Field("retries", "integer", "How many more attempts a job that fails is given",
           lambda value: parse_integer(value, 0, MAX_RETRIES), "N", "0"),
     Field("backoff", "duration", "The wait before the first retry; it doubles, up to an hour",
@@ -186,6 +186,8 @@ JOB_FIELDS: tuple[Field, ...] = (
           values.truth, "", "false"),
     Field("tty", "flag", "Run on a pseudo-terminal, for colour and unbuffered output",
           values.truth, "", "false"),
+    _choice("background", get_args(Background),
+            "Processes left when the command exits 0: wait for them, stop them or leave them"),
     Field("shell", "text", "The shell that runs a command given as one line",
           _path, "PATH", "$SHELL; in a file, /bin/sh"),
     Field("args", "list", "The positional parameters ($1, $2, ...) of a command given as one line",

@@ -4,8 +4,10 @@ import os
 from typing import Literal, NamedTuple
 
 OnConflict = Literal["block", "skip", "supersede"]
+Background = Literal["wait", "stop", "leave"]
 
 DEFAULT_BACKOFF = 5.0
+NO_TIMEOUT = float("inf")
 NAMES_KEPT = 100_000  # for later jobs of a stream to wait for; its memory must stay flat
 
 
@@ -23,7 +25,7 @@ class JobSpec(NamedTuple):
     priority: int = 0
     needs: tuple[int | str, ...] = ()  # ids, or names in the same submission
     after: tuple[int | str, ...] = ()
-    timeout: float | None = None
+    timeout: float | None = None  # None leaves it to the `timeout` setting; NO_TIMEOUT does not
     retries: int = 0
     backoff: float = DEFAULT_BACKOFF
     key: str | None = None
@@ -38,6 +40,7 @@ class JobSpec(NamedTuple):
     tty: bool = False
     shell: str = "/bin/sh"
     runs_on: tuple[str, ...] = ()
+    background: Background = "wait"
 
     def argv(self) -> tuple[str, ...]:
         if not isinstance(self.command, str):

@@ -125,7 +125,9 @@ def parse_size(value: object) -> int:
 
 
 def format_duration(seconds: float) -> str:
-    """The two largest units, such as `250ms`, `1.5s`, `3m20s` or `2d`."""
+    """The two largest units, such as `250ms`, `1.5s`, `3m20s` or `2d`. An endless one is `none`."""
+    if seconds == float("inf"):
+        return "none"
     if 0.0005 < seconds < 0.9995:
         return f"{seconds * 1000:.0f}ms"
     if seconds < 10:

@@ -82,7 +82,7 @@ def _explain(obstacles: Obstacles, row: Row) -> tuple[Reason | None, str]:
             retries = rows.options_of(row.options).retries
             return None, f"retry {row.failures} of {retries} {_moment(row.sort_key, obstacles.now)}"
         case "running":
-            return None, "stopping" if row.cause else "frozen" if row.frozen else ""
+            return None, "stopping" if row.cause else "frozen" if row.frozen else row.message or ""
     if row.cause == "exit":
         return None, f"exit {row.exit_code}"
     ending = _ENDINGS.get(row.cause or "")

@@ -158,7 +158,7 @@ class Ledger:
         """Change a job's stage, or its place within one, and any other columns."""
         check_move(row.stage, stage)
         if stage == "queued" != row.stage:
-            columns["queued_at"] = self.now
+            columns.setdefault("queued_at", self.now)
         due_at = columns.get("due_at", row.due_at)
         new = row._replace(**columns) if "priority" in columns else row
         at = columns.get("finished_at") or self.now

@@ -54,9 +54,11 @@ SELECT_ROWS = f"SELECT {', '.join(Row._fields)} FROM jobs"
 OWN_COLUMNS = ("command", "args", "name")
 _OPTIONS = (
     *("timeout", "retries", "backoff", "on_conflict", "delay", "at"),
-    *("cwd", "env", "tags", "tty", "shell", "runs_on"),
+    *("cwd", "env", "tags", "tty", "shell", "runs_on", "background"),
 )
-_BLANK = JobSpec("")
+# What a stored spec has for each field that it leaves out. Formats 1 and 2 had no `background`, and
+# their jobs always had what was left of them stopped.
+_BLANK = JobSpec("", background="stop")
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 

@@ -6,7 +6,7 @@ import re
 from tuirunner.model.errors import StoreError
 from tuirunner.store.database import Database
 
-VERSION = 2
+VERSION = 3
 _FOLDER = os.path.join(os.path.dirname(__file__), "migrations")
 
 
@@ -51,7 +51,8 @@ def _checked_version(db: Database) -> int:
 
 def _statements(db: Database, number: int) -> list[str]:
     script = ""
-    for name in (f"{number:04}.sql", f"{number:04}.{db.name}.sql"):
+    parts = sorted(name for name in os.listdir(_FOLDER) if name.startswith(f"{number:04}-"))
+    for name in (f"{number:04}.sql", *parts, f"{number:04}.{db.name}.sql"):
         if os.path.exists(path := os.path.join(_FOLDER, name)):
             with open(path, encoding="utf-8") as file:
                 script += re.sub(r"--.*", "", file.read())
