@@ -32,6 +32,7 @@ class Lane(NamedTuple):
 
 _FEW_LEVELS = 6
 _LANE = ", ".join(f"l.{column}" for column in Lane._fields)
+_NAMED = "project = ? AND runs_on = ? AND level = ? AND key = ?"
 _OPEN = "FROM lanes WHERE project = fronts.project AND runs_on = fronts.runs_on AND open = 1"
 _SUM_UP = f"""
     (top, head, lane) = (
@@ -66,15 +67,15 @@ class Lanes:
         with_new_head = set()
         for name, ids in arrivals.items():
             turn, first = self._turns.next_turn(), min(ids)
-            [(lane, head)] = self._db.query(
+            self._db.execute(
                 f"""INSERT INTO lanes (id, project, runs_on, level, key, size, head, served, open)
                     VALUES (?, ?, ?, ?, ?, ?, ?, ?, {_KEY_HAS_ROOM})
                     ON CONFLICT (project, runs_on, level, key) DO UPDATE
                     SET size = lanes.size + excluded.size, head =
-                        CASE WHEN excluded.head < lanes.head THEN excluded.head ELSE lanes.head END
-                    RETURNING id, head""",
+                    CASE WHEN excluded.head < lanes.head THEN excluded.head ELSE lanes.head END""",
                 (turn, *name, len(ids), first, turn, name[3], name[3]),
             )
+            [(lane, head)] = self._db.query(f"SELECT id, head FROM lanes WHERE {_NAMED}", name)
             line += [(lane, job_id) for job_id in ids]
             if head == first:
                 with_new_head.add(name[:2])
@@ -98,11 +99,7 @@ class Lanes:
 
     def remove(self, departures: dict[LaneName, list[int]]) -> None:
         for name, ids in departures.items():
-            [(lane, size)] = self._db.query(
-                """SELECT id, size FROM lanes
-                   WHERE project = ? AND runs_on = ? AND level = ? AND key = ?""",
-                name,
-            )
+            [(lane, size)] = self._db.query(f"SELECT id, size FROM lanes WHERE {_NAMED}", name)
             self._db.execute_many(
                 "DELETE FROM line WHERE lane = ? AND job = ?", [(lane, job_id) for job_id in ids]
             )
@@ -147,23 +144,22 @@ class Lanes:
             self._count_key(key, -released)
 
     def _count_key(self, key: str, change: int) -> None:
-        running = self._db.value(
+        self._db.execute(
             """INSERT INTO keys (name, running) VALUES (?, ?) ON CONFLICT (name)
-               DO UPDATE SET running = keys.running + excluded.running RETURNING running""",
+               DO UPDATE SET running = keys.running + excluded.running""",
             (key, change),
         )
-        if not running:
-            self._db.execute("DELETE FROM keys WHERE name = ?", (key,))
+        if change < 0:
+            self._db.execute("DELETE FROM keys WHERE name = ? AND running = 0", (key,))
         self.gate(key)
 
     def gate(self, key: str) -> None:
         """Open or close a key's lanes, after what `_KEY_HAS_ROOM` reads has changed."""
         has_room = self._db.value(f"SELECT {_KEY_HAS_ROOM}", (key, key))
-        projects = self._db.column(
-            "UPDATE lanes SET open = ? WHERE key = ? AND key <> '' AND open = ? RETURNING project",
-            (has_room, key, 1 - has_room),
-        )
-        self.refresh(set(projects))
+        stale, params = "key = ? AND key <> '' AND open = ?", (key, 1 - has_room)
+        if projects := self._db.column(f"SELECT project FROM lanes WHERE {stale}", params):
+            self._db.execute(f"UPDATE lanes SET open = 1 - open WHERE {stale}", params)
+            self.refresh(set(projects))
 
     def refresh(self, projects: Iterable[str]) -> None:
         self._db.execute_many(_REFRESH, [(project,) for project in projects])
