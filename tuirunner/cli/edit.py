@@ -1,16 +1,17 @@
 """`edit`: a job's fields as TOML, in the user's editor."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 
 from tuirunner.cli.arguments import DRY_RUN, Arguments, Verb
 from tuirunner.cli.connecting import open_queue
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output import complain, say
 from tuirunner.cli.selecting import one_job
-from tuirunner.client.queue import Queue
 from tuirunner.formats.export import job_from_toml, job_to_toml
 from tuirunner.formats.files import read_text
 from tuirunner.formats.jobfile import MAX_JOB_FILE
@@ -29,22 +30,20 @@ _HEADING = "# Job {}. Add any field of a job file, or delete one to get its defa
     """,
 )
 def edit(args: Arguments) -> int:
-    """Open a job that is not running as TOML in `$VISUAL` or `$EDITOR`. A waiting job is held
-    while the editor is open, so that it does not start as it was.
+    """Open a job that is not running as TOML in `$VISUAL` or `$EDITOR`. It does not start while
+    the editor is open. Only the fields that you change are stored.
     """
     dry_run = args.flag("dry-run")
+    # A closed terminal must still end the draft, or the job would wait for it to expire.
+    signal.signal(signal.SIGHUP, lambda number, _: sys.exit(128 + number))
     with open_queue(args) as queue:
         job = queue.job(one_job(queue, args.words[0]))
-        ((_, spec),) = queue.specs(job.id)
-        held_by_us = not (dry_run or job.final or spec.hold) and bool(queue.hold(job.id).ids)
-        if queue.job(job.id).state == "running":
-            raise Refused(f"job {job.id} is running; cancel it first, or edit it once it has ended")
-        edited = None
-        try:
-            edited = _edit(queue, job.id, spec, dry_run)
-        finally:
-            if held_by_us and edited is None:
-                queue.release(job.id)
+        if dry_run:
+            ((_, spec),) = queue.specs(job.id)
+            edited = _edit(job.id, spec, lambda edited: edited != spec)
+        else:
+            with queue.draft(job.id) as draft:
+                edited = _edit(job.id, draft.spec, draft.save)
     if edited is None:
         say(f"Job {job.id} is unchanged.")
     elif dry_run:
@@ -55,7 +54,7 @@ def edit(args: Arguments) -> int:
     return 0
 
 
-def _edit(queue: Queue, job_id: int, spec: JobSpec, dry_run: bool) -> JobSpec | None:
+def _edit(job_id: int, spec: JobSpec, save: Callable[[JobSpec], bool]) -> JobSpec | None:
     """The new spec once it is stored, or None if there was no change."""
     editor = _editor()
     before = _HEADING.format(job_id) + job_to_toml(spec)
@@ -67,10 +66,8 @@ def _edit(queue: Queue, job_id: int, spec: JobSpec, dry_run: bool) -> JobSpec | 
             os.unlink(path)
             raise Refused(f"the editor ended with status {status}, so job {job_id} is unchanged")
         try:
-            text = read_text(path, MAX_JOB_FILE)
-            edited = None if text == before else job_from_toml(text, spec, f"job {job_id}")
-            if edited and not dry_run:
-                queue.edit(job_id, edited)
+            edited = job_from_toml(read_text(path, MAX_JOB_FILE), spec, f"job {job_id}")
+            changed = save(edited)
         except TuirunnerError as error:
             if not sys.stdin.isatty():
                 say(f"Your edit is kept in {path}.")
@@ -81,7 +78,7 @@ def _edit(queue: Queue, job_id: int, spec: JobSpec, dry_run: bool) -> JobSpec | 
                 raise KeyboardInterrupt from None
         else:
             os.unlink(path)
-            return edited
+            return edited if changed else None
 
 
 def _editor() -> str:

@@ -7,9 +7,9 @@ from typing import TypedDict
 from tuirunner.client.selecting import resolve
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
-from tuirunner.model.states import STAGES, STATE_OF
+from tuirunner.model.states import STAGES, STATE_OF, WAITING
 from tuirunner.model.views import Changed
-from tuirunner.store import placing, rows
+from tuirunner.store import dependencies, placing, rows
 from tuirunner.store.changing import Change
 from tuirunner.store.database import Database
 from tuirunner.store.ledger import STEP, Ledger
@@ -29,7 +29,7 @@ def change(db: Database, selection: Selection, what: Change, options: ChangeOpti
     changed, done, total = Ids(), 0, len(ids)
     in_steps = what.stops_jobs and total > STEP and not options.get("dry_run")
     order = _safe_order(db, selection, ids) if in_steps else iter(ids)
-    while chunk := list(islice(order, STEP)):
+    for chunk in _steps(db, order, what):
         if options.get("dry_run"):
             with db.snapshot():
                 jobs = _willing(db, chunk, what, refusals)
@@ -39,9 +39,8 @@ def change(db: Database, selection: Selection, what: Change, options: ChangeOpti
                 what.apply(ledger, jobs)
                 unsettled = placing.settle(ledger)
             what.afterwards(db, jobs)
-            while unsettled:
-                with Ledger(db) as ledger:
-                    unsettled = placing.settle(ledger)
+            if unsettled:
+                placing.settle_all(db)
         changed.extend(sorted(row.id for row in jobs))
         done += len(jobs) if in_steps else len(chunk)
         if progress := options.get("progress"):
@@ -49,20 +48,29 @@ def change(db: Database, selection: Selection, what: Change, options: ChangeOpti
     return Changed(changed.ascending(), refusals)
 
 
+def _steps(db: Database, ids: Iterator[int], what: Change) -> Iterator[list[int]]:
+    chunk: list[int] = []
+    while chunk := chunk + list(islice(ids, STEP - len(chunk))):
+        last = what.brings_back and dependencies.job_that_fills_a_step(db, chunk)
+        size = chunk.index(last) + 1 if last else len(chunk)
+        yield chunk[:size]
+        chunk = chunk[size:]
+
+
 def _safe_order(db: Database, selection: Selection, ids: Ids) -> Iterator[int]:
-    """So that no step of a cancel lets a later step's job start: dependants before what they
-    wait for, and running jobs last."""
+    """Dependants go before what they wait for, and running jobs last. No step of a cancel then lets
+    a later step's job start, or cancels it with cause `dependency`, which a retry would undo."""
     running = set(resolve(db, selection, ["running"]))
-    for run in reversed(resolve(db, selection, ["needs"]).runs):
-        yield from reversed(run)
-    yield from (job_id for job_id in ids if job_id not in running)
-    yield from running
+    out_of_line = set(resolve(db, selection, ["needs", "held", "backoff", "scheduled"]))
+    yield from sorted(out_of_line.intersection(ids), reverse=True)
+    yield from (job_id for job_id in ids if job_id not in running and job_id not in out_of_line)
+    yield from running.intersection(ids) - out_of_line
 
 
 def _willing(db: Database, ids: list[int], what: Change, refusals: list[str]) -> list[rows.Row]:
     willing = []
     for row in rows.by_ids(db, ids):
-        if row.stage not in what.stages:
+        if row.stage not in what.stages and not (what.brings_back and row.stage in WAITING):
             continue
         if (objection := what.objection(db, row)) is None:
             willing.append(row)

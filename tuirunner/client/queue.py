@@ -20,6 +20,7 @@ from tuirunner.model.views import Changed, Runner
 
 if TYPE_CHECKING:  # a verb loads only what it uses
     from tuirunner.client.changing import ChangeOptions
+    from tuirunner.client.drafts import Draft
     from tuirunner.client.submitting import SubmitOptions
     from tuirunner.store.changing import Change
     from tuirunner.store.ledger import Ledger
@@ -123,7 +124,7 @@ class Queue(QueueReader):
 
     def front(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
         """Raise waiting jobs' priority to just above every other queued job's."""
-        return self._change(target, store.changing.front(), options)
+        return self._change(target, store.changing.front(self._db, self.ids(target)), options)
 
     def hold(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
         """Keep waiting jobs from starting until they are released."""
@@ -142,9 +143,16 @@ class Queue(QueueReader):
         return self._change(target, store.changing.freeze(False), options)
 
     def edit(self, job_id: int, spec: JobSpec) -> None:
-        """Replace what a job that is not running was submitted with."""
-        with self._ledger() as ledger:
-            store.changing.edit(ledger, job_id, spec)
+        """Give a job that is not running the fields in which `spec` differs from its own."""
+        from tuirunner.client.drafts import edit
+
+        edit(self._db, job_id, spec)
+
+    def draft(self, job_id: int) -> Draft:
+        """Begin a slow edit, during which the job does not start."""
+        from tuirunner.client.drafts import Draft
+
+        return Draft(lambda: self._db, job_id)
 
     def pause(self, *projects: str) -> None:
         """Start nothing from these projects, or with none, from any."""

@@ -71,8 +71,19 @@ def job_to_toml(spec: JobSpec) -> str:
 
 
 def job_from_toml(text: str, original: JobSpec, name: str = "the edited job") -> JobSpec:
-    """What `job_to_toml` gave, after the edit. A deleted field goes back to its default."""
-    parsed, found = parse_fields(parse_toml(text.removeprefix("\ufeff"), name), _EDITABLE)
+    """What `job_to_toml` gave, after the edit. A deleted field goes back to its default, and one
+    that was left alone keeps its exact value, however TOML rounded it."""
+    before, after = (
+        parse_toml(job_to_toml(original), name),
+        parse_toml(text.removeprefix("\ufeff"), name),
+    )
+    untouched = {key for key, value in before.items() if repr(after.get(key)) == repr(value)}
+    kept = JobSpec("", cwd=original.cwd)._replace(
+        **{key: getattr(original, key) for key in untouched}
+    )
+    parsed, found = parse_fields(
+        {key: after[key] for key in after if key not in untouched}, _EDITABLE
+    )
     faults = Faults()
     for fault in found:
         faults.add(name, fault)
@@ -81,7 +92,7 @@ def job_from_toml(text: str, original: JobSpec, name: str = "the edited job") ->
         for field in ("needs", "after"):
             if any(isinstance(each, str) for each in parsed.get(field, ())):
                 raise FieldError(field, "a stored job names others by their ids")
-        (spec,) = filter(None, build_jobs(parsed, JobSpec("", cwd=original.cwd)))
+        (spec,) = filter(None, build_jobs(parsed, kept))
     except BadInput as error:
         raise BadInput(f"{name}: {error}") from None
     return spec

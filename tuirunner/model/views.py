@@ -10,9 +10,18 @@ from tuirunner.model.states import FINAL, Cause, Reason, State
 RunnerState = Literal["running", "draining", "drained"]
 
 
+class _Unread(tuple[int, ...]):
+    """A class of its own, because Python has only one empty plain tuple."""
+
+
+# Stands for a job's `needs` and `after` where they were not read, since they may be very many. It
+# is empty, and an edit leaves a field that holds it as it is.
+UNREAD = _Unread()
+
+
 class Job(NamedTuple):
     id: int
-    spec: JobSpec  # `needs` and `after` are filled in only by `details` and `specs`
+    spec: JobSpec  # its `needs` and `after` are UNREAD, except in `details`
     state: State
     reason: Reason | None
     why: str  # in words, why it waits or how it ended; may hold text from the job

@@ -39,7 +39,9 @@ def admit(
     **columns: Any,
 ) -> list[int]:
     """Store the jobs, each after those it waits for, and return an id for each."""
-    columns |= {"environment": environment, "submitted_at": ledger.now}
+    columns = {"environment": environment, "submitted_at": ledger.now} | columns
+    if "schedule" in columns:
+        columns["needed"] = 1  # its end is news for the schedule's next run
     unused = iter(ids or ledger.db.new_ids(len(specs), ledger.state.last_id))
     given: list[int] = []
     alike: dict[tuple[Any, ...], tuple[list[int], list[JobSpec]]] = {}

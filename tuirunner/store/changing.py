@@ -1,17 +1,17 @@
 """What people do to stored jobs."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
 from tuirunner import store
-from tuirunner.model.errors import Refused
-from tuirunner.model.spec import JobSpec
+from tuirunner.model.ids import Ids
 from tuirunner.model.states import CAUSES, FINAL, STAGES, UNFINISHED, WAITING, Stage
-from tuirunner.store import dependencies, environments, logs, placing, rows
+from tuirunner.model.units import MAX_PRIORITY
+from tuirunner.store import dependencies, drafts, environments, logs, placing, rows, submissions
 from tuirunner.store.database import Database, marks
 from tuirunner.store.ledger import Ledger
-from tuirunner.store.rows import Row
+from tuirunner.store.rows import HELD_BY_EDITOR, HELD_BY_FAILURES, HELD_BY_USER, Row
 
 WORTH_A_RETRY = tuple(cause for cause in CAUSES if cause not in ("skipped", "superseded"))
 
@@ -24,6 +24,9 @@ class Change(NamedTuple):
     objection: Callable[[Database, Row], str | None] = lambda db, row: None
     afterwards: Callable[[Database, list[Row]], None] = lambda db, jobs: None  # once committed
     stops_jobs: bool = False
+    # A job that comes back brings back its dependants, so a later step may find its jobs waiting.
+    # It also reads each job's dependencies, so a step takes fewer jobs when those are many.
+    brings_back: bool = False
 
 
 def _each(change: Callable[[Ledger, Row], object]) -> Callable[[Ledger, list[Row]], object]:
@@ -44,28 +47,56 @@ def set_priority(priority: int) -> Change:
     )
 
 
-def front() -> Change:
+def front(db: Database, ids: Ids) -> Change:
+    """The jobs go ahead together, so they keep their order among themselves."""
+    in_line = "SELECT id, priority FROM jobs WHERE stage = 'queued' ORDER BY sort_key, id LIMIT ?"
+    chosen = set(ids)
+    others = [row for row in db.query(in_line, (len(chosen) + 1,)) if row[0] not in chosen]
+    first, best = others[0] if others else (None, -MAX_PRIORITY - 1)
+
+    def objection(_: Database, row: Row) -> str | None:
+        if best < MAX_PRIORITY:
+            return None
+        return f"cannot go ahead of job {first}, which has the highest priority that there is"
+
     def apply(ledger: Ledger, row: Row) -> None:
-        best = ledger.db.value(
-            """SELECT priority FROM jobs WHERE stage = 'queued' AND id <> ?
-               ORDER BY sort_key LIMIT 1""",
-            (row.id,),
-        )
-        if best is not None and best >= row.priority:
+        if best >= row.priority:
             ledger.move(row, row.stage, priority=best + 1)
         ledger.state.streak = 0  # or the very next start might be the fair share's
 
-    return Change(WAITING, _each(apply))
+    return Change(WAITING, _each(apply), objection)
 
 
 def hold() -> Change:
-    return Change(WAITING, _each(lambda ledger, row: placing.place(ledger, row, hold=1)))
+    return Change(
+        WAITING, _each(lambda ledger, row: placing.place(ledger, row, hold=row.hold | HELD_BY_USER))
+    )
 
 
 def release() -> Change:
-    # A person has looked at it, so its submission's failures no longer hold it.
-    changes = {"hold": 0, "submission": None, "message": None}
-    return Change(("held",), _each(lambda ledger, row: placing.place(ledger, row, **changes)))
+    def objection(db: Database, row: Row) -> str | None:
+        editor = row.hold == HELD_BY_EDITOR and drafts.editor_of(db, row.id)
+        return f"is being edited by {editor}, and goes on when that ends" if editor else None
+
+    def apply(ledger: Ledger, jobs: list[Row]) -> None:
+        halted = submissions.halted(ledger.db, [row.submission for row in jobs])
+        for row in jobs:
+            placing.place(ledger, row, **released(ledger, row, halted))
+
+    return Change(("held",), apply, objection)
+
+
+def released(ledger: Ledger, row: Row, halted: Collection[int]) -> dict[str, Any]:
+    """The columns of a job that a person lets go on. An open editor still holds it."""
+    edited = row.hold & HELD_BY_EDITOR and drafts.editor_of(ledger.db, row.id)
+    columns = {"hold": HELD_BY_EDITOR if edited else 0, **_excused(row, halted)}
+    return columns | ({"message": None} if row.stage == "held" else {})
+
+
+def _excused(row: Row, halted: Collection[int]) -> dict[str, Any]:
+    """A person who sends a job on after `--max-failures` has halted its submission overrules that.
+    Before the halt, the job stays subject to it."""
+    return {"submission": None} if row.submission in halted else {}
 
 
 def freeze(frozen: bool) -> Change:
@@ -84,10 +115,17 @@ def retry(held: bool) -> Change:
     coming_back: set[int] = set()
 
     def objection(db: Database, row: Row) -> str | None:
-        if row.has_needs:
-            for parent in dependencies.broken_parents(db, row.id):
-                if parent not in coming_back:
-                    return f"needs job {parent}, which did not succeed: retry that one"
+        if row.stage in WAITING:
+            return None
+        for parent in dependencies.broken_parents(db, row.id) if row.has_needs else ():
+            if parent in coming_back:
+                continue
+            if rows.by_ids(db, [parent]):
+                return f"needs job {parent}, which did not succeed: retry that one"
+            return (
+                f"needs job {parent}, which did not succeed and was discarded: "
+                "edit it to take that need away"
+            )
         if row.unique_key:
             holder = rows.holder_of(db, row.unique_key)
             holder = taken.setdefault(row.unique_key, holder or row.id)
@@ -97,12 +135,24 @@ def retry(held: bool) -> Change:
             coming_back.add(row.id)
         return None
 
-    def apply(ledger: Ledger, row: Row) -> None:
-        if row.has_needs:  # or it might start before a parent that is retried with it
-            dependencies.catch_up(ledger.db, row.id)
-        placing.place(ledger, row, hold=int(held), failures=0, due_at=None, submission=None)
+    def apply(ledger: Ledger, jobs: list[Row]) -> None:
+        halted = submissions.halted(ledger.db, [row.submission for row in jobs])
+        for row in jobs:
+            if row.has_needs:  # or it might start before a parent that is retried with it
+                dependencies.catch_up(ledger.db, row.id)
+            if row.stage == "failed" and row.submission and row.submission not in halted:
+                submissions.uncount_failure(ledger, row.submission)
+            placing.place(
+                ledger,
+                row,
+                hold=row.hold & ~HELD_BY_FAILURES | (HELD_BY_USER if held else 0),
+                failures=0,
+                # A backoff is over, but a time that the job was given still holds.
+                due_at=None if row.failures else row.due_at,
+                **_excused(row, halted),
+            )
 
-    return Change(FINAL, _each(apply), objection)
+    return Change(FINAL, apply, objection, brings_back=True)
 
 
 def discard() -> Change:
@@ -115,55 +165,33 @@ def delete(ledger: Ledger, jobs: list[Row]) -> None:
     ids = [row.id for row in jobs]
     for row in jobs:
         ledger.discard(row)
-    _untag(ledger.db, jobs)
+    untag(ledger.db, jobs)
     dependencies.forget(ledger.db, ids)
     ledger.write(f"DELETE FROM attempts WHERE job IN ({marks(ids)})", ids)
     ledger.write(f"DELETE FROM jobs WHERE id IN ({marks(ids)})", ids)
     for environment, uses in Counter(row.environment for row in jobs).items():
         environments.count_uses(ledger, environment, -uses)
-    _forget_empty_projects(ledger, list({row.project for row in jobs}))
+    placing.pass_turns(ledger, jobs)
+    forget_empty_projects(ledger, list({row.project for row in jobs}))
 
 
-def _untag(db: Database, jobs: Sequence[Row]) -> None:
+def untag(db: Database, jobs: Sequence[Row]) -> None:
     db.execute_many(
         "DELETE FROM tags WHERE tag = ? AND job = ?",
         [(rows.storable(tag), row.id) for row in jobs for tag in rows.options_of(row.options).tags],
     )
 
 
-def _forget_empty_projects(ledger: Ledger, projects: list[str]) -> None:
+def forget_empty_projects(ledger: Ledger, projects: list[str]) -> None:
     ledger.tally.write(ledger.db)
-    deleted = ledger.db.query(
-        f"""DELETE FROM projects WHERE name IN ({marks(projects)})
-            AND paused + {" + ".join(STAGES)} = 0 RETURNING name, attempts""",
+    found = ledger.db.query(
+        f"""SELECT name, attempts FROM projects WHERE name IN ({marks(projects)})
+            AND paused + {" + ".join(STAGES)} = 0""",
         projects,
     )
-    if not deleted:
+    if not found:
         return
-    empty, attempts = zip(*deleted, strict=True)
+    empty, attempts = zip(*found, strict=True)
+    ledger.write(f"DELETE FROM projects WHERE name IN ({marks(empty)})", empty)
     ledger.write("UPDATE state SET forgotten_attempts = forgotten_attempts + ?", (sum(attempts),))
     ledger.write(f"DELETE FROM fronts WHERE project IN ({marks(empty)})", empty)
-
-
-def edit(ledger: Ledger, job_id: int, spec: JobSpec) -> None:
-    row = rows.one(ledger.db, job_id)
-    if row.stage == "running":
-        raise Refused(f"job {job_id} is running; cancel it first, or edit it once it has ended")
-    old = dependencies.with_parents(ledger.db, job_id, rows.spec_of(row))
-    holder = spec.unique and rows.holder_of(ledger.db, spec.unique)
-    if holder and holder != job_id:
-        raise Refused(f"job {holder} already has that `unique` value")
-    dependencies.relink(ledger.db, job_id, old, spec)
-    _untag(ledger.db, [row])
-    ledger.tag([job_id], spec.tags)
-    columns = rows.shared_columns(spec, ledger.now)
-    columns.update(zip(rows.OWN_COLUMNS, rows.own_values(spec), strict=True))
-    if (spec.delay, spec.at) == (old.delay, old.at):
-        del columns["due_at"]
-    if row.stage in WAITING:
-        placing.place(ledger, row, **columns)
-    else:
-        ledger.leave(row)
-        ledger.tally.count(columns["project"], row.stage, row.cause, 1)
-        ledger.update(row, **columns)
-    _forget_empty_projects(ledger, [row.project])

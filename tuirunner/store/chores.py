@@ -1,12 +1,13 @@
 """What falls due with time. Any runner may do it: writers take turns, and each step is small."""
 
-from tuirunner.store import placing, rows, schedules, submissions, superseding
+from tuirunner.store import drafts, placing, rows, schedules, submissions, superseding
 from tuirunner.store.ledger import NEVER, STEP, Ledger
 
 _NEXT_DUE = """
     SELECT (SELECT min(sort_key) FROM jobs WHERE stage = 'scheduled'),
            (SELECT min(sort_key) FROM jobs WHERE stage = 'backoff'),
-           (SELECT min(next_due) FROM schedules WHERE paused = 0)"""
+           (SELECT min(next_due) FROM schedules WHERE paused = 0),
+           (SELECT min(expires_at) FROM drafts)"""
 _DUE = "stage = ? AND sort_key <= ? ORDER BY sort_key, id LIMIT ?"
 
 
@@ -16,6 +17,7 @@ def do_chores(ledger: Ledger) -> None:
         for row in rows.select(ledger.db, _DUE, (stage, ledger.now, STEP)):
             placing.place(ledger, row)
     schedules.fire_due(ledger)
+    drafts.expire(ledger)
     more = submissions.hold_halted(ledger) | superseding.go_on(ledger) | placing.settle(ledger)
     [times] = ledger.db.query(_NEXT_DUE)
     ledger.state.next_due = 0 if more else min(NEVER if at is None else at for at in times)
@@ -35,6 +37,7 @@ def follow_clock(ledger: Ledger, jump: float) -> None:
            drain_deadline = drain_deadline + ?""",
         (jump, jump),
     )
+    ledger.write("UPDATE drafts SET expires_at = expires_at + ?", (jump,))
     schedules.bring_back(ledger)
     ledger.order()
     ledger.due(0)

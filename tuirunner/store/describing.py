@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import FINAL, STATE_OF, Reason, final_state
 from tuirunner.model.units import format_duration
-from tuirunner.model.views import MAX_PLACE, Attempt, Details, Job
-from tuirunner.store import dependencies, rows
+from tuirunner.model.views import MAX_PLACE, UNREAD, Attempt, Details, Job
+from tuirunner.store import dependencies, rows, runners
 from tuirunner.store.database import Database
 from tuirunner.store.obstacles import Obstacles
-from tuirunner.store.rows import Row
+from tuirunner.store.rows import HELD_BY_EDITOR, Row
 
 _RELATIVES_SHOWN = 20
 _ENDINGS = {
@@ -32,9 +32,10 @@ def describe(obstacles: Obstacles, row: Row) -> Job:
     reason, why = _explain(obstacles, row)
     final = row.stage in FINAL
     begun = final or row.stage == "running"
+    spec = rows.spec_of(row)
     return Job(
         id=row.id,
-        spec=rows.spec_of(row),
+        spec=spec._replace(needs=UNREAD, after=UNREAD) if row.has_needs else spec,
         state="blocked" if reason else STATE_OF[row.stage],
         reason=reason,
         why=why,
@@ -60,10 +61,10 @@ def describe_ids(obstacles: Obstacles, ids: Sequence[int]) -> list[Job]:
 
 def specs(db: Database, ids: Sequence[int]) -> list[tuple[int, JobSpec]]:
     with db.snapshot():
-        return [(row.id, _whole_spec(db, row)) for row in rows.by_ids(db, ids)]
+        return [(row.id, whole_spec(db, row)) for row in rows.by_ids(db, ids)]
 
 
-def _whole_spec(db: Database, row: Row) -> JobSpec:
+def whole_spec(db: Database, row: Row) -> JobSpec:
     spec = rows.spec_of(row)
     return dependencies.with_parents(db, row.id, spec) if row.has_needs else spec
 
@@ -73,7 +74,10 @@ def _explain(obstacles: Obstacles, row: Row) -> tuple[Reason | None, str]:
         case "queued":
             return obstacles.before(row) or (None, row.message or "")
         case "held":
-            return "held", row.message or "held"
+            return (
+                "held",
+                "held while it is edited" if row.hold == HELD_BY_EDITOR else row.message or "held",
+            )
         case "needs":
             return "needs", _needs(obstacles.db, row)
         case "scheduled":
@@ -84,7 +88,7 @@ def _explain(obstacles: Obstacles, row: Row) -> tuple[Reason | None, str]:
         case "running":
             return None, "stopping" if row.cause else "frozen" if row.frozen else row.message or ""
     if row.cause == "exit":
-        return None, f"exit {row.exit_code}"
+        return None, ": ".join(filter(None, (f"exit {row.exit_code}", row.message)))
     ending = _ENDINGS.get(row.cause or "")
     joint = " " if row.cause in ("superseded", "timeout") else ": "
     return None, joint.join(filter(None, (ending, row.message)))
@@ -92,8 +96,10 @@ def _explain(obstacles: Obstacles, row: Row) -> tuple[Reason | None, str]:
 
 def _needs(db: Database, row: Row) -> str:
     unmet = dependencies.worst_unmet(db, row.id)
-    if unmet is None:
-        return "what it needs has just ended"
+    if unmet is None and (other := rows.run_in_the_way(db, row)):
+        return f"waits for job {other}, another run of its schedule"
+    if unmet is None or dependencies.is_gate(unmet.parent):
+        return "what it needs has just changed"
     name = db.value("SELECT name FROM jobs WHERE id = ?", (unmet.parent,))
     return f"needs {unmet.parent}" + (f" ({name})" if name else "")
 
@@ -126,10 +132,13 @@ def details(obstacles: Obstacles, job_id: int) -> Details:
     attempts = ended_attempts(db, "a.job = ? ORDER BY number", (job_id,))
     if row.stage == "running":
         attempts.append(running_attempt(row))
-    spec = _whole_spec(db, row)
+    if job.state == "queued" and not job.why:
+        job = job._replace(why=_busy_workers(obstacles))
+    spec = whole_spec(db, row)
     parents = [int(parent) for parent in (*spec.needs, *spec.after)[:_RELATIVES_SHOWN]]
     dependants = db.column(
-        "SELECT job FROM dependencies WHERE parent = ? ORDER BY job LIMIT ?",
+        """SELECT job FROM dependencies WHERE parent = ?
+           AND EXISTS (SELECT 1 FROM jobs WHERE id = dependencies.job) ORDER BY job LIMIT ?""",
         (job_id, _RELATIVES_SHOWN),
     )
     return Details(
@@ -139,6 +148,18 @@ def details(obstacles: Obstacles, job_id: int) -> Details:
         describe_ids(obstacles, dependants),
         _place(db, row) if row.stage == "queued" else None,
     )
+
+
+def _busy_workers(obstacles: Obstacles) -> str:
+    """Nothing but the lack of a worker keeps a queued job from starting."""
+    live = runners.with_running(obstacles.db, obstacles.runners)
+    taking = [runner for runner in live if runner.state == "running"]
+    if not taking:
+        return "no runner is taking jobs"
+    busy, workers = sum(each.running for each in taking), sum(each.max_workers for each in taking)
+    if all(runner.running >= runner.max_workers for runner in taking):
+        return f"every worker is busy ({busy}/{workers})"
+    return "waits for a free worker on a runner that takes it" if len(taking) > 1 else ""
 
 
 def _place(db: Database, row: Row) -> int:

@@ -1,10 +1,11 @@
 """Where a job that is not running belongs, given all that it waits for."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from tuirunner.model.spec import JobSpec
-from tuirunner.model.states import FINAL, WAITING, Cause, Stage
+from tuirunner.model.states import FINAL, UNFINISHED, WAITING, Cause, Stage
 from tuirunner.store import dependencies, limits, rows
+from tuirunner.store.database import Database, marks
 from tuirunner.store.ledger import STEP, Ledger
 from tuirunner.store.rows import Row
 
@@ -25,19 +26,17 @@ def resting_stage(ledger: Ledger, row: Row) -> tuple[Stage, dict[str, Any]]:
         return "held", {}
     if row.due_at is not None and row.due_at > ledger.now:
         return "backoff" if row.failures else "scheduled", {}
-    if unmet or (row.has_needs and _waits_for_earlier_run(ledger, row)):
+    if unmet or (row.schedule and rows.run_in_the_way(ledger.db, row)):
         return "needs", {}
-    is_arriving = row.stage in WAITING and row.stage != "queued" and not row.attempt
-    if row.key and is_arriving and _skips_busy_key(ledger, row):
+    is_arriving = row.stage in WAITING and row.stage != "queued"
+    if (
+        row.key
+        and is_arriving
+        and not (row.attempt or row.queued_at)
+        and _skips_busy_key(ledger, row)
+    ):
         return "cancelled", cancelled(ledger, "skipped", f"key {row.key} was in use")
     return "queued", {}
-
-
-def _waits_for_earlier_run(ledger: Ledger, row: Row) -> bool:
-    """The run of its schedule that it waited for may be cancelled while an earlier one goes on."""
-    if earlier := row.schedule and rows.unfinished_run(ledger.db, row.schedule, before=row.id):
-        dependencies.link(ledger.db, row.id, JobSpec("", after=(earlier,)))
-    return bool(earlier)
 
 
 def _skips_busy_key(ledger: Ledger, row: Row) -> bool:
@@ -57,23 +56,54 @@ def place(ledger: Ledger, row: Row, **changes: Any) -> bool:
     if (stage == row.stage and not changes) or (stage in FINAL and row.stage in FINAL):
         return False
     fresh = NO_OUTCOME if row.stage in FINAL else {}
-    ledger.move(row, stage, **(fresh | changes | outcome))
+    ledger.move(row, stage, **(fresh | _time_in_line(row) | changes | outcome))
+    if row.schedule and stage != row.stage and stage in ("needs", "held"):
+        # It may have stood in the way of another run of its schedule.
+        dependencies.note_news(ledger.db, [(row.id, stage)])
+        ledger.due(0)
     return True
+
+
+def _time_in_line(row: Row) -> dict[str, Any]:
+    """A job that is stored straight into the line has no `queued_at`. It gets one when it moves, so
+    that `on_conflict = "skip"` judges it only once."""
+    return {"queued_at": row.queued_at or row.submitted_at} if row.stage == "queued" else {}
 
 
 def settle(ledger: Ledger) -> bool:
     """Place some of the jobs whose parents have ended or come back. True if more may remain."""
     budget = STEP
     while budget > 0:
-        if (ids := dependencies.tell_some(ledger.db, budget)) is None:
+        parents, ids = dependencies.tell_some(ledger.db, budget)
+        if not parents:
             return False
-        for row in rows.by_ids(ledger.db, ids):
-            if row.stage in WAITING or _may_come_back(ledger, row):
+        found = rows.by_ids(ledger.db, sorted({*parents, *ids}))
+        told = set(ids)
+        for row in found:
+            if row.id in told and (row.stage in WAITING or _may_come_back(ledger, row)):
                 place(ledger, row)
+        pass_turns(ledger, [row for row in found if row.id in parents])
         # A round for one link of a chain costs about as much as ten jobs placed together.
         budget -= len(ids) + 10
     ledger.due(0)
     return True
+
+
+def settle_all(db: Database) -> None:
+    """A runner would too, but none may be live."""
+    while db.query("SELECT 1 FROM untold LIMIT 1"):
+        with Ledger(db) as ledger:
+            settle(ledger)
+
+
+def pass_turns(ledger: Ledger, jobs: Iterable[Row]) -> None:
+    """Look again at the earliest unfinished run of each of these jobs' schedules."""
+    earliest = f"""id = (SELECT min(id + 0) FROM jobs
+                         WHERE schedule = ? AND stage IN ({marks(UNFINISHED)}))"""
+    for schedule in {row.schedule for row in jobs if row.schedule}:
+        for row in rows.select(ledger.db, earliest, (schedule, *UNFINISHED)):
+            if row.stage == "needs":
+                place(ledger, row)
 
 
 def _may_come_back(ledger: Ledger, row: Row) -> bool:
@@ -86,7 +116,7 @@ def cancel(ledger: Ledger, row: Row, cause: Cause, message: str | None) -> None:
     """A waiting job is cancelled now; a running one's runner is asked to stop it."""
     message = message and rows.storable(message)
     if row.stage != "running":
-        ledger.move(row, "cancelled", **cancelled(ledger, cause, message))
+        ledger.move(row, "cancelled", **_time_in_line(row), **cancelled(ledger, cause, message))
     elif row.cause is None:
         ledger.update(row, cause=cause, message=message)
         ledger.order()

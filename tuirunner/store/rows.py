@@ -30,7 +30,7 @@ class Row(NamedTuple):
     queued_at: float | None = None
     started_at: float | None = None
     finished_at: float | None = None
-    hold: int = 0
+    hold: int = 0  # a sum of the HELD_BY values
     attempt: int = 0
     failures: int = 0
     cause: Cause | None = None
@@ -48,6 +48,7 @@ class Row(NamedTuple):
     submission: int | None = None
 
 
+HELD_BY_USER, HELD_BY_FAILURES, HELD_BY_EDITOR = 1, 2, 4
 MAX_ID = 2**63 - 1
 _MOST_INDEXED = 2000  # bytes; PostgreSQL takes 2,704 in one entry of an index
 SELECT_ROWS = f"SELECT {', '.join(Row._fields)} FROM jobs"
@@ -90,6 +91,19 @@ def unfinished_run(db: Database, schedule: str, before: int = MAX_ID) -> int | N
         (schedule, *UNFINISHED, before),
     )
     return latest
+
+
+def run_in_the_way(db: Database, row: Row) -> int | None:
+    """Another run of the job's schedule that must end first: one that has its turn already, as a
+    later one may when this one is retried, or an earlier one."""
+    if not row.schedule:
+        return None
+    has_turn: int | None = db.value(
+        """SELECT id FROM jobs WHERE schedule = ? AND stage IN ('running', 'queued')
+           AND id + 0 <> ? LIMIT 1""",
+        (row.schedule, row.id),
+    )
+    return has_turn or unfinished_run(db, row.schedule, before=row.id)
 
 
 def storable(text: str) -> str:
@@ -170,8 +184,9 @@ def options_of(options: str) -> JobSpec:
 def _shared_fields(
     options: str, project: str, priority: int, key: str, hold: int, unique: str | None
 ) -> tuple[Any, ...]:
+    held = bool(hold & ~HELD_BY_EDITOR)
     return options_of(options)._replace(
-        project=project, priority=priority, key=key or None, hold=bool(hold), unique=unique
+        project=project, priority=priority, key=key or None, hold=held, unique=unique
     )[3:]
 
 

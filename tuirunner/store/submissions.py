@@ -1,11 +1,12 @@
 """`--max-failures`: once so many of a submission's jobs have failed, the rest are held."""
 
 from collections import Counter
+from collections.abc import Collection
 
 from tuirunner.store import placing, rows
-from tuirunner.store.database import marks
+from tuirunner.store.database import Database, marks
 from tuirunner.store.ledger import STEP, Ledger
-from tuirunner.store.rows import Row
+from tuirunner.store.rows import HELD_BY_FAILURES, Row
 
 _HALTED = "SELECT id, failures FROM submissions WHERE failures >= max_failures"
 _NOT_YET_HELD = "submission = ? AND stage IN ('queued', 'needs', 'backoff', 'scheduled') LIMIT ?"
@@ -20,6 +21,16 @@ def begin(ledger: Ledger, max_failures: int) -> int:
     return submission
 
 
+def halted(db: Database, submissions: Collection[int | None]) -> set[int]:
+    given = list(filter(None, set(submissions)))
+    return set(db.column(f"{_HALTED} AND id IN ({marks(given)})", given) if given else ())
+
+
+def uncount_failure(ledger: Ledger, submission: int) -> None:
+    """A job that is retried has not failed yet."""
+    ledger.write("UPDATE submissions SET failures = failures - 1 WHERE id = ?", (submission,))
+
+
 def count_failures(ledger: Ledger, failed: list[Row]) -> None:
     for submission, failures in Counter(row.submission for row in failed if row.submission).items():
         ledger.write(
@@ -30,13 +41,9 @@ def count_failures(ledger: Ledger, failed: list[Row]) -> None:
 
 def without_halted(ledger: Ledger, jobs: list[Row]) -> list[Row]:
     """Holding a large submission takes many steps; none of its jobs may start meanwhile."""
-    submissions = list({row.submission for row in jobs if row.submission})
-    if not submissions:
-        return jobs
-    halted = ledger.db.column(f"{_HALTED} AND id IN ({marks(submissions)})", submissions)
-    if halted:
+    if stopped := halted(ledger.db, [row.submission for row in jobs]):
         ledger.due(0)
-    return [row for row in jobs if row.submission not in halted]
+    return [row for row in jobs if row.submission not in stopped]
 
 
 def hold_halted(ledger: Ledger) -> bool:
@@ -45,7 +52,7 @@ def hold_halted(ledger: Ledger) -> bool:
         jobs = rows.select(ledger.db, _NOT_YET_HELD, (submission, STEP))
         message = f"held by --max-failures: {failures} of its submission failed"
         for row in jobs:
-            placing.place(ledger, row, hold=1, message=message)
+            placing.place(ledger, row, hold=HELD_BY_FAILURES, message=message)
         if len(jobs) == STEP:
             return True
     return False
@@ -53,5 +60,5 @@ def hold_halted(ledger: Ledger) -> bool:
 
 def more_to_hold(ledger: Ledger, submission: int) -> None:
     """A submission that is still loading may already have been halted."""
-    if ledger.db.query(f"{_HALTED} AND id = ?", (submission,)):
+    if halted(ledger.db, [submission]):
         ledger.due(0)

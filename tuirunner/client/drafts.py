@@ -1,0 +1,88 @@
+"""Editing a stored job: at once, or through a draft that keeps it from starting meanwhile."""
+
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import Any, Self
+
+from tuirunner.formats.revision import changed_fields
+from tuirunner.model.errors import Refused, StoreError
+from tuirunner.model.settings import Settings
+from tuirunner.model.spec import JobSpec
+from tuirunner.store import dependencies, describing, drafts, editing, rows
+from tuirunner.store.database import Database, open_database
+from tuirunner.store.ledger import Ledger
+
+
+def edit(db: Database, job_id: int, spec: JobSpec) -> None:
+    with db.snapshot():
+        stored = describing.whole_spec(db, rows.one(db, job_id))
+    _store(db, job_id, changed_fields(stored, spec), lambda ledger: None)
+
+
+def _store(
+    db: Database, job_id: int, changes: dict[str, Any], afterwards: Callable[[Ledger], None]
+) -> None:
+    parents = {*changes.get("needs", ()), *changes.get("after", ())}
+    while True:
+        # The search may walk millions of dependencies, so it is made before the turn to write.
+        with db.snapshot():
+            relinks = dependencies.relinks(db)
+            dependencies.refuse_cycle(db, job_id, parents)
+        with Ledger(db) as ledger:
+            if parents and dependencies.relinks(db) != relinks:
+                continue
+            if changes:
+                editing.edit(ledger, rows.one(db, job_id), changes)
+            afterwards(ledger)
+            return
+
+
+class Draft:
+    """A job that is being edited. It does not start until the draft is saved or closed, or this
+    process ends. `spec` is the job as it was when the draft began."""
+
+    def __init__(self, connection: Callable[[], Database], job_id: int) -> None:
+        self.job_id = job_id
+        self._connection = connection  # asked for each time, since each thread has its own
+        self._ended = threading.Event()
+        with Ledger(db := connection()) as ledger:
+            row = rows.one(db, job_id)
+            self.spec = describing.whole_spec(db, row)
+            self._attempt = row.attempt
+            self._id = drafts.begin(ledger, row)
+        if db.shared:
+            period = drafts.lease(db) / 4
+            threading.Thread(target=self._renew, args=(db.settings, period), daemon=True).start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def save(self, spec: JobSpec) -> bool:
+        """Store the fields that differ from `self.spec`, so that what others changed meanwhile
+        stands, and end the draft. False if there were none. After an error the draft stays open."""
+        changes = changed_fields(self.spec, spec)
+
+        def end(ledger: Ledger) -> None:
+            if changes and rows.one(ledger.db, self.job_id).attempt != self._attempt:
+                raise Refused(f"job {self.job_id} has run since it was opened; edit it again")
+            drafts.end(ledger, self._id, self.job_id)
+
+        _store(self._connection(), self.job_id, changes, end)
+        self._ended.set()
+        return bool(changes)
+
+    def close(self) -> None:
+        if not self._ended.is_set():
+            self._ended.set()
+            with Ledger(self._connection()) as ledger:
+                drafts.end(ledger, self._id, self.job_id)
+
+    def _renew(self, settings: Settings, period: float) -> None:
+        """A runner on another machine cannot see that this process lives."""
+        while not self._ended.wait(period):
+            with suppress(StoreError), closing(open_database(settings)) as db, Ledger(db) as ledger:
+                drafts.renew(ledger, self._id)
