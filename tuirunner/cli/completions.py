@@ -1,7 +1,10 @@
 """Shell completion. Each shell's script only passes the words typed so far back to this module."""
 
 import os
+import re
+import shlex
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import get_args
 
 from tuirunner.cli import verbs
@@ -19,15 +22,11 @@ Candidate = tuple[str, str]  # a word and what it means
 _SCRIPTS = {
     "bash": r"""
 _tuirunner() {
-    local word about words=()
-    # bash makes three words of --project=web.
-    for word in "${COMP_WORDS[@]:1:COMP_CWORD}"; do [[ $word == = ]] || words+=("$word"); done
-    [[ ${COMP_WORDS[COMP_CWORD]} == = ]] && words+=("")
+    local word
     COMPREPLY=()
-    while IFS=$'\t' read -r word about; do
-        printf -v word %q "$word"
+    while IFS= read -r word; do
         COMPREPLY+=("$word")
-    done < <(tuirunner completions bash --after -- "${words[@]}" 2>/dev/null)
+    done < <(tuirunner completions bash --line="${COMP_LINE:0:COMP_POINT}" -- "$2" 2>/dev/null)
 }
 complete -o default -F _tuirunner tuirunner
 """,
@@ -36,7 +35,8 @@ complete -o default -F _tuirunner tuirunner
 _tuirunner() {
     local word about
     local -a found
-    tuirunner completions zsh --after -- "${(@Q)words[2,CURRENT]}" 2>/dev/null |
+    local -a typed=("${(@Q)words[2,CURRENT-1]}" "$words[CURRENT]")
+    tuirunner completions zsh --after -- "${typed[@]}" 2>/dev/null |
         while IFS=$'\t' read -r word about; do
             found+=("${${word//\\/\\\\}//:/\\:}${about:+:$about}")
         done
@@ -76,11 +76,13 @@ _STATES_TAKEN: dict[str, tuple[State, ...]] = {
     "release": ("blocked",),
 }
 _MOST_JOBS = 50
+_JOBS_READ_FOR_TAGS = 500
 
 
 @Verb(
     "SHELL [WORD...]",
     Option("after", None, "Print what could complete the last WORD; the scripts call this"),
+    Option("line", "TEXT", "Print what could replace WORD, with which this line of bash ends"),
     examples="""
         source <(tuirunner completions bash)    # in ~/.bashrc, or with zsh in ~/.zshrc
         tuirunner completions fish > tuirunner.fish    # for ~/.config/fish/completions/
@@ -88,22 +90,57 @@ _MOST_JOBS = 50
 )
 def completions(args: Arguments) -> int:
     """Print the completion script for `bash`, `zsh` or `fish`. It completes commands, options,
-    projects, keys, schedules, runners and the ids of the jobs that a command can act on.
+    projects, keys, tags, schedules, runners and the ids of the jobs that a command can act on.
     """
     shell, *words = args.words
     if shell not in _SCRIPTS:
         raise BadInput(f"there are completions for {', '.join(_SCRIPTS)}, not for {shell!r}")
-    if not args.flag("after"):
-        print(_SCRIPTS[shell].strip())
-        return 0
-    *before, typed = words or [""]
+    *before, last = words or [""]
     try:
-        for word, about in _candidates(before, typed):
-            if word.startswith(typed) and word == plain(word):
+        if (line := args.text("line")) is not None:
+            _print_for_bash(line, last)
+        elif args.flag("after"):
+            for word, about in _matches(before, _split(last)[0][-1]):
                 print(f"{word}\t{about}")
+        else:
+            print(_SCRIPTS[shell].strip())
     except TuirunnerError:
         return 1  # a half-typed line is often wrong, and an error would only garble the prompt
     return 0
+
+
+def _print_for_bash(line: str, replaced: str) -> None:
+    """bash replaces only what follows the last `:`, `=` or open quote, and quotes nothing."""
+    *before, typed = _split(line)[0]
+    kept, quote = _split(line.removesuffix(replaced))
+    for word, _ in _matches(before[1:], typed):
+        print(_escaped(word.removeprefix(kept[-1]), quote))
+
+
+def _split(line: str) -> tuple[list[str], str]:
+    """The words of a half-typed line, of which the last may be empty, and its open quote."""
+    for quote in ("", "'", '"'):
+        with suppress(ValueError):
+            # The extra letter makes a word of a last space, and completes a last backslash.
+            *before, last = shlex.split(f"{line}x{quote}")
+            return [*before, last[:-1]], quote
+    raise BadInput("the line cannot be split into words")
+
+
+def _escaped(text: str, quote: str) -> str:
+    """Text as bash must be given it after this open quote, or after none."""
+    if quote == "'":
+        return text.replace("'", r"'\''")
+    if quote == '"':
+        return re.sub(r'["$`\\]', r"\\\g<0>", text).replace("!", r'"\!"')
+    return re.sub(r"[^\w@%+=:,./-]", r"\\\g<0>", text)
+
+
+def _matches(before: list[str], typed: str) -> list[Candidate]:
+    found = _candidates(before, typed)
+    return [
+        (word, about) for word, about in found if word.startswith(typed) and word == plain(word)
+    ]
 
 
 def _candidates(before: list[str], typed: str) -> list[Candidate]:
@@ -148,7 +185,7 @@ def _values(kind: str | None, verb: str, home: str | None) -> list[Candidate]:
         return [(word, "") for word in _FIXED[kind]]
     if kind and "|" in kind:
         return [(word, "") for word in kind.split("|")]
-    if kind not in ("PROJECT", "KEY", "RUNNER", "SCHEDULE", "ID", "SELECTION"):
+    if kind not in ("PROJECT", "KEY", "TAG", "RUNNER", "SCHEDULE", "ID", "SELECTION"):
         return []
     settings = load_settings({"home": home})
     if not settings.database_url and not os.path.isdir(settings.home):
@@ -158,6 +195,9 @@ def _values(kind: str | None, verb: str, home: str | None) -> list[Candidate]:
             return [(project.name, "") for project in queue.status().projects]
         if kind == "KEY":
             return [(key.name, "") for key in queue.keys()]  # noqa: SIM118
+        if kind == "TAG":
+            latest = queue.page(order="newest", limit=_JOBS_READ_FOR_TAGS)
+            return [(tag, "") for tag in sorted({tag for job in latest for tag in job.spec.tags})]
         if kind == "RUNNER":
             return [(runner.name, runner.state) for runner in queue.runners()]
         if kind == "SCHEDULE":
