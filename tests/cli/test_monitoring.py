@@ -2,6 +2,10 @@
 
 import json
 import os
+import re
+import shutil
+import subprocess
+import sys
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -87,3 +91,35 @@ def test_following_ends_when_the_reader_leaves(start, queue):
     assert json.loads(following.stdout.readline())["state"] == "cancelled"
     following.stdout.close()
     assert (following.wait(), following.stderr.read()) == (141, "")
+
+
+def test_following_ends_where_a_poll_for_no_event_reports_no_hang_up(queue):
+    """As on macOS, whose poll() watches a descriptor only for the events that were asked for."""
+    script = """if True:
+        import select
+        from tuirunner.cli.main import main
+
+        class Poll:
+            def __init__(self, real=select.poll):
+                self.real = real()
+                self.poll = self.real.poll
+
+            def register(self, file, events):
+                if events:
+                    self.real.register(file, events)
+
+        select.poll = Poll
+        main()"""
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as output:
+        command = [sys.executable, "-c", script, "events", "--follow"]
+        assert subprocess.run(command, stdout=output, timeout=30).returncode == 141
+
+
+def test_a_hook_under_the_systemd_unit_finds_tuirunner(call, monkeypatch):
+    monkeypatch.setenv("PATH", "/opt/tools:.:/usr/bin")
+    unit = call("serve", "--print-unit").out
+    (path,) = re.findall(r'^Environment="?PATH=(.*?)"?$', unit, re.MULTILINE)
+    assert path.startswith("/opt/tools:/usr/bin:")
+    assert shutil.which("tuirunner", path=path)

@@ -3,6 +3,7 @@
 import json
 import select
 import sys
+import time
 from functools import partial
 
 from tuirunner.cli.arguments import Arguments, Option, Verb, whole_number
@@ -11,7 +12,7 @@ from tuirunner.cli.json_views import iso_time
 from tuirunner.cli.output import say
 from tuirunner.model.views import Event
 
-_POLL_MILLISECONDS = 100
+_POLL_SECONDS = 0.1
 
 
 @Verb(
@@ -57,8 +58,9 @@ def _rest() -> None:
     """Sleep, but end if the reader has gone: the next event might be days away."""
     sys.stdout.flush()
     watched = select.poll()
-    watched.register(sys.stdout, 0)
-    if any(
-        what & (select.POLLERR | select.POLLHUP) for _, what in watched.poll(_POLL_MILLISECONDS)
-    ):
+    # macOS reports a hang-up only to a poll that asks for some event. A pipe is nearly always
+    # writable, so this poll returns at once and cannot also be the sleep.
+    watched.register(sys.stdout, select.POLLOUT)
+    if any(what & (select.POLLERR | select.POLLHUP) for _, what in watched.poll(0)):
         raise BrokenPipeError
+    time.sleep(_POLL_SECONDS)

@@ -4,6 +4,7 @@ import math
 import os
 import re
 import sys
+import sysconfig
 
 from tuirunner.cli.arguments import Arguments
 from tuirunner.model.settings import Settings
@@ -48,6 +49,7 @@ def systemd_unit(args: Arguments, settings: Settings) -> str:
     names = ["XDG_STATE_HOME", "XDG_CONFIG_HOME"]
     names += [f"TUIRUNNER_{name.upper()}" for name in Settings._fields if name != "database_url"]
     variables = {name: os.environ[name] for name in names if os.environ.get(name)}
+    variables["PATH"] = _search_path()
     if args.flag("home") or "TUIRUNNER_HOME" in variables:
         variables["TUIRUNNER_HOME"] = settings.home
     environment = [
@@ -66,6 +68,15 @@ def systemd_unit(args: Arguments, settings: Settings) -> str:
         environment="".join(environment),
         stop_seconds=math.ceil(longest_drain) + _MARGIN,
     )
+
+
+def _search_path() -> str:
+    """The present PATH, on which hooks must also find `tuirunner`. systemd's own is minimal."""
+    folder, program = os.path.split(os.path.abspath(sys.argv[0]))
+    ours = folder if program == "tuirunner" else sysconfig.get_path("scripts")
+    # A relative folder would mean something else in the service's working directory.
+    folders = filter(os.path.isabs, [*os.get_exec_path(), ours])
+    return os.pathsep.join(dict.fromkeys(folders))
 
 
 def _quoted(word: str) -> str:
