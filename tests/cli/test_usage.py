@@ -11,7 +11,7 @@ import pytest
 import tuirunner
 from tests.support import TUIRUNNER
 from tuirunner import __version__
-from tuirunner.cli import verbs
+from tuirunner.cli import peers, verbs
 
 
 def test_version_also_as_a_module():
@@ -86,7 +86,18 @@ def test_home_goes_before_or_after_the_verb(call, folder):
         ("cancel 1 --all", "not both"),
         ("cancel --match=", "--match: is empty"),
         ("priority urgent 1", "'urgent' is not a priority"),
-        ("limit 0", "0 is not from 1"),
+        ("limit 0", "use `tuirunner pause`"),
+        ("limit 0 -p web", "use `tuirunner pause web`"),
+        ("limit 0 --key gpu", "`hold` the key's jobs"),
+        ("add --halt now,fail=1 true", "no option --halt: use `--max-failures N`"),
+        ("add --colsep=, true", "no option --colsep: lines are not split"),
+        ("add -j4 true", "`tuirunner limit N`"),
+        ("add --each - -0 gzip", "no option -0: use `--null`"),
+        ("add --tiemout 1 true", "did you mean --timeout?"),
+        ("retry --all-failed", "use `--state failed`"),
+        ("-S 2", "use `tuirunner limit N`"),
+        ("squeue", "did you mean `list`?"),
+        ("send 1 y", "nothing can be sent"),
         ("limit -2", "-2 is not from 1"),
         ("limit many", "'many' is not a whole number"),
         ("limit 2 --project a --key b", "do not go together"),
@@ -112,6 +123,30 @@ def test_bad_usage_gets_status_2_and_its_cause(call, line, fault):
     result = call(*line.split(), status=2)
     assert fault in result.err
     assert result.out == ""
+
+
+def spellings_of(name):
+    return {each for option in verbs.load(name).options for each in option.spellings}
+
+
+def test_advice_on_other_tools_options_names_only_what_we_have():
+    for name, table in peers._OPTIONS.items():
+        theirs = " ".join(table).split()
+        assert len(theirs) == len(set(theirs)), name
+        assert not spellings_of(name) & set(theirs), name
+        for quoted in re.findall("`(.+?)`", " ".join(table.values())):
+            verb, words = name, quoted.split()
+            if words[0] == "tuirunner":
+                verb, words = verbs.find(words[1:])
+            assert {word for word in words if word.startswith("--")} <= spellings_of(verb), quoted
+
+
+def test_advice_on_other_tools_verbs_names_only_what_we_have(call):
+    assert not set(" ".join(peers._VERBS).split()) & set(verbs.below(""))
+    for quoted in re.findall("`(.+?)`", " ".join(peers._VERBS.values())):
+        verb, *options = quoted.split()
+        call(verb, "--help")
+        assert all(option in spellings_of(verb) for option in options), quoted
 
 
 def test_an_empty_word_is_not_the_console(call):
@@ -149,6 +184,7 @@ def test_quick_verbs_import_nothing_heavy_and_only_their_part_of_the_store(home,
     assert "sqlite3" in imported
     heavy = {"textual", "trio", "rich", "psutil", "psycopg", "dataclasses", "subprocess", "tomllib"}
     assert imported & heavy == set()
+    assert "tuirunner.cli.peers" not in imported
     assert imported & {f"tuirunner.store.{name}" for name in unused} == set()
 
 

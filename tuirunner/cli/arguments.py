@@ -122,7 +122,8 @@ def parse(name: str, verb: Verb, words: list[str]) -> Arguments:
     for word in rest:
         if word == "--":
             args.words += rest
-        elif is_option(word):
+        # No command begins with a dash, so xargs's `-0` in its place is not a negative number.
+        elif is_option(word) or (word == "-0" and verb.word_at(len(args.words)) == "COMMAND"):
             if why := verb.lacks.get(spelling := word.partition("=")[0]):
                 raise args.misuse(f"`{name}` has no option {spelling}: {why}")
             _read_option(args, options, word, rest)
@@ -160,8 +161,7 @@ def _read_option(
             word = f"-{word[2:]}"
         spelling, attached, value = word[:2], word[2:], word[2:].removeprefix("=")
     if (option := options.get(spelling)) is None:
-        hint = f"; did you mean {near}?" if (near := nearest(spelling.lower(), options)) else ""
-        raise args.misuse(f"`{args.verb}` has no option {spelling}{hint}")
+        raise _unknown_option(args, options, spelling)
     if option.value is None:
         if attached:
             raise args.misuse(f"{spelling} takes no value")
@@ -174,6 +174,17 @@ def _read_option(
     if option.value and option.name in args.given and not option.repeats:
         raise args.misuse(f"--{option.name} is given twice")
     args.given.setdefault(option.name, []).append(value)
+
+
+def _unknown_option(args: Arguments, options: Iterable[str], spelling: str) -> BadInput:
+    from tuirunner.cli import peers
+
+    hint = ""
+    if advice := peers.for_option(args.verb, spelling):
+        hint = f": {advice}"
+    elif near := nearest(spelling.lower(), options):
+        hint = f"; did you mean {near}?"
+    return args.misuse(f"`{args.verb}` has no option {spelling}{hint}")
 
 
 def whole_number(text: str, least: int = 1) -> int:

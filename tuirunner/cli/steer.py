@@ -1,9 +1,10 @@
 """`pause`, `resume` and `limit`."""
 
+import shlex
 import sys
 
 from tuirunner.cli.arguments import Arguments, Option, Verb
-from tuirunner.cli.connecting import open_queue
+from tuirunner.cli.connecting import command_here, open_queue
 from tuirunner.cli.output import say
 from tuirunner.cli.table import print_table
 from tuirunner.client.queue import Queue
@@ -81,6 +82,8 @@ def limit(args: Arguments) -> int:
             _print_limits(queue)
         return 0
 
+    if args.words[0] == "0":
+        raise BadInput(f"limit: the least is 1. To start nothing, use {_in_place_of_zero(args)}.")
     try:
         number = None if args.words[0].lower() == "default" else parse_limit(args.words[0])
     except BadInput as error:
@@ -99,6 +102,15 @@ def limit(args: Arguments) -> int:
             what = f"The limit of {kind} {args.text(kind)}"
     say(f"{what} is {'back at its configured value' if number is None else f'now {number}'}.")
     return 0
+
+
+def _in_place_of_zero(args: Arguments) -> str:
+    if project := args.text("project"):
+        return command_here(args, f"pause {shlex.quote(project)}")
+    if runner := args.text("runner"):
+        return command_here(args, f"drain --runner {shlex.quote(runner)}")
+    everything = command_here(args, "pause")
+    return f"{everything}, or `hold` the key's jobs" if args.flag("key") else everything
 
 
 def _projects(args: Arguments) -> list[str]:

@@ -28,7 +28,7 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "retry": ("change.retry", "Run final jobs again"),
         "discard": ("change.discard", "Delete final jobs and their logs"),
         "priority": ("change.priority", "Set the priority of waiting jobs"),
-        "front": ("change.front", "Put a waiting job first in line"),
+        "front": ("change.front", "Put waiting jobs first in line"),
         "hold": ("change.hold", "Keep waiting jobs from starting"),
         "release": ("change.release", "Let held jobs start"),
         "edit": ("edit.edit", "Change a job in your editor"),
@@ -66,27 +66,6 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
 VERBS = {name: entry for group in GROUPS.values() for name, entry in group.items()}
 DEFAULT_VERB = "console"
 VERSION = "--version"
-
-# What other tools call our verbs. They are suggested, never taken: a script says what it means.
-_CALLED_ELSEWHERE = {
-    "kill": "cancel",
-    "stop": "cancel",
-    "rm": "discard",
-    "remove": "discard",
-    "clean": "discard",
-    "ls": "list",
-    "ps": "list",
-    "submit": "add",
-    "follow": "logs --follow",
-    "tail": "logs --follow",
-    "restart": "retry",
-    "stash": "hold",
-    "start": "serve",
-    "daemon": "serve",
-    "shutdown": "drain",
-    "parallel": "limit",
-    "version": "--version",
-}
 
 
 def load(name: str) -> Verb:
@@ -136,12 +115,14 @@ def find(words: list[str]) -> tuple[str, list[str]]:
 
 
 def _unknown(family: str, word: str) -> BadInput:
+    from tuirunner.cli import peers
+
     hint = ""
     if not family and word.endswith((".toml", ".jsonl")):
         hint = "; a job file goes after `run`, `console` or `add --file`"
-    elif near := (not family and _CALLED_ELSEWHERE.get(word)) or nearest(
-        word.lower(), below(family)
-    ):
+    elif not family and (advice := peers.for_verb(word)):
+        hint = f"; {advice}"
+    elif near := nearest(word.lower(), below(family)):
         hint = f"; did you mean `{near}`?"
     command = f"tuirunner {family}".strip()
     return BadInput(f"there is no command {word!r}{hint}\n`{command} --help` lists them.")
