@@ -1,6 +1,7 @@
 """The verbs that change jobs, limits and pauses."""
 
 import os
+import shlex
 import signal
 import tempfile
 
@@ -27,6 +28,57 @@ def test_cancel_retry_and_discard(call, queue, three):
     assert states(queue) == ["held", "cancelled", "queued"]
     assert call("discard", "--all").err == "Discarded job 2.\n"
     assert list(queue.ids()) == [1, 3]
+
+
+class TestDiscardOnATerminal:
+    @pytest.fixture(autouse=True)
+    def ended(self, queue, three):
+        queue.cancel([1, 3])
+
+    @pytest.mark.parametrize("answer", ["\n", "n\n", "\x04"])
+    def test_anything_but_yes_keeps_the_jobs(self, queue, answer):
+        with Terminal([*TUIRUNNER, "discard", "-p", "a"]) as terminal:
+            terminal.wait_for("Delete job 1 and the logs, for good? [y/N]")
+            terminal.type(answer)
+            assert terminal.finish().endswith("\ntuirunner: nothing was discarded")
+            assert (terminal.process.returncode, queue.count()) == (1, 3)
+
+    def test_yes_deletes_only_what_was_asked_about(self, queue):
+        with Terminal([*TUIRUNNER, "discard", "--all"]) as terminal:
+            terminal.wait_for("Delete 2 jobs (1 3)")
+            queue.cancel(2)
+            terminal.type("y\n")
+            assert terminal.finish().endswith("Discarded 2 jobs (1 3).")
+        assert list(queue.ids()) == [2]
+
+    @pytest.mark.parametrize("line", ["{} -p a --yes", "{} 1", "echo n | {} -p a"])
+    def test_what_is_not_asked_about(self, line):
+        with Terminal(["sh", "-c", line.format(shlex.join([*TUIRUNNER, "discard"]))]) as terminal:
+            assert terminal.finish() == "Discarded job 1."
+
+
+def test_front_takes_a_selection(call, queue, three):
+    queue.set_priority(3, "high")
+    assert call("front", "-p", "a").err == "Gave first place to 2 jobs (1-2).\n"
+    assert queue.page()[-1].id == 3
+    queue.hold(2)
+    assert "Job 2 is still blocked: held" in call("front", "1-2").err
+
+
+def test_drain_names_the_jobs_that_it_waits_for(start, queue, serve, gate):
+    serve()
+    queue.submit_many({"command": gate.command, "name": name, "project": "p"} for name in "ab")
+    until(lambda: [job.state for job in queue.jobs()] == ["running"] * 2)
+    queue.freeze(2)
+    queue.drain("1h")
+    draining = start("drain")
+    opening, *jobs, advice = (draining.stderr.readline() for _ in range(4))
+    assert opening.endswith("2 running jobs, with the deadline that was set before.\n")
+    assert jobs == ["  2  p  b (frozen)\n", "  1  p  a\n"]
+    assert "`tuirunner thaw 2`" in advice
+    queue.thaw(2)
+    gate.open()
+    assert draining.wait() == 0
 
 
 def test_a_named_job_that_is_left_alone_is_a_refusal_and_the_others_change(call, queue, three):

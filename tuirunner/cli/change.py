@@ -1,19 +1,24 @@
 """The verbs that change selected jobs."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 
 from tuirunner.cli.arguments import DRY_RUN, Arguments, Option, Verb
 from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
-from tuirunner.cli.output import complain, named, outcome_of, print_ids, say
+from tuirunner.cli.output import complain, confirmed, named, outcome_of, print_ids, say
 from tuirunner.cli.progress import Meter
-from tuirunner.cli.selecting import SELECTION_OPTIONS, one_job, required_selection
+from tuirunner.cli.selecting import SELECTION_OPTIONS, required_selection
 from tuirunner.client.queue import Queue
 from tuirunner.formats.text import counted
+from tuirunner.model.errors import Refused
+from tuirunner.model.ids import Ids
+from tuirunner.model.selection import Selection
 from tuirunner.model.units import format_priority, parse_priority
 from tuirunner.model.views import Changed
 
 _OPTIONS = (*SELECTION_OPTIONS, DRY_RUN)
+_MOST_EXPLAINED = 5
 
 
 @Verb(
@@ -49,20 +54,39 @@ def retry(args: Arguments) -> int:
     is retried only if it is selected by its id, state or cause.
     """
     operation = partial(Queue.retry, hold=args.flag("hold"))
-    return _change(args, operation, "retry", "Retrying", "Retrying")
+    return _change(args, operation, "retry", "Retrying", "Retrying", _say_if_nothing_starts)
 
 
 @Verb(
     "SELECTION",
+    Option("yes", None, "Do not ask first", short="y"),
     *_OPTIONS,
     examples="""
         tuirunner discard 2
-        tuirunner discard --state succeeded
+        tuirunner discard --state succeeded --yes
     """,
 )
 def discard(args: Arguments) -> int:
-    """Delete final jobs and their logs, for good. Unfinished jobs are left as they are."""
-    return _change(args, Queue.discard, "discard", "Discarding", "Discarded")
+    """Delete final jobs and their logs, for good. Unfinished jobs are left as they are.
+
+    On a terminal it asks first, unless each job is named by its id. In a pipe it does not ask.
+    """
+    each_is_named = bool(args.words) and all(map(str.isdecimal, args.words))
+    attended = all(stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
+    if each_is_named or not attended or args.flag("yes") or args.flag("dry-run"):
+        return _change(args, Queue.discard, "discard", "Discarding", "Discarded")
+
+    selection = required_selection(args)
+    with open_queue(args) as queue:
+        with Meter("Counting") as meter:
+            changed = queue.discard(selection, dry_run=True, progress=meter)
+        if changed.ids:
+            if not confirmed(f"Delete {named(changed.ids)} and the logs, for good?"):
+                raise Refused("nothing was discarded")
+            # A job that ended while the question was open was not asked about, so it stays.
+            done = _carry_out(args, queue, Queue.discard, Selection(ids=changed.ids), "Discarding")
+            changed = Changed(done.ids, changed.refusals + done.refusals)
+    return _report(args, changed, "discard", "Discarded")
 
 
 @Verb(
@@ -83,16 +107,18 @@ def priority(args: Arguments) -> int:
     return _change(args, operation, f"give {what}", "Reprioritising", f"Gave {what}")
 
 
-@Verb("ID", DRY_RUN, examples="tuirunner front last")
+@Verb(
+    "SELECTION",
+    *_OPTIONS,
+    examples="""
+        tuirunner front last
+        tuirunner front --project web
+    """,
+)
 def front(args: Arguments) -> int:
-    """Raise a waiting job's priority just above that of every other queued job."""
-    with open_queue(args) as queue:
-        job_id = one_job(queue, args.words[0])
-        changed = queue.front(job_id, dry_run=args.flag("dry-run"))
-        status = _report(args, changed, "give first place to", "Gave first place to")
-        if changed.ids and (job := queue.job(job_id)).state in ("blocked", "scheduled"):
-            say(f"It is still {outcome_of(job)}.", "yellow")
-    return status
+    """Raise waiting jobs' priority just above that of every other queued job."""
+    do, did = "give first place to", "Gave first place to"
+    return _change(args, Queue.front, do, "Moving", did, _say_what_still_waits)
 
 
 @Verb(
@@ -118,7 +144,7 @@ def hold(args: Arguments) -> int:
 )
 def release(args: Arguments) -> int:
     """Let held jobs start."""
-    return _change(args, Queue.release, "release", "Releasing", "Released")
+    return _change(args, Queue.release, "release", "Releasing", "Released", _say_if_nothing_starts)
 
 
 @Verb(
@@ -138,23 +164,50 @@ def thaw(args: Arguments) -> int:
 
 
 def _change(
-    args: Arguments, operation: Callable[..., Changed], do: str, doing: str, did: str
+    args: Arguments,
+    operation: Callable[..., Changed],
+    do: str,
+    doing: str,
+    did: str,
+    remark: Callable[[Arguments, Queue, Ids], None] | None = None,
 ) -> int:
+    """`remark` may say more about the jobs that were changed."""
     selection = required_selection(args)
+    with open_queue(args) as queue:
+        changed = _carry_out(args, queue, operation, selection, doing)
+        status = _report(args, changed, do, did)
+        if remark and changed.ids and not args.flag("dry-run"):
+            remark(args, queue, changed.ids)
+    return status
+
+
+def _carry_out(
+    args: Arguments,
+    queue: Queue,
+    operation: Callable[..., Changed],
+    selection: Selection,
+    doing: str,
+) -> Changed:
     dry_run = args.flag("dry-run")
     meter = Meter("Counting" if dry_run else doing)
-    with open_queue(args) as queue:
-        try:
-            with meter:
-                changed = operation(queue, selection, dry_run=dry_run, progress=meter)
-        except KeyboardInterrupt:
-            if meter.done and not dry_run:
-                say(f"Stopped after about {counted(meter.done)}. The rest are as they were.")
-            raise
-        status = _report(args, changed, do, did)
-        if args.verb in ("retry", "release") and changed.ids and not dry_run:
-            say_if_nothing_starts(args, queue.runners())
-    return status
+    try:
+        with meter:
+            return operation(queue, selection, dry_run=dry_run, progress=meter)
+    except KeyboardInterrupt:
+        if meter.done and not dry_run:
+            say(f"Stopped after about {counted(meter.done)}. The rest are as they were.")
+        raise
+
+
+def _say_if_nothing_starts(args: Arguments, queue: Queue, _: Ids) -> None:
+    say_if_nothing_starts(args, queue.runners())
+
+
+def _say_what_still_waits(_: Arguments, queue: Queue, ids: Ids) -> None:
+    waiting = Selection(ids=ids, states=("blocked", "scheduled"))
+    for job in queue.jobs(waiting, limit=_MOST_EXPLAINED):
+        subject = "It" if len(ids) == 1 else f"Job {job.id}"
+        say(f"{subject} is still {outcome_of(job)}.", "yellow")
 
 
 def _report(args: Arguments, changed: Changed, do: str, did: str) -> int:

@@ -4,12 +4,17 @@ import sys
 
 from tuirunner.cli.arguments import Arguments, Option, Verb
 from tuirunner.cli.connecting import command_here, open_queue
-from tuirunner.cli.output import say
+from tuirunner.cli.output import named, say
 from tuirunner.cli.summary import print_summary
-from tuirunner.formats.text import counted
+from tuirunner.client.running import running_on
+from tuirunner.formats.text import counted, title
 from tuirunner.model.errors import Refused
+from tuirunner.model.ids import Ids
 from tuirunner.model.units import format_duration, parse_duration
-from tuirunner.model.views import Runner
+from tuirunner.model.views import Job, Runner
+
+_MOST_LISTED = 10
+_LONGEST_TITLE = 60
 
 
 @Verb(
@@ -41,9 +46,8 @@ def drain(args: Arguments) -> int:
         # Once the runner has gone, the store gives the limits that the next one would have.
         limits = {project.name: project.limit for project in queue.status().projects}
         runners = queue.drain(grace, runner=args.text("runner"))
-        if running := sum(runner.running for runner in runners):
-            deadline = "no deadline" if grace is None else f"{format_duration(grace)} to finish"
-            say(f"Draining {_names(runners)}: {counted(running, 'running job')}, with {deadline}.")
+        if jobs := running_on(queue, runners):
+            _say_what_is_awaited(args, runners, jobs, grace)
         try:
             drained = queue.wait_drained(runners)
         except KeyboardInterrupt:
@@ -57,6 +61,26 @@ def drain(args: Arguments) -> int:
         ]
         print_summary(sys.stdout, projects)
     return 0
+
+
+def _say_what_is_awaited(
+    args: Arguments, runners: list[Runner], jobs: list[Job], grace: float | None
+) -> None:
+    if grace is not None:
+        deadline = f"{format_duration(grace)} to finish"
+    elif any(runner.drain_deadline for runner in runners):
+        deadline = "the deadline that was set before"
+    else:
+        deadline = "no deadline"
+    say(f"Draining {_names(runners)}: {counted(len(jobs), 'running job')}, with {deadline}.")
+    for job in jobs[:_MOST_LISTED]:
+        note = " (frozen)" if job.frozen else ""
+        say(f"  {job.id}  {job.project}  {title(job.spec)[:_LONGEST_TITLE]}{note}")
+    if len(jobs) > _MOST_LISTED:
+        say(f"  and {len(jobs) - _MOST_LISTED:,} more")
+    if frozen := Ids(sorted(job.id for job in jobs if job.frozen)):
+        thaw = command_here(args, f"thaw {frozen}")
+        say(f"Frozen, and so unable to finish: {named(frozen)}. {thaw} ends that.", "yellow")
 
 
 def _names(runners: list[Runner]) -> str:

@@ -111,6 +111,15 @@ def complain(message: str) -> None:
         say(line)
 
 
+def confirmed(question: str) -> bool:
+    """Ask on the terminal. Anything but yes, and the end of input too, means no."""
+    print(f"{plain(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.buffer.readline()
+    if not answer.endswith(b"\n"):
+        tell("")
+    return answer.strip().lower() in (b"y", b"yes")
+
+
 def named(ids: Ids) -> str:
     """Jobs in a few words: "job 3", "4 jobs (3 7-9)" or, if they are scattered, "900 jobs"."""
     if len(ids) == 1:
