@@ -60,16 +60,41 @@ def test_quit_can_leave_jobs_in_the_background(queue, busy):
     assert states(queue) == [("running", None), ("queued", None)]
 
 
-def test_quit_can_drain_first(queue, busy):
+def test_quit_can_drain_first_with_no_deadline(queue, busy):
     busy.press("q", "d")
+    busy.see("Drain, then quit", "A deadline would cancel:", f"1 {FOREVER}")
+    assert "no deadline" in busy.row("grace")
+    busy.press("enter")
     busy.see("DRAINING", "then quit")
+    assert queue.runners()[0].drain_deadline is None
     queue.cancel(1)
     assert busy.outcome() == "quit"
     assert queue.job(2).state == "queued"
 
 
+def test_quit_can_drain_with_a_deadline(queue, busy):
+    busy.burst("q", "d", "0", "enter")
+    assert busy.outcome() == "quit"
+    assert states(queue) == [("cancelled", "drain"), ("queued", None)]
+
+
+def test_closing_the_drain_form_calls_off_the_quit(queue, busy):
+    busy.press("q", "d", "escape")
+    assert queue.runners()[0].state == "running"
+    queue.drain(0)
+    busy.see("DRAINED")
+    assert busy.app.return_value is None
+
+
+def test_a_drain_says_that_a_job_is_frozen(queue, busy):
+    busy.press("z", "d")
+    busy.see("until z thaws it")
+    busy.press("enter", "d")
+    busy.see("Draining the runner", "until z thaws it")
+
+
 def test_aborting_the_drain_calls_off_the_quit(queue, busy):
-    busy.press("q", "d")
+    busy.press("q", "d", "enter")
     queue.abort_drain()
     busy.miss("DRAINING")
     queue.drain(0)

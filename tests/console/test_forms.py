@@ -3,6 +3,7 @@
 from textual import events
 
 from tuirunner.formats.fields import JOB_FIELDS
+from tuirunner.model.spec import NO_TIMEOUT
 
 
 def fill(ui, name, text):
@@ -98,6 +99,32 @@ def test_editing_changes_only_what_was_touched(queue, console):
     assert dict(queue.specs(1))[1] == before._replace(command=(*before.command, "c d"), key=None)
 
 
+def test_background_is_a_choice_and_a_timeout_can_be_none(queue, console):
+    ui = console((120, 50))
+    ui.type("smake")
+    assert "wait" in ui.row("background")
+    fill(ui, "background", "  ")
+    fill(ui, "timeout", "n")
+    ui.press("tab", "enter")
+    assert (queue.job(1).spec.background, queue.job(1).spec.timeout) == ("leave", NO_TIMEOUT)
+    ui.press("e")
+    ui.row("timeout", "none")
+    ui.row("background", "leave")
+    ui.type(" all", "enter", "i")
+    ui.row("Timeout", "none")
+    ui.row("Background", "leave")
+
+
+def test_esc_keeps_what_was_typed_for_the_same_form_and_ctrl_c_does_not(queue, console):
+    queue.submit("old", priority="high")
+    ui = console()
+    ui.type("smake", "tab", *"wb", "left", "escape", *"e edit", "escape", *"S copy", "ctrl+c", "s")
+    ui.see("As you left it: command, project")
+    ui.burst("e", "enter", "e", "enter", "S", "enter", *"snew", "enter")
+    assert [job.spec.command for job in queue.jobs()] == ["old edit", "make", "old edit", "new"]
+    assert queue.job(2).project == "web"
+
+
 def test_submitting_a_copy(queue, console):
     queue.submit("make test", project="web", retries=2, unique="once")
     console().type("S -j4", "enter")
@@ -110,7 +137,7 @@ def test_limits_of_workers_project_and_key(queue, serve, console):
     ui = console()
     ui.see("1/4")
     ui.burst("l", "0", "enter")
-    ui.see("✗")
+    ui.see("✗", "pause: p")
     ui.burst("backspace", "6", "tab", "9", "tab", "2", "enter")
     ui.see("above max_workers")
     ui.burst("backspace", "3", "enter")

@@ -149,6 +149,26 @@ def test_marked_jobs_are_acted_on_together_after_a_count(queue, three, console):
     ui.miss("marked")
 
 
+def test_marked_jobs_all_go_to_the_front(queue, console):
+    queue.submit_many(["true"] * 8)
+    ui = console()
+    ui.burst(*"jjj     t")
+    ui.see("Move 5 marked jobs to the front?")
+    ui.press("y")
+    ui.see("Moved 5 jobs to the front")
+    assert {job.id for job in queue.page(limit=5)} == {4, 5, 6, 7, 8}
+
+
+def test_copy_and_pause_take_the_marked_jobs(queue, console):
+    queue.submit_many([{"command": f"echo {name}", "project": name} for name in "abc"])
+    ui = console()
+    ui.burst(*"  yp")
+    assert ui.app.clipboard == "echo a\necho b"
+    assert [project.paused for project in queue.status().projects] == [True, True, False]
+    ui.press("p")
+    assert not any(project.paused for project in queue.status().projects)
+
+
 def test_marking_all_takes_the_filtered_jobs_of_that_moment(queue, console):
     queue.submit_many(["echo a"] * 1500 + ["echo b"] * 5)
     ui = console()

@@ -5,14 +5,15 @@ import io
 import os
 import select
 import sys
+import time
 from contextlib import suppress
 from typing import Any
 
-from textual._xterm_parser import XTermParser
 from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
 
 from tuirunner.cli.terminal import Terminal
+from tuirunner.cli.terminal_input import InputParser
 
 _TICK = 0.05  # how often the parser may decide that a lone Esc begins no sequence
 _TICKS_AFTER_INPUT = 40
@@ -57,7 +58,7 @@ class Driver(LinuxDriver):
 
     def run_input_thread(self) -> None:
         """Textual's own spins at the end of input, and crashes on a byte that is not UTF-8."""
-        parser = XTermParser(self._debug)
+        parser = InputParser()
         decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         # The stand-in sends nothing unasked, so its link is readable only once it has died.
         watched = [self.fileno, *(link.fileno() for link in [self._terminal.stand_in] if link)]
@@ -71,9 +72,9 @@ class Driver(LinuxDriver):
                     self._terminal.lose()
                     return
                 if text := decode(data):
-                    for message in parser.feed(text):
+                    for message in parser.feed(text, time.monotonic()):
                         self.process_message(message)
-            for message in parser.tick():
+            for message in parser.tick(time.monotonic()):
                 self.process_message(message)
 
     def _read(self) -> bytes:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import traceback
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import ClassVar, Literal
@@ -17,6 +17,7 @@ from textual.notifications import SeverityLevel
 from tuirunner.console.changes import Changes
 from tuirunner.console.commands import Commands
 from tuirunner.console.dialogs.dialog import Dialog
+from tuirunner.console.dialogs.form import Unsent
 from tuirunner.console.feed import SLOW, Feed
 from tuirunner.console.keyboard import Keyboard
 from tuirunner.console.link import Links
@@ -91,6 +92,7 @@ class Console(App[Outcome], inherit_bindings=False):
         self.jobs = JobsView(self)
         self.views: list[View] = [self.jobs]  # the last is shown; Esc goes back through them
         self.dialog: Dialog | None = None
+        self.unsent: dict[Hashable, Unsent] = {}  # by the subject of each form that Esc closed
         opening, self._theme_fault = opening_theme(settings, theme)
         self.wear(opening)
 
@@ -114,6 +116,8 @@ class Console(App[Outcome], inherit_bindings=False):
         for task in self._background:
             task.cancel()
         await asyncio.gather(*self._background, return_exceptions=True)
+        if self.dialog:
+            self.dialog.closed()
         self.links.close()
 
     def spawn(self, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
@@ -196,6 +200,7 @@ class Console(App[Outcome], inherit_bindings=False):
 
     def close_dialog(self) -> None:
         if self.dialog:
+            self.dialog.closed()
             self.dialog.remove()
             self.dialog = None
 

@@ -66,12 +66,13 @@ class Commands:
         await self._app.changes.make(Queue.resume if paused else Queue.pause)
         self._app.say("Resumed every project" if paused else "Paused every project")
 
-    async def toggle_pause(self, name: str) -> None:
-        project = self._app.monitor.projects.get(name)
-        paused = bool(project and project.paused)
+    async def toggle_pause(self, *names: str) -> None:
+        """Pause these projects, or resume them if every one is paused."""
+        projects = map(self._app.monitor.projects.get, names)
+        paused = all(project and project.paused for project in projects)
         change = Queue.resume if paused else Queue.pause
-        await self._app.changes.make(lambda queue: change(queue, name))
-        self._app.say(f"{'Resumed' if paused else 'Paused'} {name}")
+        await self._app.changes.make(lambda queue: change(queue, *names))
+        self._app.say(f"{'Resumed' if paused else 'Paused'} {', '.join(names)}")
 
     def drain_ended(self) -> None:
         if self.leaving:

@@ -11,11 +11,10 @@ from tuirunner.console.actions import Unavailable
 from tuirunner.console.changes import Progress
 from tuirunner.console.dialogs.choice import confirm
 from tuirunner.console.dialogs.job_forms import open_edit, open_submit
-from tuirunner.console.lines import Line, Span, fit
 from tuirunner.console.marks import Marks
 from tuirunner.console.verbs import Verb
-from tuirunner.console.words import job_label, job_state
-from tuirunner.formats.text import command_text, counted, plain
+from tuirunner.console.words import NAMED, job_label, job_lines
+from tuirunner.formats.text import command_text, counted
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.views import Changed, Job
@@ -23,7 +22,7 @@ from tuirunner.model.views import Changed, Job
 if TYPE_CHECKING:
     from tuirunner.console.app import Console
 
-NAMED = 5  # jobs named in a confirmation
+MOST_COPIED = 1000  # terminals limit what a program may put on the clipboard
 
 
 class Subject(Protocol):
@@ -38,13 +37,15 @@ class Subject(Protocol):
 _Rule = tuple[Callable[[Job], bool], str]
 _WAITING: _Rule = (lambda job: not job.final and job.state != "running", "is not waiting")
 _FINAL: _Rule = (lambda job: job.final, "has not finished")
+_ANY: _Rule = (lambda job: True, "")
+# These open something for one job, so they take the job under the cursor whatever is marked.
 _FOR_ONE: dict[str, _Rule] = {
-    "front": _WAITING,
     "edit": (lambda job: job.state != "running", "is running"),
-    **dict.fromkeys(("log", "details", "copy", "submit_copy", "pause"), (lambda job: True, "")),
+    **dict.fromkeys(("log", "details", "submit_copy"), _ANY),
 }
 _FOR_MANY: dict[str, _Rule] = {
-    **dict.fromkeys(("priority_up", "priority_down", "hold"), _WAITING),
+    **dict.fromkeys(("priority_up", "priority_down", "front", "hold"), _WAITING),
+    **dict.fromkeys(("copy", "pause"), _ANY),
     **dict.fromkeys(("retry", "discard"), _FINAL),
     "cancel": (lambda job: not job.final, "has already finished"),
     "freeze": (lambda job: job.state == "running", "is not running"),
@@ -97,10 +98,7 @@ class JobCommands:
         await self._apply("freeze", verbs.FREEZE, undo=(verbs.THAW, lambda job: job.frozen))
 
     async def do_front(self) -> None:
-        job = await self._job("front")
-        await self._change(
-            job, "Moved to the front:", lambda queue: queue.front(job.id), chase=True
-        )
+        await self._apply("front", verbs.FRONT)
 
     async def do_edit(self) -> None:
         await open_edit(self._app, (await self._job("edit")).id)
@@ -109,9 +107,13 @@ class JobCommands:
         await open_submit(self._app, like=(await self._job("submit_copy")).spec)
 
     async def do_copy(self) -> None:
-        job = await self._job("copy")
-        self._app.copy_to_clipboard(command_text(job.spec).encode(errors="replace").decode())
-        self._app.say(f"Copied the command of job {job.id}")
+        if self._marks.count > MOST_COPIED:
+            raise Unavailable(f"At most {MOST_COPIED:,} commands can be copied at once")
+        jobs = await self._first_jobs("copy", MOST_COPIED)
+        commands = "\n".join(command_text(job.spec) for job in jobs)
+        self._app.copy_to_clipboard(commands.encode(errors="replace").decode())
+        what = f"the command of job {jobs[0].id}" if len(jobs) == 1 else f"{len(jobs):,} commands"
+        self._app.say(f"Copied {what}")
 
     async def do_log(self) -> None:
         await self._app.commands.show_log(await self._job("log"))
@@ -120,17 +122,27 @@ class JobCommands:
         await self._app.commands.show_details(await self._job("details"))
 
     async def do_pause(self) -> None:
-        await self._app.commands.toggle_pause((await self._job("pause")).project)
+        if self._marks.count:
+            marked = Selection(ids=self._marks.ids)
+            projects = sorted(await self._app.links.writes.call(lambda queue: queue.counts(marked)))
+        else:
+            projects = [(await self._job("pause")).project]
+        if not projects:
+            raise Unavailable("The marked jobs have been discarded")
+        await self._app.commands.toggle_pause(*projects)
+
+    async def _first_jobs(self, action: str, most: int) -> list[Job]:
+        """Of the marked jobs. With none marked, the one under the cursor."""
+        if not self._marks.count:
+            return [await self._job(action)]
+        first = Selection(ids=Ids(islice(self._marks.ids, most)))
+        return await self._app.links.writes.call(lambda queue: list(queue.jobs(first)))
 
     async def _apply(
         self, action: str, verb: Verb, undo: tuple[Verb, Callable[[Job], bool]] | None = None
     ) -> None:
         """With `undo`, jobs that are already so get the opposite."""
-        if self._marks.count:
-            first = Selection(ids=Ids(islice(self._marks.ids, NAMED)))
-            jobs = await self._app.links.writes.call(lambda queue: list(queue.jobs(first)))
-        else:
-            jobs = [await self._job(action)]
+        jobs = await self._first_jobs(action, NAMED)
         if undo and jobs and all(map(undo[1], jobs)):
             verb = undo[0]
         if self._marks.count:
@@ -139,26 +151,20 @@ class JobCommands:
             whom, go = f"job {jobs[0].id}", partial(self._change_one, verb, jobs[0])
             if not verb.warning:
                 return await go()
-        lines = [_named(job) for job in jobs]
-        if (more := self._marks.count - len(jobs)) > 0:
-            lines.append([Span(f"and {more:,} more", "muted")])
-        return await confirm(self._app, f"{verb.ask} {whom}?", lines, verb.ask, go, verb.warning)
+        question, lines = f"{verb.ask} {whom}{verb.where}?", job_lines(jobs, self._marks.count)
+        return await confirm(self._app, question, lines, verb.ask, go, verb.warning)
 
     async def _change_one(self, verb: Verb, job: Job) -> None:
         def change(queue: Queue) -> Changed:
             return verb.operation(queue, Selection(ids=Ids([job.id])), progress=lambda *_: None)
 
-        await self._change(job, verb.did, change, chase=verb in (verbs.RAISE, verbs.LOWER))
-
-    async def _change(
-        self, job: Job, did: str, change: Callable[[Queue], Changed], *, chase: bool
-    ) -> None:
         changed = await self._app.links.writes.call(change)
-        if chase:
+        if verb in (verbs.RAISE, verbs.LOWER, verbs.FRONT):
             self._subject.chase()
         await self._app.reload()
         if changed.refusals:
             raise Unavailable(changed.refusals[0])
+        did = f"{verb.did}{verb.where}:" if verb.where else verb.did
         self._app.say(f"{did} {job_label(job)}")
 
     async def _change_marked(self, verb: Verb) -> None:
@@ -166,7 +172,7 @@ class JobCommands:
 
         def work(queue: Queue, progress: Progress) -> str:
             changed = verb.operation(queue, Selection(ids=ids), progress=progress)
-            said = f"{verb.did} {counted(len(changed.ids), 'job')}"
+            said = f"{verb.did} {counted(len(changed.ids), 'job')}{verb.where}"
             return f"{said}; {changed.refusals[0]}" if changed.refusals else said
 
         await self._app.changes.start(verb.doing, work)
@@ -177,11 +183,3 @@ def opposites(job: Job) -> dict[str, str]:
     """Footer words for the keys that would now undo what they do."""
     held = job.reason == "held"
     return {"hold": "release" if held else "hold", "freeze": "thaw" if job.frozen else "freeze"}
-
-
-def _named(job: Job) -> Line:
-    return [
-        *fit(job_state(job), 11),
-        Span(f"  {plain(job.project)}  ", "muted"),
-        Span(job_label(job)),
-    ]

@@ -25,6 +25,7 @@ class Verb(NamedTuple):
     did: str
     operation: Operation
     warning: str | None = None  # a verb with one asks first, even for one job
+    where: str = ""  # words that follow the jobs in a sentence
 
 
 def _step_priority(
@@ -54,5 +55,6 @@ HOLD = Verb("Hold", "Holding", "Held", Queue.hold)
 RELEASE = Verb("Release", "Releasing", "Released", Queue.release)
 FREEZE = Verb("Freeze", "Freezing", "Froze", Queue.freeze)
 THAW = Verb("Thaw", "Thawing", "Thawed", Queue.thaw)
+FRONT = Verb("Move", "Moving", "Moved", Queue.front, where=" to the front")
 RAISE = Verb("Raise", "Raising", "Raised", _step_priority)
 LOWER = Verb("Lower", "Lowering", "Lowered", partial(_step_priority, up=False))

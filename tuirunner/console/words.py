@@ -1,15 +1,17 @@
 """How the console says things about jobs, times and numbers."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from tuirunner.console.actions import key_label
-from tuirunner.console.lines import Line, Span, clip, text_of
-from tuirunner.formats.text import GLYPHS, title
+from tuirunner.console.lines import Line, Span, clip, fit, text_of
+from tuirunner.formats.text import GLYPHS, plain, title
 from tuirunner.model.states import State
 from tuirunner.model.units import format_priority
 from tuirunner.model.views import Job
 
 DOT = Span(" · ", "muted")
+NAMED = 5  # how many jobs a question names
 
 
 def hint(key: str, words: str) -> Line:
@@ -63,6 +65,17 @@ def job_state(job: Job) -> Line:
     if job.frozen:
         return [Span("‖ frozen", "scheduled")]
     return state_badge(job.state)
+
+
+def job_lines(first: Sequence[Job], total: int) -> list[Line]:
+    """For a question about `total` jobs: a line for each of the first, and a count of the rest."""
+    lines = [
+        [*fit(job_state(job), 11), Span(f"  {plain(job.project)}  ", "muted"), Span(job_label(job))]
+        for job in first
+    ]
+    if total > len(first):
+        lines.append([Span(f"and {total - len(first):,} more", "muted")])
+    return lines
 
 
 def job_priority(job: Job) -> Line:

@@ -37,6 +37,9 @@ class Dialog(Framed):
     def dismissed(self) -> None:
         pass
 
+    def closed(self) -> None:
+        """Called once, however the dialog or the console ends."""
+
     async def press(self, key: str) -> None:
         if key in ("escape", "ctrl+c"):
             self.dismissed()

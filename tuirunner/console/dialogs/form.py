@@ -1,7 +1,8 @@
 """A dialog of labelled entries, each of which shows its own fault."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tuirunner.console.dialogs.dialog import Dialog
 from tuirunner.console.dialogs.editor import Completer, Editor
@@ -71,6 +72,13 @@ class Entry:
             self.editor.press(key)
 
 
+class Unsent(NamedTuple):
+    """What had been typed in a form when Esc closed it."""
+
+    editors: dict[str, Editor]  # of the entries that were changed, by name
+    focus: str
+
+
 class Form(Dialog):
     widest = 100
 
@@ -82,8 +90,14 @@ class Form(Dialog):
         use: Callable[[dict[str, Entry]], Awaitable[None]],
         *,
         intro: Sequence[Line] = (),
+        subject: Hashable = None,
+        on_close: Callable[[], None] | None = None,
     ) -> None:
-        """If `use` raises, the form stays open and shows why."""
+        """If `use` raises, the form stays open and shows why.
+
+        A form with a `subject` keeps what was typed when Esc closes it, for the next form with the
+        same one. Esc is easily pressed by mistake, and a slow link makes one of an arrow key.
+        """
         super().__init__(title)
         self.entries = {entry.name: entry for entry in entries}
         self._verb = verb
@@ -92,6 +106,30 @@ class Form(Dialog):
         self._order = list(entries)
         self._at = self._top = 0
         self._entry_at_row: dict[int, int] = {}
+        self._subject = subject
+        self._on_close = on_close
+        self._restored: list[Entry] = []
+        if unsent := self.app.unsent.pop(subject, None):
+            self._restore(unsent)
+
+    def _restore(self, unsent: Unsent) -> None:
+        for at, entry in enumerate(self._order):
+            if entry.name in unsent.editors:
+                entry.editor = unsent.editors[entry.name]
+                self._restored.append(entry)
+            if entry.name == unsent.focus:
+                self._at = at
+
+    async def press(self, key: str) -> None:
+        editors = {entry.name: entry.editor for entry in self._order if entry.changed}
+        if key == "escape" and editors and self._subject:
+            self.app.unsent[self._subject] = Unsent(editors, self.entry.name)
+            self.app.say("Closed. What you typed will be there when you open it again", "blocked")
+        await super().press(key)
+
+    def closed(self) -> None:
+        if self._on_close:
+            self._on_close()
 
     @property
     def entry(self) -> Entry:
@@ -106,6 +144,7 @@ class Form(Dialog):
             ("right", "complete", entry.editor.suggestion),
             ("space", "change", entry.choices),
             ("escape", "close", True),
+            ("ctrl+c", "discard", self._subject and any(each.changed for each in self._order)),
         ]
         return [(key, words) for key, words, works in offers if works]
 
@@ -158,7 +197,12 @@ class Form(Dialog):
         rows = [
             (at, line) for at in range(len(self._order)) for line in self._rows(at, label, width)
         ]
-        above = [[], *self._intro, *([[]] if self._intro else [])]
+        intro = list(self._intro[: max(0, most_rows - HELP_ROWS - 4)])
+        if self._restored:
+            # The entries are named because some of them may be out of sight.
+            labels = ", ".join(entry.label for entry in self._restored)
+            intro.append([Span(f"As you left it: {labels}", "blocked")])
+        above = [[], *intro, *([[]] if intro else [])]
         room = max(1, most_rows - len(above) - HELP_ROWS - 1)
         mine = [n for n, (at, _) in enumerate(rows) if at == self._at]
         self._top = max(0, min(max(self._top, mine[-1] + 1 - room), mine[0], len(rows) - room))

@@ -48,7 +48,8 @@ async def open_submit(app: "Console", like: JobSpec | None = None) -> None:
     entries.append(
         Entry(FILE, "job file", help_text, complete=partial(_paths, (".toml", ".jsonl")))
     )
-    await app.open(Form("Submit", "submit", _in_order(entries), partial(_submit, app, base, blank)))
+    submit = partial(_submit, app, base, blank)
+    await app.open(Form("Submit", "submit", _in_order(entries), submit, subject=("submit", like)))
 
 
 async def open_edit(app: "Console", job_id: int) -> None:
@@ -62,7 +63,7 @@ async def open_edit(app: "Console", job_id: int) -> None:
         app.say(f"Edited job {job_id}")
 
     entries = _in_order([_entry(app, field, base, blank) for field in fields])
-    await app.open(Form(f"Edit job {job_id}", "save", entries, save))
+    await app.open(Form(f"Edit job {job_id}", "save", entries, save, subject=("edit", job_id)))
 
 
 async def _submit(app: "Console", base: JobSpec, blank: JobSpec, entries: dict[str, Entry]) -> None:
@@ -135,6 +136,7 @@ def _entry(app: "Console", field: Field, base: JobSpec, blank: JobSpec) -> Entry
     completers: dict[str, Completer] = {
         "project": lambda _: app.monitor.projects,
         "priority": lambda _: _PRIORITIES,
+        "timeout": lambda _: ("none",),
         "cwd": partial(_paths, ()),
     }
     return Entry(

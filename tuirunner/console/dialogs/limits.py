@@ -27,7 +27,7 @@ async def open_limits(app: "Console") -> None:
 
     def offer(label: str, about: str, now: int | None, setter: Setter) -> None:
         about = f"{about}. Empty goes back to the settings; lowering stops nothing."
-        entry = Entry(label, plain(label), about, str(now or ""), "as in the settings", parse_limit)
+        entry = Entry(label, plain(label), about, str(now or ""), "as in the settings", _limit)
         entry.editor.selected = True
         entries.append(entry)
         setters[label] = setter
@@ -52,7 +52,7 @@ async def open_limits(app: "Console") -> None:
 
     async def apply(filled: dict[str, Entry]) -> None:
         for entry in (entry for entry in filled.values() if entry.changed):
-            limit = parse_limit(entry.text) if entry.text.strip() else None
+            limit = _limit(entry.text) if entry.text.strip() else None
             try:
                 await app.changes.make(partial(_set, setters[entry.name], limit))
             except BadInput as error:
@@ -60,11 +60,17 @@ async def open_limits(app: "Console") -> None:
             entry.initial = entry.text
             app.say("Changed the limits")
 
-    form = Form("Limits", "apply", entries, apply)
+    form = Form("Limits", "apply", entries, apply, subject="limits")
     form.widest = 64
     if app.view.limit_in_focus and len(entries) > 2:
         form.go_to(1)
     await app.open(form)
+
+
+def _limit(text: str) -> int:
+    if text.strip() == "0":
+        raise BadInput("the least is 1. To start nothing, pause: p for a project, or P for all")
+    return parse_limit(text)
 
 
 def _set(setter: Setter, limit: int | None, queue: Queue) -> None:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from tuirunner.client.queue import Queue
 from tuirunner.console.changes import Progress
 from tuirunner.console.dialogs.choice import Answer, Choice
+from tuirunner.console.dialogs.drain import open_drain_and_quit
 from tuirunner.console.lines import Line, Span, join
 from tuirunner.console.words import DOT
 from tuirunner.formats.text import GLYPHS, counted
 from tuirunner.model.errors import StoreError
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import State
-from tuirunner.model.units import format_duration
 from tuirunner.model.views import Runner, Schedule, Status
 
 if TYPE_CHECKING:
@@ -46,13 +46,15 @@ async def quit_or_ask(app: "Console") -> None:
     if runner is None or runner.state == "drained" or not waiting:
         return app.exit("quit")
     alone = len(status.runners) == 1
-    grace = f"running jobs get {format_duration(runner.grace)}; the rest stay queued"
+    drain = partial(open_drain_and_quit, app, runner)
     answers = [
         background,
-        Answer("d", "Drain", partial(_drain, app, runner.grace), grace),
+        Answer("d", "Drain", drain, "running jobs finish; the rest stay queued"),
         Answer("c", "Cancel", partial(_cancel_all, app, runner), "every unfinished job")
         if alone
-        else Answer("c", "Cancel", partial(_drain, app, 0), "the jobs running on this runner"),
+        else Answer(
+            "c", "Cancel", partial(_cancel_running, app), "the jobs running on this runner"
+        ),
     ]
     lines = [[Span("This console hosts the runner, and there is work left:")], join(waiting, DOT)]
     return await app.open(Choice("Quit?", lines, answers))
@@ -62,9 +64,9 @@ def _work_left(queue: Queue) -> tuple[Status, list[Schedule]]:
     return queue.status(), queue.schedules()
 
 
-async def _drain(app: "Console", grace: float) -> None:
+async def _cancel_running(app: "Console") -> None:
     app.commands.leaving = True
-    await app.changes.make(lambda queue: queue.drain(grace, runner=app.hosted))
+    await app.changes.make(lambda queue: queue.drain(0, runner=app.hosted))
 
 
 async def _cancel_all(app: "Console", runner: Runner) -> None:

@@ -84,7 +84,7 @@ class Header(Pane):
         if monitor.status is None:
             return []
         if draining:
-            then = [] if self.app.commands.leaving else self._offer("d", "abort, extend, force")
+            then = self._offer("d", "abort, extend, force")
             return _banner(width, "DRAINING", "blocked", self._countdown(draining, width), then)
         if drained:
             said = [*self._whom(drained), Span("Nothing more starts; waiting jobs are kept.")]
