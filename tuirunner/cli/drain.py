@@ -80,7 +80,7 @@ def _say_what_is_awaited(
         say(f"  and {len(jobs) - _MOST_LISTED:,} more")
     if frozen := Ids(sorted(job.id for job in jobs if job.frozen)):
         thaw = command_here(args, f"thaw {frozen}")
-        say(f"Frozen, and so unable to finish: {named(frozen)}. {thaw} ends that.", "yellow")
+        say(f"A frozen job cannot finish. {thaw} continues {named(frozen)}.", "yellow")
 
 
 def _names(runners: list[Runner]) -> str:
