@@ -1,7 +1,13 @@
 """Submitting, editing and limits."""
 
+import threading
+
+import pytest
 from textual import events
 
+from tests.console.pilot import PATIENCE
+from tests.support import finished, output, until
+from tuirunner.client.queue import Queue
 from tuirunner.formats.fields import JOB_FIELDS
 from tuirunner.model.spec import NO_TIMEOUT
 
@@ -97,6 +103,51 @@ def test_editing_changes_only_what_was_touched(queue, console):
     fill(ui, "key", "")
     ui.press("enter")
     assert dict(queue.specs(1))[1] == before._replace(command=(*before.command, "c d"), key=None)
+
+
+def test_a_job_does_not_start_while_its_form_is_open(queue, serve, console):
+    queue.submit("echo old")
+    ui = console()
+    ui.type("e and new")
+    serve()
+    finished(queue, queue.submit("true", priority="low"))
+    assert queue.job(1).attempt == 0
+    queue.set_priority(1, 5)
+    ui.press("enter")
+    assert (finished(queue, 1).priority, output(queue, 1)) == (5, b"old and new\n")
+
+
+@pytest.mark.parametrize("ending", ["escape", "ctrl+c", "enter", "the console's end"])
+def test_the_job_is_as_it_was_however_its_form_ends(queue, console, ending):
+    queue.submit("true")
+    before = queue.job(1)
+    ui = console()
+    ui.press("e")
+    assert queue.job(1).state == "blocked"
+    if ending == "the console's end":
+        ui.close()
+    else:
+        ui.press(ending)
+    until(lambda: queue.job(1) == before)
+
+
+def test_esc_while_the_store_is_slow_to_begin_an_edit_leaves_no_hold(queue, console, monkeypatch):
+    queue.submit("true")
+    ui, draft, proceed = console(), Queue.draft, threading.Event()
+
+    def slow_draft(queue, job_id):
+        opened = draft(queue, job_id)
+        proceed.wait(PATIENCE)
+        return opened
+
+    monkeypatch.setattr(Queue, "draft", slow_draft)
+    ui.hurry("e")
+    ui.until(lambda: ui.app.keyboard.stalled and queue.job(1).state == "blocked")
+    ui.hurry("escape")
+    ui.until(lambda: not ui.app.keyboard.waited)
+    proceed.set()
+    ui.until(lambda: queue.job(1).state == "queued")
+    assert ui.app.dialog is None
 
 
 def test_background_is_a_choice_and_a_timeout_can_be_none(queue, console):

@@ -36,6 +36,10 @@ class Link:
             self._abandon(future)
             raise
 
+    def clean_up(self, work: Callable[[], object]) -> None:
+        """Do this after the calls made so far. Neither Esc nor the console's end can stop it."""
+        self._thread.submit(work)
+
     def close(self) -> None:
         for future in list(self._calls):
             self._abandon(future)

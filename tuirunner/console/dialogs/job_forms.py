@@ -1,9 +1,10 @@
 """The forms for submitting a job and for editing one, made from the table of job fields."""
 
+import asyncio
 import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import datetime
 from functools import partial
 from itertools import islice
@@ -13,6 +14,7 @@ from tuirunner.client.queue import Queue
 from tuirunner.console.changes import Progress
 from tuirunner.console.dialogs.editor import Completer
 from tuirunner.console.dialogs.form import Entry, Form
+from tuirunner.console.lines import Span
 from tuirunner.formats import values
 from tuirunner.formats.faults import FieldError
 from tuirunner.formats.fields import JOB_FIELDS, OF_JOB, Field
@@ -53,17 +55,40 @@ async def open_submit(app: "Console", like: JobSpec | None = None) -> None:
 
 
 async def open_edit(app: "Console", job_id: int) -> None:
-    ((_, base),) = await app.links.writes.call(lambda queue: list(queue.specs(job_id)))
-    blank = _UNSET._replace(cwd=base.cwd)
+    """A draft keeps the job from starting for as long as the form is open."""
+    # The link's thread puts the draft here, so it is found even if Esc stops the wait for it.
+    opened = ExitStack()
+    close_draft = partial(_close_draft, app, job_id, opened)
+    try:
+        draft = await app.links.writes.call(lambda queue: opened.enter_context(queue.draft(job_id)))
+    except asyncio.CancelledError:
+        close_draft()
+        raise
+    base, blank = draft.spec, _UNSET._replace(cwd=draft.spec.cwd)
     fields = [field for field in JOB_FIELDS if field.name in JobSpec._fields]
 
     async def save(entries: dict[str, Entry]) -> None:
         (spec,) = _read(entries, base, blank)
-        await app.changes.make(lambda queue: queue.edit(job_id, spec))
-        app.say(f"Edited job {job_id}")
+        changed = await app.changes.make(lambda _: draft.save(spec))
+        app.say(f"Edited job {job_id}" if changed else f"Job {job_id} is unchanged")
 
     entries = _in_order([_entry(app, field, base, blank) for field in fields])
-    await app.open(Form(f"Edit job {job_id}", "save", entries, save, subject=("edit", job_id)))
+    intro = [[Span("The job does not start while this form is open.", "muted")]]
+    title = f"Edit job {job_id}"
+    await app.open(
+        Form(title, "save", entries, save, intro=intro, subject=title, on_close=close_draft)
+    )
+
+
+def _close_draft(app: "Console", job_id: int, opened: ExitStack) -> None:
+    def close() -> None:
+        try:
+            opened.close()
+        except StoreError as error:
+            title = f"Job {job_id} may be held until you quit"
+            app.toast(str(error), title=title, severity="error")
+
+    app.links.writes.clean_up(close)
 
 
 async def _submit(app: "Console", base: JobSpec, blank: JobSpec, entries: dict[str, Entry]) -> None:
