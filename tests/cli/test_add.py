@@ -258,6 +258,6 @@ def test_twenty_submitters_at_once_beside_a_busy_runner(start, serve, queue):
     queue.submit_many(["true"] * 200)
     racing = [start("add", *(["--unique", "once"] * (n % 2)), "true") for n in range(20)]
     results = [process.communicate() for process in racing]
-    assert [err for _, err in results] == [""] * 20
+    assert sorted("already" in err if err else 0 for _, err in results) == [0] * 11 + [True] * 9
     assert len({out for out, _ in results[0::2]}) == 10
     assert len({out for out, _ in results[1::2]}) == 1

@@ -1,6 +1,7 @@
 """Random histories against a plain model of the whole queue."""
 
 from collections import Counter, defaultdict
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import hypothesis
@@ -17,9 +18,11 @@ from hypothesis.stateful import (
 from tests.store import reference
 from tests.store.simulation import PaperRunner, scaled, wipe
 from tests.support import SOAK, both_databases, until
+from tuirunner import BadInput, Refused
+from tuirunner.client import changing
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import STATES
-from tuirunner.store import auditing
+from tuirunner.store import auditing, linking, rows
 
 DELAY, LONG = 1000, 10_000  # LONG outlasts any backoff and any lease
 LONG_FORM = {"sqlite": 1000, "postgres": 150}  # histories
@@ -27,6 +30,9 @@ projects = st.sampled_from("abc")
 priorities = st.sampled_from([-1, 0, 1])
 picks = st.integers(0, 23)
 parents = st.just([]) | st.lists(picks, max_size=2)
+selections = st.lists(picks, min_size=1, max_size=1) | st.lists(picks, min_size=2, max_size=4)
+# The columns that say where a job stands, which any change to it or to another may move.
+PLACE = {"stage", "sort_key", "queued_at", "cause", "message", "exit_code", "finished_at"}
 
 
 @dataclass(eq=False)
@@ -37,6 +43,8 @@ class Job(reference.Job):
     after: "tuple[Job, ...]" = ()
     due: float | None = None
     held: bool = False
+    editors: int = 0
+    has_been_in_line: bool = False
     backing_off: bool = False
     has_fallen_due: bool = False
     may_be_skipped: bool = False  # it waits, and is not in the line
@@ -51,13 +59,17 @@ class Job(reference.Job):
     def is_doomed(self):
         return any(parent.end in ("failed", "cancelled") for parent in self.needs)
 
+    def awaited(self):
+        unfinished = {parent for parent in self.needs if not parent.end}
+        return unfinished.union(*(parent.awaited() for parent in unfinished))
+
 
 class Machine(RuleBasedStateMachine):
     def __init__(self, queue, db, clock, seen):
         super().__init__()
         wipe(db)
         self.queue, self.db, self.clock, self.seen = queue, db, clock, seen
-        self.jobs, self.results, self.stopping = [], [], {}
+        self.jobs, self.results, self.stopping, self.drafts = [], [], {}, []
         self.rules = reference.Rules(max_workers=3, fair_share=2)
         self.start_runner()
         seen["histories"] += 1
@@ -68,6 +80,8 @@ class Machine(RuleBasedStateMachine):
 
     def teardown(self):
         self.runner.close()
+        for _, draft in self.drafts:
+            draft.close()
 
     def pick(self, index):
         """First a state and then a job, so that a job in a rare state is picked often."""
@@ -78,6 +92,35 @@ class Machine(RuleBasedStateMachine):
         jobs = list(alike.values())[state]
         return jobs[index % len(jobs)]
 
+    def choose(self, indexes):
+        return sorted({self.pick(index) for index in indexes}, key=lambda job: job.id)
+
+    def stored(self):
+        specs = dict(self.queue.specs())
+        return {
+            row.id: row._asdict() | {"needs": specs[row.id].needs, "after": specs[row.id].after}
+            for row in rows.select(self.db, "1 = 1")
+        }
+
+    @contextmanager
+    def changing_only(self, jobs, *columns):
+        """Of these jobs, only these columns may change. With no jobs, nothing at all may."""
+        before = self.stored()
+        yield
+        after, named = self.stored(), {job.id for job in jobs}
+        assert before.keys() - after.keys() <= (named if "id" in columns else set())
+        for job_id, row in after.items():
+            changed = {name for name, value in row.items() if value != before[job_id][name]}
+            allowed = {*PLACE, *(columns if job_id in named else ())} if named else set()
+            assert changed <= allowed, f"job {job_id} changed in more than the operation named"
+
+    def operate(self, operation, jobs, willing, *columns, **options):
+        """The store is given the whole selection; the model then takes each job in turn."""
+        with self.changing_only(willing, *columns):
+            changed = operation([job.id for job in jobs], **options)
+        assert list(changed.ids) == [job.id for job in willing]
+        return willing
+
     def waits(self, job):
         return not job.end and job not in self.rules.running
 
@@ -86,7 +129,7 @@ class Machine(RuleBasedStateMachine):
             return job.end, job.cause
         if job in self.rules.running:
             return "running", None
-        if job.held:
+        if job.held or job.editors:
             return "blocked", "held"
         if job.backing_off or job.due is not None:
             return "scheduled", None
@@ -114,9 +157,8 @@ class Machine(RuleBasedStateMachine):
             in_line = self.expected(job)[0] == "queued"
             if in_line != (job in self.rules.queued):
                 (self.rules.add if in_line else self.rules.queued.remove)(job)
-            job.may_be_skipped = job.on_conflict == "skip" and not (
-                in_line or job.end or job.starts
-            )
+            job.has_been_in_line |= in_line
+            job.may_be_skipped = job.on_conflict == "skip" and not (job.has_been_in_line or job.end)
         # Of jobs that reach the key together, any may be the first.
         after, limit = self.holders_of_the_key(), self.rules.key_limits.get("k", 1)
         if skippable - after:
@@ -157,8 +199,11 @@ class Machine(RuleBasedStateMachine):
         after=parents,
         waits=st.sampled_from([{}, {}, {}, {"hold": True}, {"delay": DELAY}]),
         copies=st.integers(1, 4),
+        linked_ahead=st.booleans(),
     )
-    def submit(self, project, priority, on_conflict, retries, needs, after, waits, copies):
+    def submit(
+        self, project, priority, on_conflict, retries, needs, after, waits, copies, linked_ahead
+    ):
         fields = {"project": project, "priority": priority, "retries": retries}
         fields |= {"key": "k", "on_conflict": on_conflict} if on_conflict else {}
         needs, after = (tuple(self.pick(i) for i in each if self.jobs) for each in (needs, after))
@@ -166,13 +211,17 @@ class Machine(RuleBasedStateMachine):
         wanted = fields | waits | links | {"command": "x", "backoff": 500}
         fields |= {"needs": needs, "after": after, "may_be_skipped": on_conflict == "skip"}
         due = self.clock.wall + DELAY if "delay" in waits else None
-        for job_id in self.queue.submit_many([wanted] * copies):
-            for earlier in self.jobs:
-                if earlier.key and on_conflict == "supersede":
-                    self.stop(earlier, "superseded")
-            self.jobs.append(job := Job(job_id, **fields, due=due, held="hold" in waits))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(linking, "is_heavy", lambda *_: linked_ahead)
+            ids = self.queue.submit_many([wanted] * copies)
+        for job_id in ids:
+            job = Job(job_id, **fields, due=due, held="hold" in waits)
             if job.is_doomed():
                 self.stop(job, "dependency")
+            elif on_conflict == "supersede":
+                for earlier in {each for each in self.jobs if each.key} - job.awaited():
+                    self.stop(earlier, "superseded")
+            self.jobs.append(job)
 
     @precondition(lambda self: self.rules.running)
     @rule(causes=st.lists(st.sampled_from([None, None, "exit", "timeout"]), min_size=1, max_size=3))
@@ -189,49 +238,101 @@ class Machine(RuleBasedStateMachine):
         self.finish([cause])
 
     @precondition(lambda self: self.jobs)
-    @rule(index=picks)
-    def cancel(self, index):
-        job = self.pick(index)
-        assert bool(self.queue.cancel(job.id).ids) == (not job.end)
-        self.stop(job, "user")
+    @rule(indexes=selections)
+    def cancel(self, indexes):
+        jobs = self.choose(indexes)
+        for job in self.operate(self.queue.cancel, jobs, [job for job in jobs if not job.end]):
+            self.stop(job, "user")
+
+    def set_priority(self, job, priority):
+        if job in self.rules.queued:
+            self.rules.queued.remove(job)
+        job.priority = priority
 
     @precondition(lambda self: self.jobs)
-    @rule(index=picks, priority=priorities)
-    def reprioritise(self, index, priority):
-        job = self.pick(index)
-        self.queue.set_priority(job.id, priority)
-        if self.waits(job):
-            if job in self.rules.queued:
-                self.rules.queued.remove(job)
-            job.priority = priority
+    @rule(indexes=selections, priority=priorities)
+    def reprioritise(self, indexes, priority):
+        jobs, operation = self.choose(indexes), self.queue.set_priority
+        waiting = list(filter(self.waits, jobs))
+        for job in self.operate(operation, jobs, waiting, "priority", priority=priority):
+            self.set_priority(job, priority)
 
     @precondition(lambda self: self.jobs)
-    @rule(index=picks, held=st.booleans())
-    def hold(self, index, held):
-        job = self.pick(index)
-        (self.queue.hold if held else self.queue.release)(job.id)
-        if self.waits(job):
+    @rule(indexes=selections)
+    def front(self, indexes):
+        jobs = self.choose(indexes)
+        others = [job.priority for job in self.rules.queued if job not in jobs]
+        for job in self.operate(self.queue.front, jobs, list(filter(self.waits, jobs)), "priority"):
+            self.set_priority(job, max([job.priority, *(other + 1 for other in others)]))
+            self.rules.streak = 0
+
+    @precondition(lambda self: self.jobs)
+    @rule(indexes=selections, held=st.booleans())
+    def hold(self, indexes, held):
+        jobs, operation = self.choose(indexes), self.queue.hold if held else self.queue.release
+        willing = [job for job in jobs if self.waits(job) and (held or job.held)]
+        for job in self.operate(operation, jobs, willing, "hold"):
             job.held = held
 
     @precondition(lambda self: self.jobs)
-    @rule(index=picks)
-    def retry(self, index):
-        job = self.pick(index)
-        may = bool(job.end) and not job.is_doomed()
-        assert bool(self.queue.retry(job.id).ids) == may
-        if may:
-            job.end = job.cause = job.due = None
-            job.failures, job.held, job.backing_off = 0, False, False
+    @rule(indexes=selections, hold=st.sampled_from([False, False, True]))
+    def retry(self, indexes, hold=False):
+        jobs, willing = self.choose(indexes), []
+        for job in jobs:
+            if job.end and not job.is_doomed():
+                willing.append(job)
+                job.end = job.cause = None
+                job.held |= hold
+        # Only a backoff's time is forgotten, which the invariant sees in the jobs' states.
+        columns = ["failures", *["due_at"] * any(job.failures for job in willing), *["hold"] * hold]
+        for job in self.operate(self.queue.retry, jobs, willing, *columns, hold=hold):
+            job.failures, job.backing_off = 0, False
+            job.may_be_skipped = False
 
     @precondition(lambda self: self.jobs)
-    @rule(index=picks)
-    def discard(self, index):
-        job = self.pick(index)
-        assert bool(self.queue.discard(job.id).ids) == bool(job.end)
-        if job.end:
+    @rule(indexes=selections)
+    def discard(self, indexes):
+        jobs = self.choose(indexes)
+        for job in self.operate(self.queue.discard, jobs, [job for job in jobs if job.end], "id"):
             self.jobs.remove(job)
             if job.project not in {other.project for other in self.jobs} | self.rules.paused:
                 self.rules.forget(job.project)
+
+    @precondition(lambda self: self.jobs)
+    @rule(index=picks, priority=priorities, retries=st.sampled_from([None, None, 3, -4]))
+    def edit(self, index, priority, retries):
+        job = self.pick(index)
+        spec = self.queue.job(job.id).spec._replace(
+            priority=priority, retries=retries or job.retries
+        )
+        same = (spec.priority, spec.retries) == (job.priority, job.retries)
+        if retries == -4 or (job in self.rules.running and not same):
+            with self.changing_only([]), pytest.raises((BadInput, Refused)):
+                self.queue.edit(job.id, spec)
+            return
+        with self.changing_only([] if same else [job], "priority", *["options"] * bool(retries)):
+            self.queue.edit(job.id, spec)
+        if not same:
+            self.set_priority(job, priority)
+            job.retries = spec.retries
+
+    @precondition(lambda self: self.jobs)
+    @rule(index=picks)
+    def open_a_draft(self, index):
+        if (job := self.pick(index)) not in self.rules.running:
+            with self.changing_only([job], "hold"):
+                self.drafts.append((job, self.queue.draft(job.id)))
+            job.editors += 1
+
+    @precondition(lambda self: self.drafts)
+    @rule(name=st.sampled_from([None, "edited"]))
+    def end_a_draft(self, name):
+        job, draft = self.drafts.pop(0)
+        with self.changing_only([job], "hold", *["name"] * bool(name)):
+            if job in self.jobs:
+                draft.save(draft.spec._replace(name=name or draft.spec.name))
+            draft.close()
+        job.editors -= 1
 
     @rule(scope=st.sampled_from(["workers", "key", *"abc"]), limit=st.integers(1, 3))
     def limit(self, scope, limit):
@@ -316,7 +417,8 @@ class Machine(RuleBasedStateMachine):
 
 
 @both_databases
-def test_any_history_leaves_the_store_as_the_model(queue, db, clock):
+def test_any_history_leaves_the_store_as_the_model(queue, db, clock, monkeypatch):
+    monkeypatch.setattr(changing, "STEP", 2)  # so that a selection may take several steps
     settings, seen = scaled(db, stateful_step_count=50), Counter()
     if SOAK:
         settings = hypothesis.settings(settings, max_examples=LONG_FORM[db.name])
@@ -331,7 +433,7 @@ def play(queue, db, clock, *operations):
     """Histories that are too rare to be sure of meeting at random."""
     machine = Machine(queue, db, clock, Counter())
     plain = {"project": "a", "priority": 0, "on_conflict": None, "retries": 0, "copies": 1}
-    plain |= {"needs": [], "after": [], "waits": {}}
+    plain |= {"needs": [], "after": [], "waits": {}, "linked_ahead": False}
     machine.pick = lambda job_id: machine.jobs[job_id - 1]
     try:
         for name, *args in operations:
@@ -346,13 +448,13 @@ def play(queue, db, clock, *operations):
 
 def test_a_backoff_keeps_its_length_through_a_jump_while_its_job_is_held(queue, db, clock):
     backing_off = [("submit", {"retries": 1}), ("finish", ["exit"])]
-    held = [("hold", 1, True), ("clock_jumps", 8 * 3600), ("hold", 1, False)]
+    held = [("hold", [1], True), ("clock_jumps", 8 * 3600), ("hold", [1], False)]
     play(queue, db, clock, *backing_off, *held)
 
 
 @pytest.mark.parametrize("cause", ["drain", "exit"])
-@pytest.mark.parametrize("then", [[], [("cancel", 1)]], ids=["waits", "is cancelled"])
+@pytest.mark.parametrize("then", [[], [("cancel", [1])]], ids=["waits", "is cancelled"])
 def test_a_job_that_is_put_back_looks_again_at_what_it_needs(queue, db, clock, cause, then):
     running = [("submit",), ("finish", [None]), ("submit", {"needs": [1], "retries": 1})]
-    parent_comes_back = [("limit", "workers", 1), ("retry", 1), *then]
+    parent_comes_back = [("limit", "workers", 1), ("retry", [1]), *then]
     play(queue, db, clock, *running, *parent_comes_back, ("finish", [cause]))

@@ -1,5 +1,6 @@
 """`add`: queue a command, a batch or a file of jobs."""
 
+import os
 import sys
 from contextlib import closing
 
@@ -59,7 +60,7 @@ def add(args: Arguments) -> int:
             rehearse(queue, source)
             return 0
         _store(queue, source, submitter)
-        if submitter.ids or source.schedules:
+        if submitter.receipt.ids or source.schedules:
             say_if_nothing_starts(args, queue.runners())
         else:
             say("No jobs were given.")
@@ -82,21 +83,36 @@ def _source(args: Arguments, queue: Queue) -> Source:
 
 
 def _store(queue: Queue, source: Source, submitter: Submitter) -> None:
-    on_terminal = sys.stdout.isatty()
+    on_terminal, receipt = sys.stdout.isatty(), submitter.receipt
     try:
         with Interrupts() as interrupts:
             submitter.store(
                 queue, source, interrupts, lambda ids: None if on_terminal else _print(ids)
             )
     except (TuirunnerError, KeyboardInterrupt):
-        if submitter.ids:
-            say(f"Stopped part way, with {named(submitter.ids)} stored.", "yellow")
+        if receipt.new:
+            say(f"Stopped part way, with {named(receipt.new)} stored.", "yellow")
         raise
-    if on_terminal and len(submitter.ids) > _MOST_IDS_ON_A_TERMINAL:
-        print(submitter.ids)
-        say(f"Added {counted(len(submitter.ids))}.")
+    if on_terminal and len(receipt.ids) > _MOST_IDS_ON_A_TERMINAL:
+        print(receipt.ids)
+        say(f"Added {counted(len(receipt.new))}.")
     elif on_terminal:
-        _print(submitter.ids)
+        _print(receipt.ids)
+    submitter.say_if_reused()
+
+
+def _has_unread_input() -> bool:
+    import select
+    import stat
+
+    if sys.stdin is None:
+        return False
+    found = os.fstat(descriptor := sys.stdin.fileno())
+    if stat.S_ISREG(found.st_mode):
+        return os.lseek(descriptor, 0, os.SEEK_CUR) < found.st_size
+    pipe = select.poll()
+    pipe.register(descriptor, select.POLLIN)
+    return stat.S_ISFIFO(found.st_mode) and pipe.poll(0) != [(descriptor, select.POLLHUP)]
 
 
 def _print(ids: Ids) -> None:
@@ -108,7 +124,7 @@ def _print(ids: Ids) -> None:
 
 
 def _go_on(args: Arguments, queue: Queue, submitter: Submitter) -> int:
-    if not submitter.ids or not (args.flag("wait") or args.flag("follow")):
+    if not submitter.receipt.ids or not (args.flag("wait") or args.flag("follow")):
         return 0
 
     from tuirunner.cli.logs import print_logs
@@ -116,14 +132,16 @@ def _go_on(args: Arguments, queue: Queue, submitter: Submitter) -> int:
     from tuirunner.cli.wait import report, say_if_stuck
 
     load_all()
-    ids = submitter.ids.ascending()
+    if _has_unread_input():  # one who waits for a job may take it for a part of their pipeline
+        say("A job gets no input from here. Have it read a file: 'COMMAND < FILE'.", "yellow")
+    ids = submitter.receipt.ids.ascending()
     try:
         for job in queue.page(ids.runs[0][0], limit=1):  # unless it is already gone
             say_if_stuck(job)
         if args.flag("follow"):
             print_logs(queue, ids, follow=True)
         if submitter.max_failures:
-            standing = Standing(queue, ids, submitter.max_failures)
+            standing = Standing(queue, ids, submitter.receipt)
             while standing.unfinished and not standing.halted:
                 standing.rest()
             if standing.unfinished:

@@ -15,10 +15,10 @@ from tuirunner.cli.standing import Standing
 from tuirunner.cli.submitting import SUBMIT_OPTIONS, Submitter, rehearse
 from tuirunner.cli.summary import print_summary
 from tuirunner.client.queue import Queue
+from tuirunner.client.submitting import Receipt
 from tuirunner.formats.sources import from_file
 from tuirunner.formats.text import counted
 from tuirunner.model.errors import TuirunnerError
-from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Runner
@@ -45,11 +45,13 @@ def run(args: Arguments) -> int:
 
     With no runner live, one is started, and drained at the end unless other jobs need it. Ctrl+C or
     SIGTERM cancels the waiting jobs and gives the running ones `grace`; a second cancels those too.
+    Jobs that were there already, going by `unique`, are waited for but never cancelled.
     If the runner is drained or dies and none takes its place, the rest stay queued and `run` fails.
     If the terminal closes, the jobs and the runner go on.
     """
     settings = runner_settings(args)
     submitter = Submitter(args)
+    receipt = submitter.receipt
     with ExitStack() as stack:
         sources = [stack.enter_context(closing(from_file(path, {}))) for path in args.words]
         queue = stack.enter_context(Queue(settings))
@@ -67,18 +69,20 @@ def run(args: Arguments) -> int:
         except KeyboardInterrupt:
             pass  # counted in `interrupts`, which the wait below acts on
         except TuirunnerError:
-            if submitter.ids:
-                cancelled = queue.cancel(submitter.ids, _WHY_CANCELLED).ids
+            if receipt.new:
+                cancelled = queue.cancel(receipt.new, _WHY_CANCELLED).ids
                 say(f"Cancelled {counted(len(cancelled))} stored before the fault.")
             raise
-        if not submitter.ids:
+        if not receipt.ids:
             say("No jobs were given.")
             return INTERRUPTED if interrupts.count else 0
 
-        ids = submitter.ids.ascending()
-        standing = Standing(queue, ids, submitter.max_failures)
+        submitter.say_if_reused()
+        ids = receipt.ids.ascending()
+        standing = Standing(queue, ids, receipt)
         with open_display(queue, ids, cursor) as display:
-            _Minder(queue, ids, standing, display, interrupts).see_through()
+            _Minder(queue, receipt, standing, display, interrupts).see_through()
+        standing.look_at(ids)
         print_summary(sys.stdout, queue.summary(ids))
         # Not the number that are stored as succeeded: `keep` may have deleted some by now.
         others = standing.totals.total() - standing.totals["succeeded"]
@@ -93,17 +97,24 @@ class _Minder:
     """Stays with the jobs until they are final, or until nothing would make them so."""
 
     def __init__(
-        self, queue: Queue, ids: Ids, standing: Standing, display: Display, interrupts: Interrupts
+        self,
+        queue: Queue,
+        receipt: Receipt,
+        standing: Standing,
+        display: Display,
+        interrupts: Interrupts,
     ) -> None:
         self._queue = queue
-        self._own = Selection(ids=ids)
+        self._all = Selection(ids=receipt.ids.ascending())
+        # A job that was there already, by its `unique` value, is someone else's to stop.
+        self._own_ids = receipt.new.ascending()
+        self._own = Selection(ids=self._own_ids)
         self._waiting = self._own._replace(states=("scheduled", "queued", "blocked"))
         self._standing = standing
         self._display = display
         self._interrupts = interrupts
         self._signals_heeded = 0
         self._deadline = math.inf
-        self._held = False
 
     def see_through(self) -> None:
         standing, served_at = self._standing, time.monotonic()
@@ -113,7 +124,8 @@ class _Minder:
             runners = self._queue.runners()
             if self._interrupts.count:
                 self._stop(runners)
-            elif standing.too_many_failed and self._halt():
+            elif standing.halted:
+                self._display.note(standing.halt_notice())
                 break
             if self._served(runners):
                 served_at = time.monotonic()
@@ -127,6 +139,7 @@ class _Minder:
     def _stop(self, runners: list[Runner]) -> None:
         first, self._signals_heeded = not self._signals_heeded, self._interrupts.count
         if first:
+            self._standing.look_at(self._own_ids)
             grace = max((runner.grace for runner in runners), default=0)
             self._deadline = time.monotonic() + grace
             self._display.note(
@@ -143,16 +156,6 @@ class _Minder:
         self._standing.refresh()
         self._display.show_standing(self._standing)
 
-    def _halt(self) -> bool:
-        """The store counts failures for each file, and `run` for all. True once nothing runs."""
-        if not self._held or self._standing.totals["scheduled"]:
-            self._queue.hold(self._waiting, progress=self._show_progress)
-            self._held = True
-        elif self._standing.halted:
-            self._display.note(self._standing.halt_notice())
-            return True
-        return False
-
     def _served(self, runners: list[Runner]) -> bool:
         if not any(runner.state == "running" or runner.running for runner in runners):
             return False
@@ -160,4 +163,4 @@ class _Minder:
         all_blocked = self._standing.unfinished == self._standing.totals["blocked"]
         if self._queue.settings.database_url or not all_blocked:
             return True
-        return all(job.reason != "no_runner" for job in self._queue.page(self._own, limit=1))
+        return all(job.reason != "no_runner" for job in self._queue.page(self._all, limit=1))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from tuirunner.client.queue import Queue
+from tuirunner.client.submitting import Receipt
 from tuirunner.formats.text import counted
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import FINAL, State
@@ -17,15 +18,20 @@ _REST_PER_JOB = 0.0003
 
 
 class Standing:
-    def __init__(self, queue: Queue, ids: Ids, max_failures: int | None) -> None:
+    def __init__(self, queue: Queue, ids: Ids, receipt: Receipt) -> None:
         self._queue = queue
         self._ids = ids
-        self._max_failures = max_failures
+        self._receipt = receipt
+        self._count()
+
+    def look_at(self, ids: Ids) -> None:
+        self._ids = ids
         self._count()
 
     def _count(self) -> None:
         began = time.monotonic()
         self._changes = self._queue.changes()
+        self._too_many_failed = self._queue.halted(self._receipt)
         self.projects = self._queue.counts(self._ids)
         self.totals: Counter[State] = Counter()
         for counts in self.projects.values():
@@ -53,13 +59,9 @@ class Standing:
         return sum(count for state, count in self.totals.items() if state not in FINAL)
 
     @property
-    def too_many_failed(self) -> bool:
-        return self._max_failures is not None and self.totals["failed"] >= self._max_failures
-
-    @property
     def halted(self) -> bool:
         """--max-failures has held the rest, and the last running job has ended."""
-        return self.too_many_failed and self.unfinished == self.totals["blocked"]
+        return self._too_many_failed and self.unfinished == self.totals["blocked"]
 
     def halt_notice(self) -> str:
         return (

@@ -8,6 +8,7 @@ from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output import say
 from tuirunner.cli.progress import Meter
 from tuirunner.client.queue import Queue
+from tuirunner.client.submitting import Receipt
 from tuirunner.formats.sources import Source
 from tuirunner.formats.text import command_text, counted, plain
 from tuirunner.formats.values import one_of
@@ -22,10 +23,10 @@ SUBMIT_OPTIONS = (
 
 
 class Submitter:
-    """`ids` holds what has been stored, also after an error or an interrupt."""
+    """`receipt` holds what has been stored, also after an error or an interrupt."""
 
     def __init__(self, args: Arguments) -> None:
-        self.ids = Ids()
+        self.receipt = Receipt()
         self.max_failures = args.value("max-failures", whole_number)
         self._refuse_if_full = args.value("if-full", one_of(("wait", "refuse"))) == "refuse"
 
@@ -40,10 +41,13 @@ class Submitter:
         told_full = False
 
         def stored(ids: Ids) -> None:
-            self.ids.extend(ids)
             on_stored(ids)
             done = meter.done + len(ids)
             meter.show(done, source.share_read(done))
+            interrupts.check()
+
+        def linked() -> None:
+            meter.show(meter.done, None)
             interrupts.check()
 
         def full() -> None:
@@ -68,6 +72,8 @@ class Submitter:
                     max_failures=self.max_failures,
                     on_stored=stored,
                     on_full=full,
+                    on_linked=linked,
+                    receipt=self.receipt,
                     source=source.job_file,
                     schedules=source.schedules,
                 )
@@ -75,6 +81,16 @@ class Submitter:
             interrupts.urgent = lambda: False
         if source.schedules:
             say(f"Set {_schedules(source)}.")
+
+    def say_if_reused(self) -> None:
+        if not (reused := self.receipt.reused):
+            return
+        if len(self.receipt.ids) == 1:
+            say(f"Job {self.receipt.ids} has this `unique` value already, so nothing was added.")
+        else:
+            were = "was" if reused == 1 else "were"
+            total = counted(len(self.receipt.ids))
+            say(f"{reused:,} of {total} {were} already there, going by `unique`.")
 
 
 def rehearse(queue: Queue, source: Source) -> None:

@@ -21,7 +21,7 @@ from tuirunner.model.views import Changed, Runner
 if TYPE_CHECKING:  # a verb loads only what it uses
     from tuirunner.client.changing import ChangeOptions
     from tuirunner.client.drafts import Draft
-    from tuirunner.client.submitting import SubmitOptions
+    from tuirunner.client.submitting import Receipt, SubmitOptions
     from tuirunner.store.changing import Change
     from tuirunner.store.ledger import Ledger
 
@@ -59,7 +59,8 @@ class Queue(QueueReader):
         A list or tuple is checked whole first, may name its own jobs in `needs` in any order, and
         up to 10,000 is stored whole or not at all. Any other iterable is streamed; a None in it
         means "no more for now", and stores what has come so far. `on_stored` gets each step's
-        ids once they are on disk; `on_full` is called at each poll while waiting for room.
+        ids once they are on disk. `on_full` is called at each poll while waiting for room, and
+        `on_linked` after each step of storing very many dependencies; both may raise to give up.
         """
         from tuirunner.client.submitting import Submission
         from tuirunner.formats.jobs import defaults_here, read_jobs
@@ -85,6 +86,10 @@ class Queue(QueueReader):
         with closing(from_file(os.fspath(path), overrides or {})) as source:
             options |= {"source": source.job_file, "schedules": source.schedules}
             return self.submit_many(source.jobs, **options)
+
+    def halted(self, receipt: Receipt) -> bool:
+        """Whether `max_failures` has stopped this submission."""
+        return bool(store.submissions.halted(self._db, [receipt.submission]))
 
     def _ledger(self) -> Ledger:
         return store.ledger.Ledger(self._db)

@@ -3,26 +3,46 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Literal, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 from tuirunner import store
 from tuirunner.client.waiting import Watch, polls
 from tuirunner.model.errors import BadInput, QueueFull
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import NAMES_KEPT, JobSpec, ScheduleSpec
-from tuirunner.store import admitting, dependencies, environments, rows
+from tuirunner.store import admitting, dependencies, environments, placing, rows
+from tuirunner.store.admitting import Admitted
 from tuirunner.store.database import Database
 from tuirunner.store.ledger import Ledger
+
+if TYPE_CHECKING:
+    from tuirunner.store.linking import Load
 
 WHOLE = 10_000  # up to this many jobs of a list are stored in one transaction
 _STEP = 2000
 
 
+class Receipt:
+    """What has been stored so far, also after an error. Calls that share one are one submission,
+    so `max_failures` counts their jobs together."""
+
+    def __init__(self) -> None:
+        self.ids = Ids()  # one for each job given
+        self.new = Ids()  # without the jobs that were there already, by their `unique` values
+        self.submission: int | None = None
+
+    @property
+    def reused(self) -> int:
+        return len(self.ids) - len(self.new)
+
+
 class SubmitOptions(TypedDict, total=False):
+    receipt: Receipt
     if_full: Literal["wait", "refuse"]
     max_failures: int | None
     on_stored: Callable[[Ids], None] | None
     on_full: Callable[[], None] | None
+    on_linked: Callable[[], None] | None
     environ: Mapping[str, str] | None
     dry_run: bool
     # A job file's schedules, which replace those that it gave before, along with its first jobs.
@@ -38,8 +58,8 @@ class Submission:
         environ = options.get("environ")
         self._environ = os.environ if environ is None else environ
         self._names = admitting.Names()
-        self._submission: int | None = None
-        self._supersedes = False
+        self._receipt = options.get("receipt") or Receipt()
+        self._supersedes = self._linked_ahead = False
 
     def store_list(self, specs: Sequence[JobSpec]) -> Ids:
         """Checked whole before any is stored. The ids are in the list's order."""
@@ -95,10 +115,13 @@ class Submission:
             self._names = admitting.Names(islice(self._names.items(), NAMES_KEPT, None))
 
     def _stored(self, ids: Ids) -> None:
+        self._receipt.ids.extend(ids)
         if on_stored := self._options.get("on_stored"):
             on_stored(ids)
         if self._supersedes:
             store.superseding.finish(self._db)
+        if self._linked_ahead:
+            placing.settle_all(self._db)
 
     def _store(self, specs: list[JobSpec], *, whole: bool) -> list[int]:
         """All of them, or if not `whole`, as many as there is room for."""
@@ -106,30 +129,54 @@ class Submission:
         self._supersedes = any(spec.on_conflict == "supersede" for spec in specs)
         if settings.timeout is not None:
             specs = [spec._replace(timeout=spec.timeout or settings.timeout) for spec in specs]
+        may_be_heavy = any(spec.needs or spec.after or spec.unique for spec in specs)
+        self._linked_ahead = may_be_heavy and store.linking.is_heavy(specs, self._names)
         while True:
+            load = (
+                self._link_ahead(specs[: self._wait_for_room(least)])
+                if self._linked_ahead
+                else None
+            )
             with Ledger(self._db) as ledger:
                 room = settings.max_queued - ledger.state.waiting
-                if room >= least or not specs:
-                    return self._admit(ledger, specs[:room])
-            self._wait_for_room(least)
+                # A load had room when it began, and is not thrown away if others took it since.
+                if load.confirm(ledger) if load else room >= least or not specs:
+                    admitted, submission = self._admit(ledger, load or specs[:room])
+                    break
+            if not load:
+                self._wait_for_room(least)
+        self._receipt.new.extend(admitted.new)
+        self._receipt.submission = submission
+        return admitted.ids
 
-    def _admit(self, ledger: Ledger, specs: list[JobSpec]) -> list[int]:
+    def _link_ahead(self, specs: list[JobSpec]) -> "Load":
+        load = store.linking.Load(self._db, specs, self._names)
+        for _ in load.steps():
+            if on_linked := self._options.get("on_linked"):
+                on_linked()
+        return load
+
+    def _admit(self, ledger: Ledger, jobs: "list[JobSpec] | Load") -> tuple[Admitted, int | None]:
+        submission = self._receipt.submission
         if self._source:
             given = self._options.get("schedules", ())
             store.schedules.replace(ledger, given, self._source, self._environ)
             self._source = None
-        if not specs:
-            return []
+        if not jobs:
+            return Admitted([], []), submission
         if max_failures := self._options.get("max_failures"):
-            self._submission = self._submission or store.submissions.begin(ledger, max_failures)
-            store.submissions.more_to_hold(ledger, self._submission)
+            submission = submission or store.submissions.begin(ledger, max_failures)
+            store.submissions.more_to_hold(ledger, submission)
         environment = environments.keep(ledger, self._environ)
-        ids = admitting.admit(
-            ledger, specs, environment, names=self._names, submission=self._submission
-        )
+        if isinstance(jobs, list):
+            admitted = admitting.admit(
+                ledger, jobs, environment, names=self._names, submission=submission
+            )
+        else:
+            admitted = jobs.admit(ledger, environment, submission=submission)
         if "TUIRUNNER_JOB_ID" not in self._environ:
-            ledger.state.last_submitted = ids[-1]
-        return ids
+            ledger.state.last_submitted = admitted.ids[-1]
+        return admitted, submission
 
     def _check_room(self, needed: int, waiting: int) -> bool:
         max_queued = self._db.settings.max_queued
@@ -140,12 +187,21 @@ class Submission:
             )
         return waiting + needed <= max_queued
 
-    def _wait_for_room(self, needed: int) -> None:
-        watch = Watch(self._db)
-        for _ in polls():
+    def _wait_for_room(self, needed: int) -> int:
+        """Returns how much there is."""
+        watch, polling, max_queued = Watch(self._db), polls(), self._db.settings.max_queued
+        while True:
+            next(polling)
             with watch:
-                if self._check_room(needed, self._db.value("SELECT waiting FROM state")):
-                    return
+                waiting = int(self._db.value("SELECT waiting FROM state"))
+                if self._check_room(needed, waiting):
+                    return max_queued - waiting
+                # The jobs that it holds may be all that fills the queue, and they will not go.
+                if store.submissions.halted(self._db, [self._receipt.submission]):
+                    raise QueueFull(
+                        "--max-failures has held the jobs that were stored, and the queue has no "
+                        f"room for the rest: max_queued is {max_queued:,}"
+                    )
             if on_full := self._options.get("on_full"):
                 on_full()
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     # fmt: off
     from tuirunner.store import (  # noqa: F401, I001
-        changing, copying, dependencies, describing, finding, inbox, ledger, limits, logs, paging,
-        placing, reports, rows, runners, schedules, submissions, summaries, superseding,
+        changing, copying, dependencies, describing, finding, inbox, ledger, limits, linking, logs,
+        paging, placing, reports, rows, runners, schedules, submissions, summaries, superseding,
     )
     # fmt: on
 else:

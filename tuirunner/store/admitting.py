@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from tuirunner import store
 from tuirunner.model.errors import BadInput
@@ -21,12 +21,21 @@ class Names(dict[int | str, list[range]]):
         start = runs.pop().start if runs and runs[-1].stop == job_id else job_id
         runs.append(range(start, job_id + 1))
 
-    def resolve(self, spec: JobSpec) -> JobSpec:
-        def by_id(parents: tuple[int | str, ...]) -> tuple[int | str, ...]:
-            groups = (chain(*self[parent]) if parent in self else [parent] for parent in parents)
-            return tuple(chain.from_iterable(groups))
+    def resolve(self, parents: tuple[int | str, ...]) -> tuple[int, ...]:
+        ids: list[int] = []
+        for parent in parents:
+            if isinstance(parent, int):
+                ids.append(parent)
+            elif parent in self:
+                ids += chain(*self[parent])
+            else:
+                raise BadInput(f"no job in this submission is named {parent!r}")
+        return tuple(ids)
 
-        return spec._replace(needs=by_id(spec.needs), after=by_id(spec.after))
+
+class Admitted(NamedTuple):
+    ids: list[int]  # one for each job given; where its `unique` value was taken, the holder's
+    new: list[int]
 
 
 def admit(
@@ -36,46 +45,52 @@ def admit(
     *,
     names: Names | None = None,
     ids: Sequence[int] | None = None,
+    linked: bool = False,
     **columns: Any,
-) -> list[int]:
-    """Store the jobs, each after those it waits for, and return an id for each."""
+) -> Admitted:
+    """Store the jobs, each after those it waits for.
+
+    If they are `linked`, their dependencies are stored and their `unique` values are free.
+    """
     columns = {"environment": environment, "submitted_at": ledger.now} | columns
     if "schedule" in columns:
         columns["needed"] = 1  # its end is news for the schedule's next run
-    unused = iter(ids or ledger.db.new_ids(len(specs), ledger.state.last_id))
+    names = Names() if names is None else names
+    unused = iter(ledger.db.new_ids(len(specs), ledger.state.last_id) if ids is None else ids)
     given: list[int] = []
+    new: list[int] = []
     alike: dict[tuple[Any, ...], tuple[list[int], list[JobSpec]]] = {}
-    stored = newest = 0
 
     def store_alike() -> None:
         for group_ids, group in alike.values():
-            _store(ledger, group_ids, group, columns)
+            _store(ledger, group_ids, group, columns, gated=bool(group[0].needs))
         alike.clear()
 
     for spec in specs:
         # These look at other jobs, so all that came before must be in place.
-        particular = spec.needs or spec.after or spec.unique or spec.on_conflict != "block"
-        if particular:
+        looks_up = not linked and (spec.needs or spec.after or spec.unique)
+        if particular := looks_up or spec.on_conflict != "block":
             store_alike()
-        job_id = rows.holder_of(ledger.db, spec.unique) if spec.unique else None
+        job_id = rows.holder_of(ledger.db, spec.unique) if looks_up and spec.unique else None
         if job_id is None:
-            job_id = newest = next(unused)
-            stored += 1
+            new.append(job_id := next(unused))
             if particular:
-                _prepare(ledger, job_id, names.resolve(spec) if names else spec)
-                _store(ledger, [job_id], [spec], columns)
+                if looks_up and (spec.needs or spec.after):
+                    needs, after = names.resolve(spec.needs), names.resolve(spec.after)
+                    dependencies.link(ledger.db, job_id, JobSpec("", needs=needs, after=after))
+                _store_alone(ledger, job_id, spec, columns)
             else:
                 if (group := alike.get(shared := spec[3:])) is None:
                     group = alike[shared] = ([], [])
                 group[0].append(job_id)
                 group[1].append(spec)
         given.append(job_id)
-        if names is not None and spec.name:
+        if spec.name:
             names.add(spec.name, job_id)
     store_alike()
-    ledger.state.last_id = max(ledger.state.last_id, newest)
-    environments.count_uses(ledger, environment, stored)
-    return given
+    ledger.state.last_id = max([ledger.state.last_id, *new[-1:]])
+    environments.count_uses(ledger, environment, len(new))
+    return Admitted(given, new)
 
 
 def admit_unattended(
@@ -97,21 +112,24 @@ def admit_unattended(
         columns |= placing.cancelled(ledger, "skipped", f"job {holder} has its `unique` value")
     if "cause" in columns:
         spec = spec._replace(needs=(), after=(), unique=None, on_conflict="block")
-    return admit(ledger, [spec], environment, ids=[job_id] if job_id else None, **columns)[0]
+    return admit(ledger, [spec], environment, ids=[job_id] if job_id else None, **columns).ids[0]
 
 
-def _prepare(ledger: Ledger, job_id: int, spec: JobSpec) -> None:
-    if spec.key and spec.on_conflict == "supersede":
+def _store_alone(ledger: Ledger, job_id: int, spec: JobSpec, extra: dict[str, Any]) -> None:
+    stage = _store(ledger, [job_id], [spec], extra, gated=False)
+    # A job that will never run takes nobody's place.
+    if spec.key and spec.on_conflict == "supersede" and stage != "cancelled":
         store.superseding.begin(ledger, rows.storable(spec.key), job_id)
-    if spec.needs or spec.after:
-        dependencies.link(ledger.db, job_id, spec)
 
 
-def _store(ledger: Ledger, ids: list[int], specs: list[JobSpec], extra: dict[str, Any]) -> None:
+def _store(
+    ledger: Ledger, ids: list[int], specs: list[JobSpec], extra: dict[str, Any], *, gated: bool
+) -> Stage:
+    """Jobs that are `gated` all wait for their load's gate, whatever else each waits for."""
     columns = rows.shared_columns(specs[0], ledger.now) | extra
     stage: Stage = "cancelled"
     if "cause" not in extra:
-        stage, outcome = placing.resting_stage(ledger, Row(ids[0], **columns))
+        stage, outcome = placing.resting_stage(ledger, Row(ids[0], **columns), gated=gated)
         columns |= outcome
     order = sort_key(stage, columns["priority"], columns["due_at"], ledger.now)
     columns |= {"stage": stage, "sort_key": order}
@@ -131,3 +149,4 @@ def _store(ledger: Ledger, ids: list[int], specs: list[JobSpec], extra: dict[str
     )
     if specs[0].tags:
         ledger.tag(ids, specs[0].tags)
+    return stage

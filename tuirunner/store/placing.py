@@ -10,15 +10,21 @@ from tuirunner.store.ledger import STEP, Ledger
 from tuirunner.store.rows import Row
 
 NO_OUTCOME = {"cause": None, "message": None, "exit_code": None, "finished_at": None}
+# Of the dependants that have had news, those worth reading. In a dense graph most still wait.
+_MAY_MOVE = f"""AND CASE stage
+    WHEN 'needs' THEN {dependencies.PENDING} <> coalesce(
+        (SELECT max(status) FROM dependencies WHERE job = jobs.id AND status > 0), 0)
+    WHEN 'cancelled' THEN cause = 'dependency'
+    ELSE stage || '' NOT IN ('running', 'failed', 'succeeded') END"""
 
 
 def cancelled(ledger: Ledger, cause: Cause, message: str | None) -> dict[str, Any]:
     return {"cause": cause, "message": message, "finished_at": ledger.now}
 
 
-def resting_stage(ledger: Ledger, row: Row) -> tuple[Stage, dict[str, Any]]:
+def resting_stage(ledger: Ledger, row: Row, *, gated: bool = False) -> tuple[Stage, dict[str, Any]]:
     """The stage, and the columns that explain it if it is final."""
-    unmet = dependencies.worst_unmet(ledger.db, row.id) if row.has_needs else None
+    unmet = dependencies.worst_unmet(ledger.db, row.id) if row.has_needs and not gated else None
     if unmet and unmet.status == dependencies.BROKEN:
         message = f"needs job {unmet.parent}, which did not succeed"
         return "cancelled", cancelled(ledger, "dependency", message)
@@ -26,7 +32,7 @@ def resting_stage(ledger: Ledger, row: Row) -> tuple[Stage, dict[str, Any]]:
         return "held", {}
     if row.due_at is not None and row.due_at > ledger.now:
         return "backoff" if row.failures else "scheduled", {}
-    if unmet or (row.schedule and rows.run_in_the_way(ledger.db, row)):
+    if gated or unmet or (row.schedule and rows.run_in_the_way(ledger.db, row)):
         return "needs", {}
     is_arriving = row.stage in WAITING and row.stage != "queued"
     if (
@@ -77,12 +83,10 @@ def settle(ledger: Ledger) -> bool:
         parents, ids = dependencies.tell_some(ledger.db, budget)
         if not parents:
             return False
-        found = rows.by_ids(ledger.db, sorted({*parents, *ids}))
-        told = set(ids)
-        for row in found:
-            if row.id in told and (row.stage in WAITING or _may_come_back(ledger, row)):
+        for row in rows.by_ids(ledger.db, ids, _MAY_MOVE):
+            if row.stage in WAITING or not _is_replaced(ledger, row):
                 place(ledger, row)
-        pass_turns(ledger, [row for row in found if row.id in parents])
+        pass_turns(ledger, rows.by_ids(ledger.db, list(parents), "AND schedule || '' <> ''"))
         # A round for one link of a chain costs about as much as ten jobs placed together.
         budget -= len(ids) + 10
     ledger.due(0)
@@ -106,10 +110,8 @@ def pass_turns(ledger: Ledger, jobs: Iterable[Row]) -> None:
                 place(ledger, row)
 
 
-def _may_come_back(ledger: Ledger, row: Row) -> bool:
-    if (row.stage, row.cause) != ("cancelled", "dependency"):
-        return False
-    return not (row.unique_key and rows.holder_of(ledger.db, row.unique_key))
+def _is_replaced(ledger: Ledger, row: Row) -> bool:
+    return bool(row.unique_key and rows.holder_of(ledger.db, row.unique_key))
 
 
 def cancel(ledger: Ledger, row: Row, cause: Cause, message: str | None) -> None:

@@ -50,6 +50,7 @@ class Row(NamedTuple):
 
 HELD_BY_USER, HELD_BY_FAILURES, HELD_BY_EDITOR = 1, 2, 4
 MAX_ID = 2**63 - 1
+_LISTED = 500  # values in one statement
 _MOST_INDEXED = 2000  # bytes; PostgreSQL takes 2,704 in one entry of an index
 SELECT_ROWS = f"SELECT {', '.join(Row._fields)} FROM jobs"
 OWN_COLUMNS = ("command", "args", "name")
@@ -74,13 +75,21 @@ def by_ids(db: Database, ids: Sequence[int], suffix: str = "") -> list[Row]:
 
 
 def holder_of(db: Database, unique: str) -> int | None:
-    """The job that stands for this `unique` value: one that is unfinished or has succeeded."""
-    stages = (*UNFINISHED, "succeeded")
-    holder: int | None = db.value(
-        f"SELECT id FROM jobs WHERE unique_key = ? AND stage || '' IN ({marks(stages)}) LIMIT 1",
-        (storable(unique), *stages),
-    )
-    return holder
+    return holders_of(db, [unique]).get(unique)
+
+
+def holders_of(db: Database, uniques: Sequence[str]) -> dict[str, int]:
+    """The job that stands for each `unique` value: one that is unfinished or has succeeded."""
+    holders: dict[str, int] = {}
+    for start in range(0, len(uniques), _LISTED):
+        stored = {storable(unique): unique for unique in uniques[start : start + _LISTED]}
+        found = db.query(
+            f"""SELECT unique_key, id FROM jobs WHERE unique_key IN ({marks(stored)})
+                AND stage || '' NOT IN ('failed', 'cancelled')""",
+            list(stored),
+        )
+        holders |= {stored[unique]: job_id for unique, job_id in found}
+    return holders
 
 
 def unfinished_run(db: Database, schedule: str, before: int = MAX_ID) -> int | None:

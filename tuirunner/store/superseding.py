@@ -3,13 +3,19 @@
 from tuirunner.model.states import WAITING
 from tuirunner.store import placing, rows
 from tuirunner.store.database import Database, marks
+from tuirunner.store.dependencies import PENDING
 from tuirunner.store.ledger import STEP, Ledger
 
-_EARLIER = "key = ? AND key <> '' AND id + 0 < ?"
+# A job spares those whose success it waits for, directly or not: their end would be its own.
+_EARLIER = f"""key = ? AND key <> '' AND id + 0 < ? AND id + 0 NOT IN (
+    WITH RECURSIVE awaited (job) AS (
+        SELECT CAST(? AS BIGINT) UNION SELECT d.parent FROM awaited
+        JOIN dependencies d ON d.job = awaited.job AND d.strict = 1 AND d.status + 0 = {PENDING})
+    SELECT job FROM awaited)"""
 
 
 def begin(ledger: Ledger, key: str, job_id: int) -> None:
-    for row in rows.select(ledger.db, f"{_EARLIER} AND stage = 'running'", (key, job_id)):
+    for row in rows.select(ledger.db, f"{_EARLIER} AND stage = 'running'", (key, job_id, job_id)):
         placing.cancel(ledger, row, "superseded", f"by job {job_id}")
     under_way = ledger.db.value("SELECT job FROM superseding WHERE key = ?", (key,))
     if under_way:
@@ -40,7 +46,7 @@ def finish(db: Database) -> None:
 def _cancel_some(ledger: Ledger, key: str, job_id: int) -> bool:
     """True if more may remain."""
     waiting = f"{_EARLIER} AND stage IN ({marks(WAITING)}) LIMIT ?"
-    jobs = rows.select(ledger.db, waiting, (key, job_id, *WAITING, STEP))
+    jobs = rows.select(ledger.db, waiting, (key, job_id, job_id, *WAITING, STEP))
     for row in jobs:
         placing.cancel(ledger, row, "superseded", f"by job {job_id}")
     return len(jobs) == STEP
