@@ -278,11 +278,12 @@ class Machine(RuleBasedStateMachine):
     @rule(indexes=selections, hold=st.sampled_from([False, False, True]))
     def retry(self, indexes, hold=False):
         jobs, willing = self.choose(indexes), []
-        for job in jobs:
-            if job.end and not job.is_doomed():
-                willing.append(job)
+        for job in self.jobs:
+            if job.end and not job.is_doomed() and (job in jobs or job.cause == "dependency"):
                 job.end = job.cause = None
-                job.held |= hold
+                if job in jobs:
+                    willing.append(job)
+                    job.held |= hold
         # Only a backoff's time is forgotten, which the invariant sees in the jobs' states.
         columns = ["failures", *["due_at"] * any(job.failures for job in willing), *["hold"] * hold]
         for job in self.operate(self.queue.retry, jobs, willing, *columns, hold=hold):

@@ -48,6 +48,13 @@ def test_a_large_retry_holds_and_counts_the_jobs_that_came_back_with_their_paren
     assert {job.reason for job in queue.jobs()} == {"held"}
 
 
+def test_a_retry_takes_a_job_whose_need_comes_back_with_another_of_its_jobs(queue):
+    build = queue.submit("x")
+    deploy = queue.submit("x", needs=[queue.submit("x", needs=[build])])
+    queue.cancel([build, deploy])
+    assert queue.retry([build, deploy]) == (queue.ids([build, deploy]), [])
+
+
 def test_a_large_cancel_is_not_undone_by_a_retry_of_its_first_job(queue):
     parent = queue.submit("x")
     queue.submit_many([{"command": "x", "needs": [parent], "hold": True}] * (STEP + 5))

@@ -25,27 +25,40 @@ class ChangeOptions(TypedDict, total=False):
 def change(db: Database, selection: Selection, what: Change, options: ChangeOptions) -> Changed:
     """Jobs are chosen first, so one that comes to match meanwhile is left alone."""
     ids = resolve(db, selection, what.stages)
-    refusals = _in_other_stages(db, selection, what)
+    in_other_stages = _in_other_stages(db, selection, what)
     changed, done, total = Ids(), 0, len(ids)
-    in_steps = what.stops_jobs and total > STEP and not options.get("dry_run")
+    dry_run, progress = options.get("dry_run", False), options.get("progress")
+    in_steps = what.stops_jobs and total > STEP and not dry_run
     order = _safe_order(db, selection, ids) if in_steps else iter(ids)
-    for chunk in _steps(db, order, what):
-        if options.get("dry_run"):
-            with db.snapshot():
-                jobs = _willing(db, chunk, what, refusals)
-        else:
-            with Ledger(db) as ledger:
-                jobs = _willing(db, chunk, what, refusals)
-                what.apply(ledger, jobs)
-                unsettled = placing.settle(ledger)
-            what.afterwards(db, jobs)
-            if unsettled:
-                placing.settle_all(db)
-        changed.extend(sorted(row.id for row in jobs))
-        done += len(jobs) if in_steps else len(chunk)
-        if progress := options.get("progress"):
-            progress(done, total)
-    return Changed(changed.ascending(), refusals)
+    while True:
+        refusals, refused, changed_before = in_other_stages.copy(), Ids(), len(changed)
+        for chunk in _steps(db, order, what):
+            taken = _take_step(db, chunk, what, refusals, dry_run=dry_run)
+            changed.extend(sorted(taken))
+            refused.extend(job_id for job_id in chunk if job_id not in taken)
+            done = min(total, done + (len(taken) if in_steps else len(chunk)))
+            if progress:
+                progress(done, total)
+        # What a refused job needs may have come back since, along with one that was not refused.
+        if dry_run or not (what.brings_back and refused and len(changed) > changed_before):
+            return Changed(changed.ascending(), refusals)
+        order = iter(refused)
+
+
+def _take_step(
+    db: Database, ids: list[int], what: Change, refusals: list[str], *, dry_run: bool
+) -> set[int]:
+    if dry_run:
+        with db.snapshot():
+            return {row.id for row in _willing(db, ids, what, refusals)}
+    with Ledger(db) as ledger:
+        jobs = _willing(db, ids, what, refusals)
+        what.apply(ledger, jobs)
+        unsettled = placing.settle(ledger)
+    what.afterwards(db, jobs)
+    if unsettled:
+        placing.settle_all(db)
+    return {row.id for row in jobs}
 
 
 def _steps(db: Database, ids: Iterator[int], what: Change) -> Iterator[list[int]]:
