@@ -36,3 +36,12 @@ def test_quitting_stops_no_job_of_another_runner(queue, cluster):
     cluster.burst("q", "c")
     assert cluster.outcome() == "quit"
     assert [job.state for job in queue.jobs()] == ["cancelled", "running"]
+
+
+def test_a_job_is_held_while_it_is_edited_on_a_shared_store(queue, console):
+    queue.submit("echo old")
+    ui = console()
+    ui.type("e and new")
+    assert queue.job(1).state == "blocked"
+    ui.press("enter")
+    assert (queue.job(1).state, queue.job(1).spec.command) == ("queued", "echo old and new")
