@@ -25,7 +25,7 @@ from tuirunner.model.views import (
     Usage,
     Waited,
 )
-from tuirunner.store.database import open_database
+from tuirunner.store.connections import ConnectionPool
 
 if TYPE_CHECKING:
     from tuirunner.client.usage import Sampler
@@ -36,14 +36,14 @@ _STREAM_STEP = 1000
 
 
 class QueueReader:
-    """One thread uses it at a time; open one for each thread.
+    """Any number of threads may use it at once, and so may the child of a fork.
 
     A `target` is a job's id, several ids, or a `Selection`.
     """
 
     def __init__(self, settings: Settings, *, read_only: bool = False) -> None:
         self.settings = settings
-        self._db = open_database(settings, read_only=read_only)
+        self._db = ConnectionPool(settings, read_only=read_only)
         self._sampler: Sampler | None = None
 
     def __enter__(self) -> Self:
@@ -53,10 +53,11 @@ class QueueReader:
         self.close()
 
     def close(self) -> None:
+        """Later calls raise `Refused`, and so does a wait in another thread."""
         self._db.close()
 
     def interrupt(self) -> None:
-        """From any thread: make the query under way raise `Interrupted`."""
+        """Make the queries that are under way, in any thread, raise `Interrupted`."""
         self._db.interrupt()
 
     def _find(self, target: Target = ALL) -> "AbstractContextManager[Finder]":

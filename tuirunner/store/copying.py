@@ -4,13 +4,10 @@ import os
 
 from tuirunner.model.errors import Refused
 from tuirunner.store.database import Database
-from tuirunner.store.sqlite import SQLite
 
 
 def backup(db: Database, path: str) -> None:
     """The copy gets its name only when it is whole, so a file with that name can be trusted."""
-    if not isinstance(db, SQLite):
-        raise Refused("this store is on PostgreSQL: back it up with `pg_dump --schema tuirunner`")
     exists = Refused(f"{path} exists, and a backup never replaces a file")
     if os.path.lexists(path):
         raise exists

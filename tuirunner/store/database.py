@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Literal
 
-from tuirunner.model.errors import BadInput
+from tuirunner.model.errors import BadInput, Refused
 from tuirunner.model.settings import Settings
 
 Params = Sequence[object]
@@ -32,10 +32,10 @@ class Listener(ABC):
 class Database(ABC):
     """One connection. Queries are written with `?`, in SQL that both databases understand."""
 
-    name: ClassVar[str]
-    shared: ClassVar[bool]  # whether several machines may use it
+    name: str
+    shared: bool  # whether several machines may use it
     spelling: ClassVar[dict[str, str]]  # of the `$words` in migrations
-    skip_locked: ClassVar[str]
+    skip_locked: str
     settings: Settings
     read_only: bool
     identity = ""  # tells a store from a copy of it, which holds the same runners' tokens
@@ -108,6 +108,10 @@ class Database(ABC):
     def damage(self) -> list[str]:
         """What a full check of the stored pages finds wrong, where the database offers one."""
         return []
+
+    def copy_to(self, path: str) -> None:
+        """Write a consistent copy of the store into an empty file."""
+        raise Refused("this store is on PostgreSQL: back it up with `pg_dump --schema tuirunner`")
 
     def value(self, sql: str, params: Params = ()) -> Any:
         rows = self.query(sql, params)
