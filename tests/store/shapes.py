@@ -4,7 +4,8 @@ import time
 from contextlib import contextmanager
 
 from tuirunner.model.states import WAITING
-from tuirunner.store.ledger import Ledger
+from tuirunner.store import fronts
+from tuirunner.store.ledger import STEP, Ledger
 
 # The columns in which the nth job differs from a plain queued one.
 SHAPES = {
@@ -28,6 +29,16 @@ SHAPES = {
     "a project each": {"project": "'p' || n", "priority": "n % 3", "sort_key": "-(n % 3)"},
     "many projects": {"project": "'p' || (n % 10000)"},
     "a project and a priority each": {"project": "'p' || n", "priority": "n", "sort_key": "-n"},
+    "one key and a priority each": {"key": "'gpu'", "priority": "n", "sort_key": "-n"},
+    "one key and a project each": {"key": "'gpu'", "project": "'p' || n"},
+    "a label each": {"runs_on": "'[l' || n || ']'"},
+    "one key and a label each": {
+        "key": "'gpu'",
+        "runs_on": "CASE WHEN n < 50 THEN '' ELSE '[l' || n || ']' END",
+        "priority": "n",
+        "sort_key": "-n",
+    },
+    "one label and a project each": {"runs_on": "'[gpu]'", "project": "'p' || n"},
     "a chain": {
         "stage": "CASE n WHEN 1 THEN 'queued' ELSE 'needs' END",
         "has_needs": "1",
@@ -88,8 +99,8 @@ def _count_and_line_up(ledger):
     with _without_indexes(db, "lanes"):
         db.execute(
             """INSERT INTO lanes (project, runs_on, level, key, id, served, size, head, open)
-               SELECT project, '', -priority, key, min(id), min(id), count(*), min(id), 1
-               FROM jobs WHERE stage || '' = 'queued' GROUP BY 1, 3, 4 ORDER BY 5"""
+               SELECT project, runs_on, -priority, key, min(id), min(id), count(*), min(id), 1
+               FROM jobs WHERE stage || '' = 'queued' GROUP BY 1, 2, 3, 4 ORDER BY 5"""
         )
     # In every shape the jobs are dealt round the lanes.
     if lanes := db.value("SELECT max(id) FROM lanes"):
@@ -97,7 +108,10 @@ def _count_and_line_up(ledger):
             f"""INSERT INTO line SELECT (id - 1) % {lanes} + 1, id FROM jobs
                 WHERE stage || '' = 'queued' ORDER BY 1, 2"""
         )
-    ledger.lanes.add_fronts(db.query("SELECT DISTINCT project, runs_on FROM lanes"))
+    projects = db.column("SELECT DISTINCT project FROM lanes")
+    fronts.add_plain(db, projects)
+    for start in range(0, len(projects), STEP):
+        fronts.rebuild(db, projects[start : start + STEP])
     ledger.due(0)
 
 

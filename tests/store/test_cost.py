@@ -12,6 +12,7 @@ import pytest
 import tuirunner
 from tests.store.shapes import SHAPES, fill
 from tests.store.simulation import PaperRunner
+from tests.support import SOAK
 from tuirunner import Selection
 from tuirunner.store import conditions, retention
 
@@ -24,6 +25,27 @@ FILTERS = {
     "a cause": Selection(causes=("user",)),
     "a tag": Selection(tags=("mine",)),
     "recent": Selection(since=600),
+}
+# The nth job of a crowd, and the runner's settings for a crowd of some size.
+CROWDS = {
+    "a key's priorities": (lambda n: {"key": "k", "priority": n}, lambda _: {}),
+    "a key's projects": (lambda n: {"key": "k", "project": f"p{n}"}, lambda _: {}),
+    "a key's projects, with a label": (
+        lambda n: {"key": "k", "project": f"p{n}", "runs_on": ["gpu"]},
+        lambda _: {},
+    ),
+    "unmet labels": (
+        lambda n: {"runs_on": ["gpu", f"l{n}"]},
+        lambda _: {},
+    ),
+    "an unmet label's projects": (lambda n: {"runs_on": ["tpu"], "project": f"p{n}"}, lambda _: {}),
+    "paused projects": (lambda n: {"project": f"p{n}"}, lambda _: {}),
+    "projects not served": (lambda n: {"project": f"p{n}"}, lambda _: {"projects": ["default"]}),
+    "full keys": (lambda n: {"key": f"k{n // 2}"}, lambda size: {"max_workers": size // 2 + 1}),
+    "full projects": (
+        lambda n: {"project": f"p{n // 2}"},
+        lambda size: {"max_workers": size // 2 + 1, "max_per_project": 1},
+    ),
 }
 
 
@@ -105,12 +127,23 @@ def costs(home, shape, size, url=None):
         flags = {"home": str(home), "database_url": url, "project_limits": {"full": 1}}
         with closing(PaperRunner(max_workers=3, **flags)) as runner:
             runner.step()
-            meter, found = (RowsRead if url else Instructions)(queue._db, runner.db), {}
-            for name, work in hot_work(queue, runner, mine, shape).items():
-                before = meter.so_far()
-                work()
-                found[name] = meter.so_far() - before
-            return found, meter
+            meter = (RowsRead if url else Instructions)(queue._db, runner.db)
+            return measure(meter, hot_work(queue, runner, mine, shape)), meter
+
+
+def measure(meter, works):
+    found = {}
+    for name, work in works.items():
+        before = meter.so_far()
+        work()
+        found[name] = meter.so_far() - before
+    return found
+
+
+def new_store(request, database):
+    """Gives the URL, which is None for SQLite."""
+    server = request.getfixturevalue("postgres") if database == "postgres" else None
+    return server.database() if server else nullcontext()
 
 
 @pytest.fixture(autouse=True)
@@ -127,13 +160,51 @@ def short_strides(monkeypatch):
 )
 def test_ten_times_the_jobs_cost_no_more(request, tmp_path, database, shape):
     def at(size):
-        server = request.getfixturevalue("postgres") if database == "postgres" else None
-        with server.database() if server else nullcontext() as url:
+        with new_store(request, database) as url:
             return costs(tmp_path / str(size), shape, size, url)[0]
 
     few, many = at(700), at(7000)
     grown = {name: (few[name], many[name]) for name in few if many[name] > 1.3 * few[name] + 1500}
     assert list(grown) == ["search"], grown
+
+
+def cost_beside(home, url, crowd, size):
+    """Of starts and of reads, while a crowd of so many jobs cannot start or go one at a time."""
+    job, flags = CROWDS[crowd]
+    flags = {"max_workers": 3, "labels": ["ssd", "gpu"]} | flags(size)
+    with tuirunner.connect(str(home), database_url=url) as queue:
+        queue.submit_many({"command": "x"} | job(n) for n in range(size))
+        if crowd == "paused projects":
+            queue.pause(*(f"p{n}" for n in range(size)))
+        with closing(PaperRunner(home=str(home), database_url=url, **flags)) as runner:
+            held = runner.step() if flags["max_workers"] > 3 else []
+            queue.submit_many([{"command": "x", "project": "default", "priority": -5}] * 60)
+            runner.step()
+
+            def starts():
+                for _ in range(11):
+                    assert runner.finish(min({*runner.running} - {*held}))
+
+            starts()  # the first few may set a crowded key apart or wake a backlog, once
+            work = {"starts": starts}
+            if not held:  # a read counts the running jobs
+                work["list"] = lambda: list(queue.jobs(limit=20))
+                if "project" not in job(0):  # and `status` has a row for each project
+                    work["status"] = queue.status
+            return measure((RowsRead if url else Instructions)(queue._db, runner.db), work)
+
+
+@pytest.mark.parametrize("crowd", CROWDS)
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_jobs_that_cannot_start_cost_the_others_nothing(request, tmp_path, database, crowd):
+    def at(size):
+        with new_store(request, database) as url:
+            return cost_beside(tmp_path / str(size), url, crowd, size)
+
+    few, many = at(60), at(2000 if SOAK else 300)
+    assert {
+        name: (few[name], many[name]) for name in few if many[name] > 1.3 * few[name] + 100
+    } == {}
 
 
 def test_no_hot_query_plans_to_scan_the_jobs(home):

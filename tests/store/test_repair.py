@@ -37,6 +37,33 @@ def test_each_kind_of_harm_is_found_and_mended_and_every_job_then_runs(queue, pa
         assert runner.run_all() == rest, harm
 
 
+def test_harm_to_backlogs_and_crowded_keys_is_found_and_mended(queue, paper, db):
+    runner = paper(max_workers=1, labels=["gpu"], fair_share=0)
+    job = {"command": "x", "key": "k", "runs_on": ["gpu"]}
+    for harm in (
+        "DELETE FROM backlogs",
+        "UPDATE backlogs SET size = 1",
+        "DELETE FROM crowded_keys",
+        "UPDATE crowded_keys SET open = 1",
+        "UPDATE lanes SET front_key = ''",
+        "UPDATE lanes SET open = 0",
+        "UPDATE fronts SET labelled = 0",
+        "UPDATE fronts SET top = NULL",
+        "DELETE FROM fronts WHERE key <> ''",
+    ):
+        first, *rest = queue.submit_many([job | {"priority": -n} for n in range(11)])
+        assert runner.step() == [first]
+        queue.set_limit(2, key="k")  # so that the runner wakes the crowded key's backlog
+        assert runner.finish(first) == [rest.pop(0)]
+        queue.set_limit(1, key="k")
+        db.execute(harm)
+        assert auditing.miscounts(db), harm
+        auditing.repair(db)
+        assert auditing.miscounts(db) == [], harm
+        assert runner.run_all() == rest, harm
+    assert db.query("SELECT 1 FROM crowded_keys UNION SELECT 1 FROM backlogs") == []
+
+
 @pytest.mark.timeout(20)
 def test_others_write_while_a_repair_reads_the_jobs(settings, queue, paper, db, monkeypatch):
     first, second, third, fourth = queue.submit_many(["x"] * 4)

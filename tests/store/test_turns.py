@@ -1,5 +1,8 @@
 """Who goes next, on both databases and in the pool."""
 
+from contextlib import closing
+from dataclasses import dataclass
+
 import trio
 import trio.testing
 from hypothesis import given
@@ -9,7 +12,7 @@ import tuirunner
 from tests.store.reference import Job, Rules
 from tests.store.simulation import PaperRunner, scaled, wipe
 from tests.support import both_databases
-from tuirunner.store import lanes
+from tuirunner.store import auditing, keys, lanes
 
 LIMITS = {"a": 1, "b": 2}
 submissions = st.tuples(st.sampled_from("abcd"), st.sampled_from([-10, 0, 0, 10, 10, 11]))
@@ -49,6 +52,85 @@ def test_the_store_starts_what_the_plain_rules_would(queue, db, monkeypatch):
                     assert runner.finish(job.id) == starts
         finally:
             runner.close()
+
+    scaled(db)(check)()
+
+
+@dataclass
+class LabelledJob(Job):
+    runs_on: tuple = ()
+
+    @property
+    def lane(self):
+        return *super().lane, self.runs_on
+
+
+class RulesWithReach(Rules):
+    labels, projects = ("gpu", "ssd"), ()
+
+    def obstacle(self, job):
+        served = job.project in (self.projects or [job.project])
+        return super().obstacle(job) if served and {*job.runs_on} <= {*self.labels} else "no_runner"
+
+
+gated_jobs = st.tuples(
+    st.sampled_from("abc"),
+    st.sampled_from([0, 1, 2, 3]),
+    st.sampled_from([None, "k", "k", "l"]),
+    st.sampled_from([(), (), ("gpu",), ("gpu", "ssd"), ("ssd",), ("gpu", "tpu"), ("gp",)]),
+)
+gated_events = st.tuples(
+    st.sampled_from([*["submit"] * 6, "finish", "finish", "cancel", "limit", "key", "pause"]),
+    gated_jobs,
+    st.integers(1, 3),
+)
+
+
+@both_databases
+def test_crowded_keys_and_labels_change_no_start_and_no_count(queue, db, monkeypatch):
+    monkeypatch.setattr(keys, "_FEW_LANES", 1)
+    monkeypatch.setattr(lanes, "_FEW_LEVELS", 2)
+
+    def happen(rules, runner, action, fields, number):
+        """Returns the results for the runner's next step."""
+        job = LabelledJob(0, *fields)
+        if action == "submit":
+            options = {name: value for name, value in vars(job).items() if name != "id"}
+            job.id = queue.submit("x", **options)
+            rules.add(job)
+        elif action == "finish" and rules.running:
+            return [runner.result(rules.running.pop(number % len(rules.running)).id)]
+        elif action == "cancel" and rules.queued:
+            queue.cancel(rules.queued.pop(number % len(rules.queued)).id)
+        elif action == "limit":
+            queue.set_limit(number, project=job.project)
+            rules.project_limits[job.project] = number
+        elif action == "key":
+            queue.set_limit(number, key="k")
+            rules.key_limits["k"] = number
+        elif action == "pause":
+            (queue.resume if job.project in rules.paused else queue.pause)(job.project)
+            rules.paused ^= {job.project}
+        return []
+
+    @given(st.lists(gated_events, min_size=30, max_size=50), st.sampled_from([(), (), ("a", "b")]))
+    def check(history, projects):
+        wipe(db)
+        rules = RulesWithReach(3, 2)
+        rules.projects = projects
+        flags = {"max_workers": 3, "fair_share": 2, "labels": rules.labels}
+        with closing(PaperRunner(**flags, projects=projects or None)) as runner:
+            for event in history:
+                assert runner.step(*happen(rules, runner, *event)) == rules.fill()
+            blocked = [job.id for job in rules.queued if rules.obstacle(job)]
+            assert queue.status().counts["blocked"] == len(blocked)
+            assert [job.id for job in queue.jobs() if job.state == "blocked"] == blocked
+            assert [
+                job.id for job in queue.jobs(tuirunner.Selection(states=("blocked",)))
+            ] == blocked
+            assert auditing.miscounts(db) == []
+            while rules.running:
+                assert runner.finish(rules.running.pop(0).id) == rules.fill()
 
     scaled(db)(check)()
 

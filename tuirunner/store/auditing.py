@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tuirunner.model.states import CAUSES, FINAL, STAGES, WAITING
-from tuirunner.store import rows
+from tuirunner.store import fronts, keys, rows
 from tuirunner.store.database import Database, marks
 from tuirunner.store.finding import literals
 from tuirunner.store.lanes import LaneName, lane_name
@@ -34,12 +34,47 @@ _LANES = (
     """SELECT project, runs_on, -priority, key, count(*), min(id), sum(id) FROM jobs
        WHERE stage = 'queued' GROUP BY 1, 2, 3, 4""",
 )
+_GATES = (
+    """SELECT key, front_key, open FROM lanes WHERE key <> ''
+       UNION ALL SELECT name, 'crowded', open FROM crowded_keys""",
+    f"""SELECT key, {keys.front_key("lanes.key")}, {keys.lane_is_open("lanes.key")}
+        FROM lanes WHERE key <> ''
+        UNION ALL SELECT name, 'crowded', {keys.has_room("crowded_keys.name")} FROM crowded_keys""",
+)
+_BACKLOGS = (
+    "SELECT project, runs_on, key, size FROM backlogs",
+    """SELECT project, runs_on, front_key, sum(size) FROM lanes
+       WHERE runs_on || front_key <> '' GROUP BY 1, 2, 3""",
+)
+_LABELLED = (
+    "SELECT project, labelled FROM fronts WHERE labelled <> 0",
+    "SELECT project, sum(size) FROM lanes WHERE runs_on <> '' GROUP BY 1",
+)
+_KEPT_RUNNING = f"coalesce({fronts.of_project('running', 'fronts.project')}, 0)"
+_BEST_LANES = (
+    "SELECT project, lane FROM fronts WHERE top IS NOT NULL",
+    f"""SELECT project, lane FROM (
+            SELECT project,
+                (SELECT id {fronts.best_lane(_KEPT_RUNNING)}) AS lane
+            FROM (
+                SELECT project, runs_on, front_key AS key FROM lanes
+                EXCEPT SELECT project, runs_on, key FROM backlogs WHERE dormant = 1
+            ) AS fronts
+        ) AS best WHERE lane IS NOT NULL""",
+)
+_OF_PROJECTS = {
+    "the running jobs of project": _FRONTS,
+    "the backlogs of project": _BACKLOGS,
+    "the labelled jobs of project": _LABELLED,
+    "the next lane of project": _BEST_LANES,
+}
 _CHECKS = {
     "the number of waiting jobs": _WAITING,
     "the uses of environment": _USES,
     "the running jobs of key": _KEYS,
-    "the running jobs of project": _FRONTS,
+    "the lanes of key": _GATES,
     "the lane": _LANES,
+    **_OF_PROJECTS,
 }
 
 _ITS_PLACE = """line.job = jobs.id AND line.lane = lanes.id AND lanes.project = jobs.project
@@ -100,7 +135,14 @@ def repair(db: Database) -> None:
     with Ledger(db) as ledger:
         ledger.state.waiting += waiting
         ledger.write("DELETE FROM environments WHERE uses = 0")
-        _count_running(ledger)
+        _count_keys(ledger)
+    # Fronts are made from the lanes, and so are looked at only once those are right.
+    with db.snapshot():
+        wrong_keys = sorted({row[0] for row in _differing(db, _GATES)})
+    _in_steps(db, _mend_gates, wrong_keys)
+    with db.snapshot():
+        projects = {row[0] for check in _OF_PROJECTS.values() for row in _differing(db, check)}
+    _in_steps(db, _mend_fronts, sorted(projects | {name[0] for name in lanes}))
 
 
 def _in_steps(db: Database, mend: Callable[[Ledger, Any], None], wrong: Sequence[object]) -> None:
@@ -130,6 +172,7 @@ def _line_up(ledger: Ledger, ids: list[int]) -> None:
     arrivals: defaultdict[LaneName, list[int]] = defaultdict(list)
     for row in rows.select(ledger.db, f"id IN ({marks(ids)}) AND {_LEFT_OUT}", ids):
         arrivals[lane_name(row)].append(row.id)
+    fronts.add_plain(ledger.db, {name[0] for name in arrivals})
     ledger.lanes.add(arrivals)
 
 
@@ -138,21 +181,34 @@ def _measure_lanes(ledger: Ledger, names: list[LaneName]) -> None:
     measured = "SELECT count(*), coalesce(min(job), 0) FROM line WHERE lane = lanes.id"
     ledger.db.execute_many(f"UPDATE lanes SET (size, head) = ({measured}) WHERE {named}", names)
     ledger.db.execute_many(f"DELETE FROM lanes WHERE {named} AND size = 0", names)
-    ledger.lanes.add_fronts({name[:2] for name in names})
 
 
-def _count_running(ledger: Ledger) -> None:
-    db = ledger.db
-    projects = {project for project, _ in _differing(db, _FRONTS)}
-    ledger.lanes.add_fronts({(project, "") for project in projects})
-    db.execute_many(
-        """UPDATE fronts SET running = (
-               SELECT count(*) FROM jobs WHERE project = fronts.project AND stage = 'running'
-           ) WHERE project = ?""",
-        [(project,) for project in projects],
-    )
-    keys = {key for key, _ in _differing(db, _KEYS)}
+def _count_keys(ledger: Ledger) -> None:
     ledger.write("DELETE FROM keys")
     ledger.write(f"INSERT INTO keys {_KEYS[1]}")
-    for key in keys:
-        ledger.lanes.gate(key)
+
+
+def _mend_gates(ledger: Ledger, wrong_keys: list[str]) -> None:
+    its_lanes = "key = ? AND key <> ''"
+    for key in wrong_keys:
+        ledger.write(
+            f"UPDATE crowded_keys SET open = {keys.has_room('?')} WHERE name = ?", [key] * 3
+        )
+        ledger.write(
+            f"""UPDATE lanes SET front_key = {keys.front_key("lanes.key")},
+                open = {keys.lane_is_open("lanes.key")} WHERE {its_lanes}""",
+            (key,),
+        )
+        projects = ledger.db.column(f"SELECT project FROM lanes WHERE {its_lanes}", (key,))
+        ledger.lanes.refresh(set(projects))
+
+
+def _mend_fronts(ledger: Ledger, projects: list[str]) -> None:
+    fronts.add_plain(ledger.db, projects)
+    ledger.write(
+        f"""UPDATE fronts SET running = (
+                SELECT count(*) FROM jobs WHERE project = fronts.project AND stage = 'running'
+            ) WHERE project IN ({marks(projects)})""",
+        projects,
+    )
+    fronts.rebuild(ledger.db, projects)

@@ -1,18 +1,24 @@
 """The queued jobs, kept in the orders that the rules in `model/turns.py` ask for.
 
-Every method is a few index seeks, however many jobs, priorities and projects there are.
+A start is a few index seeks, however many jobs, priorities, projects, keys and labels there are.
+`fronts.py` and `keys.py` say how the lanes that may not start are kept out of its way.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from heapq import merge
-from itertools import count, product
-from typing import NamedTuple
+from itertools import count
+from typing import Any, NamedTuple
 
 from tuirunner.model.turns import RANK, Turns
+from tuirunner.store import fronts, keys
 from tuirunner.store.database import Database, marks
+from tuirunner.store.fronts import Front
 from tuirunner.store.rows import Row, label_text, storable
 
 LaneName = tuple[str, str, int, str]  # project, runs_on, level, key
+# The fronts of all projects that have the same `runs_on` and the same crowded key.
+Section = tuple[str, str]
 
 
 def lane_name(row: Row) -> LaneName:
@@ -28,31 +34,25 @@ class Lane(NamedTuple):
     size: int
     head: int
     served: int
+    front_key: str
+
+    @property
+    def front(self) -> Front:
+        return Front(self.project, self.runs_on, self.front_key)
 
 
 _FEW_LEVELS = 6
+_PLAIN: Section = ("", "")
 _LANE = ", ".join(f"l.{column}" for column in Lane._fields)
 _NAMED = "project = ? AND runs_on = ? AND level = ? AND key = ?"
-_OPEN = "FROM lanes WHERE project = fronts.project AND runs_on = fronts.runs_on AND open = 1"
-_SUM_UP = f"""
-    (top, head, lane) = (
-        SELECT level, head, id FROM lanes
-        WHERE id = (SELECT id {_OPEN} ORDER BY level, head LIMIT 1)
-        AND NOT EXISTS (SELECT 1 FROM projects WHERE name = fronts.project AND paused = 1)),
-    oldest = (SELECT min(served) {_OPEN})"""
-_WORST = f"worst = (SELECT max(level) {_OPEN})"
-_REFRESH = f"UPDATE fronts SET {_SUM_UP}, {_WORST} WHERE project = ?"
-_STARTED = f"UPDATE fronts SET running = running + ?, served = ?, {_SUM_UP} WHERE project = ?"
-_KEY_HAS_ROOM = """CASE WHEN EXISTS (
-    SELECT 1 FROM keys k WHERE k.name = ? AND k.running >= coalesce(
-        (SELECT value FROM limits WHERE scope = 'key_limits' AND name = k.name), 1)
-    UNION ALL SELECT 1 FROM superseding WHERE key = ?
-    ) THEN 0 ELSE 1 END"""
-_PROJECT_LIMIT = """coalesce(
-    (SELECT value FROM limits WHERE scope = 'project_limits' AND name = fronts.project),
-    (SELECT value FROM limits WHERE scope = 'max_per_project' AND name = ''),
-    1000000000)"""
-_PROJECT_HAS_ROOM = f"(fronts.running = 0 OR fronts.running < {_PROJECT_LIMIT})"
+_JOIN, _JOIN_WITH_KEY = (
+    f"""INSERT INTO lanes (id, project, runs_on, level, key, size, head, served, front_key, open)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, {gating})
+        ON CONFLICT (project, runs_on, level, key) DO UPDATE
+        SET size = lanes.size + excluded.size,
+            head = CASE WHEN excluded.head < lanes.head THEN excluded.head ELSE lanes.head END"""
+    for gating in ("'', 1", f"{keys.front_key('?')}, {keys.lane_is_open('?')}")
+)
 
 
 class Lanes:
@@ -64,137 +64,139 @@ class Lanes:
 
     def add(self, arrivals: dict[LaneName, list[int]]) -> None:
         line: list[tuple[int, int]] = []
-        with_new_head = set()
+        grown, with_new_head, full_keys = Counter[Front](), set(), set()
         for name, ids in arrivals.items():
+            project, runs_on, _, key = name
             turn, first = self._turns.next_turn(), min(ids)
-            self._db.execute(
-                f"""INSERT INTO lanes (id, project, runs_on, level, key, size, head, served, open)
-                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, {_KEY_HAS_ROOM})
-                    ON CONFLICT (project, runs_on, level, key) DO UPDATE
-                    SET size = lanes.size + excluded.size, head =
-                    CASE WHEN excluded.head < lanes.head THEN excluded.head ELSE lanes.head END""",
-                (turn, *name, len(ids), first, turn, name[3], name[3]),
+            values = (turn, *name, len(ids), first, turn)
+            if key:
+                self._db.execute(_JOIN_WITH_KEY, (*values, key, key, key, key))
+            else:
+                self._db.execute(_JOIN, values)
+            [(lane, head, front_key, is_open)] = self._db.query(
+                f"SELECT id, head, front_key, open FROM lanes WHERE {_NAMED}", name
             )
-            [(lane, head)] = self._db.query(f"SELECT id, head FROM lanes WHERE {_NAMED}", name)
             line += [(lane, job_id) for job_id in ids]
+            grown[front := Front(project, runs_on, front_key)] += len(ids)
             if head == first:
-                with_new_head.add(name[:2])
+                with_new_head.add(front)
+            if lane == turn and not is_open:
+                full_keys.add(key)
         self._db.insert("line", ("lane", "job"), line)
         if with_new_head:
-            self.add_fronts(with_new_head)
-
-    def add_fronts(self, fronts: Collection[tuple[str, str]]) -> None:
-        """For these projects and labels, where they are new, and bring them all up to date."""
-        projects = {project for project, _ in fronts}
-        self._db.execute_many(
-            """INSERT INTO fronts (project, runs_on, running, served)
-               SELECT ?, ?, coalesce(max(running), 0), coalesce(max(served), 0)
-               FROM fronts WHERE project = ? ON CONFLICT DO NOTHING""",
-            [
-                (project, runs_on, project)
-                for project, runs_on in {*fronts, *product(projects, [""])}
-            ],
-        )
-        self.refresh(projects)
+            fronts.add_plain(self._db, {front.project for front in with_new_head})
+        fronts.resize_backlogs(self._db, grown)
+        if with_new_head:
+            fronts.sum_up(self._db, with_new_head)
+        for key in sorted(full_keys):  # one more lane may have made it crowded
+            self.gate(key)
 
     def remove(self, departures: dict[LaneName, list[int]]) -> None:
+        shrunk = Counter[Front]()
         for name, ids in departures.items():
-            [(lane, size)] = self._db.query(f"SELECT id, size FROM lanes WHERE {_NAMED}", name)
+            [found] = self._db.query(f"SELECT {_LANE} FROM lanes l WHERE {_NAMED}", name)
+            lane = Lane._make(found)
             self._db.execute_many(
-                "DELETE FROM line WHERE lane = ? AND job = ?", [(lane, job_id) for job_id in ids]
+                "DELETE FROM line WHERE lane = ? AND job = ?", [(lane.id, job_id) for job_id in ids]
             )
-            self._shorten(lane, size, len(ids))
-        self.refresh({name[0] for name in departures})
+            self._shorten(lane, len(ids))
+            shrunk[lane.front] -= len(ids)
+        fronts.resize_backlogs(self._db, shrunk)
+        fronts.sum_up(self._db, shrunk)
+        for key in {front.key for front in shrunk if front.key}:  # it may have no lane left
+            self.gate(key)
 
-    def _shorten(self, lane: int, size: int, removed: int, turn: int | None = None) -> None:
-        if size == removed:
-            self._db.execute("DELETE FROM lanes WHERE id = ?", (lane,))
+    def _shorten(self, lane: Lane, removed: int, turn: int | None = None) -> None:
+        if lane.size == removed:
+            self._db.execute("DELETE FROM lanes WHERE id = ?", (lane.id,))
         else:
             self._db.execute(
                 """UPDATE lanes SET size = ?, served = coalesce(?, served),
                    head = (SELECT min(job) FROM line WHERE lane = ? AND job >= head)
                    WHERE id = ?""",
-                (size - removed, turn, lane, lane),
+                (lane.size - removed, turn, lane.id, lane.id),
             )
 
-    def pop(self, lane: Lane) -> int:
-        self._serve(lane, [lane.head])
-        return lane.head
-
     def _serve(self, lane: Lane, first_ids: Sequence[int]) -> None:
-        turn = self._turns.next_turn()
+        turn, started = self._turns.next_turn(), len(first_ids)
         self._db.execute(
             "DELETE FROM line WHERE lane = ? AND job BETWEEN ? AND ?",
             (lane.id, lane.head, first_ids[-1]),
         )
-        self._shorten(lane.id, lane.size, len(first_ids), turn)
-        self._db.execute(_STARTED, (len(first_ids), turn, lane.project))
-        if lane.size == len(first_ids):
-            self.refresh([lane.project])
+        self._shorten(lane, started, turn)
+        fronts.resize_backlogs(self._db, {lane.front: -started})
+        fronts.count_started(self._db, lane.project, started, turn)
+        if lane.size == started:
+            fronts.sum_up(self._db, [lane.front])
         if lane.key:
-            self._count_key(lane.key, len(first_ids))
+            keys.count(self._db, lane.key, started)
 
-    def release(self, projects: dict[str, int], keys: dict[str, int]) -> None:
+    def release(self, projects: dict[str, int], held_keys: dict[str, int]) -> None:
         """Count so many jobs of each project and key as running no longer."""
-        self._db.execute_many(
-            "UPDATE fronts SET running = running - ? WHERE project = ?",
-            [(released, project) for project, released in projects.items()],
-        )
-        for key, released in keys.items():
-            self._count_key(key, -released)
-
-    def _count_key(self, key: str, change: int) -> None:
-        self._db.execute(
-            """INSERT INTO keys (name, running) VALUES (?, ?) ON CONFLICT (name)
-               DO UPDATE SET running = keys.running + excluded.running""",
-            (key, change),
-        )
-        if change < 0:
-            self._db.execute("DELETE FROM keys WHERE name = ? AND running = 0", (key,))
-        self.gate(key)
+        fronts.count_released(self._db, projects)
+        for key, released in held_keys.items():
+            keys.count(self._db, key, -released)
 
     def gate(self, key: str) -> None:
-        """Open or close a key's lanes, after what `_KEY_HAS_ROOM` reads has changed."""
-        has_room = self._db.value(f"SELECT {_KEY_HAS_ROOM}", (key, key))
-        stale, params = "key = ? AND key <> '' AND open = ?", (key, 1 - has_room)
-        if projects := self._db.column(f"SELECT project FROM lanes WHERE {stale}", params):
-            self._db.execute(f"UPDATE lanes SET open = 1 - open WHERE {stale}", params)
-            self.refresh(set(projects))
+        """After the key's limit has changed, or its superseding has begun or ended."""
+        keys.gate(self._db, key)
 
     def refresh(self, projects: Iterable[str]) -> None:
-        self._db.execute_many(_REFRESH, [(project,) for project in projects])
+        """After they have been paused or resumed, or their limits have changed."""
+        fronts.sum_up_projects(self._db, projects)
 
 
 class Reach:
-    """The fronts that one runner may take from, as SQL."""
+    """The fronts that one runner may take from, as SQL. Most of it reads one section."""
 
     def __init__(self, labels: Collection[str], projects: Collection[str]) -> None:
-        unmet = "fronts.runs_on || ''"
-        for _ in labels:
-            unmet = f"replace({unmet}, ?, '')"
-        served = f"AND fronts.project IN ({marks(projects)})" if projects else ""
-        self.params = (*(label_text([label]) for label in labels), *map(storable, projects))
-        fronts = f"""FROM fronts WHERE top IS NOT NULL
-                     AND {unmet} = '' {served} AND {_PROJECT_HAS_ROOM}"""
-        self.first = f"""
-            SELECT {_LANE}, (SELECT worst {fronts} ORDER BY worst DESC LIMIT 1) FROM lanes l
-            WHERE l.id = (SELECT lane {fronts} ORDER BY {", ".join(RANK)} LIMIT 1)"""
-        # No join on the project: PostgreSQL may then walk all of another project's lanes.
-        self.any_two = f"""
-            SELECT {_LANE}, f.room, f.second FROM (
-                SELECT lane, {_PROJECT_LIMIT} - running AS room,
-                    (SELECT id {_OPEN} ORDER BY level, head LIMIT 1 OFFSET 1) AS second
-                {fronts} ORDER BY top LIMIT 2
-            ) f JOIN lanes l ON l.id = f.lane"""
-        # `+ 0` keeps the planners on the indexes that give the order.
+        self.labels = [label_text([label]) for label in labels]
+        self.projects = [*map(storable, projects)]
+        # `+ 0` keeps the planners off an index. Here it makes them look up the runner's own
+        # projects, and not walk past all the others in order of rank.
+        whose = f"project IN ({marks(projects)}) AND top + 0" if projects else "top"
+        section = f"FROM fronts WHERE runs_on = ? AND key = ? AND {whose} IS NOT NULL"
+
+        self.sections = f"""{fronts.label_sets(labels)}
+            SELECT runs_on, key, dormant FROM (
+                SELECT met.runs_on, k.name AS key,
+                    (SELECT 1 FROM backlogs b WHERE b.dormant = 1 AND b.runs_on = met.runs_on
+                     ORDER BY b.dormant, b.runs_on LIMIT 1) AS dormant,
+                    (SELECT 1 FROM backlogs b WHERE b.runs_on = met.runs_on AND b.key = k.name
+                     ORDER BY b.project LIMIT 1) AS any_job
+                FROM met,
+                    (SELECT '' AS name UNION ALL SELECT name FROM crowded_keys WHERE open = 1) k
+            ) AS sections WHERE any_job = 1"""
+
+        # These two always give one row. It begins by saying whether `sections` is worth asking,
+        # so that a queue of plain jobs needs no second query.
+        beyond_plain = "backlogs" if labels else "crowded_keys WHERE open = 1"
+        running, served = (fronts.of_project(each, "l.project") for each in ("running", "served"))
+        self.first, self.contest = (
+            f"""SELECT EXISTS (SELECT 1 FROM {beyond_plain}), {_LANE}, {columns}
+                FROM (SELECT 1) AS one LEFT JOIN lanes l
+                ON l.id = (SELECT lane {section} ORDER BY {", ".join(RANK)} LIMIT 1)"""
+            for columns in (
+                f"{running}, {served}, (SELECT worst {section} ORDER BY worst DESC LIMIT 1)",
+                f"""{fronts.project_limit("l.project")} - {running}, coalesce(
+                    (SELECT lane {section} ORDER BY top LIMIT 1 OFFSET 1),
+                    (SELECT id {fronts.open_lanes("l.project", "l.runs_on", "l.front_key")}
+                     ORDER BY level, head LIMIT 1 OFFSET 1))""",
+            )
+        )
+
+        self.next_worst = f"SELECT worst {section} AND worst > ? ORDER BY worst LIMIT 1"
         self.below_at_any_level, self.below_at_one_level = (
             f"""SELECT f.oldest, {_LANE} FROM (
                     SELECT oldest,
-                        (SELECT id {_OPEN} AND level + 0 > ? ORDER BY served LIMIT 1) AS lane
-                    {fronts} AND {which} ORDER BY oldest LIMIT ? OFFSET ?
+                        (SELECT id {fronts.OPEN} AND level + 0 > ? ORDER BY served LIMIT 1) AS lane
+                    {section} AND {which} ORDER BY oldest LIMIT ? OFFSET ?
                 ) f JOIN lanes l ON l.id = f.lane ORDER BY f.oldest"""
             for which in ("worst + 0 > ?", "worst = ?")
         )
+
+    def params(self, section: Section) -> tuple[str, ...]:
+        return *section, *self.projects
 
 
 class ReachableLanes(Lanes):
@@ -203,16 +205,18 @@ class ReachableLanes(Lanes):
     def __init__(self, db: Database, turns: Turns, reach: Reach) -> None:
         super().__init__(db, turns)
         self._reach = reach
+        self._other_sections: list[Section] | None = None  # None until they have been looked for
+        self._worst: dict[Section, int] = {}  # as `first` last found them
 
     def take(self, wanted: int) -> dict[int, Lane]:
         """Up to so many jobs, in the order that the rules give them."""
         taken: dict[int, Lane] = {}
+        self._other_sections = None
         if wanted > 1:
-            found = self._db.query(self._reach.any_two, self._reach.params)
-            if not found:
+            if not (found := self._best_of_each_section(self._reach.contest)):
                 return taken
-            *first, room, second = found[0]
-            if len(found) == 1 and second is None and not (lane := Lane._make(first)).key:
+            lane, (room, rival) = found[0]
+            if len(found) == 1 and rival is None and not lane.key:
                 return self._take_uncontested(lane, min(wanted, room))
         fair_share = self._db.settings.fair_share
         while len(taken) < wanted and (chosen := self._turns.take(self, fair_share)):
@@ -229,27 +233,54 @@ class ReachableLanes(Lanes):
         self._serve(lane, ids)
         return dict.fromkeys(ids, lane)
 
+    def _best_of_each_section(self, sql: str) -> list[tuple[Lane, Sequence[Any]]]:
+        """Each one's best lane, and the columns that follow it in this query."""
+        rows = self._db.query(sql, self._reach.params(_PLAIN) * 2)
+        if rows[0][0]:
+            if self._other_sections is None:
+                self._other_sections = self._find_sections()
+            for section in self._other_sections:
+                rows += self._db.query(sql, self._reach.params(section) * 2)
+        end = 1 + len(Lane._fields)
+        return [(Lane._make(row[1:end]), row[end:]) for row in rows if row[1] is not None]
+
+    def _find_sections(self) -> list[Section]:
+        found = self._db.query(self._reach.sections, self._reach.labels)
+        for runs_on in {runs_on for runs_on, _, dormant in found if dormant}:
+            fronts.wake(self._db, runs_on)
+        return [(runs_on, key) for runs_on, key, _ in found]
+
     def first(self) -> tuple[Lane, int] | None:
-        rows = self._db.query(self._reach.first, self._reach.params * 2)
-        return (Lane._make(rows[0][:-1]), rows[0][-1]) if rows else None
+        ranked, self._worst = [], {}
+        for lane, (running, served, worst) in self._best_of_each_section(self._reach.first):
+            ranked.append((lane.level, running, served, lane.head, lane))  # as in RANK
+            self._worst[lane.runs_on, lane.front_key] = worst
+        return (min(ranked)[-1], max(self._worst.values())) if ranked else None
 
-    def below(self, level: int) -> Iterator[tuple[int, Lane]]:
+    def below(self, level: int) -> Iterable[tuple[int, Lane]]:
+        sections = [section for section, worst in self._worst.items() if worst > level]
+        return merge(*(walk for section in sections for walk in self._walks(section, level)))
+
+    def _walks(self, section: Section, level: int) -> list[Iterator[tuple[int, Lane]]]:
         # Going level by level skips the fronts that have nothing below, however many they are.
-        next_worst = "SELECT min(worst) FROM fronts WHERE top IS NOT NULL AND worst > ?"
-        worsts = [level]
-        while (worst := self._db.value(next_worst, worsts[-1:])) is not None:
-            worsts.append(worst)
-            if len(worsts) > _FEW_LEVELS:
-                return self._walk(self._reach.below_at_any_level, level, level)
-        return iter(
-            merge(*(self._walk(self._reach.below_at_one_level, level, w) for w in worsts[1:]))
-        )
+        reach, params, worsts = self._reach, self._reach.params(section), [level]
+        while worsts[-1] < self._worst[section]:
+            if len(worsts) == _FEW_LEVELS:
+                return [self._walk(reach.below_at_any_level, level, *params, level)]
+            worsts.append(self._db.value(reach.next_worst, (*params, worsts[-1])))
+        return [self._walk(reach.below_at_one_level, level, *params, each) for each in worsts[1:]]
 
-    def _walk(self, sql: str, level: int, worst: int) -> Iterator[tuple[int, Lane]]:
+    def _walk(self, sql: str, *params: object) -> Iterator[tuple[int, Lane]]:
         offset = 0
         for size in (2 * 4**step for step in count()):
-            rows = self._db.query(sql, (level, *self._reach.params, worst, size, offset))
+            rows = self._db.query(sql, (*params, size, offset))
             yield from ((row[0], Lane._make(row[1:])) for row in rows)
             if len(rows) < size:
                 return
             offset += size
+
+    def pop(self, lane: Lane) -> int:
+        self._serve(lane, [lane.head])
+        if lane.key:  # it may now be full, or crowded
+            self._other_sections = None
+        return lane.head

@@ -84,7 +84,14 @@ def adopt_settings(ledger: "Ledger") -> Limits:
     )
     for key in ledger.db.column("SELECT name FROM keys"):
         ledger.lanes.gate(key)
+    _apply_project_limits(ledger)
     return limits
+
+
+def _apply_project_limits(ledger: "Ledger") -> None:
+    """No limit is below 1, so only a project with a running job can be at one."""
+    running = "SELECT DISTINCT project || '' FROM jobs WHERE stage = 'running'"
+    ledger.lanes.refresh(ledger.db.column(running))
 
 
 def change(ledger: "Ledger", scope: Scope, name: str, value: int | None) -> None:
@@ -100,7 +107,9 @@ def change(ledger: "Ledger", scope: Scope, name: str, value: int | None) -> None
         ledger.write("INSERT INTO limits VALUES (?, ?, ?, ?)", (scope, name, *limit))
     if scope == "key_limits":
         ledger.lanes.gate(name)
-    elif scope == "max_workers" and limit:
+    elif scope != "max_workers":
+        _apply_project_limits(ledger)
+    elif limit:
         ledger.write("UPDATE runners SET max_workers = ?", (limit.value,))
     ledger.order()
 

@@ -7,10 +7,13 @@ from collections import Counter
 from functools import cached_property
 
 from tuirunner.model.states import Reason
-from tuirunner.store import limits, rows, runners
+from tuirunner.store import fronts, limits, rows, runners
 from tuirunner.store.conditions import Condition, all_of, among, any_of, negated
 from tuirunner.store.database import Database
 from tuirunner.store.rows import Row
+
+_PAUSED = "SELECT name FROM projects WHERE paused = 1"
+_FEW_PAUSED = 50  # projects; if there are more, each is looked up when a job of it is shown
 
 
 class Obstacles:
@@ -22,6 +25,7 @@ class Obstacles:
         self.runners = runners.live(db)
         self.limits = limits.in_force(db, bool(self.runners))
         self.all_paused = bool(db.value("SELECT paused FROM state"))
+        self._looked_up: dict[str, bool] = {}
 
     @cached_property
     def max_workers(self) -> int:
@@ -32,8 +36,15 @@ class Obstacles:
         return min(self.limits.project(project) or self.max_workers, self.max_workers)
 
     @cached_property
-    def _paused(self) -> set[str]:
-        return set(self.db.column("SELECT name FROM projects WHERE paused = 1"))
+    def _some_paused(self) -> set[str]:
+        return set(self.db.column(f"{_PAUSED} ORDER BY name LIMIT {_FEW_PAUSED}"))
+
+    def _is_paused(self, project: str) -> bool:
+        if len(self._some_paused) < _FEW_PAUSED:
+            return project in self._some_paused
+        if project not in self._looked_up:
+            self._looked_up[project] = bool(self.db.query(f"{_PAUSED} AND name = ?", (project,)))
+        return self._looked_up[project]
 
     @cached_property
     def _full_projects(self) -> dict[str, str]:
@@ -51,7 +62,7 @@ class Obstacles:
             for name, running in self.db.query(
                 """SELECT name, running FROM keys WHERE (
                    SELECT 1 FROM lanes WHERE key = keys.name AND key <> '' AND open = 0 LIMIT 1
-                   ) = 1"""
+                   ) = 1 OR name IN (SELECT name FROM crowded_keys WHERE open = 0)"""
             )
         }
 
@@ -69,7 +80,7 @@ class Obstacles:
             labels = " and ".join(rows.options_of(row.options).runs_on)
             wanted = f"{row.project} with {labels}" if labels else row.project
             return "no_runner", f"no live runner takes {wanted}"
-        if row.project in self._paused:
+        if self._is_paused(row.project):
             return "paused", "project paused"
         if row.project in self._full_projects:
             return "project_limit", self._full_projects[row.project]
@@ -80,37 +91,76 @@ class Obstacles:
         if self.all_paused:
             return all_of()
         ways = [among(project, self._full_projects)]
-        if self._paused:
-            ways.append((f"{project} IN (SELECT name FROM projects WHERE paused = 1)", []))
+        if self._some_paused:
+            ways.append((f"{project} IN ({_PAUSED})", []))
         if self.runners and all(runner.projects for runner in self.runners):
             served = {name for runner in self.runners for name in runner.projects}
             ways.append(negated(among(project, served)))
         return any_of(*ways)
 
     @cached_property
-    def _gated(self) -> list[Condition]:
-        """The ways in which a lane, or a job in it, can be."""
-        labelled = self.db.query("SELECT project, runs_on FROM fronts WHERE runs_on <> ''")
-        untaken = [front for front in labelled if not self._is_taken(*front)]
-        ways = []
-        if self._full_keys:
-            ways.append(all_of(among("key", self._full_keys), ("key <> ''", [])))
-        if untaken:
-            ways.append(among("project || runs_on", ["".join(front) for front in untaken]))
-        return ways
+    def _labelled(self) -> dict[str, int]:
+        """For each project, how many of its queued jobs ask for labels. With no runner live, no
+        job is blamed for that."""
+        labelled = "SELECT project, labelled FROM fronts WHERE labelled > 0 ORDER BY labelled"
+        return dict(self.db.query(labelled)) if self.runners else {}
+
+    @cached_property
+    def _offers(self) -> list[tuple[list[str], tuple[str, ...]]]:
+        """For each kind of live runner, the sets of labels that it meets and its projects."""
+        return [
+            (
+                self.db.column(
+                    f"{fronts.label_sets(labels)} SELECT runs_on FROM met",
+                    [rows.label_text([label]) for label in labels],
+                ),
+                projects,
+            )
+            for labels, projects in {(runner.labels, runner.projects) for runner in self.runners}
+        ]
+
+    @cached_property
+    def _labels_are_met(self) -> Condition:
+        """Holds for a job, lane or backlog that asks for none, or that a live runner takes."""
+        if not self._labelled:
+            return all_of()
+        taken = [
+            all_of(
+                among("runs_on || ''", met),
+                among("project || ''", projects) if projects else all_of(),
+            )
+            for met, projects in self._offers
+        ]
+        return any_of(("runs_on || '' = ''", []), *taken)
 
     def condition(self) -> Condition:
         """Holds for a blocked job's row, or its lane's."""
-        return any_of(self.stopped("project || ''"), *self._gated)
+        ways = [self.stopped("project || ''")]
+        if self._full_keys:
+            ways.append(all_of(among("key", self._full_keys), ("key <> ''", [])))
+        if self._labelled:
+            ways.append(negated(self._labels_are_met))
+        return any_of(*ways)
+
+    def _sizes(self, table: str, *conditions: Condition) -> dict[str, int]:
+        """For each project, the jobs of those lanes or backlogs whose labels are met."""
+        where, params = all_of(*conditions, self._labels_are_met)
+        sizes = f"SELECT project || '', sum(size) FROM {table} WHERE {where} GROUP BY 1"
+        return {project: int(size) for project, size in self.db.query(sizes, params)}
 
     @cached_property
     def blocked(self) -> Counter[str]:
         """For each project, how many of its queued jobs are."""
-        counts = {}
-        if self._gated:
-            where, params = any_of(*self._gated)
-            gated = f"SELECT project || '', sum(size) FROM lanes WHERE {where} GROUP BY 1"
-            counts = {project: int(size) for project, size in self.db.query(gated, params)}
+        gated, may_be_met = Counter(self._labelled), all_of()
+        if self._labelled:
+            # Any number of sets of labels may be unmet, so it is the others that are read.
+            may_be_met = among("runs_on", {each for met, _ in self._offers for each in met})
+            gated.subtract(self._sizes("backlogs", may_be_met, ("runs_on <> ''", [])))
+        if self._full_keys:
+            full = among("key", self._full_keys)
+            gated.update(self._sizes("lanes", full, ("key <> '' AND open = 0", [])))
+            gated.update(self._sizes("backlogs", may_be_met, full))
+        counts = dict(+gated)
         where, params = self.stopped("name")
         counts.update(
             self.db.query(f"SELECT name, queued FROM projects WHERE {where} AND queued > 0", params)
