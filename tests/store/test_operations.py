@@ -259,6 +259,14 @@ def test_max_failures_outlasts_a_hold_and_a_retry(queue, paper):
     assert runner.step() == [3]
 
 
+def test_thaw_passes_over_running_jobs_that_are_not_frozen_unless_they_are_named(queue, paper):
+    frozen, other = queue.submit_many(["x", "x"])
+    paper().step()
+    queue.freeze(frozen)
+    assert queue.thaw(ALL) == (queue.ids(frozen), [])
+    assert queue.thaw(other).refusals == [f"job {other} is not frozen"]
+
+
 def test_a_queued_job_says_that_every_worker_is_busy(queue, paper):
     _, waiting = queue.submit_many(["x", "x"])
     paper(max_workers=1).step()

@@ -13,8 +13,9 @@ from tuirunner.client.queue import Queue
 from tuirunner.formats.settings import load_settings
 from tuirunner.formats.text import plain, title
 from tuirunner.model.errors import BadInput, TuirunnerError
+from tuirunner.model.operations import OPERATIONS
 from tuirunner.model.selection import Order, Selection
-from tuirunner.model.states import CAUSES, STATES, State
+from tuirunner.model.states import CAUSES, STATES
 
 Candidate = tuple[str, str]  # a word and what it means
 
@@ -65,15 +66,6 @@ _FIXED: dict[str, Iterable[str]] = {
     "ORDER": get_args(Order),
     "LEVEL": ("high", "normal", "low"),
     "SHELL": _SCRIPTS,
-}
-_WAITING: tuple[State, ...] = ("scheduled", "queued", "blocked")
-_FINAL: tuple[State, ...] = ("succeeded", "failed", "cancelled")
-_STATES_TAKEN: dict[str, tuple[State, ...]] = {
-    **dict.fromkeys(["priority", "front", "hold"], _WAITING),
-    **dict.fromkeys(["retry", "discard"], _FINAL),
-    **dict.fromkeys(["freeze", "thaw"], ("running",)),
-    "cancel": ("running", *_WAITING),
-    "release": ("blocked",),
 }
 _MOST_JOBS = 50
 _JOBS_READ_FOR_TAGS = 500
@@ -202,6 +194,7 @@ def _values(kind: str | None, verb: str, home: str | None) -> list[Candidate]:
             return [(runner.name, runner.state) for runner in queue.runners()]
         if kind == "SCHEDULE":
             return [(each.spec.name, "") for each in queue.schedules()]
-        jobs = queue.page(Selection(states=_STATES_TAKEN.get(verb, ())), limit=_MOST_JOBS)
+        states = OPERATIONS[verb].states if verb in OPERATIONS else ()
+        jobs = queue.page(Selection(states=states), limit=_MOST_JOBS)
         found = [(str(job.id), f"{job.state}: {title(job.spec)[:60]}") for job in jobs]
         return [*found, ("last", "the latest job that a person submitted")]

@@ -5,6 +5,7 @@ import sys
 from tuirunner.cli.arguments import Verb
 from tuirunner.formats.faults import nearest
 from tuirunner.model.errors import BadInput
+from tuirunner.model.operations import OPERATIONS
 
 # heading: {verb: ("module.attribute" in this package, what it does)}
 GROUPS: dict[str, dict[str, tuple[str, str]]] = {
@@ -24,16 +25,8 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "wait": ("wait.wait", "Wait until jobs are final"),
     },
     "Change jobs": {
-        "cancel": ("change.cancel", "Cancel waiting or running jobs"),
-        "retry": ("change.retry", "Run final jobs again"),
-        "discard": ("change.discard", "Delete final jobs and their logs"),
-        "priority": ("change.priority", "Set the priority of waiting jobs"),
-        "front": ("change.front", "Put waiting jobs first in line"),
-        "hold": ("change.hold", "Keep waiting jobs from starting"),
-        "release": ("change.release", "Let held jobs start"),
+        **{name: ("change", each.summary) for name, each in OPERATIONS.items()},
         "edit": ("edit.edit", "Change a job in your editor"),
-        "freeze": ("change.freeze", "Stop running jobs' processes for now"),
-        "thaw": ("change.thaw", "Continue frozen jobs"),
     },
     "Steer": {
         "pause": ("steer.pause", "Start nothing from some projects, or from any"),
@@ -69,6 +62,10 @@ VERSION = "--version"
 
 
 def load(name: str) -> Verb:
+    if name in OPERATIONS:
+        from tuirunner.cli.change import verb_for
+
+        return verb_for(OPERATIONS[name])
     module, _, attribute = f"{__package__}.{VERBS[name][0]}".rpartition(".")
     __import__(module)  # importlib itself would cost a millisecond
     verb: Verb = getattr(sys.modules[module], attribute)

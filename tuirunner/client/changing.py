@@ -6,8 +6,9 @@ from typing import TypedDict
 
 from tuirunner.client.selecting import resolve
 from tuirunner.model.ids import Ids
+from tuirunner.model.operations import Operation
 from tuirunner.model.selection import Selection
-from tuirunner.model.states import STAGES, STATE_OF, WAITING
+from tuirunner.model.states import STAGES, WAITING
 from tuirunner.model.views import Changed
 from tuirunner.store import dependencies, placing, rows
 from tuirunner.store.changing import Change
@@ -22,18 +23,23 @@ class ChangeOptions(TypedDict, total=False):
     progress: Callable[[int, int], None] | None  # (done, total); it may raise to stop
 
 
-def change(db: Database, selection: Selection, what: Change, options: ChangeOptions) -> Changed:
+def change(
+    db: Database, operation: Operation, selection: Selection, what: Change, options: ChangeOptions
+) -> Changed:
     """Jobs are chosen first, so one that comes to match meanwhile is left alone."""
-    ids = resolve(db, selection, what.stages)
-    in_other_stages = _in_other_stages(db, selection, what)
+    ids = resolve(db, selection, operation.stages)
+    what.prepare(db, ids)
+    # A job that was named deserves a reason; one that a filter did not fit does not.
+    is_named = selection.ids is not None or selection.last
+    unfit = _unfit(db, operation, selection) if is_named else []
     changed, done, total = Ids(), 0, len(ids)
     dry_run, progress = options.get("dry_run", False), options.get("progress")
     in_steps = what.stops_jobs and total > STEP and not dry_run
     order = _safe_order(db, selection, ids) if in_steps else iter(ids)
     while True:
-        refusals, refused, changed_before = in_other_stages.copy(), Ids(), len(changed)
+        refusals, refused, changed_before = unfit.copy(), Ids(), len(changed)
         for chunk in _steps(db, order, what):
-            taken = _take_step(db, chunk, what, refusals, dry_run=dry_run)
+            taken = _take_step(db, operation, chunk, what, refusals, dry_run=dry_run)
             changed.extend(sorted(taken))
             refused.extend(job_id for job_id in chunk if job_id not in taken)
             done = min(total, done + (len(taken) if in_steps else len(chunk)))
@@ -46,13 +52,19 @@ def change(db: Database, selection: Selection, what: Change, options: ChangeOpti
 
 
 def _take_step(
-    db: Database, ids: list[int], what: Change, refusals: list[str], *, dry_run: bool
+    db: Database,
+    operation: Operation,
+    ids: list[int],
+    what: Change,
+    refusals: list[str],
+    *,
+    dry_run: bool,
 ) -> set[int]:
     if dry_run:
         with db.snapshot():
-            return {row.id for row in _willing(db, ids, what, refusals)}
+            return {row.id for row in _willing(db, operation, ids, what, refusals)}
     with Ledger(db) as ledger:
-        jobs = _willing(db, ids, what, refusals)
+        jobs = _willing(db, operation, ids, what, refusals)
         what.apply(ledger, jobs)
         unsettled = placing.settle(ledger)
     what.afterwards(db, jobs)
@@ -80,10 +92,12 @@ def _safe_order(db: Database, selection: Selection, ids: Ids) -> Iterator[int]:
     yield from running.intersection(ids) - out_of_line
 
 
-def _willing(db: Database, ids: list[int], what: Change, refusals: list[str]) -> list[rows.Row]:
+def _willing(
+    db: Database, operation: Operation, ids: list[int], what: Change, refusals: list[str]
+) -> list[rows.Row]:
     willing = []
     for row in rows.by_ids(db, ids):
-        if row.stage not in what.stages and not (what.brings_back and row.stage in WAITING):
+        if not (operation.applies_to(row) or (what.brings_back and row.stage in WAITING)):
             continue
         if (objection := what.objection(db, row)) is None:
             willing.append(row)
@@ -92,17 +106,10 @@ def _willing(db: Database, ids: list[int], what: Change, refusals: list[str]) ->
     return willing
 
 
-def _in_other_stages(db: Database, selection: Selection, what: Change) -> list[str]:
-    """A job that was named deserves a reason; one that a filter did not fit does not."""
-    if selection.ids is None and not selection.last:
-        return []
-    others = [stage for stage in STAGES if stage not in what.stages]
-    ids = list(resolve(db, selection, others, _REFUSALS_GIVEN))
-    return [f"job {row.id} {_standing(row, what)}" for row in rows.by_ids(db, ids)]
-
-
-def _standing(row: rows.Row, what: Change) -> str:
-    if what.stages == ("held",):
-        return "is not held"
-    state = STATE_OF[row.stage]
-    return f"has already {state}" if state in ("succeeded", "failed") else f"is {state}"
+def _unfit(db: Database, operation: Operation, selection: Selection) -> list[str]:
+    # Running jobs are few, and their stage alone does not always tell.
+    others = [stage for stage in STAGES if stage not in (*operation.stages, "running")]
+    ids = [*resolve(db, selection, others, _REFUSALS_GIVEN), *resolve(db, selection, ["running"])]
+    jobs = (row for chunk in Ids(sorted(ids)).chunks(STEP) for row in rows.by_ids(db, chunk))
+    unfit = islice((row for row in jobs if not operation.applies_to(row)), _REFUSALS_GIVEN)
+    return [f"job {row.id} {operation.refusal(row)}" for row in unfit]

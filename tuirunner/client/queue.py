@@ -13,6 +13,7 @@ from tuirunner.formats.settings import parse_limit
 from tuirunner.formats.values import MAX_NAME, label
 from tuirunner.model.errors import BadInput
 from tuirunner.model.ids import Ids
+from tuirunner.model.operations import OPERATIONS, Operation
 from tuirunner.model.selection import Target, as_selection
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.model.units import parse_duration, parse_priority
@@ -22,15 +23,20 @@ if TYPE_CHECKING:  # a verb loads only what it uses
     from tuirunner.client.changing import ChangeOptions
     from tuirunner.client.drafts import Draft
     from tuirunner.client.submitting import Receipt, SubmitOptions
-    from tuirunner.store.changing import Change
     from tuirunner.store.ledger import Ledger
 
 
 class Queue(QueueReader):
-    """A connection to the store. One thread uses it at a time; open one for each thread.
+    """A connection to the store, which threads may share.
 
     Operations on many jobs go in short steps, and take `dry_run` and `progress(done, total)`.
     """
+
+    if TYPE_CHECKING:  # each operation that has no parameters gets its method below
+
+        def _plain(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed: ...
+
+        discard = front = hold = release = freeze = thaw = _plain
 
     def submit(
         self, command: str | Sequence[str], *, connection: Any = None, **fields: object
@@ -94,10 +100,13 @@ class Queue(QueueReader):
     def _ledger(self) -> Ledger:
         return store.ledger.Ledger(self._db)
 
-    def _change(self, target: Target, what: Change, options: ChangeOptions) -> Changed:
+    def _operate(
+        self, name: str, target: Target, options: ChangeOptions, **parameters: object
+    ) -> Changed:
         from tuirunner.client.changing import change
 
-        return change(self._db, as_selection(target), what, options)
+        what = getattr(store.changing, name)(**parameters)
+        return change(self._db, OPERATIONS[name], as_selection(target), what, options)
 
     def cancel(
         self, target: Target, message: str | None = None, **options: Unpack[ChangeOptions]
@@ -105,7 +114,7 @@ class Queue(QueueReader):
         """Waiting jobs are cancelled at once, and running ones when their processes have gone."""
         if message and len(message) > MAX_NAME:
             raise BadInput(f"the message is longer than the limit of {MAX_NAME:,} characters")
-        return self._change(target, store.changing.cancel(message), options)
+        return self._operate("cancel", target, options, message=message)
 
     def retry(
         self, target: Target, *, hold: bool = False, **options: Unpack[ChangeOptions]
@@ -115,37 +124,13 @@ class Queue(QueueReader):
         selection = as_selection(target)
         if not (selection.ids or selection.last or selection.states or selection.causes):
             selection = selection._replace(causes=store.changing.WORTH_A_RETRY)
-        return self._change(selection, store.changing.retry(hold), options)
-
-    def discard(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
-        """Delete final jobs and their logs."""
-        return self._change(target, store.changing.discard(), options)
+        return self._operate("retry", selection, options, hold=hold)
 
     def set_priority(
         self, target: Target, priority: int | str, **options: Unpack[ChangeOptions]
     ) -> Changed:
         """Of waiting jobs: "low", "normal", "high" or any integer."""
-        return self._change(target, store.changing.set_priority(parse_priority(priority)), options)
-
-    def front(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
-        """Raise waiting jobs' priority to just above every other queued job's."""
-        return self._change(target, store.changing.front(self._db, self.ids(target)), options)
-
-    def hold(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
-        """Keep waiting jobs from starting until they are released."""
-        return self._change(target, store.changing.hold(), options)
-
-    def release(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
-        """Let held jobs go on."""
-        return self._change(target, store.changing.release(), options)
-
-    def freeze(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
-        """Stop running jobs' processes. They keep their slots, and their timeouts wait."""
-        return self._change(target, store.changing.freeze(True), options)
-
-    def thaw(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
-        """Continue frozen jobs."""
-        return self._change(target, store.changing.freeze(False), options)
+        return self._operate("priority", target, options, priority=parse_priority(priority))
 
     def edit(self, job_id: int, spec: JobSpec) -> None:
         """Give a job that is not running the fields in which `spec` differs from its own."""
@@ -262,3 +247,16 @@ class Queue(QueueReader):
     def backup(self, path: str) -> None:
         """Write a consistent, private copy of a SQLite store to a file that does not exist."""
         store.copying.backup(self._db, path)
+
+
+def _add_method(operation: Operation) -> None:
+    def method(self: Queue, target: Target, **options: Unpack[ChangeOptions]) -> Changed:
+        return self._operate(operation.name, target, options)
+
+    method.__name__, method.__doc__ = operation.name, operation.description
+    setattr(Queue, operation.name, method)
+
+
+for _operation in OPERATIONS.values():
+    if not _operation.parameters:
+        _add_method(_operation)

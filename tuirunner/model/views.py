@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec, ScheduleSpec
-from tuirunner.model.states import FINAL, Cause, Reason, State
+from tuirunner.model.states import FINAL, Cause, Reason, Stage, State
 
 RunnerState = Literal["running", "draining", "drained"]
 
@@ -38,6 +38,7 @@ class Job(NamedTuple):
     stopping: bool  # running, and asked to stop
     frozen: bool
     schedule: str | None
+    stage: Stage
 
     @property
     def name(self) -> str | None:

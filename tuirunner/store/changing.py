@@ -1,4 +1,4 @@
-"""What people do to stored jobs."""
+"""The logic of each operation that `model/operations.py` declares, under the same name."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tuirunner import store
 from tuirunner.model.ids import Ids
-from tuirunner.model.states import CAUSES, FINAL, STAGES, UNFINISHED, WAITING, Stage
+from tuirunner.model.states import CAUSES, STAGES, WAITING
 from tuirunner.model.units import MAX_PRIORITY
 from tuirunner.store import dependencies, drafts, environments, logs, placing, rows, submissions
 from tuirunner.store.database import Database, marks
@@ -17,13 +17,14 @@ WORTH_A_RETRY = tuple(cause for cause in CAUSES if cause not in ("skipped", "sup
 
 
 class Change(NamedTuple):
-    """`apply` gets jobs in `stages`; `objection` gives the reason, if any, to leave one alone."""
+    """`apply` gets the jobs that the operation applies to, unless `objection` gives a reason to
+    leave one alone."""
 
-    stages: tuple[Stage, ...]
     apply: Callable[[Ledger, list[Row]], object]
     objection: Callable[[Database, Row], str | None] = lambda db, row: None
     afterwards: Callable[[Database, list[Row]], None] = lambda db, jobs: None  # once committed
     stops_jobs: bool = False
+    prepare: Callable[[Database, Ids], None] = lambda db, ids: None  # given all the jobs, first
     # A job that comes back brings back its dependants, so a later step may find its jobs waiting.
     # It also reads each job's dependencies, so a step takes fewer jobs when those are many.
     brings_back: bool = False
@@ -35,41 +36,41 @@ def _each(change: Callable[[Ledger, Row], object]) -> Callable[[Ledger, list[Row
 
 def cancel(message: str | None) -> Change:
     return Change(
-        UNFINISHED,
-        _each(lambda ledger, row: placing.cancel(ledger, row, "user", message)),
-        stops_jobs=True,
+        _each(lambda ledger, row: placing.cancel(ledger, row, "user", message)), stops_jobs=True
     )
 
 
-def set_priority(priority: int) -> Change:
-    return Change(
-        WAITING, _each(lambda ledger, row: ledger.move(row, row.stage, priority=priority))
-    )
+def priority(priority: int) -> Change:
+    return Change(_each(lambda ledger, row: ledger.move(row, row.stage, priority=priority)))
 
 
-def front(db: Database, ids: Ids) -> Change:
+def front() -> Change:
     """The jobs go ahead together, so they keep their order among themselves."""
-    in_line = "SELECT id, priority FROM jobs WHERE stage = 'queued' ORDER BY sort_key, id LIMIT ?"
-    chosen = set(ids)
-    others = [row for row in db.query(in_line, (len(chosen) + 1,)) if row[0] not in chosen]
-    first, best = others[0] if others else (None, -MAX_PRIORITY - 1)
+    rival, best = 0, -MAX_PRIORITY - 1
+
+    def prepare(db: Database, ids: Ids) -> None:
+        nonlocal rival, best
+        line = "SELECT id, priority FROM jobs WHERE stage = 'queued' ORDER BY sort_key, id LIMIT ?"
+        chosen = set(ids)
+        others = (job for job in db.query(line, (len(chosen) + 1,)) if job[0] not in chosen)
+        rival, best = next(others, (rival, best))
 
     def objection(_: Database, row: Row) -> str | None:
         if best < MAX_PRIORITY:
             return None
-        return f"cannot go ahead of job {first}, which has the highest priority that there is"
+        return f"cannot go ahead of job {rival}, which has the highest priority that there is"
 
     def apply(ledger: Ledger, row: Row) -> None:
         if best >= row.priority:
             ledger.move(row, row.stage, priority=best + 1)
         ledger.state.streak = 0  # or the very next start might be the fair share's
 
-    return Change(WAITING, _each(apply), objection)
+    return Change(_each(apply), objection, prepare=prepare)
 
 
 def hold() -> Change:
     return Change(
-        WAITING, _each(lambda ledger, row: placing.place(ledger, row, hold=row.hold | HELD_BY_USER))
+        _each(lambda ledger, row: placing.place(ledger, row, hold=row.hold | HELD_BY_USER))
     )
 
 
@@ -83,7 +84,7 @@ def release() -> Change:
         for row in jobs:
             placing.place(ledger, row, **released(ledger, row, halted))
 
-    return Change(("held",), apply, objection)
+    return Change(apply, objection)
 
 
 def released(ledger: Ledger, row: Row, halted: Collection[int]) -> dict[str, Any]:
@@ -99,18 +100,19 @@ def _excused(row: Row, halted: Collection[int]) -> dict[str, Any]:
     return {"submission": None} if row.submission in halted else {}
 
 
-def freeze(frozen: bool) -> Change:
+def freeze(frozen: int = 1) -> Change:
     def apply(ledger: Ledger, row: Row) -> None:
-        ledger.update(row, frozen=int(frozen))
+        ledger.update(row, frozen=frozen)
         ledger.order()
 
-    def objection(_: Database, row: Row) -> str | None:
-        return None if frozen or row.frozen else "is not frozen"
-
-    return Change(("running",), _each(apply), objection)
+    return Change(_each(apply))
 
 
-def retry(held: bool) -> Change:
+def thaw() -> Change:
+    return freeze(0)
+
+
+def retry(hold: bool) -> Change:
     taken: dict[str, int] = {}
     coming_back: set[int] = set()
 
@@ -145,18 +147,18 @@ def retry(held: bool) -> Change:
             placing.place(
                 ledger,
                 row,
-                hold=row.hold & ~HELD_BY_FAILURES | (HELD_BY_USER if held else 0),
+                hold=row.hold & ~HELD_BY_FAILURES | (HELD_BY_USER if hold else 0),
                 failures=0,
                 # A backoff is over, but a time that the job was given still holds.
                 due_at=None if row.failures else row.due_at,
                 **_excused(row, halted),
             )
 
-    return Change(FINAL, apply, objection, brings_back=True)
+    return Change(apply, objection, brings_back=True)
 
 
 def discard() -> Change:
-    return Change(FINAL, delete, afterwards=logs.remove)
+    return Change(delete, afterwards=logs.remove)
 
 
 def delete(ledger: Ledger, jobs: list[Row]) -> None:

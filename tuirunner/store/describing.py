@@ -52,6 +52,7 @@ def describe(obstacles: Obstacles, row: Row) -> Job:
         stopping=row.stage == "running" and row.cause is not None,
         frozen=bool(row.frozen),
         schedule=row.schedule,
+        stage=row.stage,
     )
 
 
