@@ -1,16 +1,19 @@
 """Pieces of a WHERE clause, each with its parameters."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Collection
 
 from tuirunner.model.ids import Ids
-from tuirunner.store import rows
+from tuirunner.store import rows, shown_command
 from tuirunner.store.database import Database, marks
 
 Condition = tuple[str, list[object]]
 
 _LISTED_IDS = 20_000  # more go as runs, which PostgreSQL plans less well
 _STRIDE = 1000  # jobs
+_HAS_ARGS: Condition = "args <> ''", []
+_RUNS_TRIED = 4
 _LIKE_ESCAPES = str.maketrans({"!": "!!", "%": "!%", "_": "!_"})
 
 
@@ -46,25 +49,47 @@ def among_ids(ids: Ids) -> str:
 
 
 def matches(db: Database, text: str) -> Condition:
+    """The jobs with this text in their name, or in their command as it is shown."""
     # SQL knows the cases only of ASCII, so other letters are tried as typed and in the usual ways.
     spellings = {text} if text.isascii() else {text, text.lower(), text.upper(), text.title()}
-    like = "lower({}) LIKE lower(?) ESCAPE '!'" if db.shared else "{} LIKE ? ESCAPE '!'"
-
-    def holds(column: str, needle: str) -> Condition:
-        pattern = f"%{needle.translate(_LIKE_ESCAPES)}%"
-        # An argv's JSON is made into a line only if it has all the words, since that is slow.
-        line = column if column == "name" else f"""replace(trim({column}, '[]'), '","', ' ')"""
-        test = f"{column} <> '' AND {like.format(column)} AND {like.format(line)}"
-        return test, [pattern.replace(" ", "%"), pattern]
-
     return any_of(
-        *(holds("name", rows.storable(word)) for word in spellings),
         *(
-            holds(each, rows.to_json(word)[1:-1])
-            for word in spellings
-            for each in ("command", "args")
+            all_of(("name <> ''", []), _holds(db, "name", rows.storable(each)))
+            for each in spellings
         ),
+        *(_in_command(db, each) for each in spellings),
     )
+
+
+def _holds(db: Database, expression: str, needle: str) -> Condition:
+    has_case = db.shared and needle.lower() != needle.upper()
+    like = "lower({}) LIKE lower(?) ESCAPE '!'" if has_case else "{} LIKE ? ESCAPE '!'"
+    return like.format(expression), [f"%{needle.translate(_LIKE_ESCAPES)}%"]
+
+
+def _in_command(db: Database, text: str) -> Condition:
+    """From the quickest test to the slowest, so that few jobs have their command put together."""
+    needle = rows.to_json(text)[1:-1]
+    in_line, in_value = (
+        _holds(db, f"""replace(trim({column}, '[]'), '","', ' ')""", needle)
+        for column in ("command", "args")
+    )
+    if shown_command.could_be_in_parameter(text):
+        in_line = all_of(negated(_HAS_ARGS), in_line)
+    # Values that are stored side by side may be shown far apart.
+    as_stored = in_line if " " in text else any_of(in_line, in_value)
+    is_list: Condition = "substr(command, 1, 1) = '['", []
+    differs = any_of(_HAS_ARGS, is_list) if "'" in text else _HAS_ARGS
+    as_shown = all_of(differs, _holds(db, shown_command.expression(db), needle))
+    runs = sorted(re.findall(r"[A-Za-z0-9]+", text), key=len, reverse=True)[:_RUNS_TRIED]
+    return all_of(*(_could_hold(db, run) for run in runs), any_of(as_stored, as_shown))
+
+
+def _could_hold(db: Database, run: str) -> Condition:
+    """Letters and digits in a row are all in the line or all in a value, unless the two touch."""
+    touching: Condition = shown_command.value_touches(db, run), []
+    in_args = any_of(_holds(db, "args", run), touching)
+    return any_of(_holds(db, "command", run), all_of(_HAS_ARGS, in_args))
 
 
 def last_id_before(db: Database, moment: float, last_id: int) -> int:
