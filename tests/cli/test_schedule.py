@@ -93,3 +93,16 @@ def test_a_crontab_on_standard_input_may_be_a_socket(start, queue):
         ours.shutdown(socket.SHUT_WR)
         assert start("schedule", "import", "-", stdin=theirs).wait() == 0
     assert [each.spec.job.command for each in queue.schedules()] == ["./backup"]
+
+
+def test_every_way_of_adding_a_schedule_stores_the_zone(call, folder, monkeypatch):
+    rule = "CET-1CEST,M3.5.0,M10.5.0/3"
+    monkeypatch.setenv("TZ", rule)
+    (folder / "jobs.toml").write_text('[[schedule]]\nname = "b"\ncron = "@daily"\ncommand = "x"')
+    call("schedule", "add", "a", "--cron", "@daily", "x")
+    call("add", "--file", "jobs.toml")
+    assert rule in call("schedule", "import", "-", stdin=b"@daily c\n").out
+    monkeypatch.setenv("TZ", "Nowhere")
+    assert "Nowhere" in call("schedule", "add", "d", "--cron", "@daily", "-n", "x", status=2).err
+    call("schedule", "add", "d", "--cron", "@daily", "--timezone", rule, "x")
+    assert [each["timezone"] for each in call("schedule", "list", "--json").json] == [rule] * 4

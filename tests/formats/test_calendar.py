@@ -68,6 +68,16 @@ def test_with_no_zone_the_machines_clock_is_followed():
     )
 
 
+@pytest.mark.parametrize("start", [SPRING, AUTUMN])
+@pytest.mark.parametrize("cron", ["30 1 * * *", "30 2 * * *", "0 * * * *"])
+def test_a_posix_rule_is_followed_like_the_zone_that_it_describes(cron, start, monkeypatch):
+    rule = "EST5EDT,M3.2.0,M11.1.0"
+    expected = firings(schedule(cron), start, 60)
+    assert firings(schedule(cron, timezone=rule), start, 60) == expected
+    monkeypatch.setenv("TZ", rule)
+    assert firings(schedule(cron, timezone=None), start, 60) == expected
+
+
 def test_every_keeps_true_spacing():
     spec = schedule(every=6000)
     assert firings(spec, SPRING, 50) == [SPRING + 6000 * n for n in range(1, 51)]

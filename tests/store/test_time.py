@@ -1,13 +1,16 @@
 """Delays, retries, schedules and clocks that jump."""
 
+import shutil
 from datetime import datetime
-from zoneinfo import ZoneInfo
+from pathlib import Path
+from zoneinfo import TZPATH, ZoneInfo
 
 import pytest
 
 from tests.support import both_databases
-from tuirunner import Refused, Selection
+from tuirunner import BadInput, Refused, Selection
 from tuirunner.model.backoff import MAX_BACKOFF, backoff_delay
+from tuirunner.store import schedules
 
 pytestmark = both_databases
 HOUR = 3600
@@ -275,3 +278,49 @@ def test_a_jump_forward_costs_no_other_runner_its_lease(queue, paper, clock, db)
     for runner in (*others, *others, busy):
         runner.step()
     assert queue.job(job_id).state == "running"
+
+
+@pytest.mark.parametrize("setting", ["Asia/Tokyo", ":Asia/Tokyo", "JST-9", "a copy of its file"])
+def test_a_schedule_keeps_the_zone_that_it_was_added_in(
+    queue, paper, clock, monkeypatch, tmp_path, setting
+):
+    if " " in setting:
+        original = next(path for each in TZPATH if (path := Path(each, "Asia/Tokyo")).exists())
+        setting = str(shutil.copy(original, tmp_path))
+    monkeypatch.setenv("TZ", setting)
+    queue.schedule("daily", "x", cron="0 9 * * *")
+    monkeypatch.setenv("TZ", "UTC")
+    runner = paper()
+    for _ in range(3):
+        clock.advance(24 * HOUR)
+        runner.run_all()
+        assert queue.schedules()[0].next_due % (24 * HOUR) == 0
+    assert queue.count() == 3
+
+
+@pytest.mark.parametrize("setting", ["Mars/Olympus", "CET-1CEST"])
+def test_a_zone_that_cannot_be_followed_is_refused_by_name(queue, monkeypatch, setting):
+    monkeypatch.setenv("TZ", setting)
+    with pytest.raises(BadInput, match=f"TZ, which is '{setting}'"):
+        queue.schedule("daily", "x", cron="0 9 * * *")
+    queue.schedule("spaced", "x", every="1h")
+    assert [each.spec.name for each in queue.schedules()] == ["spaced"]
+
+
+def test_a_schedule_stored_with_no_zone_follows_its_runner_until_it_is_added_again(
+    queue, paper, clock, monkeypatch
+):
+    monkeypatch.setenv("TZ", "UTC")
+    with monkeypatch.context() as as_before:
+        as_before.setattr(schedules, "with_zone", lambda spec: spec)
+        queue.schedule("daily", "x", cron="0 9 * * *")
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    clock.advance(24 * HOUR)
+    paper().run_all()
+    (before,) = queue.schedules()
+    assert (before.spec.timezone, before.next_due % (24 * HOUR)) == (None, 0)
+
+    clock.advance(24 * HOUR)
+    queue.schedule("daily", "x", cron="0 9 * * *")
+    (after,) = queue.schedules()
+    assert (after.spec.timezone, after.next_due) == ("Asia/Tokyo", before.next_due)

@@ -21,6 +21,7 @@ from tuirunner.model.calendar import next_due
 from tuirunner.model.errors import Refused
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Schedule
+from tuirunner.store.schedules import with_zone
 
 _JOB_FIELDS = [
     field
@@ -43,15 +44,15 @@ _TIMES_REHEARSED = 3
     """,
 )
 def add(args: Arguments) -> int:
-    """Queue a command by `--cron` or `--every`, with this directory and this environment. It
-    replaces any schedule of the same name. A dry run prints the next three due times.
+    """Queue a command by `--cron` or `--every`, with this directory, environment and time zone.
+    It replaces any schedule of the same name. A dry run prints the next three due times.
     """
     name, *words = args.words
     if args.flag("cron") == args.flag("every"):
         raise args.misuse("`schedule add` needs either --cron or --every, before the command")
     with open_queue(args) as queue:
         fields = job_fields_of(args, queue) | {"name": name, "command": command_of(words)}
-        spec = read_schedule(fields, defaults_here())
+        spec = with_zone(read_schedule(fields, defaults_here()))
         replaces = spec.name in _by_name(queue)
         if args.flag("dry-run"):
             due = now = time.time()
@@ -137,10 +138,11 @@ def import_crontab(args: Arguments) -> int:
     from tuirunner.formats.crontab import read_crontab
 
     crontab = read_crontab(args.words[0], fields_of(args))
-    rows = ([spec.name, timing(spec), command_text(spec.job)] for spec in crontab.schedules)
+    specs = [with_zone(spec) for spec in crontab.schedules]
+    rows = ([spec.name, timing(spec), command_text(spec.job)] for spec in specs)
     with open_queue(args) as queue:
         if not args.flag("dry-run"):
-            queue.add_schedules(crontab.schedules)
+            queue.add_schedules(specs)
         print_table(sys.stdout, ["SCHEDULE", "WHEN", "COMMAND"], rows)
         for note in crontab.notes:
             say(note, "yellow")

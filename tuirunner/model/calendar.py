@@ -7,14 +7,10 @@ minute fires once that day, and any other follows real time.
 import math
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import ScheduleSpec
 from tuirunner.model.units import shown
-
-if TYPE_CHECKING:
-    from datetime import tzinfo
 
 MAX_CRON = 1000  # characters
 
@@ -67,26 +63,13 @@ def _cron_times(spec: ScheduleSpec, start: float, *, reverse: bool = False) -> I
 
     from cronsim import CronSim
 
+    from tuirunner.model.zones import local_zone, zone
+
     assert spec.cron is not None
-    moment = datetime.fromtimestamp(math.floor(start), zone(spec.timezone))
+    clock = local_zone() if spec.timezone is None else zone(spec.timezone)
+    moment = datetime.fromtimestamp(math.floor(start), clock)
     for due in CronSim(NICKNAMES.get(spec.cron, spec.cron), moment, reverse=reverse):
         yield due.timestamp()
-
-
-def zone(name: str | None) -> "tzinfo":
-    """The named time zone, or this machine's."""
-    from datetime import UTC, datetime
-    from zoneinfo import ZoneInfo
-
-    if name is not None:
-        return ZoneInfo(name)
-    import tzlocal
-
-    try:
-        return tzlocal.get_localzone()
-    except (LookupError, ValueError):
-        # TZ holds a POSIX rule, not a name. Its present offset is all that Python can take from it.
-        return datetime.now().astimezone().tzinfo or UTC
 
 
 def parse_cron(value: object) -> str:

@@ -76,7 +76,7 @@ def replace(
     stale = {stored.name: stored for stored in select(ledger.db, "WHERE source = ?", source)}
     environment = environments.keep(ledger, environ)
     environments.count_uses(ledger, environment, 1)  # held while its old users are removed
-    for spec in map(with_zone, specs) if ledger.db.shared else specs:
+    for spec in map(with_zone, specs):
         name = rows.storable(spec.name)
         rows.check_storable(spec.job)
         dependencies.parent_stages(ledger.db, spec.job)
@@ -88,7 +88,7 @@ def replace(
                     "or remove that one first"
                 )
             paused = old.paused
-            if _timing(old.spec) == _timing(spec):
+            if _keeps_timing(old, spec):
                 next_due = old.next_due
             remove(ledger, old)
         stale.pop(name, None)
@@ -99,19 +99,21 @@ def replace(
 
 
 def with_zone(spec: ScheduleSpec) -> ScheduleSpec:
-    """For a shared store, whose runners may each be in another zone than this machine."""
+    """The zone of whoever adds a schedule is stored with it, as its runner may be in another."""
     if spec.cron is None or spec.timezone:
         return spec
-    name = getattr(calendar.zone(None), "key", None)
-    try:
-        calendar.zone(name)
-    except LookupError:  # a copy of a zone's file does not say which it is
-        return spec
-    return spec._replace(timezone=name)
+    from tuirunner.model.zones import local_zone_name
+
+    return spec._replace(timezone=local_zone_name())
 
 
-def _timing(spec: ScheduleSpec) -> tuple[object, ...]:
-    return spec.cron, spec.every, spec.timezone
+def _keeps_timing(old: Stored, new: ScheduleSpec) -> bool:
+    """Whether the old due time stands, so that replacing a schedule loses no run that it owes."""
+    if (old.spec.cron, old.spec.every) != (new.cron, new.every):
+        return False
+    if new.cron and old.spec.timezone is None:  # it followed its runner's zone
+        return calendar.next_due(new, old.next_due - 1, 0) == old.next_due
+    return old.spec.timezone == new.timezone
 
 
 def add(ledger: Ledger, stored: Stored) -> None:
