@@ -14,6 +14,10 @@ DEFAULTS = JobSpec("", cwd="/")
 PRINT = r"printf '%s\0'"
 AWKWARD = ["a b", "it's", '"', "$(echo run)", "`echo run`", "-n", "--help", "*", "{}", "a\nb", "\\"]
 AWKWARD += ["", " ", "; exit 9", "$1", "caf\udce9", "日本", "!!", "~"]
+RUN_BY_DASH_C = ["flock lock -c 'echo {}'", "flock -w 5 lock -c {}", '"$BASH" -c "echo "{}']
+RUN_BY_DASH_C += ['bash 2>&1 -c "echo "{}', "bash -c &>log {}", "bash {fd}>log -c {}"]
+RUN_BY_DASH_C += ['"$mine" -ec "echo {}"', 'x -c -- "echo $(basename {})"', 'x --command="a;"{}']
+RUN_BY_DASH_C += ['x -c"echo {}"', "x -c echo\\ {}", "sudo su me -s /bin/sh -c 'echo '{}"]
 PATHS = ["a/b.c/d.e.f", ".bashrc", "a/.b", "a/", "/", "/a", "a//b/", "a.", "./x.y", "a.b/c", ".."]
 PATHS += ["a/b//c.d", "//a", "a/b.c/", "a b/c d.e f", "-x.y", "日本/語.txt", "...", "//", "a"]
 
@@ -59,17 +63,52 @@ def test_each_value_arrives_exactly_in_an_argv(printed):
     assert printed(expand(["printf", r"%s\0"], each=AWKWARD)) == AWKWARD
 
 
+@pytest.mark.parametrize("shell", SHELLS)
+def test_a_value_arrives_exactly_within_double_quotes(printed, shell):
+    line = PRINT + r' "{}" "got {}" "{}[1] $HOME{}{}" "\"{}\"" a"{}"b'
+    (home,) = printed([["sh", "-c", PRINT + ' "$HOME"']])
+    jobs = expand(line, each=AWKWARD, shell=shell)
+    assert printed(jobs) == [
+        word
+        for v in AWKWARD
+        for word in (v, f"got {v}", f"{v}[1] {home}{v}{v}", f'"{v}"', f"a{v}b")
+    ]
+    jobs = expand(PRINT + ' "{}" "<{}>"', each=["a b", "$c"], batch=2, shell=shell)
+    assert printed(jobs) == ["a b", "$c", "<a b>", "<$c>"]
+
+
+def test_a_line_with_double_quotes_is_shown_as_one_that_means_the_same(printed):
+    lines = typed(PRINT + ' "got {}."', each=AWKWARD)
+    assert printed(["sh", "-c", line] for line in lines) == [f"got {v}." for v in AWKWARD]
+
+
 @installed("parallel")
+@pytest.mark.parametrize("shell", SHELLS)
 @pytest.mark.parametrize("batch", [1, 3])
-def test_placeholders_mean_what_they_do_in_gnu_parallel(printed, batch):
+def test_placeholders_mean_what_they_do_in_gnu_parallel(printed, batch, shell):
     words = ["{}", "{.}", "{/}", "{//}", "{/.}", "{#}", "pre{/.}-{.}post"]
     line = " ".join([PRINT, *words])
     options = ["--will-cite", "--keep-order", *([f"-Xn{batch}", "-j1"] if batch > 1 else [])]
-    paths = PATHS if batch == 1 else [path for path in PATHS if path[0].isalpha()]
-    expected = printed([["parallel", *options, line, ":::", *paths]])
-    assert len(expected) > 6 * len(paths)
-    assert printed(expand(line, each=paths, batch=batch)) == expected
-    assert printed(expand(["printf", r"%s\0", *words], each=paths, batch=batch)) == expected
+    # parallel's own {/} stops at a line end in a folder's name, and under fish it loses a value
+    # that has a backslash.
+    odd_ones = [odd for odd in AWKWARD if odd and (odd, shell) != ("\\", "fish")]
+    values = PATHS + [f"{odd.replace(chr(10), '')}/{odd}.{odd}" for odd in odd_ones]
+    if batch > 1:
+        values = [value for value in values if value[0].isalpha()]
+    parallel = ["env", f"PARALLEL_SHELL={shutil.which(shell)}", "parallel", "--null", *options]
+    expected = printed([[*parallel, line, ":::", *values]])
+    assert len(expected) > 6 * len(values)
+    assert printed(expand(line, each=values, batch=batch, shell=shell)) == expected
+    if shell == "sh":
+        assert printed(expand(["printf", r"%s\0", *words], each=values, batch=batch)) == expected
+
+
+@installed("parallel")
+def test_a_matrix_goes_in_the_order_of_gnu_parallels_sources(printed):
+    parallel = ["parallel", "--will-cite", "--keep-order", PRINT + " {#}:{1}:{2}"]
+    expected = printed([[*parallel, ":::", "a b", "$c", ":::", "*", "it's"]])
+    matrix = {"x": ["a b", "$c"], "y": ["*", "it's"]}
+    assert printed(expand(PRINT + " {#}:{x}:{y}", matrix=matrix)) == expected
 
 
 @pytest.mark.parametrize(
@@ -82,6 +121,8 @@ def test_placeholders_mean_what_they_do_in_gnu_parallel(printed, batch):
         (f'f() {{ {PRINT} "$1"; }}; set -eu; f {{}}', ["a  b"]),
         (f"cat <<'END' >/dev/null\nit's\nEND\n{PRINT} {{}}", ["a  b"]),
         ("""sh -c 'printf "%s\\0" "$1"' sh {}""", ["a  b"]),
+        (f'{PRINT} "$(printf %s "<{{}}>")"', ["<a  b>"]),
+        (f'v="got {{}}"; {PRINT} "$(echo "$v" | grep -c "$v")"', ["1"]),
         (f"{PRINT} '{{print}}' x\n", ["{print}", "x", "a  b"]),
     ],
 )
@@ -92,7 +133,7 @@ def test_places_where_a_value_stays_data(printed, line, output):
 @pytest.mark.parametrize(
     ("command", "advice"),
     [
-        *((line, "leave it bare") for line in ('echo "a {}"', "echo '{.}'", 'echo "$(echo "{}")"')),
+        *((line, "leave it bare") for line in ('echo "a {}', "echo '{.}'", 'echo "\\{}"')),
         *((line, "leave it bare") for line in ("echo $(({} + 1))", "(({}))", "echo ${x:-{}}")),
         *(
             (line, "leave it bare")
@@ -111,12 +152,51 @@ def test_places_where_a_value_stays_data(printed, line, output):
             (line, r"v=\{\};")
             for line in ("f() { echo {}; }; f", "shift; echo {}", "set -- a; ls {}")
         ),
+        *((line, "-c") for line in RUN_BY_DASH_C),
+        (["flock", "lock", "-c", "echo {}"], "sh -c 'echo"),
+        (["python3", "-c", "print({})"], "joined to other words"),
+        ('grep -c "got "{} log', 'v="got {}"; grep -c'),
+        *((line, "as code") for line in ("2>/dev/null eval echo {}", "command -p eval echo {}")),
+        *((line, "as code") for line in ('<f A+=1 eval "echo {}"', 'ssh host "rm {}"')),
         *((line, "put {} where") for line in ("echo # note", "echo a;", "echo a |")),
     ],
 )
 def test_places_where_it_would_not_are_refused_with_the_form_that_works(command, advice):
     with pytest.raises(FieldError, match=advice):
         expand(command, each=["a"])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("gzip -c {} > {}.gz", "gcc -c src/{.}.c", 'wc -c "$dir/{}"', 'wc -c "$(realpath {})"'),
+        *("flock lock gzip -c {}", 'grep -c -e "got {}" log', "git -c user.name={} log"),
+        *("eval true > {}", 'awk 1 "{}"', "diff <(sort {}) x", "find {} -exec 'a b'{} +"),
+    ],
+)
+def test_a_harmless_line_that_looks_like_one_of_those_passes(line):
+    assert "a" in expand(line, each=["a"])[0].args
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("v={}; echo $v", 'export A=1 v="{}"', "A={.} make", "env A={} make", "cd {} && make"),
+        *("echo > {}.out", "sort < {}", "case {} in a) ;; esac", ["env", "A={}", "make"]),
+    ],
+)
+def test_a_batch_is_refused_where_only_one_value_fits(command):
+    assert expand(command, each=["a"])
+    with pytest.raises(FieldError, match=r"only one value fits.*for v in"):
+        expand(command, each=["a", "b"], batch=2)
+
+
+def test_a_batch_can_be_looped_over_or_given_to_a_substitution(printed):
+    line = (
+        f'n={{x}}; all=$(echo {{}}); for v in {{}}; do {PRINT} $n "$v" "$all" w={{}}; break; done'
+    )
+    jobs = expand(line, each=["a", "b"], batch=2, matrix=["x=1"])
+    assert printed(jobs) == ["1", "a", "a b", "w=a", "w=b"]
 
 
 def test_values_can_be_run_as_commands_on_purpose(printed):
@@ -151,7 +231,7 @@ def test_other_fields_are_filled_in():
         {"command": "make", "each": ["a/b.c", "/d/\udcff"], **fields}, JobSpec("", cwd="/{}")
     )
     assert first == JobSpec(
-        "make", name="b.c", cwd="/{}/a", env=(("N", "1"),), tags=("b",), unique="ua/b.c"
+        "make", name="b.c", cwd="/{}/a", env=(("N", "1"),), tags=("b",), unique="ua/b.c (in /{}/a)"
     )
     assert (second.name, second.cwd) == ("\\xff", "/d")
 
@@ -170,7 +250,13 @@ def test_other_fields_are_filled_in():
 )
 def test_an_expansion_that_cannot_be_meant_is_refused(fields, cause):
     with pytest.raises(FieldError, match=cause):
-        expand("echo {ler}", **fields)
+        expand("echo", **fields)
+
+
+def test_a_unique_of_any_length_tells_directories_apart():
+    long = "x" * 495
+    made = {expand("x", each=[long], unique="{}", cwd=cwd)[0].unique for cwd in ("/a", "/b", "/a/")}
+    assert [len(unique) for unique in made] == [500, 500]
 
 
 def test_values_are_taken_as_they_are_needed_and_pauses_passed_on():

@@ -211,7 +211,7 @@ def joined(pieces, form="{}"):
 def words_around(inner):
     commands = ("$(printf %s {})", "$(: '\"' \\); printf %s {} # '\n)", "$( (printf %s {}) )")
     substitution = st.one_of([joined(inner, form) for form in commands])
-    quoted = st.sampled_from([("'", "'"), ('\\"', '"'), (" #)", " #)"), ("{}", None)])
+    quoted = st.sampled_from([("'", "'"), ('\\"', '"'), (" #)", " #)"), ("{}", VALUE)])
     return joined(inner) | joined(substitution | quoted, '"{}"')
 
 
@@ -223,7 +223,7 @@ def test_a_placeholder_gives_its_value_whole_or_is_refused(word):
     text, meaning = word
     fields = {"command": f": {{}}; printf %s {text}", "each": [VALUE]}
     if meaning is None:
-        with pytest.raises(BadInput, match="inside quotes"):
+        with pytest.raises(BadInput, match="inside single quotes"):
             read_job(fields, JobSpec(""))
     else:
         (job,) = read_job(fields, JobSpec(""))

@@ -92,7 +92,7 @@ def test_the_examples_of_files_are_valid(write, tmp_path):
 
 def test_the_spellings_of_durations_and_times_are_taken():
     rows = re.findall(r"^\| (Duration|Time).*", JOB_FILES, re.MULTILINE)
-    assert len(rows) == 4
+    assert len(rows) == 5
     for row in re.finditer(r"^\| (Duration|Time).*", JOB_FILES, re.MULTILINE):
         parse = parse_duration if row[1] == "Duration" else parse_time
         assert all(parse(spelled) > 0 for spelled in quoted_in(row[0]))

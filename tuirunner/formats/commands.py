@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from tuirunner.formats.faults import FieldError
 from tuirunner.formats.placeholders import FORMS, NUMBER
-from tuirunner.formats.shell import check_argv, find_spots, parameter
+from tuirunner.formats.shell import SimpleCommand, Spot, parameter, scan
 from tuirunner.formats.values import MAX_WORD, POINTER, byte_size
+from tuirunner.formats.words import check_scripts, exact_word
 
 Row = Mapping[str, str]
 Filled = tuple[str | tuple[str, ...], tuple[str, ...]]  # a spec's `command` and `args`
@@ -44,6 +45,7 @@ class Command:
     """What a line and an argv share: parts to fill in, and the room that they take."""
 
     parts: list[Template]
+    simple_commands: list[SimpleCommand]
     most_values = sys.maxsize  # in one job
 
     @property
@@ -69,7 +71,9 @@ class Command:
 
 class Argv(Command):
     def __init__(self, argv: Sequence[str], pattern: re.Pattern[str]) -> None:
-        check_argv(argv, pattern)
+        words = [exact_word(word, pattern) for word in argv]
+        check_scripts(words, pattern)
+        self.simple_commands = [SimpleCommand(words, [])]
         self.parts = [Template(pattern.split(word)) for word in argv]
         self._words = list(argv)
         # From the end, so that a repeated word moves none that is still to be filled.
@@ -90,7 +94,8 @@ class Argv(Command):
 class Line(Command):
     def __init__(self, line: str, pattern: re.Pattern[str], shell: str) -> None:
         self.shell = shell
-        self.parts = _cut(line, pattern, shell)
+        spots, self.simple_commands = scan(line, pattern, shell)
+        self.parts = _cut(line, spots)
         self._passed = list(dict.fromkeys(key for key in self.keys if key != NUMBER))
         self._numbered = NUMBER in self.keys
         self._single = {key: parameter(shell, n) for n, key in enumerate(self._passed, 1)}
@@ -137,9 +142,8 @@ class Line(Command):
         return line, tuple(args)
 
 
-def _cut(line: str, pattern: re.Pattern[str], shell: str) -> list[Template]:
+def _cut(line: str, spots: list[Spot]) -> list[Template]:
     """A line as the shell words that hold placeholders, and the text between them."""
-    spots = find_spots(line, pattern, shell)
     parts, at, index = [], 0, 0
     # A word within another, as in {}$(basename {}), goes with the outer one.
     for start, end in sorted({spot.word for spot in spots}, key=lambda word: (word[0], -word[1])):
@@ -147,11 +151,11 @@ def _cut(line: str, pattern: re.Pattern[str], shell: str) -> list[Template]:
             continue
         parts.append(Template([line[at:start]]))
         pieces: list[str] = []
-        at = start
+        at, reopened = start, ""
         while index < len(spots) and (spot := spots[index]).start < end:
-            pieces += (line[at : spot.start], spot.key)
-            at, index = spot.end, index + 1
-        parts.append(Template([*pieces, line[at:end]]))
+            pieces += (reopened + line[at : spot.start] + spot.before, spot.key)
+            at, reopened, index = spot.end, spot.after, index + 1
+        parts.append(Template([*pieces, reopened + line[at:end]]))
         at = end
     return [*parts, Template([line[at:]])]
 

@@ -3,16 +3,19 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import count, product
 from typing import Any
 
-from tuirunner.formats import values
+from tuirunner.formats import lookalikes, values
 from tuirunner.formats.commands import Row, Template, read_command
 from tuirunner.formats.faults import FieldError
 from tuirunner.formats.fields import OF_JOB
 from tuirunner.formats.placeholders import FORMS, NUMBER, placeholder_pattern
+from tuirunner.formats.words import check_batch
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec
+from tuirunner.model.unique import in_directory
 
 MAX_COMBINATIONS = 10_000_000
 # Of the system's limit on arguments and variables, kept for what the runner and a shell add.
@@ -41,6 +44,7 @@ class Expansion:
             if name in parsed and (keys := self._keys_in(name, parsed[name]))
         }
         self.cwd = parsed.get("cwd")
+        self._real_path = lru_cache(maxsize=1)(os.path.realpath)
         given_otherwise = {*self.fields.get("cwd", ()), *self.fields.get("env", ())} & FORMS.keys()
         append = self.each is not None and not given_otherwise
         self.command = read_command(spec.command, self.pattern, spec.shell, append=append)
@@ -51,6 +55,9 @@ class Expansion:
         texts = [value] if name in _TEXTS else dict(value).values() if name == "env" else value
         keys: set[str] = set()
         for text in texts:
+            # A name that is waited for may hold the placeholders of the job that has it.
+            if isinstance(text, str) and name not in ("needs", "after"):
+                lookalikes.check_field(name, text, self.matrix)
             if isinstance(text, str) and (template := Template(self.pattern.split(text))).keys:
                 self.templates[text] = template
                 keys.update(template.keys)
@@ -63,6 +70,11 @@ class Expansion:
             raise FieldError(
                 "matrix", f"has more than the limit of {MAX_COMBINATIONS:,} combinations"
             )
+        for words, redirected in self.command.simple_commands:
+            lookalikes.check_command([word.written for word in redirected], self.matrix)
+            lookalikes.check_command([word.written for word in words], self.matrix)
+            if self.batch > 1:
+                check_batch(words, redirected)
         for name in self.matrix:
             if name not in self.used:
                 raise FieldError("matrix", f"nothing uses {name}; put {{{name}}} in the command")
@@ -161,6 +173,11 @@ class Expansion:
                     )
             except BadInput as error:
                 raise FieldError(name, f"filled in for job {row[NUMBER]}: {error}") from None
+        if "unique" in changes:
+            folder = values.exact_label(
+                self._real_path(changes.get("cwd", job.cwd)), values.MAX_WORD
+            )
+            changes["unique"] = in_directory(changes["unique"], folder, values.MAX_LABEL)
         return job._replace(**changes)
 
 

@@ -5,11 +5,22 @@ import re
 import sys
 from typing import IO, Any
 
+from tuirunner.formats.numbers import WrittenFloat, with_spellings
 from tuirunner.model.errors import BadInput
 from tuirunner.model.units import format_size, shown
 
 MAX_SMALL_FILE = 1_000_000  # bytes of configuration, theme or crontab
 MAX_NESTING = 16  # parts of a dotted key; lists and tables within each other
+
+_STRING_OR_COMMENT = (
+    r'"""(?:[^"\\]++|\\.|"(?!""))*+(?:"{3,5})?|"(?:[^"\\\n]++|\\.)*+"?'
+    r"|'''(?:[^']++|'(?!''))*+(?:'{3,5})?|'[^'\n]*+'?|#[^\n]*+"
+)
+# The integers that Python would spell another way, and dates and times.
+_RESPELLED = (
+    r"(?<![\w.:+-])(?:[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[Tt ][0-9]{2}:[0-9:.Zz+-]++)?"
+    r"|[0-9]{2}:[0-9:.]++|0[xob]\w++|-0|\+[0-9_]++|-?[0-9]++_[0-9_]++)(?![\w.-])"
+)
 
 
 def file_name(path: str) -> str:
@@ -43,16 +54,37 @@ def read_text(path: str, limit: int = MAX_SMALL_FILE) -> str:
 
 
 def read_toml(path: str | os.PathLike[str], limit: int = MAX_SMALL_FILE) -> dict[str, Any]:
+    """A file of settings or a theme, in which a number is only ever a number."""
     path = os.fspath(path)
-    return parse_toml(read_text(path, limit), file_name(path))
+    return _load_toml(read_text(path, limit), file_name(path))
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
+    """Jobs, in which a number keeps its spelling, and a date or time is the text that was written.
+
+    tomllib shows only a float's text. To get that of the others, a file that has any is read a
+    second time with quotes around them.
+    """
+    document = _load_toml(text, name)
+    if not re.search(r"[0-9][_:xob]|[0-9]-[0-9]|\+[0-9]|-0", text):
+        return document
+    quoted = re.sub(
+        f"{_STRING_OR_COMMENT}|({_RESPELLED})",
+        lambda token: f'"{token[1]}"' if token[1] else token[0],
+        text,
+        flags=re.DOTALL,
+    )
+    if quoted != text:
+        document = with_spellings(document, _load_toml(quoted, name))
+    return document
+
+
+def _load_toml(text: str, name: str) -> dict[str, Any]:
     import tomllib
 
     _check_nesting(text, name)
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(text, parse_float=WrittenFloat)
     except tomllib.TOMLDecodeError as error:
         raise BadInput(_toml_fault(str(error), text, name)) from None
     except ValueError:
@@ -64,11 +96,7 @@ def _check_nesting(text: str, name: str) -> None:
     if text.count("[") + text.count("{") <= MAX_NESTING and text.count(".") < MAX_NESTING:
         return  # every verb reads config.toml, and the pattern takes long to compile
     depth = dots = 0
-    strings_and_marks = (
-        r'"""(?:[^"\\]++|\\.|"(?!""))*+(?:"{3,5})?|"(?:[^"\\\n]++|\\.)*+"?'
-        r"|'''(?:[^']++|'(?!''))*+(?:'{3,5})?|'[^'\n]*+'?|#[^\n]*+|([][{}.,=\n])"
-    )
-    for token in re.finditer(strings_and_marks, text, re.DOTALL):
+    for token in re.finditer(_STRING_OR_COMMENT + r"|([][{}.,=\n])", text, re.DOTALL):
         if mark := token[1]:
             dots = dots + 1 if mark == "." else 0
             depth += (mark in "[{") - (mark in "]}")

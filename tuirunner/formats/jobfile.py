@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tuirunner.formats.faults import Faults, FieldError, FileError, key_name, suggestion
 from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE, Field, JobName, parse_fields
-from tuirunner.formats.files import file_name, read_toml
+from tuirunner.formats.files import file_name, parse_toml, read_text
 from tuirunner.formats.graph import (
     MAX_DEPENDENCIES,
     TOO_MANY_DEPENDENCIES,
@@ -49,7 +49,7 @@ def read_job_file(
     """Raises a FileError with every fault. `overrides` are job fields that beat the file's."""
     path = os.fspath(path)
     overrides = read_overrides(overrides or {})
-    document = read_toml(path, MAX_JOB_FILE)
+    document = parse_toml(read_text(path, MAX_JOB_FILE), file_name(path))
     return _Reader(file_name(path), defaults_for_file(path), overrides).read(document)
 
 

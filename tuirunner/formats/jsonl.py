@@ -8,6 +8,7 @@ from typing import IO
 from tuirunner.formats.graph import names_waited_for
 from tuirunner.formats.jobs import Shortcut, read_jobs
 from tuirunner.formats.lines import numbered_lines
+from tuirunner.formats.numbers import WrittenFloat
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import NAMES_KEPT, JobSpec
 from tuirunner.model.units import shown
@@ -20,7 +21,8 @@ _EXAMPLE = 'each line is one job, such as {"command": "make test"}'
 
 def read_jsonl(file: IO[bytes], name: str, defaults: JobSpec) -> Iterator[JobSpec | None]:
     """The jobs as they come, and None whenever the input has no more for now."""
-    decode = json.JSONDecoder().raw_decode  # twice as quick as `loads` on short lines
+    decoder = json.JSONDecoder(parse_float=WrittenFloat, parse_constant=WrittenFloat)
+    decode = decoder.raw_decode  # twice as quick as `loads` on short lines
     shortcut, names = Shortcut(defaults), _Names()
     for numbered in numbered_lines(file, name, MAX_LINE):
         if numbered is None:

@@ -7,23 +7,18 @@ the shell's grammar to find those places. A placeholder anywhere else is refused
 
 import os
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from tuirunner.formats.faults import FieldError
 from tuirunner.formats.placeholders import NUMBER
+from tuirunner.formats.words import POSIX_SHELLS, Word, check_builtins, check_scripts, from_program
 
 MAX_DEPTH = 32  # of substitutions and brackets within each other
 
-POSIX_SHELLS = frozenset({"sh", "ash", "bash", "rbash", "dash", "ksh", "ksh93", "mksh", "oksh"})
-POSIX_SHELLS |= {"pdksh", "posh", "yash", "zsh"}
-_SHELLS = POSIX_SHELLS | {"fish", "csh", "tcsh", "su", "runuser", "$SHELL", "${SHELL}"}
-_EVALUATORS = {"eval", "let", "trap"}
-_KEYWORDS = {"!", "{", "if", "then", "elif", "else", "while", "until", "do", "time"}
-_KEYWORDS |= {"builtin", "command", "and", "or", "not", "begin"}
-_COMPARISONS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}  # within [[ ]], these evaluate operands
+_NAMED_DESCRIPTOR = r"\{\w+\}[<>]"  # as in bash's exec {lock}>file
 _VARIABLE = re.compile(r"(?:^|\$)\w+$")
-_HERE_DOCUMENT = re.compile(r"<<-?[ \t]*([^\s;&|<>()]*)")
+_HERE_DOCUMENT = re.compile(r"[0-9]*<<(?!<)-?[ \t]*([^\s;&|<>()]*)")
+_REDIRECTION = re.compile(r"(?:[0-9]*|&)(?:<<<|<[&>]?|>>?[&|]?)")
 
 
 class Spot(NamedTuple):
@@ -33,6 +28,14 @@ class Spot(NamedTuple):
     end: int
     key: str
     word: tuple[int, int]
+    # Within double quotes, the quotes that close before the parameter and open again after it.
+    before: str = ""
+    after: str = ""
+
+
+class SimpleCommand(NamedTuple):
+    words: list[Word]
+    redirected: list[Word]  # the files and here-documents, which are not among its arguments
 
 
 def parameter(shell: str, number: int | None) -> str:
@@ -49,47 +52,16 @@ def parameter(shell: str, number: int | None) -> str:
     return '"${@}"' if number is None else f'"${{{number}}}"'
 
 
-def check_argv(argv: Sequence[str], pattern: re.Pattern[str]) -> None:
-    for place in _scripts(argv):
-        _check_script(argv[place], pattern)
+def scan(line: str, pattern: re.Pattern[str], shell: str) -> tuple[list[Spot], list[SimpleCommand]]:
+    """A line's placeholders in order, and its commands.
 
-
-def _scripts(words: Sequence[str]) -> list[int]:
-    """The places of the words that a shell among them would run: `env bash -ec SCRIPT`."""
-    places = []
-    shell, after_c, is_operand = None, False, False
-    for place, word in enumerate(words):
-        if shell and re.match("--command=|--init-command=", word):
-            places.append(place)
-        elif shell and word[:1] in ("-", "+"):
-            after_c = after_c or bool(re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*|--command", word))
-            is_operand = bool(re.fullmatch(r"[-+][a-zA-Z]*[oO]|--rcfile|--init-file", word))
-        elif is_operand:
-            is_operand = False
-        elif after_c:
-            places.append(place)
-            shell, after_c = None, False
-        elif (name := os.path.basename(word)) in _SHELLS:
-            shell = name
-        elif shell not in ("su", "runuser"):  # these take a user's name before -c
-            shell = None
-    return places
-
-
-def _check_script(script: str, pattern: re.Pattern[str]) -> None:
-    for match in pattern.finditer(script):
-        if match[1] != NUMBER:
-            raise FieldError(
-                "command",
-                f"{match[0]} is in a shell's script, where its value would be run as code; pass "
-                f"it as a parameter: sh -c 'echo \"$1\"' sh {match[0]}",
-            )
-
-
-def find_spots(line: str, pattern: re.Pattern[str], shell: str) -> list[Spot]:
-    """The placeholders of a line, in order. One after a backslash or in a comment is plain text."""
+    A placeholder after a backslash or in a comment is plain text.
+    """
     scanner = _Scanner(line, pattern, fish=os.path.basename(shell) == "fish")
     scanner.commands(0, closer="", depth=0)
+    for command in scanner.found:
+        check_scripts(command.words, pattern)
+        check_builtins(command.words)
     spots = []
     for match in pattern.finditer(line):
         if match.start() in scanner.spots:
@@ -101,11 +73,11 @@ def find_spots(line: str, pattern: re.Pattern[str], shell: str) -> list[Spot]:
         else:
             raise FieldError(
                 "command",
-                f"{match[0]} is inside quotes, a here-document or arithmetic, where its value "
-                f'cannot be passed as data; leave it bare, as in: echo "before "{match[0]}" after"'
-                f" (or begin the line with v={match[0]}; and use $v there)",
+                f"{match[0]} is inside single quotes, a here-document or arithmetic, where its "
+                f'value cannot be passed as data; leave it bare or in double quotes: echo "got '
+                f'{match[0]}" (or begin the line with v={match[0]}; and use $v there)',
             )
-    return spots
+    return spots, scanner.found
 
 
 class _Scanner:
@@ -116,6 +88,7 @@ class _Scanner:
         self.pattern = pattern
         self.fish = fish
         self.spots: dict[int, Spot] = {}
+        self.found: list[SimpleCommand] = []
         self.inert: set[int] = set()
         self.here_documents: list[str] = []  # the end markers of those yet to begin
         self.function_braces: int | None = None  # how many are open, while in a function
@@ -125,7 +98,7 @@ class _Scanner:
         if depth > MAX_DEPTH:
             raise FieldError("command", f"is nested past the limit of {MAX_DEPTH} levels")
         line = self.line
-        words: list[tuple[str, list[str]]] = []  # of one simple command, each with its keys
+        command, redirecting = SimpleCommand([], []), False
         while at < len(line) and (char := line[at]) != closer:
             if char in " \t" or line.startswith("\\\n", at):
                 at += 1 + (char == "\\")
@@ -134,23 +107,28 @@ class _Scanner:
                 self.inert.update(range(at, end))
                 at = end - (line[end - 1] == "\n")
             elif char == "(":
-                at = self._brackets(at, depth)
-            elif line.startswith(("<<<", ">&", "<&"), at):
-                at += 3 if line.startswith("<<<", at) else 2
+                at, redirecting = self._brackets(at, depth), False
             elif here := _HERE_DOCUMENT.match(line, at):
-                self.here_documents.append(re.sub(r"""["'\\]""", "", here[1]))
+                self.here_documents.append(_unquoted(here[1]))
                 at = here.end()
-            elif char in "<>":
-                at += 1
+            elif redirection := _REDIRECTION.match(line, at):
+                at, redirecting = redirection.end(), True
             elif char in ";&|)\n":
-                self._check_command(words)
-                words = []
-                at = self._skip_here_documents(at + 1) if char == "\n" else at + 1
+                at = self._skip_here_documents(at + 1, command) if char == "\n" else at + 1
+                self._end_command(command)
+                command, redirecting = SimpleCommand([], []), False
             else:
-                start, (at, keys) = at, self._word(at, closer, depth)
-                words.append((re.sub(r"""["'\\]""", "", line[start:at]), keys))
-                self._follow_functions(line[start:at], first=len(words) == 1)
-        self._check_command(words)
+                at, word = self._word(at, closer, depth)
+                if redirecting:
+                    command.redirected.append(word)
+                elif (
+                    not re.fullmatch(_NAMED_DESCRIPTOR, word.written + line[at : at + 1])
+                    or word.keys
+                ):
+                    command.words.append(word)
+                    self._follow_functions(word.written, first=len(command.words) == 1)
+                redirecting = False
+        self._end_command(command)
         return at + 1
 
     def _brackets(self, at: int, depth: int) -> int:
@@ -164,13 +142,16 @@ class _Scanner:
             self.function_braces = None
         return at
 
-    def _word(self, at: int, closer: str, depth: int) -> tuple[int, list[str]]:
-        line, start, found = self.line, at, []
+    def _word(self, at: int, closer: str, depth: int) -> tuple[int, Word]:
+        line, start = self.line, at
+        bare: list[Spot] = []
+        quoted: list[Spot] = []
+        text = []
         while at < len(line) and (char := line[at]) not in " \t\n;&|<>()" and char != closer:
-            if char == "{" and (match := self.pattern.match(line, at)):
-                self._check_parameters(match)
-                found.append(match)
-                at = match.end()
+            begun, piece = at, None
+            if spot := self._spot(at):
+                bare.append(spot)
+                at = spot.end
             elif char == "\\":
                 self.inert.add(at + 1)
                 at += 2
@@ -182,30 +163,67 @@ class _Scanner:
             elif char == "'":
                 at = self._after("'", at + 1)
             elif char == '"':
-                at += 1
-                while at < len(line) and line[at] != '"':
-                    at = at + 2 if line[at] == "\\" else self._expansion(at, depth)
-                at += 1
+                at, piece = self._double_quotes(at, depth, quoted)
             elif char == "[" and _VARIABLE.search(line[max(start, at - 100) : at]):
                 at = self._after_pair("[", "]", at)  # a subscript, which is arithmetic
             elif char == "`" and not self.fish:
-                at = self.commands(at + 1, "`", depth + 1)
+                at, piece = self.commands(at + 1, "`", depth + 1), "_"
             else:
-                at = self._expansion(at, depth)
-        for match in found:
-            self.spots[match.start()] = Spot(*match.span(), match[1], (start, min(at, len(line))))
-        return at, [match[1] for match in found if match[1] != NUMBER]
+                at, piece = self._expansion(at, depth)
+            text.append(line[begun:at] if piece is None else piece)
+        for spot in bare + quoted:
+            span = start, min(at, len(line))
+            self.spots[line.index("{", spot.start)] = spot._replace(word=span)
+        keys = [spot.key for spot in bare + quoted if spot.key != NUMBER]
+        quoted_keys = [spot.key for spot in quoted if spot.key != NUMBER]
+        return at, Word(line[start:at], _unquoted("".join(text)), keys, quoted_keys)
 
-    def _expansion(self, at: int, depth: int) -> int:
-        """A `$` construct, or else one character."""
+    def _spot(self, at: int) -> Spot | None:
+        if self.line[at] != "{" or not (match := self.pattern.match(self.line, at)):
+            return None
+        self._check_parameters(match)
+        return Spot(*match.span(), match[1], match.span())
+
+    def _double_quotes(self, at: int, depth: int, spots: list[Spot]) -> tuple[int, str]:
+        """Each value is moved out of the quotes, since its parameter brings quotes of its own."""
+        line, text = self.line, []
+        found: list[Spot] = []
+        at = opened = at + 1
+        while at < len(line) and line[at] != '"':
+            if spot := self._spot(at):
+                found.append(spot)
+                at, piece = spot.end, line[at : spot.end]
+            elif line[at] == "\\":
+                at, piece = at + 2, line[at : at + 2]
+            else:
+                at, piece = self._expansion(at, depth)
+            text.append(piece)
+        if at >= len(line):
+            return at, "".join(text)  # never closed, so its placeholders are refused
+        for spot in found:
+            if spot.key != NUMBER:
+                # A quote that would enclose nothing goes with the placeholder.
+                first, last = spot.start == opened, spot.end == at
+                spot = spot._replace(
+                    start=spot.start - first,
+                    end=spot.end + last,
+                    before="" if first else '"',
+                    after="" if last else '"',
+                )
+            spots.append(spot)
+        return at + 1, "".join(text)
+
+    def _expansion(self, at: int, depth: int) -> tuple[int, str]:
+        """A `$` construct, or else one character, and what stands for it in a word's text."""
         if self.line[at] == "`" and not self.fish:
-            return self._after("`", at + 1)
+            return self._after("`", at + 1), "_"
         opening = self.line[at : at + 2]
         if opening == "$(":
-            return self._brackets(at + 1, depth)
+            return self._brackets(at + 1, depth), "_"
+        end = at + 1
         if opening in ("${", "$["):
-            return self._after_pair(opening[1], "}" if opening == "${" else "]", at + 1)
-        return at + 1
+            end = self._after_pair(opening[1], "}" if opening == "${" else "]", at + 1)
+        return end, self.line[at:end]
 
     def _after(self, mark: str, at: int) -> int:
         return self.line.find(mark, at) + 1 or len(self.line)
@@ -218,12 +236,13 @@ class _Scanner:
                 return end + 1
         return len(self.line)
 
-    def _skip_here_documents(self, at: int) -> int:
+    def _skip_here_documents(self, at: int, command: SimpleCommand) -> int:
         for marker in self.here_documents:
             while at < len(self.line):
                 start, at = at, self._after("\n", at)
                 if self.line[start:at].lstrip("\t").removesuffix("\n") == marker:
                     break
+                command.redirected.append(Word(self.line[start:at], "", ()))
         self.here_documents = []
         return at
 
@@ -241,21 +260,14 @@ class _Scanner:
                 f'parameters are others; begin the line with v={match[0]}; and use "$v" there',
             )
 
-    def _check_command(self, words: list[tuple[str, list[str]]]) -> None:
-        texts = [text for text, _ in words]
-        for place in _scripts(texts):
-            _check_script(words[place][0], self.pattern)
-        program, *operands = [
-            text for text in texts if text not in _KEYWORDS and not re.match(r"\w+=", text)
-        ] or [""]
-        if program in _EVALUATORS or (program == "[[" and _COMPARISONS.intersection(operands)):
-            for key in (key for _, keys in words for key in keys):
-                raise FieldError(
-                    "command",
-                    f"`{program}` would run the value of {{{key}}} as code; give it to an "
-                    f"ordinary command, as in: test {{{key}}} -gt 0",
-                )
+    def _end_command(self, command: SimpleCommand) -> None:
+        self.found.append(command)
+        program, *operands = [word.text for word in from_program(command.words)] or [""]
         if not self.fish and program in ("shift", "set"):
             options = r"(?:[-+][a-zA-Z]*o \w+ |[-+][a-zA-Z]+ )*"
             given = "".join(f"{operand} " for operand in operands)
             self.shifted |= program == "shift" or not re.fullmatch(options, given)
+
+
+def _unquoted(text: str) -> str:
+    return re.sub(r"""\\\n|["'\\]""", "", text)

@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterable, Mapping, Sequence
 from typing import IO
 
+from tuirunner.formats.faults import FieldError
 from tuirunner.formats.files import file_name, open_input
 from tuirunner.formats.jobs import (
     build_jobs,
@@ -14,6 +15,7 @@ from tuirunner.formats.jobs import (
     read_overrides,
 )
 from tuirunner.model.spec import JobSpec, ScheduleSpec
+from tuirunner.model.units import shown
 
 
 class Source:
@@ -52,9 +54,31 @@ def from_fields(fields: dict[str, object], *, null: bool) -> Source:
     if isinstance(path := fields.get("each"), str):
         from tuirunner.formats.lines import read_lines
 
+        _check_for_glob(path, fields.get("command"))
         stream = open_input(path)
         fields = fields | {"each": read_lines(stream, file_name(path), null=null)}
     return Source(read_jobs([fields], defaults_here()), stream=stream)
+
+
+def _check_for_glob(path: str, command: object) -> None:
+    """After `--each *.sh wc`, the first match is the list and the second is the program."""
+    program = command[0] if isinstance(command, list) and command else command
+    if not isinstance(program, str) or path.count("/") != program.count("/"):
+        return
+    if not (os.path.exists(path) and os.path.exists(program)):
+        return
+    from shutil import which
+
+    extension = os.path.splitext(path)[1]
+    alike = extension == os.path.splitext(program)[1] and (extension or os.access(path, os.X_OK))
+    if alike or (isinstance(command, list) and not which(program)):
+        raise FieldError(
+            "each",
+            f"takes one file that lists the values, and {shown(program)} would be run as the "
+            "program. Did the shell expand a pattern? For a job for each match, write: "
+            "printf '%s\\n' PATTERN | tuirunner add --each - COMMAND. If it is the program, give "
+            "the list on standard input: --each - < FILE",
+        )
 
 
 def from_file(path: str, overrides: Mapping[str, object]) -> Source:

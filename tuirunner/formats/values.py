@@ -5,10 +5,12 @@ wherever a number, a truth value or a list is meant.
 """
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import TypeVar
 
 from tuirunner.formats.faults import suggestion
+from tuirunner.formats.numbers import Written
 from tuirunner.model.errors import BadInput
 from tuirunner.model.units import parse_duration, shown, spelling
 
@@ -44,6 +46,8 @@ def _as_text(value: object) -> str:
         return os.fsdecode(value)
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, Written):
+        return value.text
     if isinstance(value, float) or (isinstance(value, int) and abs(value) < 10**40):
         return str(value)
     if hasattr(value, "isoformat"):
@@ -111,8 +115,10 @@ def name(value: object) -> str:
 
 
 def items(value: object, limit: int = MAX_ITEMS) -> list[object]:
-    """A list's items; any other value is a list of one."""
-    listed = list(value) if isinstance(value, (list, tuple, set, frozenset)) else [value]
+    """The items of a list, or of any other iterable. Text or a table is a list of one."""
+    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+        return [value]
+    listed = list(islice(value, limit + 1))
     if len(listed) > limit:
         raise BadInput(f"has more than the limit of {limit:,} items")
     return listed

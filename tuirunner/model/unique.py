@@ -1,0 +1,16 @@
+"""A `unique` value that holds for one directory.
+
+One that is made from placeholders names files such as `a.csv`, and another directory has its own.
+The directory is written into the value, so that `export` and `edit` carry it like any other text.
+"""
+
+
+def in_directory(text: str, directory: str, limit: int) -> str:
+    """Past `limit` characters, the end gives way to a digest of the whole."""
+    whole = f"{text} (in {directory})"
+    if len(whole) <= limit:
+        return whole
+    from hashlib import sha256
+
+    digest = sha256(whole.encode()).hexdigest()[:32]
+    return f"{whole[: limit - len(digest) - 3]}...{digest}"
