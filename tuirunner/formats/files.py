@@ -66,7 +66,7 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
     second time with quotes around them.
     """
     document = _load_toml(text, name)
-    if not re.search(r"[0-9][_:xob]|[0-9]-[0-9]|\+[0-9]|-0", text):
+    if not re.search(_RESPELLED, text):
         return document
     quoted = re.sub(
         f"{_STRING_OR_COMMENT}|({_RESPELLED})",

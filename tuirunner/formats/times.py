@@ -9,6 +9,7 @@ from itertools import product
 from tuirunner.formats.faults import nearest
 from tuirunner.model.errors import BadInput
 from tuirunner.model.units import parse_duration, shown, spelling
+from tuirunner.model.zones import zone
 
 # A smaller number is more likely a year, a date or a time of day than seconds since 1970.
 EARLIEST_NUMBER = 10**9
@@ -162,8 +163,6 @@ def _date(text: str, today: date) -> date:
 def parse_zone(value: object) -> str:
     """The IANA name of a time zone, given in any letter case, or a POSIX rule as in TZ."""
     import zoneinfo
-
-    from tuirunner.model.zones import zone
 
     text = spelling(value).replace(" ", "_")
     # As a rule, UTC+3 is three hours behind UTC, which nobody who types it means.

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import ScheduleSpec
 from tuirunner.model.units import shown
+from tuirunner.model.zones import local_zone, zone
 
 MAX_CRON = 1000  # characters
 
@@ -62,8 +63,6 @@ def _cron_times(spec: ScheduleSpec, start: float, *, reverse: bool = False) -> I
     from datetime import datetime
 
     from cronsim import CronSim
-
-    from tuirunner.model.zones import local_zone, zone
 
     assert spec.cron is not None
     clock = local_zone() if spec.timezone is None else zone(spec.timezone)

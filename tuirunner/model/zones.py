@@ -4,12 +4,14 @@ import io
 import os
 import re
 import struct
-from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
-from zoneinfo import ZoneInfo
+from typing import TYPE_CHECKING
 
 from tuirunner.model.errors import BadInput
 from tuirunner.model.units import shown
+
+if TYPE_CHECKING:
+    from datetime import tzinfo
 
 _ABBREVIATION = r"(?:[A-Za-z]{3,}|<[A-Za-z0-9+-]{3,}>)"
 _OFFSET = r"[+-]?(?:[01]?[0-9]|2[0-3])(?::[0-5][0-9]){0,2}"
@@ -19,8 +21,10 @@ _RULE = rf"{_ABBREVIATION}{_OFFSET}(?:{_ABBREVIATION}(?:{_OFFSET})?{_CHANGE}{_CH
 
 
 @lru_cache(maxsize=64)
-def zone(name: str) -> tzinfo:
+def zone(name: str) -> "tzinfo":
     """Raises LookupError, ValueError or OSError for what is neither a name nor a rule."""
+    from zoneinfo import ZoneInfo
+
     try:
         return ZoneInfo(name)
     except LookupError:
@@ -69,8 +73,10 @@ def _zone_in_file(path: str) -> str:
         return file.read(1_000_000).removesuffix(b"\n").rpartition(b"\n")[2].decode()
 
 
-def local_zone() -> tzinfo:
+def local_zone() -> "tzinfo":
     """For a stored schedule that has no zone, which must fire whatever its runner's TZ holds."""
+    from datetime import UTC, datetime
+
     try:
         return zone(local_zone_name())
     except BadInput:

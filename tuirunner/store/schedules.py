@@ -9,6 +9,7 @@ from tuirunner.model import calendar
 from tuirunner.model.errors import BadInput, Refused
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.model.views import Schedule
+from tuirunner.model.zones import local_zone_name
 from tuirunner.store import admitting, dependencies, describing, environments, placing, rows
 from tuirunner.store.database import Database, marks
 from tuirunner.store.ledger import Ledger
@@ -102,8 +103,6 @@ def with_zone(spec: ScheduleSpec) -> ScheduleSpec:
     """The zone of whoever adds a schedule is stored with it, as its runner may be in another."""
     if spec.cron is None or spec.timezone:
         return spec
-    from tuirunner.model.zones import local_zone_name
-
     return spec._replace(timezone=local_zone_name())
 
 
