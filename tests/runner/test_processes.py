@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from tests.support import TUIRUNNER, alive, both_databases, finished, output, until, wait_for_output
+from tests.support import TUIRUNNER, both_databases, finished, output, until, wait_for_output
 from tuirunner.system.processes import from_proc, from_psutil
 
 
@@ -95,16 +95,6 @@ def test_a_job_gets_default_signals_and_no_descriptor_of_the_runners(queue, serv
     assert output(queue, 2).split() == [b"0", b"1", b"2", b"3"]
     os.close(ours)
     os.close(inherited)
-
-
-def test_what_a_job_leaves_in_its_group_is_stopped_but_a_daemon_is_not(run, gate, tmp_path):
-    daemon = ["sh", "-c", f"{gate.command}; echo still heard && touch {tmp_path}/survived"]
-    script = "import subprocess as s; print(s.Popen(['sleep', '999']).pid); "
-    job, log = run([sys.executable, "-c", script + f"s.Popen({daemon}, start_new_session=True)"])
-    assert job.state == "succeeded"
-    assert not alive(int(log))
-    gate.open()
-    until((tmp_path / "survived").exists)
 
 
 def test_a_job_submitted_by_a_job_outlives_its_cancel(queue, serve, gate):

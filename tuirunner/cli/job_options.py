@@ -6,6 +6,8 @@ from tuirunner.cli.arguments import Arguments, Option
 from tuirunner.client.queue import Queue
 from tuirunner.formats.faults import FieldError
 from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE, Field
+from tuirunner.formats.locales import fields_from_locale
+from tuirunner.model.inheritance import from_locale
 from tuirunner.model.selection import Selection
 
 _FIELDS = OF_JOB | OF_SCHEDULE
@@ -33,7 +35,7 @@ def fields_of(args: Arguments) -> dict[str, object]:
     for option, texts in args.given.items():
         if field := _FIELDS.get(option.replace("-", "_")):
             fields[field.name] = field.kind == "flag" or (texts if _repeats(field) else texts[0])
-    return fields
+    return fields_from_locale(fields)
 
 
 def job_fields_of(args: Arguments, queue: Queue) -> dict[str, object]:
@@ -53,7 +55,7 @@ def job_fields_of(args: Arguments, queue: Queue) -> dict[str, object]:
 
 def command_of(words: list[str]) -> str | list[str]:
     """One word is a line for the shell, and several are an exact argv."""
-    return words[0] if len(words) == 1 else words
+    return from_locale(words[0]) if len(words) == 1 else list(map(from_locale, words))
 
 
 def as_typed(error: FieldError) -> str:

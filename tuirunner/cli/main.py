@@ -18,6 +18,12 @@ _BRIEF = ("add", "list", "status")
 def main() -> None:
     if sys.platform == "win32":
         sys.exit("tuirunner needs a POSIX system. On Windows, run it inside WSL (`wsl --install`).")
+    if sys.platform not in ("linux", "darwin"):
+        sys.exit(f"tuirunner runs on Linux and macOS, and this system is {sys.platform}.")
+    if os.getpid() == 1:
+        from tuirunner.system.reaper import fork_under_reaper
+
+        fork_under_reaper()
     words = sys.argv[1:]
     if brief := _is_brief(words):
         gc.freeze()

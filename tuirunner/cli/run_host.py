@@ -16,6 +16,7 @@ from tuirunner.cli.output import say
 from tuirunner.client.queue import Queue
 from tuirunner.model.errors import BadInput, Refused
 from tuirunner.model.views import Runner
+from tuirunner.store import submitter
 from tuirunner.store.home import open_private
 
 # Every `run` on a home shares this lock while it waits, and one that drains its runner holds it
@@ -54,6 +55,7 @@ def _start(args: Arguments, queue: Queue) -> str | None:
         [*serve, *runner_flags(args)],
         stdin=subprocess.DEVNULL,
         capture_output=True,
+        env=submitter.variables(),
         start_new_session=True,  # Ctrl+C is for `run` to act on
     )
     if started.returncode == 0:

@@ -8,6 +8,7 @@ from tuirunner.formats import values
 from tuirunner.formats.faults import FieldError
 from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE, SCHEDULE_FIELDS, right_fields
 from tuirunner.model.errors import BadInput
+from tuirunner.model.inheritance import from_locale
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.model.units import shown
 
@@ -30,7 +31,7 @@ def defaults_here() -> JobSpec:
         folder = os.getcwd()
     except FileNotFoundError:
         raise BadInput("the current directory no longer exists") from None
-    return _defaults_in(folder)._replace(shell=os.environ.get("SHELL") or "/bin/sh")
+    return _defaults_in(folder)._replace(shell=from_locale(os.environ.get("SHELL") or "/bin/sh"))
 
 
 def defaults_for_file(path: str) -> JobSpec:
@@ -44,7 +45,8 @@ def _defaults_in(folder: str) -> JobSpec:
     top = folder
     while not os.path.exists(os.path.join(top, ".git")) and top != os.path.dirname(top):
         top = os.path.dirname(top)
-    return JobSpec("", cwd=folder, project=values.label(os.path.basename(top).strip() or "default"))
+    project = values.label(os.path.basename(top).strip() or "default")
+    return JobSpec("", cwd=from_locale(folder), project=project)
 
 
 def read_job(fields: Mapping[str, object], defaults: JobSpec) -> Iterator[JobSpec]:
@@ -119,7 +121,7 @@ def read_overrides(fields: Mapping[str, object]) -> dict[str, Any]:
     """Job fields that were given beside a file, so a relative `cwd` does not start from there."""
     overrides = right_fields(fields, OF_JOB)
     if "cwd" in overrides:
-        overrides["cwd"] = os.path.join(os.getcwd(), overrides["cwd"])
+        overrides["cwd"] = os.path.join(from_locale(os.getcwd()), overrides["cwd"])
     return overrides
 
 

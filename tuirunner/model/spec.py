@@ -44,13 +44,29 @@ class JobSpec(NamedTuple):
 
     def argv(self) -> tuple[str, ...]:
         if not isinstance(self.command, str):
-            return self.command
+            return self.command[_count_assignments(self.command) :]
         if not self.args:
             return (self.shell, "-c", self.command)
         # A POSIX shell takes the first word after the line as $0; fish has no such word, but
         # would read a value that starts with a dash as an option.
         first = "--" if os.path.basename(self.shell) == "fish" else self.shell
         return (self.shell, "-c", self.command, first, *self.args)
+
+    def variables(self) -> tuple[tuple[str, str], ...]:
+        """`env`, and then the `NAME=VALUE` words that an argv starts with, as in a shell."""
+        if isinstance(self.command, str) or not (count := _count_assignments(self.command)):
+            return self.env
+        parts = (word.partition("=") for word in self.command[:count])
+        return (*self.env, *((name, value) for name, _, value in parts))
+
+
+def _count_assignments(argv: tuple[str, ...]) -> int:
+    """The last word is the program, whatever it looks like."""
+    for count, word in enumerate(argv):
+        name, equals, _ = word.partition("=")
+        if not (equals and name.isascii() and name.isidentifier()) or count == len(argv) - 1:
+            return count
+    return 0
 
 
 class ScheduleSpec(NamedTuple):

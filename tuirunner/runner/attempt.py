@@ -1,59 +1,40 @@
 """One attempt at a job, from its claim to its result."""
 
 import errno
-import os
 import resource
 import signal
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from tuirunner.model import variables
 from tuirunner.model.settings import Settings
 from tuirunner.model.states import Cause
+from tuirunner.runner import diagnosis
 from tuirunner.runner.children import Child, Children
+from tuirunner.runner.environments import Environments
+from tuirunner.runner.freezer import Freezer
 from tuirunner.runner.log_writer import LogWriter
 from tuirunner.runner.stopper import Stopper
 from tuirunner.store.attempts import Result
 from tuirunner.store.steps import Claim
-from tuirunner.system.spawning import Environment
 
 # These say that the machine is short of something just now, not that the job is wrong.
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM, errno.ENOSPC, errno.EPIPE)
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
-_ENVIRONMENTS_KEPT = 32
-
-
-class Environments:
-    """Jobs' environments, encoded once each."""
-
-    def __init__(self) -> None:
-        self._own = variables.runners(os.environ)
-        # The inherited mapping is kept so that its `id` is not reused.
-        self._known: dict[object, tuple[Mapping[str, str], Environment]] = {}
-
-    def of(self, claim: Claim) -> Environment:
-        spec = claim.spec
-        inherited = self._own if claim.environment is None else claim.environment
-        key = (id(inherited), spec.env, spec.cwd, spec.tty)
-        if (known := self._known.get(key)) is None:
-            if len(self._known) >= _ENVIRONMENTS_KEPT:
-                self._known.clear()
-            terminal = {"TERM": "xterm-256color"} if spec.tty else {}
-            merged = {**inherited, **terminal, **dict(spec.env)}
-            if os.path.realpath(merged.get("PWD", "/")) != os.path.realpath(spec.cwd):
-                merged["PWD"] = spec.cwd
-            known = self._known[key] = (inherited, Environment(variables.submitters(merged)))
-        return known[1]
 
 
 class Attempt:
-    def __init__(self, claim: Claim, settings: Settings, children: Children) -> None:
+    def __init__(
+        self, claim: Claim, settings: Settings, children: Children, freezer: Freezer
+    ) -> None:
         self.claim = claim
         self.stopper = Stopper(claim.spec.timeout or settings.timeout)
         self.log = LogWriter(claim.log_path, settings.max_log)
         self._children = children
+        self._freezer = freezer
         self._child: Child | None = None
         self._frozen = False
         self._began = time.monotonic()
@@ -61,8 +42,11 @@ class Attempt:
     def unstarted(self, message: str | None = None) -> Result:
         return Result(self.claim.job_id, self.claim.attempt, message=message, started=False)
 
-    async def run(self, environments: Environments, token: str) -> Result:
-        """Returns only when the job's processes have gone, even if the runner is cancelled."""
+    async def run(
+        self, environments: Environments, token: str, on_waiting: Callable[[str], None]
+    ) -> Result:
+        """Returns only when the job's processes have gone, even if the runner is cancelled.
+        `on_waiting` is told which background processes it waits for."""
         claim, spec = self.claim, self.claim.spec
         if claim.has_log_file:
             self.log.stop_holding()
@@ -71,7 +55,7 @@ class Attempt:
             child = self._child = await self._children.start(
                 spec.argv(),
                 spec.cwd,
-                lambda: environments.of(claim),
+                lambda: environments.of_job(spec, claim.inheritance),
                 self._variables(),
                 marker,
                 self.log.write,
@@ -80,7 +64,11 @@ class Attempt:
         except OSError as error:
             if error.errno in _SHORTAGES:
                 return self.unstarted(f"could not start yet: {error.strerror}")
-            return self._result("spawn", f"{error.filename}: {error.strerror}")
+            message = None
+            if error.errno == errno.ENOENT:
+                explain = partial(diagnosis.of_missing_program, spec.cwd, error.filename or "")
+                message = await self._children.mounts.touch(explain)
+            return self._result("spawn", message or f"{error.filename}: {error.strerror}")
         except (ValueError, LookupError) as error:  # a spec that was built by hand
             return self._result("spawn", repr(error))
         self.stopper.start_clock()
@@ -88,15 +76,20 @@ class Attempt:
             self._pass_on_freeze()
         try:
             code, stopped, usage = await self._children.attend(
-                child, self.stopper.scope, self.log.stop_holding
+                child, self.stopper.scope, spec.background, self.log.stop_holding, on_waiting
             )
         finally:
             self._child = None
+            if self._frozen:  # what it leaves behind must not stay so
+                self._freezer.ask(child.tree, False)
         if stopped:
             return self._result(*self.stopper.ending(), usage=usage)
         if code < 0:
             return self._result("signal", f"killed by {_signal_name(-code)}", usage=usage)
-        return self._result("exit" if code else None, None, code, usage)
+        message = None
+        if code in diagnosis.SHELL_ERRORS:
+            message = await self._children.mounts.touch(lambda: diagnosis.of_exit(spec, code))
+        return self._result("exit" if code else None, message, code, usage)
 
     def _variables(self) -> list[bytes]:
         claim = self.claim
@@ -125,6 +118,7 @@ class Attempt:
             _peak_memory(usage) if usage else None,
             self.log.last_line() if cause else None,
             self.log.held or None,
+            self.log.size,
         )
 
     def freeze(self, frozen: bool) -> None:
@@ -135,7 +129,9 @@ class Attempt:
     def _pass_on_freeze(self) -> None:
         if self._child and not self.stopper.scope.cancel_called:
             self.stopper.pause_timeout(self._frozen)
-            self._children.sweeper.freeze(self._child.tree, self._frozen)
+            self._freezer.ask(self._child.tree, self._frozen)
+        elif self._child:
+            self._freezer.ask(self._child.tree, False)
 
 
 def _peak_memory(usage: resource.struct_rusage) -> int | None:

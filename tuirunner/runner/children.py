@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import termios
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from resource import struct_rusage
@@ -13,12 +14,21 @@ from typing import NamedTuple
 import trio
 from trio.lowlevel import wait_readable
 
+from tuirunner.model.spec import Background
 from tuirunner.model.variables import MARKER
+from tuirunner.runner.background import describe, outlast
 from tuirunner.runner.guard import Guard
 from tuirunner.runner.mounts import Mounts
 from tuirunner.runner.sweeper import Sweeper
-from tuirunner.system.spawning import Environment, exit_descriptor, spawn
+from tuirunner.runner.threads import in_thread
+from tuirunner.system import sessions
+from tuirunner.system.exits import exit_descriptor
+from tuirunner.system.processes import Process, sessions_of_those_after
+from tuirunner.system.roster import Roster
+from tuirunner.system.spawning import Environment, spawn
 from tuirunner.system.trees import Tree
+
+logger = logging.getLogger(__name__)
 
 # Many jobs end within this time. Their output waits in the pipe until then, so that each costs
 # one wake-up and no task for reading.
@@ -26,14 +36,29 @@ BRIEF = 0.02
 _PIPE, _LARGE_PIPE = 1 << 16, 1 << 20
 _SMALLEST_PIPE = 1 << 13
 _TERMINAL_SIZE = (40, 120)
-_TIME_TO_LEAVE = 0.05  # for a daemon that was started last to get out of the job's group
+_TIME_TO_LEAVE = 0.05  # for a daemon that was started last to get out of the job's session
+_QUICKEST_POLL, _SLOWEST_POLL = 0.001, 0.1
+_RECENT = 0.1  # no machine goes through all its process ids in this time
+# Its descriptor 1 is the one to read. It goes to the background so as not to be the runner's child.
+_DISCARD = ("/bin/sh", "-c", "cat <&1 >/dev/null 2>&1 &")
 
 
 class Child:
-    def __init__(self, pid: int, marker: str, output: int, sink: Callable[[bytes], None]) -> None:
+    def __init__(
+        self,
+        pid: int,
+        marker: str,
+        output: int,
+        terminal: int | None,
+        sink: Callable[[bytes], None],
+    ) -> None:
+        """`terminal` is the child's side of one. It is held open here, as otherwise the output
+        would seem to end when the child closed it, though it can open /dev/tty again."""
         self.pid = pid
         self.tree = Tree(marker, pid)
+        self.began = time.monotonic()
         self.output = output
+        self.terminal = terminal
         self.sink = sink
         self.written = 0
         self._read_size = _PIPE
@@ -45,14 +70,24 @@ class Child:
         return self.ending is not None
 
     async def exited(self) -> None:
-        with suppress(OSError):  # no descriptor is left, or the kernel is older than Linux 5.3
-            descriptor = exit_descriptor(self.pid)
+        if self.ending is None and (descriptor := exit_descriptor(self.pid)) is not None:
             try:
                 await wait_readable(descriptor)
             finally:
                 os.close(descriptor)
-        while not self.has_exited():  # noqa: ASYNC110 - there is nothing to wait on
-            await trio.sleep(BRIEF / 4)
+        began = time.monotonic()
+        while not self.has_exited():
+            pause = (time.monotonic() - began) / 10
+            await trio.sleep(min(max(pause, _QUICKEST_POLL), _SLOWEST_POLL))
+
+    def may_have_left_session_members(self) -> bool:
+        return sessions.may_have_members(self.pid, self.output)
+
+    def may_have_left_daemons(self, known_sessions: set[int]) -> bool:
+        """A job that fails at once is spared a search of the process table, where possible."""
+        recent = time.monotonic() - self.began < _RECENT
+        later = sessions_of_those_after(self.pid) if recent else None
+        return later is None or not later <= known_sessions
 
     def read(self) -> int | None:
         """Pass on what there is. 0 at the end of the output, and None if there is none just now."""
@@ -77,6 +112,20 @@ class Child:
             if self.read() == 0:
                 return
 
+    def read_what_is_there(self) -> bool:
+        """True if that was the end of the output."""
+        left = 2 * _LARGE_PIPE
+        while left > 0 and (taken := self.read()):
+            left -= taken
+        return taken == 0
+
+    @asynccontextmanager
+    async def being_read(self) -> AsyncIterator[None]:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self.read_to_the_end)
+            yield
+            nursery.cancel_scope.cancel()
+
 
 class Exit(NamedTuple):
     code: int  # negative for a signal
@@ -85,11 +134,12 @@ class Exit(NamedTuple):
 
 
 class Children:
-    def __init__(self, guard: Guard, sweeper: Sweeper, nursery: trio.Nursery) -> None:
-        self.sweeper = sweeper
+    def __init__(self, guard: Guard, sweeper: Sweeper, roster: Roster) -> None:
+        self.mounts = Mounts()
+        self._sweeper = sweeper
         self._guard = guard
-        self._nursery = nursery
-        self._mounts = Mounts()
+        self._roster = roster
+        self._sessions = {os.getsid(0)}  # the runner's own, and each child's
         self._chatty = False  # the last child may have filled its pipe, and so may the next
 
     async def start(
@@ -108,38 +158,56 @@ class Children:
         try:
             self._guard.starting(marker)
             own = [*variables, f"{MARKER}={marker}".encode()]
-            output = os.ttyname(theirs) if tty else theirs
-            pid = await self._mounts.touch(lambda: spawn(argv, cwd, environment(), own, output))
+            pid = await self.mounts.touch(lambda: spawn(argv, cwd, environment(), own, theirs))
         except BaseException:
             os.close(ours)
+            os.close(theirs)
             self._guard.ended(marker)
             raise
-        finally:
+        if not tty:
             os.close(theirs)
         self._guard.started(marker, pid)
+        self._sessions.add(pid)
         os.set_blocking(ours, False)
-        return Child(pid, marker, ours, sink)
+        return Child(pid, marker, ours, theirs if tty else None, sink)
 
     async def attend(
-        self, child: Child, scope: trio.CancelScope, on_lasting: Callable[[], None] = lambda: None
+        self,
+        child: Child,
+        scope: trio.CancelScope,
+        background: Background = "wait",
+        on_lasting: Callable[[], None] = lambda: None,
+        on_waiting: Callable[[str], None] = lambda _: None,
     ) -> Exit:
-        """Wait inside the scope for the child to exit, and stop its tree if the wait is cancelled.
+        """Wait inside the scope for the child to exit, and do as `background` says with what it
+        leaves. If it fails, or the wait is cancelled, its whole tree is stopped.
 
         It returns, or raises, only when the processes have gone and their output is passed on.
         """
+        stopped = True
         try:
             # The other jobs of this step start first, and the briefest end meanwhile.
             await trio.lowlevel.cancel_shielded_checkpoint()
-            if not child.has_exited():
-                with scope:
+            with scope:
+                if not child.has_exited():
                     await self._await_exit(child, on_lasting)
+                assert child.ending
+                succeeded, leftovers = not child.ending[0], child.may_have_left_session_members()
+                if succeeded and leftovers and background == "wait":
+                    await self._await_background(child, on_lasting, on_waiting)
+                stopped = False
         finally:
-            if stopped := child.ending is None:
+            self._sessions.discard(child.pid)
+            unsuccessful = stopped or not succeeded or scope.cancel_called
+            if stopped or (
+                unsuccessful and (leftovers or child.may_have_left_daemons(self._sessions))
+            ):
                 await self._stop(child, child.tree)
-            elif _group_lives(child.pid):
-                await self._stop(child, Tree(child.tree.marker, child.pid, group_only=True))
+            elif leftovers and background == "stop":
+                await self._stop(child, Tree(child.tree.marker, child.pid, session_only=True))
             self._guard.ended(child.tree.marker)
-            self._read_the_rest(child)
+            self._roster.forget(child.tree.marker)
+            await self._close_output(child)
         assert child.ending
         return Exit(os.waitstatus_to_exitcode(child.ending[0]), stopped, child.ending[1])
 
@@ -148,40 +216,49 @@ class Children:
             await child.exited()
             return
         on_lasting()
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(child.read_to_the_end)
+        self._roster.note(child.tree.marker, [child.pid])
+        async with child.being_read():
             await child.exited()
-            nursery.cancel_scope.cancel()
+
+    async def _await_background(
+        self, child: Child, on_lasting: Callable[[], None], on_waiting: Callable[[str], None]
+    ) -> None:
+        def tell(members: Sequence[Process]) -> None:
+            on_lasting()
+            self._roster.note(child.tree.marker, [process.pid for process in members])
+            on_waiting(describe(members))
+
+        async with child.being_read():
+            await outlast(child.pid, tell)
 
     async def _stop(self, child: Child, tree: Tree) -> None:
         with trio.CancelScope(shield=True):
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(child.read_to_the_end)
-                if tree.group_only:
+            async with child.being_read():
+                if tree.session_only:
                     await trio.sleep(_TIME_TO_LEAVE)
-                await self.sweeper.stop(tree)
-                if not tree.group_only:
-                    await child.exited()
-                nursery.cancel_scope.cancel()
+                await self._sweeper.stop(tree)
+                await child.exited()
 
-    def _read_the_rest(self, child: Child) -> None:
-        left = 2 * _LARGE_PIPE
-        while left > 0 and (taken := child.read()):
-            left -= taken
+    async def _close_output(self, child: Child) -> None:
+        if child.terminal is not None:
+            child.read_what_is_there()  # first, as on macOS the last close discards it
+            os.close(child.terminal)
+        ended = child.read_what_is_there()
         self._chatty = child.written >= _SMALLEST_PIPE
-        if taken == 0:
+        try:
+            if not ended:
+                await _discard_the_rest(child.output)
+        finally:
             os.close(child.output)
-        else:
-            self._nursery.start_soon(_humour, child)
 
 
 @asynccontextmanager
-async def open_children(guard: Guard, kill_grace: float) -> AsyncIterator[Children]:
+async def open_children(guard: Guard, roster: Roster, kill_grace: float) -> AsyncIterator[Children]:
     """The sweeper outlasts the block, which needs it even when an error has cancelled it all."""
     async with trio.open_nursery() as nursery:
         sweeper = Sweeper(kill_grace)
         nursery.start_soon(_or_die, sweeper)
-        yield Children(guard, sweeper, nursery)
+        yield Children(guard, sweeper, roster)
         nursery.cancel_scope.cancel()
 
 
@@ -190,25 +267,22 @@ async def _or_die(sweeper: Sweeper) -> None:
     try:
         await sweeper.serve()
     except Exception:
-        logging.getLogger(__name__).exception("the runner crashed")
+        logger.exception("the runner crashed")
         os._exit(os.EX_SOFTWARE)
 
 
-async def _humour(child: Child) -> None:
-    """A daemon that the job left holds its pipe, and would die of writing to it were it closed."""
-    child.sink = lambda data: None
+async def _discard_the_rest(output: int) -> None:
+    """A process that the job left still holds its output, and would die of writing to it once
+    nobody read it. So it gets a reader that, like itself, outlives the runner."""
+    os.set_blocking(output, True)
+    environment = Environment({"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}"})
     try:
-        await child.read_to_the_end()
-    finally:
-        os.close(child.output)
-
-
-def _group_lives(group: int) -> bool:
-    try:
-        os.killpg(group, 0)
-    except (ProcessLookupError, PermissionError):
-        return False
-    return True
+        shell = spawn(_DISCARD, "/", environment, (), output)
+    except OSError as error:
+        logger.warning("nothing reads the output of a process left by a job: %s", error.strerror)
+        return
+    with trio.CancelScope(shield=True):
+        await in_thread(lambda: os.waitpid(shell, 0))
 
 
 def _open_terminal() -> tuple[int, int]:

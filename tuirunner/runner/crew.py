@@ -3,16 +3,19 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 
 import trio
 
 from tuirunner.model.settings import Settings
 from tuirunner.model.states import Cause
-from tuirunner.runner.attempt import Attempt, Environments
+from tuirunner.runner.attempt import Attempt
 from tuirunner.runner.children import Children
+from tuirunner.runner.environments import Environments
+from tuirunner.runner.freezer import Freezer
 from tuirunner.runner.log_writer import LogWriter
 from tuirunner.runner.upkeep import Upkeep
-from tuirunner.store.attempts import Result
+from tuirunner.store.attempts import Note, Result
 from tuirunner.store.steps import Claim, Orders
 
 logger = logging.getLogger(__name__)
@@ -27,25 +30,30 @@ class Crew:
         settings: Settings,
         token: str,
         children: Children,
+        environments: Environments,
+        freezer: Freezer,
         upkeep: Upkeep | None,
-        on_result: Callable[[], None],
+        on_news: Callable[[], None],
     ) -> None:
         """`upkeep` copies logs to a shared store."""
         self._settings = settings
         self._token = token
         self._children = children
         self._upkeep = upkeep
-        self._on_result = on_result
-        self._environments = Environments()
+        self._on_news = on_news
+        self._environments = environments
+        self._freezer = freezer
         self._logs_to_mend: list[LogWriter] = []
         self.running: dict[int, Attempt] = {}
         self.results: list[Result] = []  # not yet in the store
+        self.notes: list[Note] = []  # likewise
         self.short_until = 0.0  # the machine has lacked what a start needs
         self.may_start: Callable[[], bool] = lambda: True
         self.lease_holds: Callable[[], bool] = lambda: True
 
     def start(self, nursery: trio.Nursery, claim: Claim) -> None:
-        attempt = self.running[claim.job_id] = Attempt(claim, self._settings, self._children)
+        attempt = Attempt(claim, self._settings, self._children, self._freezer)
+        self.running[claim.job_id] = attempt
         nursery.start_soon(self._attend, attempt, name="job")
 
     async def _attend(self, attempt: Attempt) -> None:
@@ -54,7 +62,8 @@ class Crew:
             self._upkeep.watch(attempt.log, claim.job_id, claim.attempt)
         try:
             if self.may_start() and self.lease_holds() and not attempt.stopper.scope.cancel_called:
-                result = await attempt.run(self._environments, self._token)
+                on_waiting = partial(self._note, claim)
+                result = await attempt.run(self._environments, self._token, on_waiting)
             else:
                 result = attempt.unstarted()
         finally:
@@ -70,7 +79,11 @@ class Crew:
             await self._upkeep.finish(attempt.log)
         del self.running[claim.job_id]
         self.results.append(result)
-        self._on_result()
+        self._on_news()
+
+    def _note(self, claim: Claim, message: str) -> None:
+        self.notes.append(Note(claim.job_id, claim.attempt, message))
+        self._on_news()
 
     def stop_all(self, cause: Cause, message: str | None = None) -> None:
         for attempt in self.running.values():

@@ -8,11 +8,12 @@ from itertools import count
 import trio
 
 from tuirunner.model import variables
+from tuirunner.model.inheritance import from_locale, to_bytes
 from tuirunner.model.settings import Settings
 from tuirunner.runner.children import Children
 from tuirunner.runner.log_writer import last_line
 from tuirunner.store.attempts import Ended
-from tuirunner.system.spawning import Environment, encode
+from tuirunner.system.spawning import Environment
 
 logger = logging.getLogger(__name__)
 
@@ -24,13 +25,20 @@ Hook = tuple[str, str, dict[str, object]]  # its setting's name, its command and
 
 class Hooks:
     def __init__(
-        self, settings: Settings, children: Children, token: str, on_done: Callable[[], None]
+        self,
+        settings: Settings,
+        children: Children,
+        environment: Environment,
+        token: str,
+        on_done: Callable[[], None],
     ) -> None:
         self._settings = settings
         self._children = children
         self._markers = (variables.marker(token, 0, number) for number in count())
-        self._environment = Environment(variables.runners(os.environ))
-        self._folder = settings.config_dir if os.path.isdir(settings.config_dir) else "/"
+        self._environment = environment
+        self._folder = from_locale(
+            settings.config_dir if os.path.isdir(settings.config_dir) else "/"
+        )
         self._send, self._receive = trio.open_memory_channel[Hook](MOST_WAITING)
         self._on_done = on_done
         self._unfinished = 0
@@ -85,7 +93,7 @@ class Hooks:
     async def _run(self, hook: Hook) -> str | None:
         _, command, facts = hook
         entries = [
-            encode(f"TUIRUNNER_{name}={'' if value is None else value}")
+            to_bytes(f"TUIRUNNER_{name}={'' if value is None else value}")
             for name, value in facts.items()
         ]
         output = bytearray()

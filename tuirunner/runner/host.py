@@ -20,9 +20,11 @@ from tuirunner.runner.runner import Runner, make_room_for
 from tuirunner.store import home, runners
 from tuirunner.store.database import Database, open_database
 from tuirunner.store.duty import Duty
-from tuirunner.system.processes import list_processes
+from tuirunner.system import sessions
+from tuirunner.system.processes import check_process_table, list_processes
+from tuirunner.system.roster import Roster
 from tuirunner.system.spawning import keep_descriptors_from_children
-from tuirunner.system.trees import Tree, stop_trees
+from tuirunner.system.trees import stop_trees
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +54,7 @@ class RunnerThread:
         self.name = ""
         self._settings = settings
         self._stay = stay
+        self._roster = Roster(settings.home)
         self._thread = threading.Thread(target=self._main, name="runner")
         self._settled = threading.Event()  # it is ready, or has failed to start
         self._ended = threading.Event()
@@ -107,6 +110,8 @@ class RunnerThread:
 
     def _serve(self, stack: ExitStack) -> None:
         settings = self._settings
+        check_process_table()
+        sessions.owner_check_works()  # tried now, while processes and descriptors can be had
         home.prepare(settings.home)
         keep_descriptors_from_children()
         db = stack.enter_context(closing(open_database(settings)))
@@ -116,8 +121,10 @@ class RunnerThread:
         stack.enter_context(own_log(settings.home))
         guard = stack.enter_context(closing(Guard(settings.kill_grace)))
         # Their watchdogs should have stopped these, but may have died too.
-        left = [Tree(marker) for marker in _markers_of_dead_runners(db)]
+        left = [self._roster.tree(marker) for marker in _markers_of_dead_runners(db)]
         stop_trees(left, settings.kill_grace)
+        for tree in left:
+            self._roster.forget(tree.marker)
         second = stack.enter_context(closing(open_database(settings)))
         guard.await_ready()
         duty.register()
@@ -148,6 +155,6 @@ class RunnerThread:
             make_calls()
             self._settled.set()
 
-        async with open_children(guard, self._settings.kill_grace) as children:
+        async with open_children(guard, self._roster, self._settings.kill_grace) as children:
             runner = Runner(duty, second, guard, children, stay=self._stay)
             await runner.run(duty.db.listen(), on_ready)

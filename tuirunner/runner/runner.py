@@ -12,6 +12,8 @@ from tuirunner.model.errors import Refused, StoreError
 from tuirunner.runner.alarm import Alarm
 from tuirunner.runner.children import Children
 from tuirunner.runner.crew import LEASE_LOST, Crew
+from tuirunner.runner.environments import Environments
+from tuirunner.runner.freezer import Freezer
 from tuirunner.runner.guard import Guard
 from tuirunner.runner.hooks import Hooks
 from tuirunner.runner.threads import in_thread
@@ -26,6 +28,7 @@ logger = logging.getLogger(__name__)
 # Covers only a jump of the clock, and a writer that died between its commit and its wake-up.
 TICK = 2.0
 _RETRY = 0.25
+# A job with a terminal takes a fourth. If those run short, jobs stay queued and say so.
 _DESCRIPTORS_PER_JOB, _OTHER_DESCRIPTORS = 3, 64
 
 
@@ -55,9 +58,13 @@ class Runner:
         self._settings = settings = duty.db.settings
         self._guard = guard
         self._upkeep = Upkeep(second)
-        self._hooks = Hooks(settings, children, duty.token, self._wake)
+        self._freezer = freezer = Freezer(self._upkeep)
+        self._environments = environments = Environments(settings)
+        self._hooks = Hooks(settings, children, environments.of_hooks(), duty.token, self._wake)
         shipper = self._upkeep if second.shared else None
-        self._crew = crew = Crew(settings, duty.token, children, shipper, self._wake)
+        self._crew = crew = Crew(
+            settings, duty.token, children, environments, freezer, shipper, self._wake
+        )
         self._drain_ends = Alarm(lambda: crew.stop_all("drain"))
         self._lease_ends = Alarm(lambda: crew.stop_all("lease_lost", LEASE_LOST))
         crew.may_start = lambda: self._drain_by is None
@@ -96,7 +103,7 @@ class Runner:
     async def run(self, listener: Listener, on_ready: Callable[[], None]) -> None:
         """Returns once drained, with no task, process or descriptor left."""
         async with trio.open_nursery() as nursery:
-            for service in (self._drain_ends, self._lease_ends, self._hooks):
+            for service in (self._drain_ends, self._lease_ends, self._hooks, self._freezer):
                 nursery.start_soon(service.serve)
             nursery.start_soon(self._upkeep.prune)
             if self._duty.db.shared:
@@ -157,6 +164,7 @@ class Runner:
             self._summoned, self._listen_again_at = True, time.monotonic() + TICK / 2
         report = Report(
             results=crew.results[:],
+            notes=crew.notes[:],
             claiming=time.monotonic() >= crew.short_until,
             busy=self._signals < 2 and self._hooks.busy(),
             leaving=bool(self._signals or self._fatal or not self.stay),
@@ -169,7 +177,7 @@ class Runner:
         except Pruned as error:
             await self._start_afresh(error)
             return 0
-        del crew.results[: len(report.results)]
+        del crew.results[: len(report.results)], crew.notes[: len(report.notes)]
         if self._drain_by == drain_by:
             self._drain_by = None
         self._act(nursery, step)
@@ -209,6 +217,7 @@ class Runner:
         if orders.max_workers > before.max_workers:
             try:
                 make_room_for(orders.max_workers)
+                self._environments.forget()
             except Refused as error:
                 logger.warning("%s", error)
         self._crew.obey(orders)
@@ -245,6 +254,7 @@ class Runner:
             self._woken = trio.Event()
             await self._woken.wait()
         self._crew.results.clear()
+        self._crew.notes.clear()
         await in_thread(self._duty.register)
         if self._orders.state != "running":
             self.drain(None)

@@ -1,8 +1,10 @@
-"""Work on a second connection, so that it never delays a start: retention and copying logs."""
+"""Work on a second connection, so that it never delays a start: retention, copying logs,
+and holding the turn to write while jobs are frozen.
+"""
 
 import logging
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
 
 import trio
 
@@ -45,6 +47,17 @@ class Upkeep:
                 await trio.sleep(_PRUNE_PAUSE)
         except (StoreError, OSError) as error:
             logger.warning("could not %s: %s", purpose, error)
+
+    @asynccontextmanager
+    async def write_turn(self) -> AsyncIterator[None]:
+        """No other process is writing to the store during the block."""
+        async with self._turn:
+            await in_thread(self._db.begin)
+            try:
+                yield
+            finally:
+                with trio.CancelScope(shield=True):
+                    await in_thread(self._db.rollback)
 
     def watch(self, log: LogWriter, job_id: int, attempt: int) -> None:
         self._logs[log] = Shipped(job_id, attempt)

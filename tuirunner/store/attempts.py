@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 from tuirunner.model.backoff import backoff_delay
 from tuirunner.model.states import FINAL, WAITING, Cause, Stage, stage_after
 from tuirunner.store import placing, rows, submissions
+from tuirunner.store.database import Database
 from tuirunner.store.lanes import Lane, Reach, ReachableLanes
 from tuirunner.store.ledger import Ledger
 from tuirunner.store.rows import Row
 
 _ATTEMPT = (
     *("job", "number", "runner", "slot", "cause", "message", "exit_code"),
-    *("started_at", "finished_at", "cpu_time", "peak_memory", "last_line", "output"),
+    *("started_at", "finished_at", "cpu_time", "peak_memory", "last_line", "output", "log_size"),
 )
 _LOCKED_RETRY = 1.0
 
@@ -33,7 +34,16 @@ class Result(NamedTuple):
     peak_memory: int | None = None
     last_line: str | None = None
     output: bytes | None = None  # all of it, if it was so little that it has no file
+    log_size: int | None = None
     started: bool = True  # False gives the claim back, as if it had not been made
+
+
+class Note(NamedTuple):
+    """What a running attempt is waiting for, which people see as its job's `why`."""
+
+    job_id: int
+    attempt: int
+    message: str
 
 
 class Claimed(NamedTuple):
@@ -92,6 +102,16 @@ def _free_key_slots(ledger: Ledger, key: str) -> Iterator[int]:
     return (slot for slot in count() if slot not in held)
 
 
+def annotate(ledger: Ledger, runner: str, notes: Sequence[Note]) -> None:
+    latest = {note.job_id: note for note in notes}
+    for row in rows.by_ids(ledger.db, list(latest)):
+        note = latest[row.id]
+        is_current = (row.stage, row.runner, row.attempt) == ("running", runner, note.attempt)
+        # The message of a job that is being cancelled is the canceller's.
+        if is_current and not row.cause:
+            ledger.update(row, message=rows.storable(note.message))
+
+
 def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended]:
     """Record each attempt once: a result for one that is no longer this runner's is ignored."""
     by_job = {result.job_id: result for result in results}
@@ -118,7 +138,7 @@ def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended
             (
                 *(row.id, row.attempt, runner, row.slot, result.cause, result.message),
                 *(result.exit_code, row.started_at, finished_at, result.cpu_time),
-                *(result.peak_memory, last_line, result.output),
+                *(result.peak_memory, last_line, result.output, result.log_size),
             )
         )
         if stage in FINAL:
@@ -148,6 +168,8 @@ def _move_on(
     options = rows.options_of(row.options)
     stage = stage_after(result.cause, 0 if row.cause else options.retries, row.failures)
     columns: dict[str, Any] = {"frozen": 0} if row.frozen else {}
+    if row.message:
+        columns["message"] = None
     if stage == "backoff":
         columns["failures"] = row.failures + 1
         columns["due_at"] = ended_at + backoff_delay(options.backoff, row.failures + 1)
@@ -165,3 +187,16 @@ def _give_back(ledger: Ledger, row: Row, message: str | None) -> None:
         ledger.move(row, "cancelled", finished_at=ledger.now, **unstarted)
     else:
         ledger.move(row, "queued", message=message, **unstarted)
+
+
+def waiting_for(db: Database, job_id: int) -> set[int]:
+    """A running job, and every job that cannot start until it has ended."""
+    return set(
+        db.column(
+            """WITH RECURSIVE waiting (id) AS (
+                   SELECT CAST(? AS BIGINT) UNION
+                   SELECT job FROM dependencies JOIN waiting ON parent = waiting.id WHERE status = 1
+               ) SELECT id FROM waiting""",
+            (job_id,),
+        )
+    )

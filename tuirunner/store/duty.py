@@ -42,7 +42,7 @@ class Duty:
         self.token = token
         self.name = ""
         self._reach = Reach(db.settings.labels, db.settings.projects)
-        self._environment = lru_cache(maxsize=16)(partial(environments.read, db))
+        self._inheritance = lru_cache(maxsize=16)(partial(environments.read, db))
         self._slots: dict[int, int] = {}  # of the jobs it holds
         self._orders = Orders()
         self._orders_seen = -1
@@ -104,6 +104,8 @@ class Duty:
             orders = self._orders_now(ledger, clock_offset)
             renewing = self.db.shared and (in_doubt or began >= self._renew_at)
             ended = [*self._recovered, *(self._renew(ledger) if renewing else ())]
+            if report.notes:
+                attempts.annotate(ledger, self.name, report.notes)
             if report.results:
                 ended += attempts.finish(ledger, self.name, report.results)
             if in_doubt:
@@ -199,13 +201,13 @@ class Duty:
         claims = []
         for row, slot, key_slot in attempts.claim(ledger, self.name, self._reach, free):
             slots[row.id] = slot
-            environment = None if row.environment is None else self._environment(row.environment)
+            inheritance = self._inheritance(row.environment)
             spec = rows.spec_of(row)
             attempt = row.attempt + 1
             log = logs.log_path(self.db.settings, row.id, attempt)
             # Before the commit, from which on readers take the file for this attempt's.
             has_file = logs.empty_if_there(log)
-            claims.append(Claim(row.id, attempt, spec, environment, slot, key_slot, log, has_file))
+            claims.append(Claim(row.id, attempt, spec, inheritance, slot, key_slot, log, has_file))
         if len(claims) == _CLAIMS_IN_ONE_STEP:
             ledger.due(0)
         return claims

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tuirunner.model.errors import StoreError
+from tuirunner.model.inheritance import Inheritance
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import Cause
 from tuirunner.model.views import RunnerState
-from tuirunner.store.attempts import Ended, Result
+from tuirunner.store.attempts import Ended, Note, Result
 
 
 class Pruned(StoreError):
@@ -18,7 +19,7 @@ class Claim(NamedTuple):
     job_id: int
     attempt: int
     spec: JobSpec
-    environment: Mapping[str, str] | None  # the submitter's; None on a shared store
+    inheritance: Inheritance
     slot: int
     key_slot: int | None
     log_path: str
@@ -45,6 +46,7 @@ class Report(NamedTuple):
     leaving: bool = False  # once drained
     summoned: bool = False  # it has heard an urgent wake-up
     drain_by: float | None = None  # a drain that a signal began: monotonic, or infinite
+    notes: Sequence[Note] = ()
 
 
 class Step(NamedTuple):

@@ -1,35 +1,123 @@
 """Starting a process in its own session, with default signals and its output on a descriptor.
 
-This calls the C library's `posix_spawn`. `os.posix_spawn` cannot set the directory and holds the
-GIL while the child starts; `subprocess` costs three times the CPU and resets only two signals.
+Most jobs are started by the C library's `posix_spawn`. `os.posix_spawn` cannot set the directory
+and holds the GIL while the child starts, and `subprocess` costs three times the CPU. `subprocess`
+starts the jobs that need what `posix_spawn` cannot give: a umask, a nice value or limits of their
+own, a controlling terminal, or a directory where the C library is older than glibc 2.29.
 """
 
 import ctypes
 import errno
+import fcntl
 import os
-import select
+import resource
+import signal
+import subprocess
 import sys
+import termios
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from typing import NamedTuple
+
+from tuirunner.model.inheritance import from_bytes, to_bytes
 
 # Only the call that waits gives up the GIL: winning it back costs more than the others take.
 _libc, _posix_spawn = ctypes.PyDLL(None), ctypes.CDLL(None).posix_spawn
+_add_chdir = getattr(_libc, "posix_spawn_file_actions_addchdir_np", None)
 _Opaque = ctypes.c_long * 128  # larger than any platform's spawn structures and signal set
 
 _SET_SIGNAL_DEFAULTS, _SET_SIGNAL_MASK = 0x04, 0x08
 _SET_SESSION = 0x400 if sys.platform == "darwin" else 0x80
+_SIGNALS = signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}  # `subprocess` resets these
 
 
-def encode(text: str) -> bytes:
-    """As UTF-8 whatever the runner's locale; bytes that were not UTF-8 come back as they were."""
-    return text.encode("utf-8", "surrogateescape")
+class Adjustments(NamedTuple):
+    """How a child is to differ from this process. None is "the same"."""
+
+    umask: int | None = None
+    nice: int | None = None
+    limits: tuple[tuple[int, tuple[int, int]], ...] = ()  # each as `setrlimit` takes it
+    terminal: bool = False  # its output is a terminal, and becomes its controlling one
 
 
-def _check(status: int, path: str | None = None) -> None:
+_NO_ADJUSTMENTS = Adjustments()
+
+
+class Environment:
+    """Prepared once for the many jobs that share it, with room for the few variables that each
+    adds."""
+
+    _ROOM = 16
+
+    def __init__(
+        self, variables: Mapping[str, str], adjustments: Adjustments = _NO_ADJUSTMENTS
+    ) -> None:
+        self.path = to_bytes(variables.get("PATH", os.defpath))
+        self.adjustments = adjustments
+        self._entries = [to_bytes(f"{name}={value}") for name, value in variables.items()]
+        self._array = (ctypes.c_char_p * (len(variables) + self._ROOM))(*self._entries)
+
+    def as_array(self, own: Sequence[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
+        array = type(self._array).from_buffer_copy(self._array)  # threads may spawn at once
+        array[len(self._entries) : len(self._entries) + len(own)] = list(own)
+        return array
+
+    def as_mapping(self, own: Sequence[bytes]) -> dict[bytes, bytes]:
+        return dict(entry.partition(b"=")[::2] for entry in (*self._entries, *own))
+
+
+def find_program(name: bytes, path: bytes, cwd: bytes) -> bytes:
+    """On the job's PATH, from the job's directory: neither is the runner's."""
+    if b"/" in name:
+        return name
+    problem = errno.ENOENT
+    for folder in path.split(b":"):
+        candidate = os.path.join(cwd, folder, name)
+        if os.path.isfile(candidate):
+            if os.access(candidate, os.X_OK):
+                return candidate
+            problem = errno.EACCES
+    raise OSError(problem, os.strerror(problem), from_bytes(name))
+
+
+def first_line(path: bytes) -> bytes:
+    """Of a regular file that can be read, with its line end. Of anything else, nothing."""
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return file.readline(256)
+    return b""
+
+
+def spawn(
+    argv: Sequence[str], cwd: str, environment: Environment, own: Sequence[bytes], output: int
+) -> int:
+    """`own` are more variables, as NAME=VALUE. An OSError names the program or the directory."""
+    words, folder = list(map(to_bytes, argv)), to_bytes(cwd)
+    program = find_program(words[0], environment.path, folder)
+    plain = _add_chdir and environment.adjustments == _NO_ADJUSTMENTS
+    start = _by_posix_spawn if plain else _by_subprocess
+    try:
+        try:
+            return start(program, words, folder, environment, own, output)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC or b"\0" in first_line(os.path.join(folder, program)):
+                raise
+        # A text file with no `#!` line is a script for `sh`, as it is to `execvp` and to shells.
+        words = [b"/bin/sh", program, *words[1:]]
+        return start(words[0], words, folder, environment, own, output)
+    except OSError as error:
+        culprit = program if os.access(os.path.join(folder, b"."), os.X_OK) else folder
+        raise OSError(error.errno, error.strerror, from_bytes(culprit)) from None
+
+
+def _check(status: int) -> None:
     if status:
-        raise OSError(status, os.strerror(status), path)
+        raise OSError(status, os.strerror(status))
 
 
-def _make_attributes() -> "ctypes.Array[ctypes.c_long]":
+@cache
+def _spawn_attributes() -> "ctypes.Array[ctypes.c_long]":
     attributes, signals = _Opaque(), _Opaque()
     _check(_libc.posix_spawnattr_init(attributes))
     _libc.sigemptyset(signals)
@@ -41,81 +129,78 @@ def _make_attributes() -> "ctypes.Array[ctypes.c_long]":
     return attributes
 
 
-_ATTRIBUTES = _make_attributes()
-
-
-class Environment:
-    """Encoded once for the many jobs that share it, with room for the few that each adds."""
-
-    _ROOM = 16
-
-    def __init__(self, variables: Mapping[str, str]) -> None:
-        self.path = variables.get("PATH", os.defpath)
-        entries = [encode(f"{name}={value}") for name, value in variables.items()]
-        self._shared = len(entries)
-        self._array = (ctypes.c_char_p * (len(entries) + self._ROOM))(*entries)
-
-    def including(self, entries: Sequence[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
-        array = type(self._array).from_buffer_copy(self._array)  # threads may spawn at once
-        array[self._shared : self._shared + len(entries)] = list(entries)
-        return array
-
-
-def _find_program(name: str, path: str, cwd: str) -> str:
-    """On the job's PATH, from the job's directory: neither is the runner's."""
-    if "/" in name:
-        return name
-    problem = errno.ENOENT
-    for folder in path.split(":"):
-        candidate = os.path.join(cwd, folder, name)
-        if os.path.isfile(candidate):
-            if os.access(candidate, os.X_OK):
-                return candidate
-            problem = errno.EACCES
-    raise OSError(problem, os.strerror(problem), name)
-
-
-def spawn(
-    argv: Sequence[str], cwd: str, environment: Environment, own: Sequence[bytes], output: int | str
+def _by_posix_spawn(
+    program: bytes,
+    words: list[bytes],
+    cwd: bytes,
+    environment: Environment,
+    own: Sequence[bytes],
+    output: int,
 ) -> int:
-    """`output` is a descriptor, or the path of a terminal, which becomes the controlling one."""
-    program = _find_program(argv[0], environment.path, cwd)
-    words = (ctypes.c_char_p * (len(argv) + 1))(*map(encode, argv))
+    assert _add_chdir
+    argv = (ctypes.c_char_p * (len(words) + 1))(*words)
     actions, pid = _Opaque(), ctypes.c_int()
     _check(_libc.posix_spawn_file_actions_init(actions))
     try:
-        if isinstance(output, str):
-            _check(
-                _libc.posix_spawn_file_actions_addopen(actions, 1, output.encode(), os.O_RDWR, 0)
-            )
-        else:
-            _check(_libc.posix_spawn_file_actions_adddup2(actions, output, 1))
+        _check(_libc.posix_spawn_file_actions_adddup2(actions, output, 1))
         _check(_libc.posix_spawn_file_actions_adddup2(actions, 1, 2))
         _check(_libc.posix_spawn_file_actions_addopen(actions, 0, b"/dev/null", os.O_RDONLY, 0))
-        _check(_libc.posix_spawn_file_actions_addchdir_np(actions, encode(cwd)))
-        variables = environment.including(own)
-        status = _posix_spawn(
-            ctypes.byref(pid), encode(program), actions, _ATTRIBUTES, words, variables
-        )
+        _check(_add_chdir(actions, cwd))
+        attributes, variables = _spawn_attributes(), environment.as_array(own)
+        _check(_posix_spawn(ctypes.byref(pid), program, actions, attributes, argv, variables))
     finally:
         _libc.posix_spawn_file_actions_destroy(actions)
-    if status:
-        _check(status, program if os.access(os.path.join(cwd, "."), os.X_OK) else cwd)
     return pid.value
 
 
-def exit_descriptor(pid: int) -> int:
-    """A descriptor that becomes readable when the child has exited."""
-    if sys.platform == "linux":
-        return os.pidfd_open(pid)
-    queue = select.kqueue()
-    try:
-        queue.control([select.kevent(pid, select.KQ_FILTER_PROC, fflags=select.KQ_NOTE_EXIT)], 0)
-    except ProcessLookupError:  # it has exited already; a timer that is due says so
-        queue.control([select.kevent(1, select.KQ_FILTER_TIMER)], 0)
-    descriptor = os.dup(queue.fileno())
-    queue.close()
-    return descriptor
+def _by_subprocess(
+    program: bytes,
+    words: list[bytes],
+    cwd: bytes,
+    environment: Environment,
+    own: Sequence[bytes],
+    output: int,
+) -> int:
+    adjustments = environment.adjustments
+    ignored = [number for number in _SIGNALS if signal.getsignal(number) == signal.SIG_IGN]
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    # Running Python in the child takes a full fork in place of a vfork, so it is done only at need.
+    needs_python = ignored or blocked or adjustments._replace(umask=None) != _NO_ADJUSTMENTS
+    process = subprocess.Popen(
+        words,
+        executable=program,
+        cwd=cwd,
+        env=environment.as_mapping(own),
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        close_fds=False,  # none is inheritable, and looking for them may pass the child's limit
+        start_new_session=True,
+        umask=-1 if adjustments.umask is None else adjustments.umask,
+        preexec_fn=partial(_adjust, adjustments, ignored) if needs_python else None,
+    )
+    process.returncode = 0  # or `subprocess` would reap it, and its caller must
+    return process.pid
+
+
+def _adjust(adjustments: Adjustments, ignored: Sequence[int]) -> None:
+    """Runs between the fork and the exec. It makes only system calls, since any lock may be held
+    by a thread that the child does not have."""
+    for number in ignored:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    if adjustments.terminal:
+        with suppress(OSError):
+            fcntl.ioctl(1, termios.TIOCSCTTY, 0)
+        # A session's leader hangs its terminal up as it exits. In a shell the command is not the
+        # leader, so its background work lives on, and here it must too.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    if adjustments.nice is not None:
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, 0, adjustments.nice)
+    for number, limit in adjustments.limits:
+        with suppress(ValueError, OSError):  # macOS refuses some values below the hard limit
+            resource.setrlimit(number, limit)
 
 
 def keep_descriptors_from_children() -> None:

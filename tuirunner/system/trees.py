@@ -11,11 +11,13 @@ from tuirunner.system.processes import Process, list_processes
 
 
 class Tree:
-    def __init__(self, marker: str, leader: int | None = None, *, group_only: bool = False) -> None:
-        """With `group_only`, a daemon that left the leader's process group is not part of it."""
+    def __init__(
+        self, marker: str, leader: int | None = None, *, session_only: bool = False
+    ) -> None:
+        """With `session_only`, a daemon that left the leader's session is not part of it."""
         self.marker = marker
         self.leader = leader
-        self.group_only = group_only
+        self.session_only = session_only
         self.kill_at: float | None = None
         # Once seen, a process stays a member though its parent dies and it has no marker.
         self.seen: set[tuple[int, float]] = set()
@@ -24,19 +26,14 @@ class Tree:
 def find_members(trees: Iterable[Tree], table: Iterable[Process]) -> dict[Tree, list[Process]]:
     by_key: defaultdict[object, list[Process]] = defaultdict(list)
     for process in table:
-        pid, parent, group, session, born, marker = process
-        for key in (
-            marker,
-            (pid, born),
-            ("parent", parent),
-            ("group", group),
-            ("session", session),
-        ):
+        identity = (process.pid, process.born)
+        relations = ("parent", process.parent), ("session", process.session)
+        for key in (process.marker, identity, *relations):
             by_key[key].append(process)
     members = {}
     for tree in trees:
-        if tree.group_only:
-            members[tree] = by_key["group", tree.leader]
+        if tree.session_only:
+            members[tree] = by_key["session", tree.leader]
             continue
         found: set[Process] = set()
         keys: list[object] = [tree.marker, ("session", tree.leader), *tree.seen]
