@@ -1,10 +1,12 @@
 import os
+import re
 import signal
 from pathlib import Path
 
 import pytest
 
-from tests.support import until
+from tests.cli.terminal import Terminal
+from tests.support import TUIRUNNER, stop_at_once, until
 
 
 def test_logs_are_the_exact_bytes(call, serve):
@@ -89,3 +91,50 @@ def test_ctrl_c_stops_the_waiting_and_not_the_job(start, queue, line):
     assert waiting.wait() == 130
     assert waiting.stderr.read().endswith("tuirunner: interrupted\n")
     assert {job.state for job in queue.jobs()} == {"queued"}
+
+
+@pytest.mark.parametrize("line", ["wait", "logs -f 1", "run -"])
+def test_a_wait_names_the_background_process_that_holds_it_up(start, serve, queue, line):
+    serve()
+    if line != "run -":
+        queue.submit("sleep 999 &")
+    waiting = start(*line.split())
+    if line == "run -":
+        waiting.stdin.write('"sleep 999 &"\n')
+    waiting.stdin.close()
+    told = waiting.stderr.readline()
+    named = re.search(r"Job 1's command has exited, .* background process (\d+) \(sleep\)", told)
+    os.kill(int(named[1]), signal.SIGTERM)
+    assert waiting.wait() == 0
+
+
+def test_a_deleted_log_is_told_from_an_empty_one(call, serve):
+    serve()
+    call("add", "--wait", "seq 1000")
+    call("add", "--wait", "true")
+    os.unlink(path := call("logs", 1, "--path").out.strip())
+    gone = f"The log of job 1 is gone: {path} was deleted or emptied.\n"
+    assert call("logs", 1, status=1) == call("logs", 1, "--path", status=1) == (1, "", gone)
+    assert call("logs", 1, "--follow").err == call("logs", "--all", status=1).err == gone
+    assert call("logs", 1, "--tail", 0, status=1).err == gone
+    assert call("logs", 2) == (0, "", "")
+
+
+def test_a_log_that_migrate_left_behind_says_where(call, serve, request, tmp_path):
+    runner = serve()
+    call("add", "--wait", "seq 1000")
+    path = call("logs", 1, "--path").out.strip()
+    stop_at_once(runner)
+    request.getfixturevalue("on_postgres")
+    call("migrate")
+    assert f"`migrate` left it behind, in {path}." in call("logs", 1, status=1).err
+    assert "`migrate` leaves logs" in call("logs", 1, "--home", tmp_path / "other", status=1).err
+
+
+def test_a_silent_running_job_is_explained_on_a_terminal_only(call, serve, queue, gate):
+    serve()
+    queue.submit(gate.command)
+    until(lambda: queue.job(1).state == "running")
+    assert call("logs", 1) == (0, "", "")
+    with Terminal([*TUIRUNNER, "logs", "1"], columns=200) as terminal:
+        assert "`add --tty` stops that" in terminal.finish()

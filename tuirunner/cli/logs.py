@@ -3,17 +3,20 @@
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 from tuirunner.cli.arguments import Arguments, Option, Verb, whole_number
 from tuirunner.cli.connecting import open_queue
-from tuirunner.cli.output import Painter, say
+from tuirunner.cli.output import Painter, is_terminal, say
 from tuirunner.cli.selecting import SELECTION_OPTIONS, required_selection, search
-from tuirunner.cli.wait import report, say_if_left_waiting
+from tuirunner.cli.wait import naming_background, report, say_if_left_waiting
+from tuirunner.client.own_job import without_own_job
 from tuirunner.client.queue import Queue
 from tuirunner.formats.text import title
-from tuirunner.model.errors import Refused
+from tuirunner.model.errors import NoSuchJob, Refused
 from tuirunner.model.ids import Ids
+from tuirunner.model.views import Job
 
 _CHUNK = 1 << 20
 
@@ -36,7 +39,7 @@ _CHUNK = 1 << 20
 )
 def logs(args: Arguments) -> int:
     """Print the exact bytes that jobs wrote to standard output and error. Several jobs come one
-    after another, by id, each under a heading.
+    after another, by id, each under a heading. The status is 1 if a log has been deleted.
     """
     args.at_most_one("path", "follow")
     args.at_most_one("path", "tail")
@@ -47,23 +50,51 @@ def logs(args: Arguments) -> int:
         if not (ids := search(queue, selection)):
             raise Refused("no job matches")
         if args.flag("path"):
-            for job_id in ids:
-                sys.stdout.buffer.write(os.fsencode(queue.log(job_id, attempt).path()) + b"\n")
-            return 0
-        follow = args.flag("follow")
-        if len(ids) == 1 and not follow and not (job := queue.job(next(iter(ids)))).attempt:
-            say(f"Job {job.id} has not started: it is {job.state}.")
-        if follow:
-            say_if_left_waiting(args, queue, ids)
-        print_logs(queue, ids, follow=follow, attempt=attempt, tail=tail)
-        return report(queue.wait(ids)) if follow else 0
+            return _print_paths(queue, ids, attempt)
+        if len(ids) == 1:
+            _explain_silence(queue, queue.job(next(iter(ids))), attempt, args.flag("follow"))
+        if not args.flag("follow"):
+            return 0 if print_logs(queue, ids, follow=False, attempt=attempt, tail=tail) else 1
+        ids = without_own_job(queue.settings, ids)
+        say_if_left_waiting(args, queue, ids)
+        with naming_background(queue, ids):
+            print_logs(queue, ids, follow=True, attempt=attempt, tail=tail)
+            return report(queue.wait(ids))
+
+
+def _print_paths(queue: Queue, ids: Ids, attempt: int | None) -> int:
+    status = 0
+    for job_id in ids:
+        if _say_if_gone(queue, job_id, attempt):
+            status = 1
+        else:
+            sys.stdout.buffer.write(os.fsencode(queue.log(job_id, attempt).path()) + b"\n")
+    return status
+
+
+def _explain_silence(queue: Queue, job: Job, attempt: int | None, follow: bool) -> None:
+    if not job.attempt and not follow:
+        say(f"Job {job.id} has not started: it is {job.state}.")
+    running = job.state == "running" and attempt in (None, job.attempt)
+    if running and is_terminal(sys.stdout) and not job.spec.tty and not queue.log(job.id).size():
+        say(
+            f"Job {job.id} has written nothing yet. Many programs buffer their output unless it "
+            "goes to a terminal; `add --tty` stops that."
+        )
+
+
+def _say_if_gone(queue: Queue, job_id: int, attempt: int | None) -> bool:
+    if why := queue.log(job_id, attempt).why_gone():
+        say(f"The log of job {job_id} is gone: {why}.", "yellow")
+    return bool(why)
 
 
 def print_logs(
     queue: Queue, ids: Ids, *, follow: bool, attempt: int | None = None, tail: int | None = None
-) -> None:
+) -> bool:
+    """False if a log was gone."""
     paint, several = Painter(sys.stdout), len(ids) > 1
-    gap = ""
+    gap, complete = "", True
     for job_id in ids:
         if several:
             job = queue.job(job_id)
@@ -72,10 +103,15 @@ def print_logs(
             print(gap + paint(f"==> {job_id} {title(job.spec)} <==", "bold"), flush=True)
         gap = "\n"
         read = queue.follow if follow else partial(_written, queue)
+        chunk = b""
         for chunk in read(job_id, attempt=attempt, tail=tail):
             sys.stdout.buffer.write(chunk)
             sys.stdout.buffer.flush()
             gap = "\n" if chunk.endswith(b"\n") else "\n\n"
+        if not chunk:
+            with suppress(NoSuchJob, Refused):  # it ended without that attempt, or was discarded
+                complete &= not _say_if_gone(queue, job_id, attempt)
+    return complete
 
 
 def _written(queue: Queue, job_id: int, attempt: int | None, tail: int | None) -> Iterator[bytes]:

@@ -7,6 +7,7 @@ from typing import Self
 
 from tuirunner.cli.output import Painter, is_terminal, named, outcome_of, style_of, tell
 from tuirunner.cli.standing import Standing
+from tuirunner.cli.wait import background_news
 from tuirunner.client.queue import Queue
 from tuirunner.formats.text import counted, output_text, plain, title
 from tuirunner.model.ids import Ids
@@ -21,6 +22,7 @@ _MOST_CANCELS_NAMED = 10
 # Some CI systems end a step that prints nothing for minutes.
 _LONGEST_SILENCE = 60.0
 _STALLED_AFTER = 2.0
+_BACKGROUND_EVERY = 1.0
 
 
 def open_display(queue: Queue, ids: Ids, cursor: int) -> "Display":
@@ -43,7 +45,8 @@ class Display:
         self._cursor = cursor
         self._total = len(ids)
         self._ended = 0
-        self._spoke_at = self._ran_at = time.monotonic()
+        self._spoke_at = self._ran_at = self._looked_at = time.monotonic()
+        self._background_named: set[tuple[int, int]] = set()
         self._stall_told = False
 
     def __enter__(self) -> Self:
@@ -71,6 +74,10 @@ class Display:
             self._ended += len(cancelled)
             mark = self.paint.glyph("cancelled")
             self.write(f"{self.tally()}{mark} {named(cancelled.ascending())} cancelled")
+        if time.monotonic() - self._looked_at > _BACKGROUND_EVERY:
+            for line in background_news(self.queue, self.ids, self._background_named):
+                self.note(line)
+            self._looked_at = time.monotonic()
         self.show_standing(standing)
 
     def show_standing(self, standing: Standing) -> None:

@@ -1,11 +1,17 @@
 """`wait`, and how the outcome of jobs becomes an exit status."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
 from tuirunner.cli.arguments import Arguments, Option, Verb
 from tuirunner.cli.connecting import open_queue, say_if_nothing_starts
 from tuirunner.cli.output import complain, outcome_of, say
 from tuirunner.cli.selecting import SELECTION_OPTIONS, search, selection_of
+from tuirunner.client.own_job import without_own_job
 from tuirunner.client.queue import Queue
 from tuirunner.formats.text import counted, fit, title
+from tuirunner.model.errors import TuirunnerError
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import FINAL, STATES
@@ -15,6 +21,8 @@ from tuirunner.model.views import Job, Waited
 TIMED_OUT = 124
 
 _UNFINISHED = tuple(state for state in STATES if state not in FINAL)
+_FIRST_LOOK, _LONGEST_PAUSE = 0.5, 10.0
+_OLDEST_RUNNING = 100
 
 
 @Verb(
@@ -31,17 +39,18 @@ def wait(args: Arguments) -> int:
     """Wait until the selected jobs are final, and name those that did not succeed.
 
     The status is 0 if all succeeded and otherwise 1, except that a single job which failed with
-    cause `exit` gives its own code.
+    cause `exit` gives its own code. Run by a job, it leaves out that job and those that need it.
     """
     selection = selection_of(args)
     timeout = args.value("timeout", parse_duration)
     with open_queue(args) as queue:
-        if not (ids := search(queue, selection)):
+        if not (ids := without_own_job(queue.settings, search(queue, selection))):
             say("No jobs to wait for.")
             return 0
         say_if_left_waiting(args, queue, ids)
         try:
-            waited = queue.wait(ids, timeout=timeout)
+            with naming_background(queue, ids):
+                waited = queue.wait(ids, timeout=timeout)
         except TimeoutError:
             left = counted(queue.count(Selection(ids=ids, states=_UNFINISHED)))
             complain(f"the timeout ran out with {left} unfinished")
@@ -59,6 +68,38 @@ def say_if_left_waiting(args: Arguments, queue: Queue, ids: Ids) -> None:
 def say_if_stuck(job: Job) -> None:
     if job.reason in ("held", "paused", "no_runner"):
         say(f"Waiting for job {job.id}, which is blocked: {job.why}.", "yellow")
+
+
+def background_news(queue: Queue, ids: Ids, named: set[tuple[int, int]]) -> Iterator[str]:
+    """A line for each attempt that only its background processes keep running, unless it is among
+    those `named`, to which it is added."""
+    for job in queue.page(Selection(ids=ids, states=("running",)), limit=_OLDEST_RUNNING):
+        if job.why and not (job.stopping or job.frozen) and (job.id, job.attempt) not in named:
+            named.add((job.id, job.attempt))
+            yield f"Job {job.id}'s command has exited, and it is {job.why}."
+
+
+@contextmanager
+def naming_background(queue: Queue, ids: Ids) -> Iterator[None]:
+    """While the block waits for these jobs, name the background processes that hold them up."""
+    done, named = threading.Event(), set[tuple[int, int]]()
+
+    def look_now_and_then() -> None:
+        pause = _FIRST_LOOK
+        while not done.wait(pause):
+            # Opened for each look, so that a long wait holds no second connection to a server.
+            with suppress(TuirunnerError), Queue(queue.settings, read_only=True) as own:
+                lines = list(background_news(own, ids, named))
+                for line in () if done.is_set() else lines:
+                    say(line, "yellow")
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
+
+    # Not joined: a store that has stopped answering must not delay Ctrl+C or a timeout.
+    threading.Thread(target=look_now_and_then, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def report(waited: Waited) -> int:

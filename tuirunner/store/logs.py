@@ -39,6 +39,10 @@ def spool_prefix(settings: Settings) -> str:
 def log_path(settings: Settings, job_id: int, attempt: int) -> str:
     if settings.database_url is not None:
         return f"{spool_prefix(settings)}{job_id}.{attempt}.log"
+    return _path_in_home(settings, job_id, attempt)
+
+
+def _path_in_home(settings: Settings, job_id: int, attempt: int) -> str:
     return f"{settings.home}/logs/{job_id // 1000}/{job_id}.{attempt}.log"
 
 
@@ -64,6 +68,23 @@ class Log:
 
     def read(self, offset: int, count: int) -> bytes:
         return self._bytes.read(offset, count) or self._with_result()[offset : offset + count]
+
+    def why_gone(self) -> str | None:
+        """If the attempt has ended and what it wrote can no longer be read, the reason."""
+        mine = (self.job_id, self.attempt)
+        ended = "SELECT log_size, last_line FROM attempts WHERE job = ? AND number = ?"
+        if self.size() or not (found := self._db.query(ended, mine)):
+            return None
+        [(log_size, last_line)] = found
+        path = _path_in_home(self._db.settings, *mine)
+        # An attempt that was lost, or is from before format 3, has no size on record.
+        if log_size != 0 and self._db.shared and LogFile(path).size():
+            return f"`migrate` left it behind, in {path}"
+        if not (log_size or last_line):
+            return None
+        if self._db.shared:
+            return "it never reached the database: `migrate` leaves logs in the home they came from"
+        return f"{path} was deleted or emptied"
 
     def cut(self) -> Cut:
         """Changes whenever the middle is cut out, which moves the offsets past it."""
