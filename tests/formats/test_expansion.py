@@ -171,6 +171,7 @@ def test_places_where_it_would_not_are_refused_with_the_form_that_works(command,
     [
         *("gzip -c {} > {}.gz", "gcc -c src/{.}.c", 'wc -c "$dir/{}"', 'wc -c "$(realpath {})"'),
         *("flock lock gzip -c {}", 'grep -c -e "got {}" log', "git -c user.name={} log"),
+        *("./script -c {}", 'tar -cf "my files/{}.tar" x'),
         *("eval true > {}", 'awk 1 "{}"', "diff <(sort {}) x", "find {} -exec 'a b'{} +"),
     ],
 )

@@ -15,7 +15,7 @@ POSIX_SHELLS = frozenset({"sh", "ash", "bash", "rbash", "dash", "ksh", "ksh93", 
 POSIX_SHELLS |= {"pdksh", "posh", "yash", "zsh"}
 _SHELLS = POSIX_SHELLS | {"fish", "csh", "tcsh", "$SHELL", "${SHELL}", "$BASH", "${BASH}", "$0"}
 # These give the argument of -c to a shell, and take one operand before it: a user, or a file.
-_SHELL_STARTERS = {"su", "runuser", "sg", "flock", "script"}
+_SHELL_STARTERS = {"su", "runuser", "flock"}
 # These take code in an argument that need not follow -c.
 _INTERPRETERS = {"ssh", "watch", "tmux", "perl", "ruby", "node", "php", "lua", "julia", "Rscript"}
 _INTERPRETERS |= {"awk", "gawk", "mawk", "sqlite3", "mysql", "osascript"}
@@ -25,7 +25,7 @@ _PREFIXES = {"!", "{", "if", "then", "elif", "else", "while", "until", "do", "ti
 _PREFIXES |= {"builtin", "command", "noglob", "nocorrect", "and", "or", "not", "begin"}
 _ASSIGNERS = {"env", "export", "declare", "typeset", "local", "readonly"}
 _ASSIGNMENT = r"\w+\+?="
-_SCRIPT_OPTION = r"-(?=[a-zA-Z]{1,3}$)[a-zA-Z]*c[a-zA-Z]*|--command"
+_SCRIPT_OPTION = r"-[a-zA-Z]{0,2}c[eilux]*|--command"  # as in -lc or -ce, but not -exec or -cf
 _PARTS_WORDS = r"[\s;&|<>()`]"
 
 
