@@ -118,20 +118,10 @@ def test_all_faults_are_reported_together(load):
         ("project_limits = { a = 100_000 }", {}),
     ],
 )
-def test_a_limit_above_max_workers_is_refused(load, config, flags):
-    with pytest.raises(BadInput, match="is above max_workers"):
-        load(config, flags)
-
-
-def test_limits_set_elsewhere_are_let_through_when_max_workers_is_lowered(load):
-    config = "max_workers = 8\nmax_per_project = 6\nproject_limits = { a = 8 }"
-    for settings in (load(config, {"max_workers": 2}), load(config, MAX_WORKERS="2")):
-        assert settings[2:5] == (2, 6, {"a": 8})
-
-
-def test_on_a_cluster_a_limit_may_pass_max_workers(load):
-    settings = load('max_workers = 2\nmax_per_project = 50\ndatabase_url = "postgresql:///jobs"')
-    assert settings.max_per_project == 50
+def test_a_limit_may_be_above_max_workers(load, config, flags):
+    settings = load(config, flags)
+    limits = [*settings.project_limits.values(), *settings.key_limits.values()]
+    assert max(limits or [settings.max_per_project]) > settings.max_workers
 
 
 @pytest.mark.parametrize(

@@ -212,6 +212,17 @@ def test_limits_change_while_running_and_lowering_stops_nothing(queue, paper):
 
 
 @both_databases
+def test_a_limit_above_max_workers_holds_once_there_are_more_workers(queue, paper):
+    queue.submit_many([{"command": "x", "project": "p"}] * 9 + [{"command": "x", "key": "k"}] * 9)
+    runner = paper(max_workers=2, key_limits={"k": 3})
+    queue.set_limit(4, project="p")
+    assert len(runner.step()) == 2
+    queue.set_limit(20)
+    runner.step()
+    assert sorted(runner.running) == [1, 2, 3, 4, 10, 11, 12]
+
+
+@both_databases
 def test_front_goes_before_every_other_project_and_priority(queue, paper):
     queue.submit_many([{"command": "x", "project": "a", "priority": "high"}] * 3)
     late = queue.submit("x", project="b", priority="low")

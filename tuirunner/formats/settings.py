@@ -28,7 +28,8 @@ class Setting(NamedTuple):
 
 
 def parse_limit(value: object) -> int:
-    """How many jobs may run at once."""
+    """How many jobs may run at once. This is the whole rule, by every way in: a limit above
+    `max_workers` does no harm, and begins to hold when there are more workers."""
     return parse_integer(value, 1, MAX_LIMIT)
 
 
@@ -148,7 +149,7 @@ def load_settings(
     for _, _, name, value in given:
         chosen[name] = chosen.get(name, {}) | value if name in _LIMIT_TABLES else value
     configured = frozenset(entry.name for entry in given if entry.source == "file")
-    settings = Settings(
+    return Settings(
         home,
         config_dir,
         forced=frozenset(entry.name for entry in given if entry.source != "file"),
@@ -156,10 +157,6 @@ def load_settings(
         configured_at=os.stat(path).st_mtime if os.path.exists(path) else 0.0,
         **chosen,
     )
-    if settings.database_url is None:
-        _check_limits(given, settings.max_workers, faults)
-    faults.raise_any()
-    return settings
 
 
 def _folders(flag: object, environ: Mapping[str, str]) -> tuple[str, str]:
@@ -226,20 +223,3 @@ def _parse(entry: _Given) -> Any:
             raise BadInput("is given twice")
         value = value[0]
     return parser(value)
-
-
-def _check_limits(given: list[_Given], max_workers: int, faults: Faults) -> None:
-    """Refuses a limit above `max_workers`, unless a flag or variable lowered that elsewhere."""
-    sources = [entry.source for entry in given if entry.name == "max_workers"]
-    lowered_by = sources[-1] if sources and sources[-1] != "file" else None
-    in_force: dict[tuple[str, str], tuple[_Given, int]] = {}
-    for entry in given:
-        if entry.name == "max_per_project":
-            in_force[entry.name, ""] = entry, entry.value
-        elif entry.name in _LIMIT_TABLES:
-            for key, limit in entry.value.items():
-                in_force[entry.name, f"{shown(key)}: "] = entry, limit
-    for (_, about), (entry, limit) in in_force.items():
-        if limit > max_workers and lowered_by in (None, entry.source):
-            problem = f"{limit} is above max_workers ({max_workers}); lower it or raise max_workers"
-            faults.add(entry.place, about + problem)

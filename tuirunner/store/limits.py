@@ -4,7 +4,6 @@ is changed again."""
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from tuirunner.model.errors import BadInput
 from tuirunner.model.settings import Settings
 from tuirunner.store import runners
 from tuirunner.store.database import Database
@@ -100,8 +99,6 @@ def change(ledger: "Ledger", scope: Scope, name: str, value: int | None) -> None
     limit = Limit(value, ledger.now) if value is not None else None
     if limit is None and (configured := dict(_from_settings(ledger.settings)).get((scope, name))):
         limit = Limit(configured)
-    if value is not None and scope in ("max_per_project", "project_limits"):
-        _check_within_workers(ledger.db, value)
     ledger.write("DELETE FROM limits WHERE scope = ? AND name = ?", (scope, name))
     if limit:
         ledger.write("INSERT INTO limits VALUES (?, ?, ?, ?)", (scope, name, *limit))
@@ -112,12 +109,6 @@ def change(ledger: "Ledger", scope: Scope, name: str, value: int | None) -> None
     elif limit:
         ledger.write("UPDATE runners SET max_workers = ?", (limit.value,))
     ledger.order()
-
-
-def _check_within_workers(db: Database, value: int) -> None:
-    max_workers = in_force(db).value("max_workers") or db.settings.max_workers
-    if value > max_workers and not db.shared:
-        raise BadInput(f"a limit of {value} is above max_workers, which is {max_workers}")
 
 
 def pause(ledger: "Ledger", projects: tuple[str, ...], paused: bool) -> None:
