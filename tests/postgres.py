@@ -1,9 +1,10 @@
-"""A throwaway PostgreSQL server from the installed binaries, on a private socket."""
+"""A throwaway PostgreSQL server from the installed binaries, on a private socket, and a pooler."""
 
 import glob
 import os
 import pwd
 import shutil
+import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -20,6 +21,18 @@ def find_binaries():
     return found and os.path.dirname(found)
 
 
+def _require(found, name):
+    import pytest
+
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+
+def _listens(path):
+    with socket.socket(socket.AF_UNIX) as client:
+        return client.connect_ex(path) == 0
+
+
 class Server:
     def __init__(self, *options):
         self._binaries = find_binaries()
@@ -28,10 +41,7 @@ class Server:
 
     @classmethod
     def or_skip(cls, *options):
-        import pytest
-
-        if not find_binaries():
-            (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+        _require(find_binaries(), "PostgreSQL")
         return cls("fsync=off", *options)  # no test cuts the power
 
     def __enter__(self):
@@ -83,3 +93,26 @@ class Server:
         self.sql(f"CREATE DATABASE {name}")
         yield self.url(name)
         self.sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+    @contextmanager
+    def pooler(self, url, *options):
+        """PgBouncer, on a socket in this server's folder. Gives the URL's equivalent through it."""
+        from tests.support import until
+
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        _require(program, "PgBouncer")
+        port = 6000 + next(self._numbers)  # it only names the socket
+        lines = [
+            *("[databases]", f"* = host={self.folder} user=admin"),
+            *("[pgbouncer]", "auth_type = any", "listen_addr =", f"listen_port = {port}"),
+            *(f"unix_socket_dir = {self.folder}", *options),
+        ]
+        with open(config := f"{self.folder}/pgbouncer.ini", "w") as file:
+            file.write("\n".join(lines))
+        os.chmod(config, 0o644)
+        with subprocess.Popen([program, "--quiet", config], **self._as_user) as process:
+            try:
+                until(lambda: _listens(f"{self.folder}/.s.PGSQL.{port}") or process.poll())
+                yield f"{url}&port={port}"
+            finally:
+                process.terminate()

@@ -1,4 +1,8 @@
-"""PostgreSQL: an advisory lock for taking turns, NOTIFY for wake-ups and the server's clock."""
+"""PostgreSQL: an advisory lock for taking turns, NOTIFY for wake-ups and the server's clock.
+
+Behind a pooler, each transaction may get another server session, which other programs get next.
+Nothing is then set or prepared for longer than a transaction.
+"""
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -10,30 +14,35 @@ from psycopg.pq import TransactionStatus
 
 from tuirunner.model.settings import Settings
 from tuirunner.store.database import LOCK_TIMEOUT, Database, Listener, Params, WakeUp, insert_sql
-from tuirunner.store.inbox import SCHEMA
+from tuirunner.store.inbox import LOCATION, SCHEMA
 from tuirunner.store.postgres_batch import Batch, can_prepare, numbered
 from tuirunner.store.postgres_listener import Notifications, listening, notify_sql
-from tuirunner.store.postgres_server import Server, check_room_for_a_runner, is_lost
+from tuirunner.store.postgres_server import Server, check_room_for_a_runner, is_direct_sql, is_lost
 
 _WRITERS = 0x74756972  # the first half of the advisory lock's key
 _NOW = "extract(epoch FROM clock_timestamp())::float8"
 _MANY = 12  # rows; fewer are inserted quicker one by one
 _LARGEST_BATCH = 1 << 18
+_PREPARE_AFTER = 5  # uses of a query outside a batch
 
 
-def _session(lease: float) -> str:
+def _configure(lease: float, *, local: bool, when: str = "true") -> str:
+    """SQL that makes our settings, for the transaction if `local` and otherwise the session.
+    It gives whether it made them, and the database's `LOCATION`."""
     # A frozen writer must lose the lock well before the others lose their leases. Every query is
     # written for an index, and must use it whatever the tables' statistics say.
     frozen_writer = min(10.0, max(1.0, lease / 4))
     return f"""
-        SET search_path = {SCHEMA}; SET default_transaction_isolation = 'read committed';
-        SET lock_timeout = '{LOCK_TIMEOUT:.0f}s'; SET statement_timeout = '10min';
-        SET idle_in_transaction_session_timeout = {frozen_writer * 1000:.0f};
-        SET jit = off; SET enable_seqscan = off; SET enable_bitmapscan = off;
-        SET enable_sort = off; SET plan_cache_mode = force_generic_plan;
-        SET client_min_messages = warning;
-        SELECT set_config('synchronous_commit', 'on', false)
-            WHERE current_setting('synchronous_commit') = 'off'"""
+        SELECT count(set_config(name, value, {local})) > 0, {LOCATION} FROM (VALUES
+            ('search_path', '{SCHEMA}'), ('default_transaction_isolation', 'read committed'),
+            ('lock_timeout', '{LOCK_TIMEOUT:.0f}s'), ('statement_timeout', '10min'),
+            ('idle_in_transaction_session_timeout', '{frozen_writer * 1000:.0f}'),
+            ('jit', 'off'), ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'),
+            ('enable_sort', 'off'), ('plan_cache_mode', 'force_generic_plan'),
+            ('client_min_messages', 'warning'),
+            ('synchronous_commit',
+                CASE current_setting('synchronous_commit') WHEN 'off' THEN 'on' END)
+        ) AS ours (name, value) WHERE value IS NOT NULL AND {when}"""
 
 
 class Postgres(Database):
@@ -60,9 +69,23 @@ class Postgres(Database):
         self._connect()
 
     def _connect(self) -> None:
-        self._connection = self._server.connect(_session(self.settings.lease))
+        self._connection = self._server.connect()
         self._cursor = psycopg.RawCursor(self._connection)
-        self._batch = Batch(self._connection)
+        try:
+            self._set_up_session(when=is_direct_sql(self._connection))
+        except BaseException:
+            self._connection.close()
+            raise
+
+    def _set_up_session(self, when: str = "true") -> None:
+        """If this SQL says that it is ours alone. If not, each transaction is set up instead."""
+        lease = self.settings.lease
+        with self._server.explaining():
+            self._cursor.execute(_configure(lease, local=False, when=when).encode())
+        [(is_ours, *self.location)] = self._cursor.fetchall()
+        self._set_up_transaction = "" if is_ours else f"{_configure(lease, local=True)};"
+        self._connection.prepare_threshold = _PREPARE_AFTER if is_ours else None
+        self._batch = Batch(self._connection, prepares=is_ours)
 
     def _reconnect_if_lost(self) -> None:
         if not self._transaction and is_lost(self._connection):
@@ -73,6 +96,8 @@ class Postgres(Database):
         """The batch and then these statements. The cursor is left at the last one's rows."""
         if not (message := self._batch.take(*last)):
             return
+        if not self._transaction:  # the statements of one message are one transaction
+            message = self._set_up_transaction.encode() + message
         try:
             self._cursor.execute(message, prepare=False)
         except BaseException:
@@ -85,7 +110,8 @@ class Postgres(Database):
     def _run(self, sql: str, params: Params) -> psycopg.RawCursor[tuple[Any, ...]]:
         self._reconnect_if_lost()
         with self._server.explaining():
-            if self._transaction == "write" and can_prepare(sql):
+            needs_set_up = self._set_up_transaction and not self._transaction
+            if needs_set_up or (self._transaction == "write" and can_prepare(sql)):
                 self._batch.add(sql, params)
                 self._send()
                 return self._cursor
@@ -130,18 +156,19 @@ class Postgres(Database):
             (json.dumps(records, ensure_ascii=False, default=lambda data: f"\\x{data.hex()}"),),
         )
 
-    def _start(self, kind: Literal["read", "write"], statements: str) -> None:
+    def _start(self, kind: Literal["read", "write"], mode: str, statements: str) -> None:
         self._reconnect_if_lost()
         self._transaction = kind
         try:
             with self._server.explaining():
-                self._send(statements)
+                self._send(f"BEGIN ISOLATION LEVEL {mode}; {self._set_up_transaction} {statements}")
         except BaseException:
             self.rollback()
             raise
 
     def begin(self) -> float:
-        self._start("write", f"BEGIN; SELECT pg_advisory_xact_lock({_WRITERS}, 0); SELECT {_NOW}")
+        take_turn = f"SELECT pg_advisory_xact_lock({_WRITERS}, 0); SELECT {_NOW}"
+        self._start("write", "READ COMMITTED", take_turn)
         return float(self._cursor.fetchall()[0][0])
 
     def commit(self, wake_up: WakeUp | None = None) -> None:
@@ -155,7 +182,8 @@ class Postgres(Database):
             self._batch.forget()
             try:
                 self._connection.rollback()
-                self._connection.execute("DEALLOCATE ALL")
+                if self._batch.prepares:
+                    self._connection.execute("DEALLOCATE ALL")
             except psycopg.Error:
                 self._connection.close()
 
@@ -167,8 +195,8 @@ class Postgres(Database):
         # A reader holds nobody up, so it may take its time; and its filters need real planning.
         self._start(
             "read",
-            """BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
-               SET LOCAL idle_in_transaction_session_timeout = 0;
+            "REPEATABLE READ READ ONLY",
+            """SET LOCAL idle_in_transaction_session_timeout = 0;
                SET LOCAL enable_sort = on; SET LOCAL plan_cache_mode = auto""",
         )
         try:
@@ -211,7 +239,17 @@ class Postgres(Database):
 
     def listen(self) -> Listener:
         first, self._first_listener = self._first_listener, None
-        return first or Notifications(self._server, self, self._token)
+        if first:
+            return first
+        self._reconnect_if_lost()
+        listener = Notifications(self._server, self._connection, self._token)
+        if self._set_up_transaction:  # the pooler has just been seen to pool by session
+            try:
+                self._set_up_session()
+            except BaseException:
+                listener.close()
+                raise
+        return listener
 
     def interrupt(self) -> None:
         with suppress(psycopg.Error):

@@ -27,19 +27,34 @@ def can_prepare(sql: str) -> bool:
 
 
 class Batch:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, *, prepares: bool) -> None:
         self.size = 0
+        self.prepares = (
+            prepares  # not on a shared session: a prepared statement outlives its transaction
+        )
         self._literal = Transformer(connection).as_literal
         self._statements: list[bytes] = []
         self._prepared: dict[tuple[object, ...], bytes] = {}  # the longest unused first
         self._numbers = count()
 
     def add(self, sql: str, params: Params) -> None:
+        if not self.prepares:
+            self._statements.append(statement := self._with_values(sql, params))
+            self.size += len(statement)
+            return
         key = (sql, *map(type, params))
         self._prepared[key] = name = self._prepared.pop(key, None) or self._prepare(sql, params)
         values = b"(%b)" % b",".join(map(self._literal, params)) if params else b""
         self._statements.append(b"EXECUTE %b%b" % (name, values))
         self.size += len(values)
+
+    def _with_values(self, sql: str, params: Params) -> bytes:
+        first, *rest = sql.encode().split(b"?")
+        parts = [first]
+        for value, following in zip(params, rest, strict=True):
+            literal, kind = self._literal(value), _TYPES.get(type(value))
+            parts += [b"CAST(%b AS %b)" % (literal, kind) if kind else literal, following]
+        return b"".join(parts) + b"\n"
 
     def _prepare(self, sql: str, params: Params) -> bytes:
         if len(self._prepared) >= _MOST_PREPARED:

@@ -9,9 +9,13 @@ import psycopg
 from tuirunner.model.errors import Refused, StoreError
 from tuirunner.store.database import Database, Listener, WakeUp
 from tuirunner.store.inbox import CHANNEL
-from tuirunner.store.postgres_server import Server
+from tuirunner.store.postgres_server import Connection, Server, is_direct_sql, keep_their_sessions
 
 _RUNNERS = 0x74756973  # the first half of these advisory locks' keys
+_NEEDS_A_SESSION = (
+    "a runner needs a database session of its own, which a pooler in transaction mode does not "
+    "give ({}). Point its database_url at the server, or pool by session"
+)
 
 
 def _lock_key(token: str) -> int:
@@ -32,25 +36,33 @@ def listening(db: Database, tokens: Collection[str]) -> list[str]:
 
 
 class Notifications(Listener):
-    def __init__(self, server: Server, db: Database, token: str) -> None:
+    def __init__(self, server: Server, sender: Connection, token: str) -> None:
         self._token = token
-        # This connection holds the lock, since it is never in a transaction to be timed out.
-        self._connection = server.connect(
-            f"LISTEN {CHANNEL}; SELECT pg_advisory_lock_shared({_RUNNERS}, {_lock_key(token)})"
-        )
+        self._connection = server.connect()
         try:
             with server.explaining():
-                db.execute(notify_sql("work"))
-                if not list(self._connection.notifies(timeout=5, stop_after=1)):
-                    raise Refused(
-                        "the database did not deliver a notification: a pooler in transaction mode "
-                        "drops LISTEN. Point database_url at the server, or pool by session"
-                    )
+                self._listen(sender)
+                # This connection holds the lock, as it is never in a transaction to be timed out.
+                self._connection.execute(
+                    f"SELECT pg_advisory_lock_shared({_RUNNERS}, {_lock_key(token)})".encode()
+                )
                 # A copy, because libpq closes its own as soon as it finds the connection lost.
                 self._descriptor = os.dup(self._connection.fileno())
         except BaseException:
             self._connection.close()
             raise
+
+    def _listen(self, sender: Connection) -> None:
+        """Refuses before it leaves anything on a session that other clients will get."""
+        connection = self._connection
+        [(is_direct,)] = connection.execute(f"SELECT {is_direct_sql(connection)}".encode())
+        if not (is_direct or keep_their_sessions(connection, sender)):
+            raise Refused(_NEEDS_A_SESSION.format("its connections share sessions"))
+        connection.execute(f"LISTEN {CHANNEL}")
+        sender.execute(notify_sql("work").encode(), prepare=False)
+        if not list(connection.notifies(timeout=5, stop_after=1)):
+            connection.execute(f"UNLISTEN {CHANNEL}")
+            raise Refused(_NEEDS_A_SESSION.format("a notification was not delivered"))
 
     def fileno(self) -> int:
         return self._descriptor

@@ -50,19 +50,13 @@ class Server:
             raise BadInput("database_url is not a valid PostgreSQL URL") from None
         self._options: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
 
-    def connect(self, first_statements: str) -> Connection:
+    def connect(self) -> Connection:
         with self.explaining():
             connection = psycopg.connect(autocommit=True, **self._options)
-            try:
-                encoding = connection.info.parameter_status("server_encoding")
-                if encoding not in _ENCODINGS:
-                    raise StoreError(
-                        f"the database's encoding is {encoding}; create it with ENCODING UTF8"
-                    )
-                connection.execute(first_statements.encode())
-            except BaseException:
-                connection.close()
-                raise
+        encoding = connection.info.parameter_status("server_encoding")
+        if encoding not in _ENCODINGS:
+            connection.close()
+            raise StoreError(f"the database's encoding is {encoding}; create it with ENCODING UTF8")
         return connection
 
     @contextmanager
@@ -90,6 +84,23 @@ def check_room_for_a_runner(only_connection: Connection) -> None:
                 f"a runner needs {_RUNNER_CONNECTIONS} connections, but {whose} allows "
                 f"{allowed} and {in_use - 1} of them are in use"
             )
+
+
+def is_direct_sql(connection: Connection) -> str:
+    """A pooler cannot tell a client which server process it will get, so it makes up a pid."""
+    return f"pg_backend_pid() = {connection.info.backend_pid:d}"
+
+
+def keep_their_sessions(one: Connection, other: Connection) -> bool:
+    """Whether a pooler gives each of two idle connections a server session of its own.
+
+    In transaction mode it hands out the session that was used last, or each in turn. The first
+    gives both the same pid, and the second gives one of them several.
+    """
+    pids: dict[Connection, set[object]] = {one: set(), other: set()}
+    for connection in (one, one, other, other, one, other) * 2:
+        pids[connection].update(connection.execute("SELECT pg_backend_pid()", prepare=False))
+    return len(pids[one]) == len(pids[other]) == 1 and pids[one] != pids[other]
 
 
 def is_lost(idle: Connection) -> bool:
