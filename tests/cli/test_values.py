@@ -28,6 +28,13 @@ def test_a_unique_made_from_placeholders_holds_for_one_directory(
     assert add("one") == [1, 2]
 
 
+@both_databases
+def test_a_list_resumes_from_jobs_of_its_directory_that_have_only_the_text(database, call):
+    assert call("add", "--unique", "gzip a", "gzip", "a").ids == [1]
+    assert call("add", "--unique", "gzip b", "--cwd", "/", "gzip", "b").ids == [2]
+    assert call("add", "--unique", "gzip {}", "--each", "-", "gzip", stdin=b"a\nb\n").ids == [1, 3]
+
+
 def test_a_unique_with_no_placeholder_holds_everywhere(call):
     assert (
         call("add", "--unique", "u", "x").ids == call("add", "--unique", "u", "--cwd", "/", "x").ids

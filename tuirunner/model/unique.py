@@ -14,3 +14,9 @@ def in_directory(text: str, directory: str, limit: int) -> str:
 
     digest = sha256(whole.encode()).hexdigest()[:32]
     return f"{whole[: limit - len(digest) - 3]}...{digest}"
+
+
+def text_and_directory(unique: str) -> tuple[str, str] | None:
+    """What `in_directory` was given, if the value has its form."""
+    text, mark, rest = unique.rpartition(" (in /")
+    return (text, "/" + rest[:-1]) if mark and rest.endswith(")") else None

@@ -1,6 +1,7 @@
 """A job's row, and a JobSpec to and from it."""
 
 import json
+import os
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from json.encoder import encode_basestring
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from tuirunner.model.errors import BadInput, NoSuchJob
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import UNFINISHED, Cause, Stage
+from tuirunner.model.unique import text_and_directory
 from tuirunner.store.database import Database, marks
 
 
@@ -79,16 +81,25 @@ def holder_of(db: Database, unique: str) -> int | None:
 
 
 def holders_of(db: Database, uniques: Sequence[str]) -> dict[str, int]:
-    """The job that stands for each `unique` value: one that is unfinished or has succeeded."""
+    """The job that stands for each `unique` value: one that is unfinished or has succeeded.
+
+    For a value of one directory, so does a job in that directory that has only its text.
+    """
     holders: dict[str, int] = {}
-    for start in range(0, len(uniques), _LISTED):
-        stored = {storable(unique): unique for unique in uniques[start : start + _LISTED]}
+    for start in range(0, len(uniques), _LISTED // 2):
+        stored = {storable(unique): unique for unique in uniques[start : start + _LISTED // 2]}
+        local = {parts: stored[key] for key in stored if (parts := text_and_directory(key))}
+        keys = [*stored, *(text for text, _ in local)]
         found = db.query(
-            f"""SELECT unique_key, id FROM jobs WHERE unique_key IN ({marks(stored)})
+            f"""SELECT unique_key, id, options FROM jobs WHERE unique_key IN ({marks(keys)})
                 AND stage || '' NOT IN ('failed', 'cancelled')""",
-            list(stored),
+            keys,
         )
-        holders |= {stored[unique]: job_id for unique, job_id in found}
+        for key, job_id, options in found:
+            if key in stored:
+                holders[stored[key]] = job_id
+            elif unique := local.get((key, os.path.realpath(options_of(options).cwd))):
+                holders.setdefault(unique, job_id)
     return holders
 
 
