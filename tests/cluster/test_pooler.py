@@ -61,7 +61,13 @@ def test_the_verbs_work_and_leave_nothing(pooled, serve, cli):
         lines += [
             *("status", "summary", "show 1", "retry 1", "wait", "add --hold true", "front 3"),
             *("priority 5 3", "cancel 3", "discard 3", "pause", "resume", "limit 3", "export 1"),
-            *("schedule add --every 1h true", "schedule list", "metrics", "events", "doctor"),
+            *(
+                "schedule add hourly --every 1h true",
+                "schedule list",
+                "metrics",
+                "events",
+                "doctor",
+            ),
         ]
     for line in [*lines, "logs 1"]:
         done = cli(*line.split(), env={"TUIRUNNER_DATABASE_URL": pooled})

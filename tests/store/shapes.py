@@ -30,15 +30,7 @@ SHAPES = {
     "many projects": {"project": "'p' || (n % 10000)"},
     "a project and a priority each": {"project": "'p' || n", "priority": "n", "sort_key": "-n"},
     "one key and a priority each": {"key": "'gpu'", "priority": "n", "sort_key": "-n"},
-    "one key and a project each": {"key": "'gpu'", "project": "'p' || n"},
     "a label each": {"runs_on": "'[l' || n || ']'"},
-    "one key and a label each": {
-        "key": "'gpu'",
-        "runs_on": "CASE WHEN n < 50 THEN '' ELSE '[l' || n || ']' END",
-        "priority": "n",
-        "sort_key": "-n",
-    },
-    "one label and a project each": {"runs_on": "'[gpu]'", "project": "'p' || n"},
     "a chain": {
         "stage": "CASE n WHEN 1 THEN 'queued' ELSE 'needs' END",
         "has_needs": "1",

@@ -34,6 +34,7 @@ CROWDS = {
         lambda n: {"key": "k", "project": f"p{n}", "runs_on": ["gpu"]},
         lambda _: {},
     ),
+    "a key each, passing over a lane": (lambda n: {"key": f"k{n}"}, lambda _: {}),
     "unmet labels": (
         lambda n: {"runs_on": ["gpu", f"l{n}"]},
         lambda _: {},
@@ -173,7 +174,7 @@ def cost_beside(home, url, crowd, size):
     job, flags = CROWDS[crowd]
     flags = {"max_workers": 3, "labels": ["ssd", "gpu"]} | flags(size)
     with tuirunner.connect(str(home), database_url=url) as queue:
-        queue.submit_many({"command": "x"} | job(n) for n in range(size))
+        queue.submit_many({"command": "x", "project": "default"} | job(n) for n in range(size))
         if crowd == "paused projects":
             queue.pause(*(f"p{n}" for n in range(size)))
         with closing(PaperRunner(home=str(home), database_url=url, **flags)) as runner:
@@ -194,17 +195,22 @@ def cost_beside(home, url, crowd, size):
             return measure((RowsRead if url else Instructions)(queue._db, runner.db), work)
 
 
-@pytest.mark.parametrize("crowd", CROWDS)
-@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+@pytest.mark.parametrize(
+    ("database", "crowd"),
+    [
+        *(("sqlite", crowd) for crowd in CROWDS),
+        *(("postgres", crowd) for crowd in (CROWDS if SOAK else [*CROWDS][::2])),
+    ],
+)
 def test_jobs_that_cannot_start_cost_the_others_nothing(request, tmp_path, database, crowd):
     def at(size):
         with new_store(request, database) as url:
             return cost_beside(tmp_path / str(size), url, crowd, size)
 
     few, many = at(60), at(2000 if SOAK else 300)
-    assert {
-        name: (few[name], many[name]) for name in few if many[name] > 1.3 * few[name] + 100
-    } == {}
+    slack = 1.3 if database == "postgres" else 1.05  # it also reads rows that are lately dead
+    grown = {name: (few[name], many[name]) for name in few if many[name] > slack * few[name] + 50}
+    assert grown == {}
 
 
 def test_no_hot_query_plans_to_scan_the_jobs(home):

@@ -168,6 +168,20 @@ def test_the_tenth_start_goes_to_the_lane_served_longest_ago(queue, paper):
     assert order == [*high[:9], low_a, *high[9:18], low_b, *high[18:27], low_a2, *high[27:]]
 
 
+@both_databases
+def test_the_fair_share_goes_round_many_lanes_as_round_a_few(queue, paper):
+    rules = Rules(1, 2)
+    priorities = [7 * n % 20 for n in range(20)] * 2
+    ids = queue.submit_many({"command": "x", "priority": each} for each in priorities)
+    for job_id, priority in zip(ids, priorities, strict=True):
+        rules.add(Job(job_id, "default", priority))
+    expected = []
+    while started := rules.fill():
+        expected += started
+        rules.running.clear()
+    assert paper(max_workers=1, fair_share=2).run_all() == expected
+
+
 def test_a_fair_share_of_zero_is_strict_priority(queue, paper):
     low = queue.submit("x", priority="low")
     high = queue.submit_many(["x"] * 25)

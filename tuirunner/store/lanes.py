@@ -8,11 +8,12 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from heapq import merge
 from itertools import count
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from tuirunner.model.turns import RANK, Turns
 from tuirunner.store import fronts, keys
-from tuirunner.store.database import Database, marks
+from tuirunner.store.database import Database, Params, marks
 from tuirunner.store.fronts import Front
 from tuirunner.store.rows import Row, label_text, storable
 
@@ -42,6 +43,8 @@ class Lane(NamedTuple):
 
 
 _FEW_LEVELS = 6
+_FEW_BELOW = 16
+_rank = itemgetter(*RANK)
 _PLAIN: Section = ("", "")
 _LANE = ", ".join(f"l.{column}" for column in Lane._fields)
 _NAMED = "project = ? AND runs_on = ? AND level = ? AND key = ?"
@@ -53,6 +56,13 @@ _JOIN, _JOIN_WITH_KEY = (
             head = CASE WHEN excluded.head < lanes.head THEN excluded.head ELSE lanes.head END"""
     for gating in ("'', 1", f"{keys.front_key('?')}, {keys.lane_is_open('?')}")
 )
+# Of a front's lanes below a level, which it is given three times. A few are simply compared, since
+# a walk in order of service might first pass any number of lanes that are at that level.
+_BELOW = f"{fronts.OPEN} AND level > ? ORDER BY level, head"
+_LONGEST_UNSERVED_BELOW = f"""CASE WHEN (SELECT 1 {_BELOW} LIMIT 1 OFFSET {_FEW_BELOW}) IS NULL
+    THEN (SELECT id FROM (SELECT id, served {_BELOW} LIMIT {_FEW_BELOW}) AS few
+          ORDER BY served LIMIT 1)
+    ELSE (SELECT id {fronts.OPEN} AND level + 0 > ? ORDER BY served LIMIT 1) END"""
 
 
 class Lanes:
@@ -188,8 +198,7 @@ class Reach:
         self.next_worst = f"SELECT worst {section} AND worst > ? ORDER BY worst LIMIT 1"
         self.below_at_any_level, self.below_at_one_level = (
             f"""SELECT f.oldest, {_LANE} FROM (
-                    SELECT oldest,
-                        (SELECT id {fronts.OPEN} AND level + 0 > ? ORDER BY served LIMIT 1) AS lane
+                    SELECT oldest, {_LONGEST_UNSERVED_BELOW} AS lane
                     {section} AND {which} ORDER BY oldest LIMIT ? OFFSET ?
                 ) f JOIN lanes l ON l.id = f.lane ORDER BY f.oldest"""
             for which in ("worst + 0 > ?", "worst = ?")
@@ -253,7 +262,8 @@ class ReachableLanes(Lanes):
     def first(self) -> tuple[Lane, int] | None:
         ranked, self._worst = [], {}
         for lane, (running, served, worst) in self._best_of_each_section(self._reach.first):
-            ranked.append((lane.level, running, served, lane.head, lane))  # as in RANK
+            front = {"top": lane.level, "running": running, "served": served, "head": lane.head}
+            ranked.append((_rank(front), lane))
             self._worst[lane.runs_on, lane.front_key] = worst
         return (min(ranked)[-1], max(self._worst.values())) if ranked else None
 
@@ -266,14 +276,14 @@ class ReachableLanes(Lanes):
         reach, params, worsts = self._reach, self._reach.params(section), [level]
         while worsts[-1] < self._worst[section]:
             if len(worsts) == _FEW_LEVELS:
-                return [self._walk(reach.below_at_any_level, level, *params, level)]
+                return [self._walk(reach.below_at_any_level, level, (*params, level))]
             worsts.append(self._db.value(reach.next_worst, (*params, worsts[-1])))
-        return [self._walk(reach.below_at_one_level, level, *params, each) for each in worsts[1:]]
+        return [self._walk(reach.below_at_one_level, level, (*params, each)) for each in worsts[1:]]
 
-    def _walk(self, sql: str, *params: object) -> Iterator[tuple[int, Lane]]:
+    def _walk(self, sql: str, level: int, params: Params) -> Iterator[tuple[int, Lane]]:
         offset = 0
         for size in (2 * 4**step for step in count()):
-            rows = self._db.query(sql, (*params, size, offset))
+            rows = self._db.query(sql, (level, level, level, *params, size, offset))
             yield from ((row[0], Lane._make(row[1:])) for row in rows)
             if len(rows) < size:
                 return
