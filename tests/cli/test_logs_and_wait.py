@@ -1,6 +1,7 @@
 import os
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -76,7 +77,7 @@ def test_a_wait_that_would_never_end_says_why(start, serve, queue, line):
     queue.pause()
     queue.submit("true")
     serve()
-    waiting = start(*line.split())
+    waiting = start(*line.split(), stdin=subprocess.DEVNULL)
     assert "which is blocked" in waiting.stderr.readline()
     queue.resume()
     assert waiting.wait() == 0
@@ -85,7 +86,7 @@ def test_a_wait_that_would_never_end_says_why(start, serve, queue, line):
 @pytest.mark.parametrize("line", ["wait", "add --wait true"])
 def test_ctrl_c_stops_the_waiting_and_not_the_job(start, queue, line):
     queue.submit("true")
-    waiting = start(*line.split())
+    waiting = start(*line.split(), stdin=subprocess.DEVNULL)
     waiting.stderr.readline()
     waiting.send_signal(signal.SIGINT)
     assert waiting.wait() == 130

@@ -21,7 +21,7 @@ from tuirunner.model.views import Job, Waited
 TIMED_OUT = 124
 
 _UNFINISHED = tuple(state for state in STATES if state not in FINAL)
-_FIRST_LOOK, _LONGEST_PAUSE = 0.5, 10.0
+_FIRST_LOOK, _LONGEST_PAUSE = 0.5, 5.0
 _OLDEST_RUNNING = 100
 
 
@@ -87,10 +87,8 @@ def naming_background(queue: Queue, ids: Ids) -> Iterator[None]:
     def look_now_and_then() -> None:
         pause = _FIRST_LOOK
         while not done.wait(pause):
-            # Opened for each look, so that a long wait holds no second connection to a server.
-            with suppress(TuirunnerError), Queue(queue.settings, read_only=True) as own:
-                lines = list(background_news(own, ids, named))
-                for line in () if done.is_set() else lines:
+            with suppress(TuirunnerError):  # the wait itself reports a store that is away
+                for line in background_news(queue, ids, named):
                     say(line, "yellow")
             pause = min(pause * 1.5, _LONGEST_PAUSE)
 
