@@ -10,14 +10,21 @@ import sys
 import pytest
 
 from tests.runner.programs import program, unavailable
-from tests.support import TUIRUNNER, both_databases, finished, output
+from tests.support import SOAK, TUIRUNNER, both_databases, finished, output
 from tuirunner.client.queue import Queue
 from tuirunner.formats.settings import load_settings
 from tuirunner.system import spawning
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
+LINES_THAT_INHERIT = [
+    "umask; touch file; mkdir folder",
+    "nice; ulimit -n; ulimit -Hn; ulimit -c; ulimit -s; ulimit -t",
+    "env | grep -v -e ^TUIRUNNER_ -e ^_= -e PWD= -e ^SHLVL= | sort",
+    "printf 'caf\\303\\251' | wc -m; touch \"$(printf 'caf\\351')\" 2>/dev/null; echo *",
+]
 LINES = [
+    *LINES_THAT_INHERIT,
     "printf 'b\\na\\n' | sort | tee sorted | wc -l",
     "yes | head -2; false | true",
     "true | (exit 4)",
@@ -33,10 +40,6 @@ LINES = [
     "(sleep 0.05; exit 9) &",
     "trap 'echo bye' EXIT; trap 'echo hup' HUP; kill -HUP $$; exit 3",
     "kill -TERM $$",
-    "umask; touch file; mkdir folder",
-    "nice; ulimit -n; ulimit -Hn; ulimit -c; ulimit -s; ulimit -t",
-    "env | grep -v -e ^TUIRUNNER_ -e ^_= -e PWD= -e ^SHLVL= | sort",
-    "printf 'caf\\303\\251' | wc -m; touch \"$(printf 'caf\\351')\" 2>/dev/null; echo *",
     "./bare 'a b' c",
     "./crlf",
     "./data",
@@ -103,7 +106,8 @@ def run_directly(submitter, shell, line, folder):
 def test_lines_do_as_jobs_what_they_do_directly(queue, serve, tmp_path, submitter):
     wrap = ["/bin/sh", "-c", SUBMITTERS[submitter], "sh"]
     shells = [program(name) for name in ("sh", "bash", "zsh")]
-    cases = [(shell, line) for shell in shells for line in LINES]
+    lines = LINES if SOAK or submitter == "plain" else LINES_THAT_INHERIT
+    cases = [(shell, line) for shell in shells for line in lines]
     cases += [(shells[1], argv) for argv in ARGVS]
     jobs, direct = [], []
     for number, (shell, command) in enumerate(cases):
