@@ -4,7 +4,8 @@ A job may itself be writing to the store, as with `tuirunner add`. Were it froze
 other writer could go on, and so nobody could record its thaw.
 """
 
-from collections.abc import Collection, Mapping
+import os
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from signal import SIGCONT, SIGSTOP
 
@@ -19,10 +20,10 @@ from tuirunner.system.trees import Tree, find_members, send
 Members = Mapping[Tree, Collection[Process]]
 
 _TRY_AGAIN = 0.25
-_LOOK_IS_FRESH = 1.0  # later, its ids may have gone to other processes
-# Both are under a second, after which PostgreSQL may end the session of an idle writer.
+# Each is under a second, after which PostgreSQL may end the session of an idle writer.
 _TIME_TO_STOP = 0.3
-_TIME_FOR_A_TURN = 0.3
+_TIME_FOR_A_TURN = 0.15
+_TIME_FOR_THE_OTHERS_TURNS = 0.5
 
 
 class Freezer:
@@ -57,24 +58,26 @@ class Freezer:
     async def _freeze(self, trees: Collection[Tree]) -> None:
         if not trees:
             return
-        # Looked for beforehand, so that they are stopped before they can ask for another turn.
-        members, looked_at = await _look(trees), trio.current_time()
+        pids = [each.pid for members in (await _look(trees)).values() for each in members]
         async with self._upkeep.write_turn():
-            if trio.current_time() - looked_at < _LOOK_IS_FRESH:
-                self._stop(members)
+            # Only those are read again, so that they stop before they can ask for another turn.
+            members = find_members(trees, await in_thread(lambda: list_processes(pids)))
+            self._stop(members)
             # One that is slower than this is in the kernel, and stops before it runs any more.
             give_up_at = trio.current_time() + _TIME_TO_STOP
             while self._stop(await _look(trees)):
                 if trio.current_time() > give_up_at:
                     break
                 await trio.sleep(0.002)
-        await self._check_turn_is_free(trees)
+        self._frozen.update(trees)
+        self._signalled.update(trees)
+        await self._check_turn_is_free(members)
 
     def _stop(self, members: Members) -> bool:
         """Whether any process had yet to stop."""
         sent = False
         for tree, processes in members.items():
-            running = [process for process in processes if not process.stopped]
+            running = [process for process in processes if process.activity != "stopped"]
             # A tree that has been sent TERM must be able to act on it.
             if running and tree in self._wanted and tree.kill_at is None:
                 self._signalled.add(tree)
@@ -82,25 +85,36 @@ class Freezer:
                 sent = True
         return sent
 
-    async def _check_turn_is_free(self, trees: Collection[Tree]) -> None:
-        """PostgreSQL gives the turn to whoever was waiting for it, frozen or not. If the next turn
-        is slow to come, the trees run on, and are frozen at another moment."""
+    async def _check_turn_is_free(self, members: Members) -> None:
+        """PostgreSQL gives the turn to whoever was waiting for it, frozen or not.
 
-        async def thaw_soon() -> None:
+        If the next turn is slow to come, the processes that were asleep, and so may have been
+        waiting, run on until the next try. Those that were busy stay frozen, so that a job with
+        many writers loses at least one at each try.
+        """
+
+        async def give_way() -> None:
             await trio.sleep(_TIME_FOR_A_TURN)
+            self._frozen.difference_update(members)
             self._asked.set()
-            self._frozen.difference_update(trees)
+            for processes in members.values():
+                _continue(each for each in processes if each.activity == "asleep")
+            await trio.sleep(_TIME_FOR_THE_OTHERS_TURNS)
             with suppress(OSError):
-                await self._thaw(trees)
+                await self._thaw(list(members))
 
-        self._frozen.update(trees)
-        self._signalled.update(trees)
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(thaw_soon)
+            nursery.start_soon(give_way)
             with suppress(StoreError):  # a store that is away is held up by nobody
                 async with self._upkeep.write_turn():
                     pass
             nursery.cancel_scope.cancel()
+
+
+def _continue(processes: Iterable[Process]) -> None:
+    for process in processes:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(process.pid, SIGCONT)
 
 
 async def _look(trees: Collection[Tree]) -> Members:

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tuirunner.model.errors import Refused
 from tuirunner.model.variables import MARKER
@@ -16,6 +16,16 @@ _EXEC_PATIENCE = 0.1
 _FEW_PIDS = 256
 _ON_LINUX = sys.platform == "linux"
 
+Activity = Literal["busy", "asleep", "stopped"]
+# By /proc's letters and by psutil's words.
+_ACTIVITIES: dict[bytes | str, Activity] = {
+    b"S": "asleep",
+    b"T": "stopped",
+    b"t": "stopped",
+    "sleeping": "asleep",
+    "stopped": "stopped",
+}
+
 
 class Process(NamedTuple):
     pid: int
@@ -25,7 +35,7 @@ class Process(NamedTuple):
     born: float  # tells it from a later process with the same id
     marker: str | None
     name: str = ""
-    stopped: bool = False
+    activity: Activity = "busy"
 
 
 def check_process_table() -> None:
@@ -77,8 +87,9 @@ def from_proc(pids: Iterable[int] | None = None) -> Iterator[Process]:
         if (fields[0] in b"ZX" and fields[17] == b"1") or int(fields[6]) & _KERNEL_THREAD:
             continue
         parent, group, session = map(int, fields[1:4])
-        name, stopped = start.partition(b"(")[2].decode(errors="replace"), fields[0] in b"Tt"
-        yield Process(pid, parent, group, session, int(fields[19]), _marker_of(pid), name, stopped)
+        born, name = int(fields[19]), start.partition(b"(")[2].decode(errors="replace")
+        activity = _ACTIVITIES.get(fields[0], "busy")
+        yield Process(pid, parent, group, session, born, _marker_of(pid), name, activity)
 
 
 def _environ_of(pid: int) -> bytes:
@@ -120,8 +131,8 @@ def from_psutil(pids: Iterable[int] | None = None) -> Iterator[Process]:
         marker = None
         with suppress(OSError, psutil.Error):
             marker = process.environ().get(MARKER)
-        born, stopped = info["create_time"], info["status"] == psutil.STATUS_STOPPED
-        yield Process(pid, info["ppid"], group, session, born, marker, info["name"] or "", stopped)
+        born, activity = info["create_time"], _ACTIVITIES.get(info["status"], "busy")
+        yield Process(pid, info["ppid"], group, session, born, marker, info["name"] or "", activity)
 
 
 def sessions_of_those_after(pid: int) -> set[int] | None:
