@@ -19,6 +19,7 @@ HARMS = [
     "UPDATE lanes SET level = 5",
     "DELETE FROM lanes",
     "DELETE FROM fronts",
+    "UPDATE fronts SET max_running = 0",
     "UPDATE keys SET running = 2",
     "DELETE FROM keys",
 ]

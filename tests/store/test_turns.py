@@ -237,6 +237,15 @@ def test_a_limit_above_max_workers_holds_once_there_are_more_workers(queue, pape
 
 
 @both_databases
+def test_project_limits_reach_jobs_that_are_queued_already(queue, paper):
+    queue.submit_many({"command": "x", "project": name} for name in "aaabbb")
+    runner = paper(max_workers=8, max_per_project=1, project_limits={"b": 2})
+    assert sorted(runner.step()) == [1, 4, 5]
+    queue.set_limit(3, per_project=True)
+    assert runner.step() == [2, 3]
+
+
+@both_databases
 def test_front_goes_before_every_other_project_and_priority(queue, paper):
     queue.submit_many([{"command": "x", "project": "a", "priority": "high"}] * 3)
     late = queue.submit("x", project="b", priority="low")

@@ -50,12 +50,12 @@ _LABELLED = (
     "SELECT project, labelled FROM fronts WHERE labelled <> 0",
     "SELECT project, sum(size) FROM lanes WHERE runs_on <> '' GROUP BY 1",
 )
-_KEPT_RUNNING = f"coalesce({fronts.of_project('running', 'fronts.project')}, 0)"
+_LIMITS = ("SELECT project, max_running FROM fronts", f"SELECT project, {fronts.LIMIT} FROM fronts")
 _BEST_LANES = (
     "SELECT project, lane FROM fronts WHERE top IS NOT NULL",
     f"""SELECT project, lane FROM (
             SELECT project,
-                (SELECT id {fronts.best_lane(_KEPT_RUNNING)}) AS lane
+                (SELECT id {fronts.BEST_LANE}) AS lane
             FROM (
                 SELECT project, runs_on, front_key AS key FROM lanes
                 EXCEPT SELECT project, runs_on, key FROM backlogs WHERE dormant = 1
@@ -64,6 +64,7 @@ _BEST_LANES = (
 )
 _OF_PROJECTS = {
     "the running jobs of project": _FRONTS,
+    "the limit of project": _LIMITS,
     "the backlogs of project": _BACKLOGS,
     "the labelled jobs of project": _LABELLED,
     "the next lane of project": _BEST_LANES,

@@ -36,7 +36,7 @@ def of_project(column: str, project: str) -> str:
                 WHERE plain.project = {project} AND plain.runs_on = '' AND plain.key = '')"""
 
 
-def project_limit(project: str) -> str:
+def _project_limit(project: str) -> str:
     return f"""coalesce(
         (SELECT value FROM limits WHERE scope = 'project_limits' AND name = {project}),
         (SELECT value FROM limits WHERE scope = 'max_per_project' AND name = ''),
@@ -44,36 +44,39 @@ def project_limit(project: str) -> str:
 
 
 OPEN = open_lanes("fronts.project", "fronts.runs_on", "fronts.key")
-
-
-def best_lane(running: str = "fronts.running") -> str:
-    """SQL for the lane that `fronts` would start next, if its project may start any."""
-    return f"""FROM lanes WHERE id = (SELECT id {OPEN} ORDER BY level, head LIMIT 1)
-        AND {running} < {project_limit("fronts.project")}
-        AND NOT EXISTS (SELECT 1 FROM projects WHERE name = fronts.project AND paused = 1)"""
-
+BEST_LANE = f"""FROM lanes WHERE id = (SELECT id {OPEN} ORDER BY level, head LIMIT 1)
+    AND NOT EXISTS (SELECT 1 FROM projects WHERE name = fronts.project AND paused = 1)"""
+LIMIT = _project_limit("fronts.project")
 
 _NAMED = "project = ? AND runs_on = ? AND key = ?"
-_TOP = "(top, head, lane) = (SELECT level, head, id {})"
 # Not min() and max(), for which PostgreSQL may read every lane if it expects few.
-_OLDEST = f"oldest = (SELECT served {OPEN} ORDER BY served LIMIT 1)"
-_SUM_UP = f"""UPDATE fronts SET {_TOP.format(best_lane())}, {_OLDEST},
+_BEST_AND_OLDEST = f"""(top, head, lane) = (SELECT level, head, id {BEST_LANE}),
+                       oldest = (SELECT served {OPEN} ORDER BY served LIMIT 1)"""
+_SUM_UP = f"""UPDATE fronts SET {_BEST_AND_OLDEST},
               worst = (SELECT level {OPEN} ORDER BY level DESC, head DESC LIMIT 1)"""
-_STARTED = f"""UPDATE fronts SET running = running + ?, served = ?,
-               {_TOP.format(best_lane("fronts.running + ?"))}, {_OLDEST} WHERE project = ?"""
-_REOPEN = f"UPDATE fronts SET {_TOP.format(best_lane())} WHERE project = ? AND top IS NULL"
+_STARTED = f"""UPDATE fronts SET running = running + ?, served = ?, {_BEST_AND_OLDEST}
+               WHERE project = ?"""
+_ADD_PLAIN = f"""INSERT INTO fronts (project, runs_on, key, max_running)
+                 VALUES (?, '', '', {_project_limit("?")}) ON CONFLICT DO NOTHING"""
+_OF_PROJECT = ("running", "served", "max_running")
 _ADD_FOR_BACKLOG = f"""
-    INSERT INTO fronts (project, runs_on, key, running, served)
+    INSERT INTO fronts (project, runs_on, key, {", ".join(_OF_PROJECT)})
     SELECT project, runs_on, key,
-        {of_project("running", "backlogs.project")}, {of_project("served", "backlogs.project")}
+        {", ".join(of_project(column, "backlogs.project") for column in _OF_PROJECT)}
     FROM backlogs WHERE {_NAMED} AND dormant + 0 = 0 ON CONFLICT DO NOTHING"""
 
 
 def add_plain(db: Database, projects: Iterable[str]) -> None:
-    db.execute_many(
-        "INSERT INTO fronts (project, runs_on, key) VALUES (?, '', '') ON CONFLICT DO NOTHING",
-        [(project,) for project in projects],
-    )
+    db.execute_many(_ADD_PLAIN, [(project, project) for project in projects])
+
+
+def copy_limits(db: Database, projects: Iterable[str] | None = None) -> None:
+    """After these projects' limits have changed, or the one for every project has."""
+    update = f"UPDATE fronts SET max_running = {LIMIT} WHERE max_running <> {LIMIT}"
+    if projects is None:
+        db.execute(update)
+    else:
+        db.execute_many(f"{update} AND project = ?", [(project,) for project in projects])
 
 
 def sum_up(db: Database, fronts: Iterable[Front]) -> None:
@@ -82,12 +85,12 @@ def sum_up(db: Database, fronts: Iterable[Front]) -> None:
 
 
 def sum_up_projects(db: Database, projects: Iterable[str]) -> None:
-    """After they have been paused or resumed, or their limits have changed."""
+    """After they have been paused or resumed."""
     db.execute_many(f"{_SUM_UP} WHERE project = ?", [(project,) for project in projects])
 
 
 def count_started(db: Database, project: str, started: int, turn: int) -> None:
-    db.execute(_STARTED, (started, turn, started, project))
+    db.execute(_STARTED, (started, turn, project))
 
 
 def count_released(db: Database, projects: Mapping[str, int]) -> None:
@@ -95,7 +98,6 @@ def count_released(db: Database, projects: Mapping[str, int]) -> None:
         "UPDATE fronts SET running = running - ? WHERE project = ?",
         [(released, project) for project, released in projects.items()],
     )
-    db.execute_many(_REOPEN, [(project,) for project in projects])
 
 
 def resize_backlogs(db: Database, changes: Mapping[Front, int]) -> None:
@@ -136,6 +138,7 @@ def wake(db: Database, runs_on: str) -> None:
 def rebuild(db: Database, projects: Sequence[str]) -> None:
     """Make their backlogs and fronts anew from their lanes. They have plain fronts."""
     theirs = f"project IN ({marks(projects)})"
+    copy_limits(db, projects)
     db.execute(f"DELETE FROM backlogs WHERE {theirs}", projects)
     db.execute(f"DELETE FROM fronts WHERE {theirs} AND runs_on || key <> ''", projects)
     db.execute(f"UPDATE fronts SET labelled = 0 WHERE {theirs}", projects)

@@ -152,7 +152,7 @@ class Lanes:
         keys.gate(self._db, key)
 
     def refresh(self, projects: Iterable[str]) -> None:
-        """After they have been paused or resumed, or their limits have changed."""
+        """After they have been paused or resumed."""
         fronts.sum_up_projects(self._db, projects)
 
 
@@ -165,7 +165,8 @@ class Reach:
         # `+ 0` keeps the planners off an index. Here it makes them look up the runner's own
         # projects, and not walk past all the others in order of rank.
         whose = f"project IN ({marks(projects)}) AND top + 0" if projects else "top"
-        section = f"FROM fronts WHERE runs_on = ? AND key = ? AND {whose} IS NOT NULL"
+        section = f"""FROM fronts WHERE runs_on = ? AND key = ?
+                      AND {whose} IS NOT NULL AND running < max_running"""
 
         self.sections = f"""{fronts.label_sets(labels)}
             SELECT runs_on, key, dormant FROM (
@@ -188,7 +189,7 @@ class Reach:
                 ON l.id = (SELECT lane {section} ORDER BY {", ".join(RANK)} LIMIT 1)"""
             for columns in (
                 f"{running}, {served}, (SELECT worst {section} ORDER BY worst DESC LIMIT 1)",
-                f"""{fronts.project_limit("l.project")} - {running}, coalesce(
+                f"""{fronts.of_project("max_running - running", "l.project")}, coalesce(
                     (SELECT lane {section} ORDER BY top LIMIT 1 OFFSET 1),
                     (SELECT id {fronts.open_lanes("l.project", "l.runs_on", "l.front_key")}
                      ORDER BY level, head LIMIT 1 OFFSET 1))""",

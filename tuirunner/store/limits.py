@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tuirunner.model.settings import Settings
-from tuirunner.store import runners
+from tuirunner.store import fronts, runners
 from tuirunner.store.database import Database
 from tuirunner.store.rows import storable
 
@@ -75,6 +75,7 @@ def in_force(db: Database, any_live: bool | None = None) -> Limits:
 def adopt_settings(ledger: "Ledger") -> Limits:
     """Store the limits of a runner that is starting."""
     limits = _at_a_start(ledger.db, alone=not (ledger.db.shared and runners.live(ledger.db)))
+    before = _stored(ledger.db)
     ledger.write("DELETE FROM limits")
     ledger.db.insert(
         "limits",
@@ -83,14 +84,17 @@ def adopt_settings(ledger: "Ledger") -> Limits:
     )
     for key in ledger.db.column("SELECT name FROM keys"):
         ledger.lanes.gate(key)
-    _apply_project_limits(ledger)
+    for name in {*before, *limits}:
+        if before.value(*name) != limits.value(*name):
+            _tell_fronts(ledger.db, *name)
     return limits
 
 
-def _apply_project_limits(ledger: "Ledger") -> None:
-    """No limit is below 1, so only a project with a running job can be at one."""
-    running = "SELECT DISTINCT project || '' FROM jobs WHERE stage = 'running'"
-    ledger.lanes.refresh(ledger.db.column(running))
+def _tell_fronts(db: Database, scope: Scope, name: str) -> None:
+    if scope == "project_limits":
+        fronts.copy_limits(db, [name])
+    elif scope == "max_per_project":
+        fronts.copy_limits(db)
 
 
 def change(ledger: "Ledger", scope: Scope, name: str, value: int | None) -> None:
@@ -102,11 +106,10 @@ def change(ledger: "Ledger", scope: Scope, name: str, value: int | None) -> None
     ledger.write("DELETE FROM limits WHERE scope = ? AND name = ?", (scope, name))
     if limit:
         ledger.write("INSERT INTO limits VALUES (?, ?, ?, ?)", (scope, name, *limit))
+    _tell_fronts(ledger.db, scope, name)
     if scope == "key_limits":
         ledger.lanes.gate(name)
-    elif scope != "max_workers":
-        _apply_project_limits(ledger)
-    elif limit:
+    elif scope == "max_workers" and limit:
         ledger.write("UPDATE runners SET max_workers = ?", (limit.value,))
     ledger.order()
 

@@ -31,7 +31,8 @@ CREATE TABLE fronts (
     key $text NOT NULL,
     running BIGINT NOT NULL DEFAULT 0,   -- of the whole project, as is `served`
     served BIGINT NOT NULL DEFAULT 0,
-    top BIGINT,  -- best open level: null with none, and while the project is paused or full
+    max_running BIGINT NOT NULL,         -- the project's limit, here so that the indexes can use it
+    top BIGINT,                          -- best open level; null with none, or while paused
     head BIGINT,
     lane BIGINT,
     worst BIGINT,
@@ -40,16 +41,19 @@ CREATE TABLE fronts (
     PRIMARY KEY (project, runs_on, key)
 ) $clustered;
 INSERT INTO fronts
-    SELECT project, '', '', running, served, top, head, lane, worst, oldest, (
+    SELECT project, '', '', running, served, coalesce(
+        (SELECT value FROM limits WHERE scope = 'project_limits' AND name = old_fronts.project),
+        (SELECT value FROM limits WHERE scope = 'max_per_project' AND name = ''),
+        1000000000
+    ), top, head, lane, worst, oldest, (
         SELECT coalesce(sum(size), 0) FROM lanes
         WHERE project = old_fronts.project AND runs_on > ''
     ) FROM old_fronts;
 DROP TABLE old_fronts;
-UPDATE fronts SET top = NULL, head = NULL, lane = NULL WHERE running >= coalesce(
-    (SELECT value FROM limits WHERE scope = 'project_limits' AND name = fronts.project),
-    (SELECT value FROM limits WHERE scope = 'max_per_project' AND name = ''));
 CREATE INDEX fronts_by_rank ON fronts (runs_on, key, top, running, served, head)
-    WHERE top IS NOT NULL;
-CREATE INDEX fronts_by_worst ON fronts (runs_on, key, worst, oldest) WHERE top IS NOT NULL;
-CREATE INDEX fronts_by_oldest ON fronts (runs_on, key, oldest) WHERE top IS NOT NULL;
+    WHERE top IS NOT NULL AND running < max_running;
+CREATE INDEX fronts_by_worst ON fronts (runs_on, key, worst, oldest)
+    WHERE top IS NOT NULL AND running < max_running;
+CREATE INDEX fronts_by_oldest ON fronts (runs_on, key, oldest)
+    WHERE top IS NOT NULL AND running < max_running;
 CREATE INDEX fronts_with_labelled ON fronts (labelled) WHERE labelled > 0;
