@@ -20,8 +20,9 @@ from tuirunner.model.units import format_size
     examples="tuirunner doctor",
 )
 def doctor(args: Arguments) -> int:
-    """Check the store's integrity and counts, the home's permissions, the disk's free space and the
-    runner, and say what to do about each fault. The status is 1 if there is one.
+    """Check the store's integrity and counts, the home's permissions, the disk's free space, the
+    runner and whether a writer is stuck, and say what to do about each fault. The status is 1 if
+    there is one.
     """
     paint = Painter(sys.stdout)
     with Meter("Checking"):

@@ -17,6 +17,7 @@ from tuirunner.store.home import open_private
 from tuirunner.store.reports import status
 
 LOW_DISK = 200_000_000
+_PATIENCE = 2.0  # seconds; a writer's turn normally takes a small part of one
 
 
 class Finding(NamedTuple):
@@ -30,7 +31,10 @@ def examine(settings: Settings, *, repair: bool = False) -> list[Finding]:
     findings = list(_permissions(settings.home))  # first, since opening the store mends some
     try:
         with closing(open_database(settings)) as db:
-            findings += _store(db, repair)
+            if writer := db.stuck_writer(_PATIENCE):
+                text = f"{writer.who} keeps the store locked, so nobody else can write to it"
+                findings.append(Finding(False, text, f"{writer.remedy}."))
+            findings += _store(db, repair and not writer)
             findings += _runners(db)
     except Interrupted:
         raise

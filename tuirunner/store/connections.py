@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from tuirunner.model.errors import Refused
 from tuirunner.model.settings import Settings
-from tuirunner.store.database import LOCK_TIMEOUT, Database, Listener, Params, WakeUp, open_database
+from tuirunner.store.database import (
+    LOCK_TIMEOUT,
+    Database,
+    Listener,
+    Params,
+    StuckWriter,
+    WakeUp,
+    open_database,
+)
 
 MOST_CONNECTIONS = 8
 _POLL = 0.001
@@ -166,6 +174,10 @@ class ConnectionPool(Database):
     def damage(self) -> list[str]:
         with self._borrowed() as db:
             return db.damage()
+
+    def stuck_writer(self, patience: float) -> StuckWriter | None:
+        with self._borrowed() as db:
+            return db.stuck_writer(patience)
 
     def copy_to(self, path: str) -> None:
         with self._borrowed() as db:

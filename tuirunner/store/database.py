@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from tuirunner.model.errors import BadInput, Refused
 from tuirunner.model.settings import Settings
@@ -13,6 +13,11 @@ Params = Sequence[object]
 WakeUp = Literal["work", "orders"]
 
 LOCK_TIMEOUT = 30.0
+
+
+class StuckWriter(NamedTuple):
+    who: str
+    remedy: str
 
 
 class Listener(ABC):
@@ -108,6 +113,10 @@ class Database(ABC):
     def damage(self) -> list[str]:
         """What a full check of the stored pages finds wrong, where the database offers one."""
         return []
+
+    def stuck_writer(self, patience: float) -> StuckWriter | None:
+        """Whoever keeps the turn to write from us for so many seconds, if anyone does."""
+        return None
 
     def copy_to(self, path: str) -> None:
         """Write a consistent copy of the store into an empty file."""

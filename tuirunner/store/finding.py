@@ -170,7 +170,7 @@ class Finder:
     def _search(self, groups: list[list[Part]], *, by_project: bool) -> list[Any]:
         """The project or else the total, and then the count in each group of parts."""
         tests = [*map(self.in_parts, groups), where := self.where(along="id")]
-        counts = [f"count(*) FILTER (WHERE {sql})" for sql, _ in tests[:-1]]
+        counts = [f"count(CASE WHEN {sql} THEN 1 END)" for sql, _ in tests[:-1]]
         first, grouping = ("project || ''", "GROUP BY 1") if by_project else ("count(*)", "")
         return self.db.query(
             f"SELECT {', '.join([first, *counts])} FROM jobs WHERE {where[0]} {grouping}",

@@ -1,9 +1,9 @@
 """One write transaction. Every change of a job's stage goes through it, and it keeps the counts,
 the lanes, the dependencies and the events in step."""
 
-import signal
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Self
@@ -14,6 +14,7 @@ from tuirunner.model.states import FINAL, WAITING, Cause, Stage, check_move
 from tuirunner.model.turns import Turns
 from tuirunner.store import dependencies
 from tuirunner.store.database import Database, Params, WakeUp
+from tuirunner.store.job_control import stops_deferred
 from tuirunner.store.lanes import LaneName, Lanes, lane_name
 from tuirunner.store.rows import Row, storable
 from tuirunner.store.tally import Tally
@@ -87,9 +88,12 @@ class Ledger:
         self._parents: list[tuple[int, Stage]] = []
 
     def __enter__(self) -> Self:
-        # A writer stopped by Ctrl+Z would lock everyone out.
-        self._signal_mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
+        self._deferral = ExitStack()
         try:
+            # A server gives the turn even to a process that was stopped while it waited for it.
+            # On SQLite, stops are put off only once the turn is taken.
+            if self._db.shared:
+                self._deferral.enter_context(stops_deferred())
             self.now = self._db.begin()
             [self._state_before] = self._db.query(_READ_STATE)
         except BaseException:
@@ -108,11 +112,9 @@ class Ledger:
             self._end(committed=committed)
 
     def _end(self, *, committed: bool) -> None:
-        try:
+        with self._deferral:
             if not committed:
                 self._db.rollback()
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, self._signal_mask)
 
     @property
     def db(self) -> Database:

@@ -1,6 +1,5 @@
 """SQLite: a file in the home, kernel locks for taking turns and a FIFO for wake-ups."""
 
-import fcntl
 import os
 import sqlite3
 import time
@@ -11,10 +10,20 @@ from typing import Any, ClassVar
 from tuirunner.model.errors import Interrupted, RunnerLive, StoreError
 from tuirunner.model.settings import Settings
 from tuirunner.store import home
-from tuirunner.store.database import LOCK_TIMEOUT, Database, Listener, Params, WakeUp, insert_sql
+from tuirunner.store.database import (
+    LOCK_TIMEOUT,
+    Database,
+    Listener,
+    Params,
+    StuckWriter,
+    WakeUp,
+    insert_sql,
+)
+from tuirunner.store.fifo import Fifo, make_fifo, tell_runner
+from tuirunner.store.locks import RunnerLock, WriteTurn, runner_lock_is_held
 
 STORE_FILE = "store.db"
-_OLDEST_SQLITE = (3, 35)  # for RETURNING
+_OLDEST_SQLITE = (3, 26)  # which RHEL 8 has
 _PRAGMAS = """
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
@@ -38,12 +47,18 @@ class SQLite(Database):
 
     def __init__(self, settings: Settings) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
-            raise StoreError(f"SQLite 3.35 or later is needed; this is {sqlite3.sqlite_version}")
+            raise StoreError(
+                f"SQLite 3.26 or later is needed, and this Python has {sqlite3.sqlite_version}: "
+                "install tuirunner on a Python that brings its own, as uv's and conda-forge's do, "
+                "or use PostgreSQL through database_url"
+            )
         self.settings = settings
         self.read_only = False
         self.path = os.path.join(settings.home, STORE_FILE)
         self._fifo = os.path.join(settings.home, "wake")
-        self._locks: dict[str, int] = {}
+        self._listener: Fifo | None = None
+        self._turn = WriteTurn(settings.home)
+        self._runner_lock = RunnerLock(settings.home)
         home.prepare(settings.home)
         try:
             home.claim_for_this_host(settings.home)
@@ -57,6 +72,7 @@ class SQLite(Database):
             )
         except (OSError, sqlite3.Error) as error:
             raise self._explain(error) from None
+        self._most_variables = self._connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
         try:
             self._connection.executescript(_PRAGMAS)
             # Python runs signal handlers only between its own instructions, so a long query
@@ -69,7 +85,9 @@ class SQLite(Database):
     def _explain(self, error: Exception) -> StoreError:
         if isinstance(error, OSError):
             return StoreError(f"cannot use the store in {self.settings.home}: {error.strerror}")
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        code = _code(error)
+        if code == sqlite3.SQLITE_BUSY:
+            return self._locked_by(self._other_program())
         if code == sqlite3.SQLITE_INTERRUPT:
             return Interrupted("interrupted")
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
@@ -83,16 +101,32 @@ class SQLite(Database):
             return StoreError(f"{self.settings.home} is read-only, and the store needs to write")
         return StoreError(f"cannot use the store {self.path}: {error}")
 
+    def _locked_by(self, writer: StuckWriter) -> StoreError:
+        return StoreError(
+            f"{writer.who} has kept {self.path} locked for {LOCK_TIMEOUT:.0f} s. {writer.remedy}"
+        )
+
+    def _other_program(self) -> StuckWriter:
+        """The holder of SQLite's own lock, which took no turn."""
+        from tuirunner.store import stuck
+
+        return stuck.describe(stuck.holder_of_sqlites_lock(self.path))
+
+    def _run(self, sql: str, params: Params) -> sqlite3.Cursor:
+        if len(params) > self._most_variables:
+            sql, params = _with_literals(sql, params)
+        return self._connection.execute(sql, params)
+
     def query(self, sql: str, params: Params = ()) -> list[Any]:
         try:
-            return self._connection.execute(sql, params).fetchall()
+            return self._run(sql, params).fetchall()
         except sqlite3.DatabaseError as error:
             raise self._explain(error) from None
 
     def stream(self, sql: str, params: Params = ()) -> Iterator[Any]:
         try:
             # Not `yield from`, which would close the cursor, perhaps after its connection.
-            for row in self._connection.execute(sql, params):  # noqa: UP028
+            for row in self._run(sql, params):  # noqa: UP028
                 yield row
         except sqlite3.DatabaseError as error:
             raise self._explain(error) from None
@@ -114,65 +148,44 @@ class SQLite(Database):
             self._take_turn()
             self.execute("BEGIN IMMEDIATE")
         except BaseException:
-            self._end_turn()
+            self._turn.end()
             raise
         return time.time()
 
     def _take_turn(self) -> None:
-        # Whoever holds the gate writes next, so a bulk load cannot take two turns in a row while
-        # a cancel waits. SQLite's own busy handler is neither fair nor prompt.
-        gate = self._acquire("gate.lock")
-        try:
-            self._acquire("write.lock")
-        finally:
-            fcntl.flock(gate, fcntl.LOCK_UN)
+        if writer := self._wait_for_turn(LOCK_TIMEOUT):
+            raise self._locked_by(writer)
 
-    def _end_turn(self) -> None:
-        if "write.lock" in self._locks:
-            fcntl.flock(self._locks["write.lock"], fcntl.LOCK_UN)
-
-    def _try_lock(self, name: str) -> bool:
+    def _wait_for_turn(self, patience: float) -> StuckWriter | None:
         try:
-            if name not in self._locks:
-                self._locks[name] = os.open(
-                    os.path.join(self.settings.home, name), os.O_RDWR | os.O_CREAT, 0o600
-                )
-            fcntl.flock(self._locks[name], fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
+            if self._turn.take(patience):
+                return None
+            from tuirunner.store import stuck
+
+            return stuck.describe(self._turn.holder())
         except OSError as error:
             raise self._explain(error) from None
-        return True
 
-    def _acquire(self, name: str) -> int:
-        # Polled, because flock has no timeout.
-        start = time.monotonic()
-        while not self._try_lock(name):
-            waited = time.monotonic() - start
-            if waited > LOCK_TIMEOUT:
-                raise StoreError(
-                    f"another process has kept {self.path} locked for {LOCK_TIMEOUT:.0f} s; "
-                    "it may have been stopped while writing"
-                )
-            time.sleep(min(0.0003 + waited / 20, 0.02))
-        return self._locks[name]
+    def stuck_writer(self, patience: float) -> StuckWriter | None:
+        try:
+            if writer := self._wait_for_turn(patience):
+                return writer
+            self.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
+            self._connection.execute("BEGIN IMMEDIATE")
+        except sqlite3.DatabaseError as error:
+            if _code(error) == sqlite3.SQLITE_BUSY:
+                return self._other_program()
+            raise self._explain(error) from None
+        finally:
+            self.rollback()
+            self.execute(f"PRAGMA busy_timeout = {LOCK_TIMEOUT * 1000:.0f}")
+        return None
 
     def commit(self, wake_up: WakeUp | None = None) -> None:
         self.execute("COMMIT")
-        self._end_turn()
+        self._turn.end()
         if wake_up:
-            self._tell_runner(wake_up[0].encode())
-
-    def _tell_runner(self, message: bytes) -> bool:
-        """Whether a runner is there: a FIFO opens for writing only while someone reads it."""
-        try:
-            fifo = os.open(self._fifo, os.O_WRONLY | os.O_NONBLOCK)
-        except OSError:
-            return False
-        with suppress(BlockingIOError, BrokenPipeError):
-            os.write(fifo, message)
-        os.close(fifo)
-        return True
+            tell_runner(self._fifo, wake_up[0].encode())
 
     def rollback(self) -> None:
         try:
@@ -180,7 +193,7 @@ class SQLite(Database):
         except sqlite3.DatabaseError as error:
             raise self._explain(error) from None
         finally:
-            self._end_turn()
+            self._turn.end()
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -212,11 +225,11 @@ class SQLite(Database):
 
     def _use_write_ahead_log(self) -> None:
         # The switch fails at once, with no busy wait, when two processes try it together.
-        self._take_turn()
         try:
+            self._take_turn()
             self.execute("PRAGMA journal_mode = WAL")
         finally:
-            self._end_turn()
+            self._turn.end()
 
     def set_version(self, version: int) -> None:
         self.execute(f"PRAGMA user_version = {version:d}")
@@ -224,31 +237,42 @@ class SQLite(Database):
     def attend(self, token: str) -> None:
         # The lock's holder may be on its way in or out; only one that listens is live.
         deadline = time.monotonic() + LOCK_TIMEOUT
-        while not self._try_lock("runner.lock"):
-            pid = self._tell_runner(b"") and self.value("SELECT pid FROM runners")
-            if pid or time.monotonic() > deadline:
-                raise RunnerLive(
-                    f"a runner (pid {pid or '?'}) is already live on {self.settings.home}"
-                )
-            time.sleep(0.01)
-
-    def attending(self, tokens: Collection[str]) -> Collection[str]:
-        return tokens if self._tell_runner(b"") else ()
-
-    def listen(self) -> Listener:
         try:
-            with suppress(FileExistsError):
-                os.mkfifo(self._fifo, 0o600)
-            # Open for writing too, or it would read as ended whenever the last writer left.
-            return _Fifo(os.open(self._fifo, os.O_RDWR | os.O_NONBLOCK))
+            while not self._runner_lock.try_take():
+                pid = tell_runner(self._fifo) and self.value("SELECT pid FROM runners")
+                if pid or time.monotonic() > deadline:
+                    raise RunnerLive(
+                        f"a runner (pid {pid or '?'}) is already live on {self.settings.home}"
+                    )
+                time.sleep(0.01)
+            make_fifo(self._fifo)  # now, or our lock would make a dead runner look live
         except OSError as error:
             raise self._explain(error) from None
 
+    def attending(self, tokens: Collection[str]) -> Collection[str]:
+        if (is_live := tell_runner(self._fifo)) is None:
+            try:
+                is_live = runner_lock_is_held(self.settings.home)
+            except FileNotFoundError:  # the whole home is gone
+                is_live = False
+            except OSError as error:
+                raise self._explain(error) from None
+        return tokens if is_live else ()
+
+    def listen(self) -> Listener:
+        try:
+            self._listener = Fifo(self._fifo)
+        except OSError as error:
+            raise self._explain(error) from None
+        return self._listener
+
     def still_in_place(self) -> bool:
         try:
-            return _identity(self.path) == self.identity
+            if (in_place := _identity(self.path) == self.identity) and self._listener:
+                self._listener.check()
         except (FileNotFoundError, NotADirectoryError):
             return False
+        return in_place
 
     def damage(self) -> list[str]:
         return [line for line in self.column("PRAGMA integrity_check") if line != "ok"]
@@ -270,9 +294,20 @@ class SQLite(Database):
             self._connection.interrupt()
 
     def close(self) -> None:
-        self._connection.close()
-        while self._locks:
-            os.close(self._locks.popitem()[1])
+        if self._turn.was_taken:
+            from tuirunner.store.job_control import stops_deferred
+
+            # The last connection keeps all others out while it copies the log into the store.
+            with stops_deferred():
+                self._connection.close()
+        else:
+            self._connection.close()
+        self._turn.close()
+        self._runner_lock.close()
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _identity(path: str) -> str:
@@ -280,19 +315,18 @@ def _identity(path: str) -> str:
     return f"{found.st_dev:x}-{found.st_ino:x}-"
 
 
-class _Fifo(Listener):
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-
-    def fileno(self) -> int:
-        return self._descriptor
-
-    def heard(self) -> Collection[str]:
-        try:
-            data = os.read(self._descriptor, 65536)
-        except BlockingIOError:
-            return ()
-        return ["orders" if b"o" in data else "work"]
-
-    def close(self) -> None:
-        os.close(self._descriptor)
+def _with_literals(sql: str, params: Params) -> tuple[str, Params]:
+    """The same statement with its integers and texts written in, since SQLite before 3.32 takes
+    only 999 variables."""
+    first, *rest = sql.split("?")
+    pieces, still_bound = [first], []
+    for value, following in zip(params, rest, strict=True):
+        if isinstance(value, int):
+            literal = f"({value:d})"
+        elif isinstance(value, str) and "\0" not in value:
+            literal = "'" + value.replace("'", "''") + "'"
+        else:
+            literal = "?"
+            still_bound.append(value)
+        pieces += literal, following
+    return "".join(pieces), still_bound

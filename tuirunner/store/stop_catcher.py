@@ -1,0 +1,113 @@
+"""Catching a terminal's stop signals for a while, from any thread and for the whole process.
+
+Python sets and runs signal handlers only in the main thread, which may be busy or belong to
+someone else's program. So the handlers here are functions of the C library that take one integer.
+`sigignore` makes its signal ignored, which is how we later learn that it came. `abs` does nothing.
+"""
+
+import ctypes
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_libc = ctypes.PyDLL(None)  # these calls never block, so they keep the interpreter's lock
+_libc.signal.argtypes = (ctypes.c_int, ctypes.c_void_p)
+_Action = ctypes.c_size_t * 32  # room for a `struct sigaction`, whose first field is the handler
+_NOTE, _DO_NOTHING = (
+    ctypes.cast(function, ctypes.c_void_p).value for function in (_libc.sigignore, _libc.abs)
+)
+_HANDLERS = {
+    signal.SIGTSTP: _NOTE,
+    signal.SIGCONT: _NOTE,  # it withdraws a request to stop
+    # These need no note, because the read or write that caused one is restarted and causes another.
+    signal.SIGTTIN: _DO_NOTHING,
+    signal.SIGTTOU: _DO_NOTHING,
+}
+_LONGEST_PAUSE = 1.0
+
+
+def _handler(number: int) -> int:
+    action = _Action()
+    _libc.sigaction(number, None, action)
+    return int(action[0])
+
+
+class Catcher:
+    """A signal that the program handles or ignores is left to the program."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._threads: set[int] = set()
+        self._caught: list[signal.Signals] = []
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        if (thread := threading.get_ident()) in self._threads:
+            yield
+            return
+        self.let_stop()  # or threads that write in turn would put a stop off for ever
+        try:
+            with self._lock:
+                if not self._threads:
+                    self._catch()
+                self._threads.add(thread)
+            yield
+        finally:
+            with self._lock:
+                self._threads.discard(thread)
+                if not self._threads:
+                    self._release()
+
+    def let_stop(self) -> None:
+        """If a stop has been put off, wait for the threads that it waits for."""
+        deadline = time.monotonic() + _LONGEST_PAUSE
+        while self._threads and self._came(signal.SIGTSTP) and time.monotonic() < deadline:
+            time.sleep(0.001)
+        with self._lock:  # the last of them holds this until the process is continued
+            pass
+
+    def _came(self, number: signal.Signals) -> bool:
+        return (
+            number in self._caught
+            and _handler(number) == signal.SIG_IGN
+            and signal.getsignal(number) == signal.SIG_DFL  # so the program did not ignore it
+        )
+
+    def _catch(self) -> None:
+        # A handler that was already running during the last release has left its note since.
+        late = [*filter(self._came, (signal.SIGTSTP, signal.SIGCONT))]
+        free = [number for number in _HANDLERS if _handler(number) == signal.SIG_DFL]
+        self._caught = late + free
+        for number in free:
+            _libc.signal(number, _HANDLERS[number])
+
+    def _release(self) -> None:
+        came = self._restore_defaults()
+        if signal.SIGTSTP in came and signal.SIGCONT not in came:
+            mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTSTP])
+            signal.raise_signal(signal.SIGTSTP)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def _restore_defaults(self) -> list[signal.Signals]:
+        came = []
+        for number in self._caught:
+            if _handler(number) == _HANDLERS[number]:
+                _libc.signal(number, signal.SIG_DFL)
+            elif self._came(number):
+                _libc.signal(number, signal.SIG_DFL)
+                came.append(number)
+        return came
+
+    def forget_other_threads(self) -> None:
+        """The child of a fork does not have them."""
+        self._lock = threading.RLock()
+        self._threads &= {threading.get_ident()}
+        if not self._threads:
+            self._restore_defaults()
+
+
+catcher = Catcher()
+os.register_at_fork(after_in_child=catcher.forget_other_threads)
