@@ -1,12 +1,13 @@
 import os
 import signal
+import sqlite3
 import subprocess
 
 import hypothesis
 import pytest
 
 from tests.postgres import Server
-from tests.support import SOAK, TUIRUNNER, Gate, stop_at_once, until
+from tests.support import SOAK, TUIRUNNER, Gate, limit_sqlite_as_on_rhel_8, stop_at_once, until
 from tuirunner.client.queue import Queue
 from tuirunner.formats.settings import load_settings
 from tuirunner.runner.host import RunnerThread
@@ -39,6 +40,13 @@ def _own_environment(monkeypatch, tmp_path_factory):
     for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME"):
         monkeypatch.setenv(name, str(tmp_path_factory.getbasetemp() / name.lower()))
     monkeypatch.setenv("SHELL", "/bin/sh")
+
+
+@pytest.fixture(autouse=True)
+def _default_limits_of_an_old_sqlite(monkeypatch):
+    """Some builds of it raise them, and would hide a statement that is too large for the rest."""
+    if sqlite3.sqlite_version_info < (3, 32):
+        limit_sqlite_as_on_rhel_8(monkeypatch)
 
 
 @pytest.fixture

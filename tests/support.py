@@ -1,6 +1,7 @@
 """Helpers for tests in every folder."""
 
 import os
+import sqlite3
 import sys
 import time
 
@@ -47,6 +48,20 @@ def stop_at_once(runner):
     runner.interrupt()
     runner.interrupt()
     assert runner.wait(60)
+
+
+def limit_sqlite_as_on_rhel_8(monkeypatch):
+    """Gives this process's new connections the default limits of SQLite 3.26."""
+    connect = sqlite3.connect
+
+    def limited(*args, **options):
+        connection = connect(*args, **options)
+        connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+        connection.setlimit(sqlite3.SQLITE_LIMIT_EXPR_DEPTH, 1000)
+        connection.setlimit(sqlite3.SQLITE_LIMIT_COMPOUND_SELECT, 500)
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", limited)
 
 
 class Gate:
