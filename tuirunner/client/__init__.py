@@ -9,7 +9,7 @@ def load_all() -> None:
     # fmt: off
     from tuirunner.client import changing, submitting  # noqa: F401, I001
     from tuirunner.store import (  # noqa: F401
-        copying, describing, finding, inbox, job_control, logs, paging, reports, schedules,
+        copying, describing, finding, inbox, job_control, linking, logs, paging, reports, schedules,
         stop_catcher, stuck, submissions, summaries, superseding,
     )
     # fmt: on
