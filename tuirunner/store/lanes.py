@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from heapq import merge
 from itertools import count
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from tuirunner.model.turns import RANK, Turns
@@ -44,7 +43,6 @@ class Lane(NamedTuple):
 
 _FEW_LEVELS = 6
 _FEW_BELOW = 16
-_rank = itemgetter(*RANK)
 _PLAIN: Section = ("", "")
 _LANE = ", ".join(f"l.{column}" for column in Lane._fields)
 _NAMED = "project = ? AND runs_on = ? AND level = ? AND key = ?"
@@ -182,13 +180,12 @@ class Reach:
         # These two always give one row. It begins by saying whether `sections` is worth asking,
         # so that a queue of plain jobs needs no second query.
         beyond_plain = "backlogs" if labels else "crowded_keys WHERE open = 1"
-        running, served = (fronts.of_project(each, "l.project") for each in ("running", "served"))
         self.first, self.contest = (
             f"""SELECT EXISTS (SELECT 1 FROM {beyond_plain}), {_LANE}, {columns}
                 FROM (SELECT 1) AS one LEFT JOIN lanes l
                 ON l.id = (SELECT lane {section} ORDER BY {", ".join(RANK)} LIMIT 1)"""
             for columns in (
-                f"{running}, {served}, (SELECT worst {section} ORDER BY worst DESC LIMIT 1)",
+                f"(SELECT worst {section} ORDER BY worst DESC LIMIT 1)",
                 f"""{fronts.of_project("max_running - running", "l.project")}, coalesce(
                     (SELECT lane {section} ORDER BY top LIMIT 1 OFFSET 1),
                     (SELECT id {fronts.open_lanes("l.project", "l.runs_on", "l.front_key")}
@@ -261,12 +258,24 @@ class ReachableLanes(Lanes):
         return [(runs_on, key) for runs_on, key, _ in found]
 
     def first(self) -> tuple[Lane, int] | None:
-        ranked, self._worst = [], {}
-        for lane, (running, served, worst) in self._best_of_each_section(self._reach.first):
-            front = {"top": lane.level, "running": running, "served": served, "head": lane.head}
-            ranked.append((_rank(front), lane))
-            self._worst[lane.runs_on, lane.front_key] = worst
-        return (min(ranked)[-1], max(self._worst.values())) if ranked else None
+        found = self._best_of_each_section(self._reach.first)
+        if not found:
+            return None
+        self._worst = {(lane.runs_on, lane.front_key): worst for lane, (worst,) in found}
+        return self._first_by_rank([lane for lane, _ in found]), max(self._worst.values())
+
+    def _first_by_rank(self, best_lanes: list[Lane]) -> Lane:
+        """Of the best lanes of several sections."""
+        if len(best_lanes) == 1:
+            return best_lanes[0]
+        by_id = {lane.id: lane for lane in best_lanes}
+        projects = [*{lane.project for lane in best_lanes}]
+        ranked = self._db.column(
+            f"""SELECT lane FROM fronts WHERE project IN ({marks(projects)})
+                ORDER BY {", ".join(RANK)}""",
+            projects,
+        )
+        return next(by_id[lane] for lane in ranked if lane in by_id)
 
     def below(self, level: int) -> Iterable[tuple[int, Lane]]:
         sections = [section for section, worst in self._worst.items() if worst > level]

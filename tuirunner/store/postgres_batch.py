@@ -32,7 +32,7 @@ class Batch:
         self.prepares = (
             prepares  # not on a shared session: a prepared statement outlives its transaction
         )
-        self._literal = Transformer(connection).as_literal
+        self._quote = Transformer(connection).as_literal
         self._statements: list[bytes] = []
         self._prepared: dict[tuple[object, ...], bytes] = {}  # the longest unused first
         self._numbers = count()
@@ -47,6 +47,10 @@ class Batch:
         values = b"(%b)" % b",".join(map(self._literal, params)) if params else b""
         self._statements.append(b"EXECUTE %b%b" % (name, values))
         self.size += len(values)
+
+    def _literal(self, value: object) -> bytes:
+        # Most values are whole numbers, which need no quoting, and quoting is slow.
+        return b"%d" % value if type(value) is int else self._quote(value)
 
     def _with_values(self, sql: str, params: Params) -> bytes:
         first, *rest = sql.encode().split(b"?")
