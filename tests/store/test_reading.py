@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.support import both_databases
-from tuirunner import ALL, BadInput, Selection
+from tuirunner import ALL, Selection
 from tuirunner.model.ids import Ids
 from tuirunner.store import conditions, finding, paging
 
@@ -207,11 +207,10 @@ def test_a_flag_beats_a_changed_limit_which_beats_the_settings_file(queue, paper
     assert started_with() == 7
 
 
-def test_lowering_max_workers_clamps_other_limits(queue, paper, database):
+def test_lowering_max_workers_clamps_other_limits(queue, paper):
     queue.submit("x", project="p")
     paper(max_workers=8, project_limits={"p": 6})
     queue.set_limit(2)
     assert queue.status().projects[0].limit == 2
-    if database == "sqlite":
-        with pytest.raises(BadInput, match="above max_workers, which is 2"):
-            queue.set_limit(3, project="p")
+    queue.set_limit(3, project="p")
+    assert queue.status().projects[0].limit == 2

@@ -6,6 +6,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import psutil
@@ -15,6 +16,7 @@ from tests.support import TUIRUNNER, both_databases, finished, until
 from tuirunner import Queue, StoreError
 from tuirunner.client import doctor
 from tuirunner.store import schema, sqlite
+from tuirunner.store.database import open_database
 from tuirunner.store.ledger import Ledger
 
 # It has the turn from when it prints a line until it reads one.
@@ -119,6 +121,19 @@ def test_a_program_keeps_its_own_handler_for_ctrl_z(queue):
     finally:
         signal.signal(signal.SIGTSTP, before)
     assert heard == [1, 1]
+
+
+def test_a_turn_that_another_thread_ends_leaves_the_signals_as_they_were(settings):
+    def handling():
+        with open("/proc/thread-self/status") as status:
+            return [line for line in status if line.startswith(("SigBlk", "SigIgn", "SigCgt"))]
+
+    with closing(open_database(settings)) as db, ThreadPoolExecutor(1) as thread:
+        before = thread.submit(handling).result()
+        thread.submit(db.begin).result()
+        assert thread.submit(handling).result() != before
+        db.rollback()
+        assert thread.submit(handling).result() == before
 
 
 def test_others_go_on_whenever_a_busy_runner_is_stopped(queue, serve_process):

@@ -40,24 +40,24 @@ class Catcher:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._threads: set[int] = set()
+        self._threads: dict[object, int] = {}  # the thread that began each use
         self._caught: list[signal.Signals] = []
 
     @contextmanager
     def catching(self) -> Iterator[None]:
-        if (thread := threading.get_ident()) in self._threads:
-            yield
-            return
-        self.let_stop()  # or threads that write in turn would put a stop off for ever
+        """It may be entered in one thread and left in another."""
+        use, thread = object(), threading.get_ident()
+        if thread not in self._threads.copy().values():
+            self.let_stop()  # or threads that write in turn would put a stop off for ever
         try:
             with self._lock:
                 if not self._threads:
                     self._catch()
-                self._threads.add(thread)
+                self._threads[use] = thread
             yield
         finally:
             with self._lock:
-                self._threads.discard(thread)
+                self._threads.pop(use, None)
                 if not self._threads:
                     self._release()
 
@@ -104,7 +104,8 @@ class Catcher:
     def forget_other_threads(self) -> None:
         """The child of a fork does not have them."""
         self._lock = threading.RLock()
-        self._threads &= {threading.get_ident()}
+        this = threading.get_ident()
+        self._threads = {use: thread for use, thread in self._threads.items() if thread == this}
         if not self._threads:
             self._restore_defaults()
 
