@@ -70,7 +70,7 @@ def picture(app: Console) -> str:
 async def take_pictures(app: Console) -> None:
     async def take(name: str, *keys: str) -> None:
         await pilot.press(*keys)
-        app.say(None)
+        app.activity.say("")
         app.clear_notifications()
         await pilot.pause(1)
         (IMAGES / f"{name}.svg").write_text(picture(app), "utf-8")

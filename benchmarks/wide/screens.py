@@ -30,6 +30,7 @@ _KEYS = (
 def prompt(scene: Scene, watch: Stopwatch) -> None:
     """Those that should cost the same whatever is stored."""
     app = Console(scene.queue.settings)
+    table = app.main.jobs.table
     with closing(watch("opening", Operator, app, (120, 36))) as operator:
         for name, key, back in _KEYS:
             watch(name, operator.burst, key)
@@ -39,10 +40,10 @@ def prompt(scene: Scene, watch: Stopwatch) -> None:
         first, *others = get_args(Order)
         for order in (*others, first):
             watch(f"by {order}", operator.burst, "o")
-            assert (app.jobs.table.listing.order, app.jobs.table.listing.loaded) == (order, True)
+            assert (table.listing.order, table.listing.loaded) == (order, True)
         for text in FILTERS:
             operator.burst("/")
             app.post_message(Paste(text))
             watch(f"/{text}", operator.burst, "enter")
-            assert (app.jobs.table.filter_text, app.jobs.table.listing.loaded) == (text, True)
+            assert (table.filter_text, table.listing.loaded) == (text, True)
             operator.burst("escape")

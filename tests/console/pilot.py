@@ -5,6 +5,7 @@ import time
 from contextlib import AsyncExitStack
 
 from textual import events
+from textual._context import visible_screen_stack
 
 PATIENCE = 20
 
@@ -55,8 +56,15 @@ class Operator:
         self.run(self.pilot.click(offset=(line.index(text), y), times=times))
 
     @property
+    def strips(self):
+        """What the terminal would show, with the main screen behind any dialog."""
+        with self.app._context():
+            visible_screen_stack.set(self.app._background_screens)
+            return self.app.screen._compositor.render_strips()
+
+    @property
     def lines(self):
-        return [strip.text for strip in self.app.screen._compositor.render_strips()]
+        return [strip.text for strip in self.strips]
 
     @property
     def screen(self):
@@ -65,7 +73,7 @@ class Operator:
     @property
     def job(self):
         """The id of the job under the cursor."""
-        return self.app.view.table.listing.job.id
+        return self.app.main.view.table.listing.job.id
 
     def row(self, text, *others):
         """The first line with this text, once it also has the others."""
@@ -104,7 +112,7 @@ class Operator:
             for _ in range(2):  # drawing can change the layout, and that what is drawn
                 if not app.return_value:
                     await self.pilot.pause(0)
-                    for feed in app.feeds():
+                    for feed in (app.monitor.feed, *app.main.feeds()):
                         await feed.settled()
 
         self._loop.run(settle())

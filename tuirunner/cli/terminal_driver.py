@@ -1,4 +1,4 @@
-"""Textual's driver, made to bear a terminal that goes away or sends bytes that are not text."""
+"""Textual's driver, adapted to a terminal that goes away or sends bytes that are not text."""
 
 import codecs
 import io
@@ -10,10 +10,10 @@ from contextlib import suppress
 from typing import Any
 
 from textual.app import App
-from textual.drivers.linux_driver import LinuxDriver
 
 from tuirunner.cli.terminal import Terminal
 from tuirunner.cli.terminal_input import InputParser
+from tuirunner.console.textual_private import BaseDriver
 
 _TICK = 0.05  # how often the parser may decide that a lone Esc begins no sequence
 _TICKS_AFTER_INPUT = 40
@@ -21,7 +21,7 @@ _QUIET_TICK = 0.25  # after those, it only has to notice that the console is clo
 
 
 class _Output(io.FileIO):
-    """An error would end Textual's writer thread, and the console would wait for it for ever."""
+    """Ignores errors, since one would end Textual's writer thread and hang the console."""
 
     def write(self, data: Any, /) -> int:
         with suppress(OSError):
@@ -32,12 +32,12 @@ class _Output(io.FileIO):
         return len(data)
 
 
-class Driver(LinuxDriver):
+class Driver(BaseDriver):
     def __init__(self, terminal: Terminal, app: App[Any], **options: Any) -> None:
         super().__init__(app, **options)
         self._terminal = terminal
         output = io.BufferedWriter(_Output(2, "w", closefd=False), 1 << 16)
-        self._file = io.TextIOWrapper(output, sys.stderr.encoding, "replace")
+        self.write_to(io.TextIOWrapper(output, sys.stderr.encoding, "replace"))
         terminal.keep_running()  # Textual has just set handlers that stop the whole process
 
     def start_application_mode(self) -> None:
@@ -49,7 +49,7 @@ class Driver(LinuxDriver):
         self._terminal.keep_running(lent=True)
         super().suspend_application_mode()
 
-    def _get_terminal_size(self) -> tuple[int, int]:
+    def terminal_size(self) -> tuple[int, int]:
         # Textual would believe an exported COLUMNS or LINES through every resize.
         columns = lines = 0
         with suppress(OSError):
@@ -57,7 +57,7 @@ class Driver(LinuxDriver):
         return columns or 80, lines or 24
 
     def run_input_thread(self) -> None:
-        """Textual's own spins at the end of input, and crashes on a byte that is not UTF-8."""
+        """Textual's own loop spins at the end of input, and crashes on bytes that are not UTF-8."""
         parser = InputParser()
         decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         # The stand-in sends nothing unasked, so its link is readable only once it has died.

@@ -1,1 +1,5 @@
-"""The Textual console: screens and widgets, with no scheduling logic and no SQL."""
+"""The Textual console. It holds no scheduling logic and no SQL.
+
+Imports go one way: `app`, `main_screen`, `views`, `dialogs`, `widgets`, `data`, and last the
+modules that turn values into styled text (`words`, `look` and `lines`).
+"""

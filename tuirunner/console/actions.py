@@ -1,18 +1,22 @@
-"""Everything that a person can do. Keys, footer, mouse, palette, help and the manual read this.
+"""The registry of all that a person can do, behind the keys, footer, palette, help and manual.
 
-An action named `x` is carried out by the method `do_x` of the first responder that has one: the
-focused pane, then the view, then the console's own commands. So one key can serve several views.
+A widget offers the action `x` by naming it in `BINDINGS = bindings(...)` and defining `action_x`.
+Textual looks for a key's binding from the focused pane outwards, so one key can serve several
+views. The actions on jobs are made from `model/operations.py`.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
+
+from textual.binding import Binding, BindingType
+
+from tuirunner.model.operations import OPERATIONS, Operation
 
 
 class Action(NamedTuple):
     name: str
     keys: tuple[str, ...]  # a character, or Textual's name for a key
     help: str
-    hint: str = ""  # its word in the footer; without one it is not shown there
+    hint: str = ""  # its word in the footer
     writes: bool = False  # absent from a read-only console
 
 
@@ -24,18 +28,32 @@ def _writes(name: str, keys: str, text: str, hint: str = "") -> Action:
     return Action(name, tuple(keys.split()), text, hint, writes=True)
 
 
+# The keys + and - set the priority to the next level, so they need no value typed.
+RAISE = OPERATIONS["priority"]._replace(
+    name="priority_up", do="raise", doing="Raising", did="Raised"
+)
+LOWER = RAISE._replace(name="priority_down", do="lower", doing="Lowering", did="Lowered")
+_WITH_KEYS = [operation for operation in OPERATIONS.values() if operation.key]
+JOB_OPERATIONS = {op.name: op for op in (RAISE, LOWER, *_WITH_KEYS)}
+# A key does the opposite to jobs that it has been used on: `h` releases a held job.
+UNDO = {op.undoes: op for op in OPERATIONS.values() if op.undoes}
+
+
+def _of_operation(operation: Operation) -> Action:
+    name, text = operation.name, operation.summary
+    if not text.lower().startswith(name):  # the palette must find it by its name
+        names = f"{name}, or {UNDO[name].name}" if name in UNDO else name
+        text = f"{names.capitalize()}: {text[0].lower()}{text[1:]}"
+    return _writes(name, operation.key, text, name)
+
+
 GROUPS: dict[str, tuple[Action, ...]] = {
     "Jobs": (
         _writes("submit", "s", "Submit a job or a job file", "submit"),
         _reads("log", "enter", "Open the job's log", "log"),
         _writes("priority_up", "+ =", "Raise the priority", "raise"),
         _writes("priority_down", "-", "Lower the priority", "lower"),
-        _writes("front", "t", "Move to the front of the line", "front"),
-        _writes("cancel", "c", "Cancel", "cancel"),
-        _writes("retry", "r", "Retry", "retry"),
-        _writes("discard", "x", "Discard a finished job and its logs", "discard"),
-        _writes("hold", "h", "Hold, or release", "hold"),
-        _writes("freeze", "z", "Freeze a running job, or thaw it", "freeze"),
+        *map(_of_operation, _WITH_KEYS),
         _writes("edit", "e", "Edit a job that is not running", "edit"),
         _writes("submit_copy", "S", "Submit a copy, with changes"),
         _reads("details", "i", "Show the job's details", "details"),
@@ -88,8 +106,8 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         _reads("down", "down j", "Down"),
         _reads("left", "left", "Left"),
         _reads("right", "right", "Right"),
-        _reads("page_up", "pageup ctrl+b", "A page up"),
-        _reads("page_down", "pagedown ctrl+f", "A page down"),
+        _reads("previous_page", "pageup ctrl+b", "A page up"),
+        _reads("next_page", "pagedown ctrl+f", "A page down"),
         _reads("first", "g home", "To the start"),
         _reads("last", "G end", "To the end"),
         _reads("next_pane", "tab shift+tab", "Between jobs and projects", "pane"),
@@ -117,8 +135,17 @@ def key_label(key: str) -> str:
     return key if len(key) == 1 else _KEY_LABELS.get(key, key.title())
 
 
-def bound_to(key: str) -> Iterator[Action]:
-    return (action for action in ACTIONS.values() if key in action.keys)
+def bindings(*names: str) -> list[BindingType]:
+    """Textual's bindings for these actions. Each has the action's name as its id.
+
+    As usual in Textual, `screen.x` binds the key here, but calls the screen's `action_x`.
+    """
+    return [
+        Binding(key, f"operate({name!r})" if name in JOB_OPERATIONS else target, id=name)
+        for target in " ".join(names).split()
+        for name in [target.removeprefix("screen.")]
+        for key in ACTIONS[name].keys
+    ]
 
 
 class Unavailable(Exception):

@@ -1,51 +1,56 @@
-"""The console: its bars, the view between them, a dialog over that, and what drives them."""
+"""The console: it joins the data to the screens, and carries out what each key is bound to."""
 
 import asyncio
 import os
-import traceback
-from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import ClassVar, Literal
+from typing import ClassVar
 
-from rich.text import Text
 from textual import events
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
+from textual.binding import ActiveBinding
+from textual.dom import DOMNode
 from textual.filter import LineFilter
 from textual.notifications import SeverityLevel
 
-from tuirunner.console.changes import Changes
-from tuirunner.console.commands import Commands
+from tuirunner.console.actions import ACTIONS, GROUPS, Unavailable, bindings, key_label
+from tuirunner.console.data.activity import Activity
+from tuirunner.console.data.alerts import Alerts
+from tuirunner.console.data.backend import Backend
+from tuirunner.console.data.changes import Changes
+from tuirunner.console.data.context import Context
+from tuirunner.console.data.monitor import Monitor
+from tuirunner.console.data.poller import Poller
 from tuirunner.console.dialogs.dialog import Dialog
-from tuirunner.console.dialogs.form import Unsent
-from tuirunner.console.feed import SLOW, Feed
+from tuirunner.console.dialogs.help import Help
+from tuirunner.console.dialogs.palette import Command, Palette
+from tuirunner.console.dialogs.quit import Outcome, quit_or_ask
 from tuirunner.console.keyboard import Keyboard
-from tuirunner.console.link import Links
 from tuirunner.console.look import AsciiOnly, Look
-from tuirunner.console.monitor import Monitor
-from tuirunner.console.themes import opening_theme
-from tuirunner.console.usage import UsageMeter
-from tuirunner.console.views.jobs import JobsView
-from tuirunner.console.views.view import View
-from tuirunner.console.widgets.footer import Footer
-from tuirunner.console.widgets.header import Header
-from tuirunner.console.widgets.too_small import TooSmall
+from tuirunner.console.main_screen import MainScreen
+from tuirunner.console.suspension import lend_terminal
+from tuirunner.console.textual_private import BaseApp, key_of_character
+from tuirunner.console.themes import opening_theme, remember
+from tuirunner.console.views.details import OneJobView
+from tuirunner.console.widgets.footer import Hints
+from tuirunner.console.widgets.pane import Pane
+from tuirunner.console.widgets.toast import toast
 from tuirunner.formats.text import plain
-from tuirunner.formats.theme import Theme
+from tuirunner.formats.theme import Theme, load_theme, theme_names
+from tuirunner.model.errors import BadInput
 from tuirunner.model.settings import Settings
 
-Outcome = Literal["quit", "background"]
-
-MAX_TOAST = 300
+Keymap = dict[str, ActiveBinding]  # by Textual's name for each key
 
 
-class Console(App[Outcome], inherit_bindings=False):
+class Console(BaseApp[Outcome]):
     TITLE = "tuirunner"
     ALLOW_SELECT = False
     AUTO_FOCUS = None
-    ENABLE_COMMAND_PALETTE = False
+    ENABLE_COMMAND_PALETTE = False  # dialogs/palette.py says why
+    BINDINGS = bindings("theme palette redraw suspend help quit")
     CSS: ClassVar[str] = """
-    Screen { layers: default dialog notice; align: center middle; overflow: hidden; }
+    Screen { layers: default notice; align: center middle; overflow: hidden; }
     ToastRack { margin-bottom: 3; }
     Toast { width: 52; max-width: 70%; padding: 0 1; margin-top: 0; background: $surface; }
     Toast.-information { border: round $success; }
@@ -66,206 +71,280 @@ class Console(App[Outcome], inherit_bindings=False):
         stop_terminal: Callable[[], None] | None = None,
     ) -> None:
         """`hosted` names the runner in this process. `guide` is told of each action done, and
-        gives a hint to show. `stop_terminal` returns once the shell gives the terminal back.
+        returns a hint to show. `stop_terminal` returns once the shell gives the terminal back.
         """
         self._colourless = bool(os.environ.get("NO_COLOR"))
         super().__init__(ansi_color=self._colourless)
         self.settings = settings
-        self.hosted = hosted
-        self.read_only = read_only
-        self.stop_terminal = stop_terminal
-        self.ascii_only = ascii_only
+        self._read_only = read_only
+        self._stop_terminal = stop_terminal
         self._ascii_filter = [AsciiOnly()] if ascii_only else []
         self._guide = guide
         self._announce_ready = on_ready
-        self._background: set[asyncio.Task[None]] = set()
         self._repaint_due = False
-        self._news: dict[SeverityLevel, tuple[str, str]] = {}  # the latest of each kind, untold
+        self._news: dict[SeverityLevel, tuple[str, str]] = {}  # toasts that wait for a dialog
+        self._last_keymap: tuple[DOMNode | None, Keymap] = None, {}
+        self._open_dialog: Dialog | None = None
+        self._last_action: str | None = None
 
-        self.links = Links(settings, read_only=read_only)
-        self.monitor = Monitor(self)
-        self.usage = UsageMeter(self)
-        self.keyboard = Keyboard(self)
-        self.changes = Changes(self)
-        self.commands = Commands(self)
-        self.header, self.footer, self.too_small = Header(), Footer(), TooSmall()
-        self.jobs = JobsView(self)
-        self.views: list[View] = [self.jobs]  # the last is shown; Esc goes back through them
-        self.dialog: Dialog | None = None
-        self.unsent: dict[Hashable, Unsent] = {}  # by the subject of each form that Esc closed
+        backend = Backend(
+            settings, read_only=read_only, on_change=self.repaint, on_crash=self._task_failed
+        )
+        self.activity = Activity()
+        self.monitor: Monitor = Monitor(
+            backend,
+            jobs_in_sight=lambda: self.main.view.jobs_in_sight(),
+            on_status=lambda *statuses: alerts.notice(*statuses),
+            on_drain_end=self._drain_ended,
+        )
+        alerts: Alerts = Alerts(self.monitor, lambda *news: self.announce(*news))
+        changes = Changes(
+            backend,
+            self.activity,
+            reload=lambda: self.main.reload(),
+            on_late_failure=partial(self.announce, severity="error"),
+        )
+        self.data = Context(backend, self.monitor, changes, self.activity, {})
+        self.main: MainScreen = MainScreen(self.data)
+        self.poller = Poller(self.data, self.main.feeds, lambda: self.main.view.shows_clocks)
+        self.keyboard = Keyboard(self.data, self._handle_key, self._after_step, self._show_error)
+        self.hosted = hosted
         opening, self._theme_fault = opening_theme(settings, theme)
-        self.wear(opening)
+        self._apply_theme(opening)
+
+    @property
+    def hosted(self) -> str | None:
+        return self.monitor.hosted
+
+    @hosted.setter
+    def hosted(self, name: str | None) -> None:
+        self.monitor.hosted = name
+
+    @property
+    def dialog(self) -> Dialog | None:
+        return next((each for each in self.screen_stack if isinstance(each, Dialog)), None)
 
     # Starting and ending
 
+    def get_default_screen(self) -> MainScreen:
+        return self.main
+
     def compose(self) -> ComposeResult:
-        yield from (self.header, self.jobs, self.footer, self.too_small)
+        yield from (self.main.header, self.main.jobs, self.main.footer, self.main.too_small)
 
     def on_mount(self) -> None:
-        self.guide_past(None)
-        self.keyboard.enqueue(self.reload)
+        self._tell_guide(None)
+        self.keyboard.enqueue(self.main.action_show_jobs)
         self.spawn(self.keyboard.run)
-        self.spawn(self.monitor.run)
+        self.spawn(self.poller.run)
         if self._theme_fault:
-            self.toast(self._theme_fault, title="Theme not used", severity="warning")
+            toast(self, "Theme not used", self._theme_fault, "warning")
         if self._announce_ready:
             self._announce_ready()
 
     async def on_unmount(self) -> None:
-        self.changes.stop()
-        for task in self._background:
-            task.cancel()
-        await asyncio.gather(*self._background, return_exceptions=True)
-        if self.dialog:
-            self.dialog.closed()
-        self.links.close()
+        self.data.changes.stop()
+        if self._open_dialog:
+            self._open_dialog.release()
+        await self.data.backend.close()
 
     def spawn(self, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
-        """Run something beside the screen until it ends or the console does."""
+        return self.data.backend.spawn(work)
 
-        async def guarded() -> None:
-            try:
-                await work()
-            except Exception as error:  # noqa: BLE001 - a crash of the console, to be reported
-                if self.is_running:
-                    self._handle_exception(error)
+    def _task_failed(self, error: Exception) -> None:
+        if self.is_running:
+            self.crash(error)
 
-        task = asyncio.create_task(guarded())
-        self._background.add(task)
-        task.add_done_callback(self._background.discard)
-        return task
+    def _drain_ended(self) -> None:
+        async def leave() -> None:
+            await self.data.changes.finished()  # waiting jobs may still be being cancelled
+            if self.monitor.quit_after_drain:
+                self.exit("quit")
 
-    def _fatal_error(self) -> None:
-        # Textual's own report prints local variables, and those can hold a job's environment.
-        self.panic(Text("\n".join(map(plain, traceback.format_exc().splitlines()))))
+        if self.monitor.quit_after_drain:
+            self.spawn(leave)
+        else:
+            self._ring()
+            self.keyboard.enqueue(lambda: None if self.dialog else self.main.action_show_summary())
 
-    # Input
+    # Keys and the mouse
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.InputEvent):
-            self.monitor.stir()
+            self.poller.wake()
         if isinstance(event, events.Key):
-            typed = event.character if event.is_printable and event.key != "space" else None
+            typed = event.character if event.is_printable else None
             # An Enter that was typed before the terminal became raw arrives as a line feed.
             self.keyboard.press(typed or ("enter" if event.key == "ctrl+j" else event.key))
         elif isinstance(event, events.Paste):
-            self.keyboard.enqueue(partial(self._paste, event.text))
-        else:
+            self.keyboard.enqueue(lambda: self.dialog.paste(event.text) if self.dialog else None)
+        # When the terminal's window loses the focus, Textual would take it from the pane too.
+        elif not isinstance(event, events.AppBlur):
             await super().on_event(event)
 
-    def _paste(self, text: str) -> None:
-        if self.dialog:
-            self.dialog.paste(text)
+    def on_pane_key_clicked(self, message: Pane.KeyClicked) -> None:
+        self.keyboard.press(message.key)
 
-    def lend_terminal(self, use: Callable[[], None]) -> None:
-        suspended = ExitStack()
-        suspended.enter_context(self.suspend())
-        try:
-            use()
-        finally:
-            suspended.close()  # told of an error, Textual would not take the terminal back
+    def on_pane_mouse_used(self, message: Pane.MouseUsed) -> None:
+        pane = message.pane  # By the time its turn comes, it may be closed or under a dialog.
+        self.keyboard.enqueue(
+            lambda: message.step() if self.screen in pane.ancestors and pane.is_attached else None
+        )
 
-    def responders(self) -> Iterator[object]:
-        yield from self.view.responders()
-        yield self.commands
+    def on_dialog_clicked_outside(self, message: Dialog.ClickedOutside) -> None:
+        if key := self.main.footer.key_at(message.at):
+            self.keyboard.press(key)
 
-    # What is on the screen
+    def on_pane_resized(self) -> None:
+        self.repaint()
 
-    @property
-    def view(self) -> View:
-        return self.views[-1]
+    def on_one_job_view_job_gone(self, message: OneJobView.JobGone) -> None:
+        self.keyboard.enqueue(partial(self.main.leave, message.view))
 
-    async def show(self, *views: View) -> None:
-        """Make these the views, with the last in sight."""
-        before, self.views = self.views, list(views)
-        with self.keyboard.uninterrupted(), self.batch_update():
-            for view in before:
-                view.display = view is self.view
-                for feed in view.feeds():
-                    feed.stop()
-                if view not in views:
-                    await view.remove()
-            if not self.view.is_attached:
-                await self.mount(self.view, before=self.footer)
-            self.view.display = True
-            await self.reload()
-        self.screen.check_idle()  # a layout that fell due during the batch is not retried unasked
+    async def _handle_key(self, key: str) -> None:
+        self.activity.say("")
+        if key in ACTIONS["suspend"].keys:  # the one key that works in every dialog too
+            self.action_suspend()
+        elif bound := self._bound_keys().get(key_of_character(key) if len(key) == 1 else key):
+            await self._perform(bound)
+        elif self.dialog:
+            await self.dialog.unbound_key(key)
 
-    async def open(self, dialog: Dialog) -> None:
-        self.close_dialog()
-        self.clear_notifications()  # they would lie on top of it
-        self.dialog = dialog
-        with self.keyboard.uninterrupted():
-            await self.mount(dialog)
+    async def _perform(self, bound: ActiveBinding) -> None:
+        name = bound.binding.id  # only the actions of the registry have one
+        if name and ACTIONS[name].writes and self._read_only:
+            raise Unavailable("This console is read-only")
+        if name:
+            self._last_action = name
+        await self.run_action(bound.binding.action, bound.node)
+        if name and not self.dialog:
+            self._tell_guide(name)
+            self._last_action = None
 
-    def close_dialog(self) -> None:
-        if self.dialog:
-            self.dialog.closed()
-            self.dialog.remove()
-            self.dialog = None
+    async def _after_step(self) -> None:
+        before, dialog = self._open_dialog, self.dialog
+        self._open_dialog = dialog
+        if dialog:
+            await dialog.ready.wait()
+        elif before and before.accepted and self._last_action:
+            self._tell_guide(self._last_action)  # an action that asks is done only now
+        if not (dialog and self.keyboard.typed_ahead):  # a burst of text is drawn only once
+            self.repaint()
 
-    def feeds(self) -> list[Feed]:
-        return [self.monitor.feed, *self.view.feeds()]
+    def _bound_keys(self) -> Keymap:
+        """The bindings in force. They depend only on the focus, and are slow to collect."""
+        node = self.screen.focused or self.screen
+        if node is not self._last_keymap[0]:
+            self._last_keymap = node, self.screen.active_bindings
+        return self._last_keymap[1]
 
-    async def reload(self) -> None:
-        """Read everything in sight again, waiting for all but what is slow."""
-        for feed in self.feeds():
-            feed.reload()
-        with self.keyboard.uninterrupted():
-            await asyncio.wait([self.spawn(feed.settled) for feed in self.feeds()], timeout=SLOW)
+    def _offered(self) -> dict[str, ActiveBinding]:
+        """The actions that this view has, by name."""
+        named = {bound.binding.id: bound for bound in self._bound_keys().values()}
+        usable = (
+            name for name, action in ACTIONS.items() if not (action.writes and self._read_only)
+        )
+        return {name: named[name] for name in usable if name in named}
 
-    @property
-    def working(self) -> bool:
-        """Whether something slow is under way."""
-        slow_read = any(feed.slow for feed in self.view.feeds())
-        return bool(self.changes.errand or self.keyboard.stalled or slow_read)
+    def _tell_guide(self, action: str | None) -> None:
+        if self._guide:
+            self.main.footer.guidance = plain(self._guide(action))
+
+    # Drawing and telling
 
     def repaint(self) -> None:
-        """Draw again soon, once for all who ask meanwhile. Only what differs is sent."""
+        """Draw again soon. Several calls in a row lead to one drawing."""
         if not self._repaint_due:
             self._repaint_due = True
             self.spawn(self._repaint)
 
     async def _repaint(self) -> None:
         self._repaint_due = False
-        while self._news and not self.dialog:
+        dialog = self.dialog
+        while self._news and not dialog:
             severity, (title, message) = self._news.popitem()
-            self.toast(message, title=title, severity=severity)
-        self.header.redraw()
-        self.footer.redraw()
-        self.view.arrange_panes()  # in the room that the bars leave
-        for pane in (*self.view.panes(), self.dialog, self.too_small):
-            if pane is not None:
-                pane.redraw()
+            toast(self, title, message, severity)
+        if dialog and dialog.ready.is_set():
+            dialog.redraw()
+        self.main.footer.for_dialog = bool(dialog)
+        self.main.footer.hints = dialog.hints() if dialog else self._hints()
+        self.main.redraw()
 
-    def wear(self, theme: Theme) -> None:
-        self.look = Look(theme, None if self._colourless else self.console.color_system)
-        textual_theme = self.look.for_textual()
-        self.register_theme(textual_theme)
-        self.theme = textual_theme.name
+    def _hints(self) -> Hints:
+        offered, words = self._offered(), self.main.reworded()
+        return [
+            (ACTIONS[name].keys[0], words.get(name, ACTIONS[name].hint))
+            for name in (*self.main.view.hinted(), "palette", "help", "quit")
+            if name in offered and not self.main.objection(name)
+        ]
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii_filter]
 
-    # Telling the person
-
-    def say(self, message: str | None, style: str = "succeeded", *, lasting: bool = False) -> None:
-        """A remark in the footer, until the next key. Unless `lasting`, it soon goes anyway."""
-        self.footer.remark(message and plain(message), style, lasting=lasting)
-
-    def toast(self, message: str, *, severity: SeverityLevel, title: str = "") -> None:
-        self.notify(plain(message)[:MAX_TOAST], title=title, severity=severity, markup=False)
-
     def announce(self, title: str, message: str, severity: SeverityLevel = "information") -> None:
         """News that nobody asked for. The bell rings now; the toast waits for a dialog to close."""
         self._news[severity] = title, message
-        self.ring()
+        self._ring()
         self.repaint()
 
-    def ring(self) -> None:
+    def _ring(self) -> None:
         if self.settings.bell:
             self.bell()
 
-    def guide_past(self, action: str | None) -> None:
-        if self._guide:
-            self.footer.guidance = plain(self._guide(action))
+    def _show_error(self, message: str) -> None:
+        self.clear_notifications()
+        toast(self, "", message)
+
+    # The console's own actions
+
+    def action_help(self) -> None:
+        Help(read_only=self._read_only).open()
+
+    def action_palette(self) -> None:
+        commands = [
+            Command(
+                f"Show {action.help.lower()}" if action in GROUPS["Views"] else action.help,
+                partial(self._perform, bound),
+                key_label(action.keys[0]),
+                self.main.objection(name),
+            )
+            for name, bound in self._offered().items()
+            if (action := ACTIONS[name]) not in GROUPS["Moving"] and name != "palette"
+        ]
+        for name in theme_names(self.settings.config_dir):
+            commands.append(Command(f"Theme: {plain(name)}", partial(self._choose_theme, name)))
+        Palette(commands).open()
+
+    def action_theme(self) -> None:
+        names, current = theme_names(self.settings.config_dir), self.look.source.name
+        start = names.index(current) + 1 if current in names else 0
+        for name in names[start:] + names[:start]:
+            try:
+                return self._choose_theme(name)
+            except BadInput as error:
+                toast(self, "Theme not used", str(error), "warning")
+        return None
+
+    def _choose_theme(self, name: str) -> None:
+        theme = load_theme(name, self.settings.config_dir)
+        self._apply_theme(theme)
+        if not self._read_only:
+            self.data.backend.writes.clean_up(partial(remember, self.settings, theme))
+        self.activity.say(f"Theme: {name}")
+
+    def _apply_theme(self, theme: Theme) -> None:
+        self.look = Look(theme, None if self._colourless else self.console.color_system)
+        self.register_theme(self.look)
+        self.theme = self.look.name
+
+    def action_redraw(self) -> None:
+        self.refresh()
+
+    def action_suspend(self) -> None:
+        if not self._stop_terminal:
+            raise Unavailable("There is no shell to go back to")
+        lend_terminal(self, self._stop_terminal)
+
+    async def action_quit(self) -> None:
+        self.data.changes.check_idle()
+        await quit_or_ask(self.data, self.exit)

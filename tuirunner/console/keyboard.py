@@ -1,68 +1,53 @@
-"""Keys, taken one at a time.
+"""A queue that handles keys and clicks one at a time.
 
-Each key is done with before the next is looked at, even if that takes a trip to the store, so
-that `G c y` typed in one burst acts on the job that it would have if typed slowly.
+Each key is finished before the next is looked at, even if that takes a trip to the store or opens
+a dialog. So `G c y` typed in one burst acts on the same job as if it had been typed slowly.
+
+The bindings and the focus are Textual's, but its delivery of keys cannot promise this. It sends a
+letter straight to an input and an editing key round by the app, so the two can change places. And
+it loses the letters that are typed while a screen is opening.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from functools import partial
-from inspect import isawaitable
 from math import inf
 from time import monotonic
-from typing import TYPE_CHECKING
 
-from tuirunner.console.actions import Action, Unavailable, bound_to
-from tuirunner.console.feed import SLOW
+from tuirunner.console.actions import Unavailable
+from tuirunner.console.data.context import Context
+from tuirunner.console.dialogs.dialog import Step, run_step
 from tuirunner.model.errors import TuirunnerError
-
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
-
-Step = Callable[[], Awaitable[object] | None]
-
-
-async def take(step: Step) -> None:
-    if isawaitable(result := step()):
-        await result
 
 
 class Keyboard:
-    def __init__(self, app: "Console") -> None:
-        self._app = app
+    def __init__(
+        self,
+        data: Context,
+        handle: Callable[[str], Awaitable[None]],
+        after_each: Callable[[], Awaitable[None]],
+        on_error: Callable[[str], None],
+    ) -> None:
+        self._backend, self._activity = data.backend, data.activity
+        self._handle = handle
+        self._after_each = after_each
+        self._on_error = on_error
         self._steps: asyncio.Queue[Step] = asyncio.Queue()
         self._current: asyncio.Task[None] | None = None
-        self._began = 0.0
-        self.progress = ""  # what the footer says while a key is slow
-        self._unfinished: str | None = None  # the action that opened the present dialog
 
     @property
-    def waited(self) -> float:
-        """For the key in hand."""
-        return monotonic() - self._began if self._current else 0
-
-    @property
-    def stalled(self) -> bool:
-        return self.waited > SLOW
+    def typed_ahead(self) -> bool:
+        return not self._steps.empty()
 
     def press(self, key: str) -> None:
-        if key in ("escape", "ctrl+c") and self._current and self.stalled:
+        """`key` is a printable character, or Textual's name for a key."""
+        if key in ("escape", "ctrl+c") and self._current and self._activity.key_is_slow:
             self._current.cancel()
-            self._forget_typed_ahead()
+            self._drop_typed_ahead()
             if key == "escape":
-                self._app.say("Stopped", "blocked")
+                self._activity.say("Stopped", "blocked")
                 return
-        self.enqueue(partial(self._handle, key))
-
-    @contextmanager
-    def uninterrupted(self) -> Iterator[None]:
-        """For changing the screen, which Esc must not leave half done."""
-        self._began = inf
-        try:
-            yield
-        finally:
-            self._began = monotonic()
+        self.enqueue(partial(self._handle, " " if key == "space" else key))
 
     def enqueue(self, step: Step) -> None:
         self._steps.put_nowait(step)
@@ -71,72 +56,27 @@ class Keyboard:
         await self._steps.join()
 
     async def run(self) -> None:
+        activity = self._activity
         while True:
             step = await self._steps.get()
-            self._began, self.progress = monotonic(), "Waiting for the store"
-            self._current = self._app.spawn(partial(self._take, step))
+            activity.key_began, activity.key_doing = monotonic(), "Waiting for the store"
+            self._current = self._backend.spawn(partial(self._run_step, step))
             await asyncio.wait([self._current])
-            self._current = None
-            if self._steps.empty() or not self._app.dialog:  # a burst of text is drawn once
-                self._app.repaint()
+            self._current, activity.key_began = None, inf
+            await self._after_each()
             self._steps.task_done()
 
-    def offers(self, action: Action) -> bool:
-        """Whether this view has the action."""
-        return bool(self._handler(action)) and not (action.writes and self._app.read_only)
-
-    def objection(self, action: Action) -> str | None:
-        """Why an action would do nothing just now."""
-        reasons = (getattr(each, "objection", None) for each in self._app.responders())
-        return next(filter(None, (reason(action.name) for reason in reasons if reason)), None)
-
-    def action_for(self, key: str) -> Action | None:
-        for responder in self._app.responders():
-            for action in bound_to(key):
-                if hasattr(responder, f"do_{action.name}"):
-                    return action
-        return None
-
-    async def perform(self, action: Action) -> None:
-        if action.writes and self._app.read_only:
-            raise Unavailable("This console is read-only")
-        self._unfinished = None
-        if handler := self._handler(action):
-            await take(handler)
-        if self._app.dialog:
-            self._unfinished = self._unfinished or action.name
-        else:
-            self._app.guide_past(action.name)
-
-    def dialog_accepted(self) -> None:
-        if self._unfinished:
-            self._app.guide_past(self._unfinished)
-
-    def _handler(self, action: Action) -> Step | None:
-        handlers = (getattr(each, f"do_{action.name}", None) for each in self._app.responders())
-        return next(filter(None, handlers), None)
-
-    async def _handle(self, key: str) -> None:
-        self._app.say(None)
-        if key == "ctrl+z":
-            await take(self._app.commands.do_suspend)
-        elif self._app.dialog:
-            await self._app.dialog.press(key)
-        elif action := self.action_for(key):
-            await self.perform(action)
-
-    async def _take(self, step: Step) -> None:
+    async def _run_step(self, step: Step) -> None:
         try:
-            await take(step)
+            await run_step(step)
         except Unavailable as reason:
-            self._app.say(str(reason), "blocked")
+            self._activity.say(str(reason), "blocked")
         except TuirunnerError as error:
-            self._forget_typed_ahead()
-            self._app.clear_notifications()
-            self._app.toast(str(error), severity="error")
+            self._drop_typed_ahead()
+            self._on_error(str(error))
 
-    def _forget_typed_ahead(self) -> None:
-        """Those keys were meant for an outcome that will now not come."""
-        while not self._steps.empty():
+    def _drop_typed_ahead(self) -> None:
+        """Those keys were meant for the result of this one, and there will be none."""
+        while self.typed_ahead:
             self._steps.get_nowait()
             self._steps.task_done()

@@ -1,4 +1,4 @@
-"""Lines of styled text. They are plain values, so that what has not changed is cheap to spot."""
+"""Lines of styled text. They are plain values, so a pane can compare them to see what changed."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -10,13 +10,13 @@ from rich.style import Style
 class Span(NamedTuple):
     text: str  # already safe to show, and never markup
     style: str | Style = ""  # words that `Look` knows, or a job's own colours
-    key: str | None = None  # what a click on it presses
+    key: str | None = None  # the key that a click on it presses
 
 
 Line = list[Span]
 
-GROWTH_BEFORE_GAPS = 6
-REST = 10_000  # what a column wants that takes all the room left
+GROWTH_BEFORE_GAPS = 6  # spare cells go to columns that want them before they widen the gaps
+REST = 10_000  # as a column's `wants`, this takes all the room that is left
 
 
 def length(line: Iterable[Span]) -> int:
@@ -54,7 +54,7 @@ def fit(line: Line, width: int, *, right: bool = False) -> Line:
 
 
 def spread(left: Line, right: Line, width: int) -> Line:
-    """One part at each end. The left gives way."""
+    """Put one part at each end. If they do not fit, the left one is cut."""
     right = clip(right, width)
     return fit(left, width - length(right)) + right
 
@@ -68,7 +68,7 @@ def join(parts: Iterable[Line], separator: Span) -> Line:
 
 
 def tint(line: Line, words: str) -> Line:
-    """Add style words to a line. Those that it has already come later, and so prevail."""
+    """Add style words to a line. A span's own words win over the new ones."""
     return [
         Span(text, f"{words} {style}" if isinstance(style, str) else style, key)
         for text, style, key in line
@@ -90,7 +90,7 @@ def wrap(text: str, width: int, style: str = "") -> list[Line]:
 
 
 def meter(parts: Sequence[tuple[float, str]], total: float, width: int) -> Line:
-    """A bar of amounts, each with its style. Any amount at all gets a cell."""
+    """A bar of amounts, each with its style. Even the smallest amount gets a cell."""
     rest = total - sum(amount for amount, _ in parts)
     amounts = [*(amount for amount, _ in parts), rest]
     cells = [max(1, round(width * each / (total or 1))) if each > 0 else 0 for each in amounts]
@@ -115,7 +115,7 @@ class Column(NamedTuple):
     width: int
     right: bool = False
     wants: int = 0  # it grows to this if there is room, before the columns to its right do
-    drop: int = 0  # where room is short the highest go first; 0 never goes
+    drop: int = 0  # on a narrow screen the highest is left out first; 0 is always shown
 
 
 class Grid:

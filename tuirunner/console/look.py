@@ -1,4 +1,4 @@
-"""From a theme and a terminal's abilities to styles."""
+"""Turning a theme into styles that suit what the terminal can show."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -12,8 +12,8 @@ from textual.filter import LineFilter
 from textual.strip import Strip
 from textual.theme import Theme as TextualTheme
 
-from tuirunner.console.lines import Line, Span
-from tuirunner.formats.text import ASCII_GLYPHS, GLYPHS, plain
+from tuirunner.console.lines import Span
+from tuirunner.formats.text import ASCII_GLYPHS, GLYPHS
 from tuirunner.formats.theme import Theme
 
 _ASCII = str.maketrans(
@@ -26,31 +26,38 @@ _ATTRIBUTES = {"bold", "italic", "underline", "reverse"}
 _WITHOUT_COLOUR = {"on_cursor": "reverse", "badge": "reverse", "muted": "dim", "border": "dim"}
 
 
-class Look:
-    """Knows the style words: a theme's colours, `on_` a colour, `project0` and so on, attributes,
-    and `badge`, which turns the colour before it into the background.
+class Look(TextualTheme):
+    """A Textual theme that can also resolve the words in a `Span`'s style.
+
+    A word is one of the theme's colours, `on_` and a colour for the background, `project` and a
+    number, an attribute such as `bold`, or `badge`, which makes the colour before it the
+    background.
     """
 
     def __init__(self, theme: Theme, colour_system: str | None) -> None:
-        self.theme = theme
+        self.source = theme
         self._colourless = colour_system is None
-        self._colours = {f"project{n}": colour for n, colour in enumerate(theme.projects)}
-        self._colours |= theme.colors
+        colours = {f"project{n}": colour for n, colour in enumerate(theme.projects)}
+        colours |= theme.colors
         if colour_system == "256":
-            self._colours = {name: _nearest(colour) for name, colour in self._colours.items()}
+            colours = {name: _nearest(colour) for name, colour in colours.items()}
+        self._colours = colours
         self._styles: dict[str | Style, Style] = {}
-        self._project_turns: dict[str, int] = {}
-
-    def project_style(self, name: str) -> str:
-        """Projects take the theme's colours in order of first sight, and keep them."""
-        turn = self._project_turns.setdefault(name, len(self._project_turns))
-        return f"project{turn % len(self.theme.projects)}"
-
-    def project(self, name: str) -> Line:
-        return [Span(plain(name), self.project_style(name))]
+        super().__init__(
+            name=f"tuirunner-{theme.name}",
+            dark=theme.dark,
+            primary=colours["accent"],
+            secondary=colours["muted"],
+            success=colours["succeeded"],
+            warning=colours["blocked"],
+            error=colours["failed"],
+            foreground=colours["text"],
+            background=colours["background"],
+            surface=colours["surface"],
+        )
 
     def strip(self, line: Iterable[Span]) -> Strip:
-        """Runs of one style are joined: each change of style costs the terminal some 40 bytes."""
+        """Neighbouring spans of one style are joined, as each change of style sends 40 bytes."""
         segments: list[Segment] = []
         for text, words, _ in line:
             style = self._style(words)
@@ -81,28 +88,16 @@ class Look:
                 ink, paper = self._colours["background"], ink
             elif word.startswith("on_"):
                 paper = self._colours[word.removeprefix("on_")]
+            elif word.startswith("project"):
+                number = int(word.removeprefix("project")) % len(self.source.projects)
+                ink = self._colours[f"project{number}"]
             else:
                 ink = self._colours[word]
         return Style.parse(" ".join([*attributes, ink, "on", paper]))
 
-    def for_textual(self) -> TextualTheme:
-        """The same colours, for Textual's toasts."""
-        colours = self._colours
-        return TextualTheme(
-            name=f"tuirunner-{self.theme.name}",
-            dark=self.theme.dark,
-            primary=colours["accent"],
-            success=colours["succeeded"],
-            warning=colours["blocked"],
-            error=colours["failed"],
-            foreground=colours["text"],
-            background=colours["background"],
-            surface=colours["surface"],
-        )
-
 
 def _nearest(colour: str) -> str:
-    """Of a terminal's 256. Rich rounds each channel apart, which turns dark greys to teal."""
+    """The nearest of 256 colours. Rich rounds each channel alone, which turns dark greys teal."""
     wanted = Color.parse(colour).rgb
     cube = [min(_CUBE, key=lambda level: abs(level - channel)) for channel in wanted]
     grey = [min(_GREYS, key=lambda level: abs(level - sum(wanted) / 3))] * 3
@@ -111,11 +106,12 @@ def _nearest(colour: str) -> str:
 
 
 def _same_blank(one: Style, other: Style) -> bool:
+    """Whether a space looks the same in both styles."""
     return one.bgcolor == other.bgcolor and not (one.reverse or other.reverse or one.underline)
 
 
 class AsciiOnly(LineFilter):
-    """The last step before a terminal without Unicode. Every character keeps its width."""
+    """Replaces what a terminal without Unicode cannot show. Every character keeps its width."""
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [Segment(_ascii(text), style) for text, style, _ in segments]

@@ -1,4 +1,4 @@
-"""Which theme the console wears, and remembering the choice."""
+"""Choosing the theme to open in, and remembering a new choice."""
 
 from contextlib import suppress
 from pathlib import Path

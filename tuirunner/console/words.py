@@ -20,7 +20,7 @@ def hint(key: str, words: str) -> Line:
 
 
 def tally(number: int, style: str = "") -> Line:
-    """A number for a column, where a zero should not catch the eye."""
+    """A number for a column. Zero is a dim dot, so that the other numbers stand out."""
     return [Span(f"{number:,}", style)] if number else [Span("·", "border")]
 
 
@@ -76,6 +76,16 @@ def job_lines(first: Sequence[Job], total: int) -> list[Line]:
     if total > len(first):
         lines.append([Span(f"and {total - len(first):,} more", "muted")])
     return lines
+
+
+def job_reason(job: Job, *, beside_countdown: bool = False) -> str:
+    """Why a job waits or how it ended, or "" if that would only repeat its state.
+
+    This is the one place where the console shortens a reason.
+    """
+    if beside_countdown and job.state == "scheduled":
+        return plain(job.why.partition(", in ")[0])  # the countdown says when, and keeps moving
+    return "" if job.why == job.state else plain(job.why)
 
 
 def job_priority(job: Job) -> Line:

@@ -1,1 +1,1 @@
-"""What opens over a view and takes every key until it closes."""
+"""Modal screens, which open over a view and take every key until they close."""

@@ -1,15 +1,12 @@
 """A question with a key for each answer."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tuirunner.console.actions import key_label
-from tuirunner.console.dialogs.dialog import Dialog
-from tuirunner.console.keyboard import Step
+from tuirunner.console.dialogs.dialog import Box, Dialog, Step
 from tuirunner.console.lines import Line, Span, fit
-
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
+from tuirunner.console.widgets.footer import Hints
 
 
 class Answer(NamedTuple):
@@ -21,8 +18,8 @@ class Answer(NamedTuple):
 
 class Choice(Dialog):
     def __init__(self, question: str, lines: Sequence[Line], answers: Sequence[Answer]) -> None:
-        """Enter, unless it is an answer's key, is the same as Esc."""
-        super().__init__(question)
+        """Enter closes it as Esc does, unless Enter is the key of an answer."""
+        super().__init__(Box(question))
         self._lines = lines
         self._answers = answers
 
@@ -40,19 +37,16 @@ class Choice(Dialog):
         ]
         return [[], *self._lines[: max(0, most_rows - len(answers) - 3)], [], *answers, []]
 
-    def hints(self) -> Sequence[tuple[str, str]]:
+    def hints(self) -> Hints:
         return [*((each.key, each.word.lower()) for each in self._answers), ("escape", "close")]
 
-    async def take_key(self, key: str) -> None:
+    async def unbound_key(self, key: str) -> None:
         answer = next((answer for answer in self._answers if answer.key == key.lower()), None)
         if answer and answer.step:
             await self.accept(answer.step)
         elif answer or key == "enter":
-            self.app.close_dialog()
+            self.action_close()
 
 
-async def confirm(
-    app: "Console", question: str, lines: Sequence[Line], verb: str, step: Step, note: str | None
-) -> None:
-    answers = [Answer("y", f"Yes, {verb.lower()}", step, note or ""), Answer("n", "No")]
-    await app.open(Choice(question, lines, answers))
+def confirm(question: str, lines: Sequence[Line], verb: str, step: Step, note: str) -> None:
+    Choice(question, lines, [Answer("y", f"Yes, {verb}", step, note), Answer("n", "No")]).open()

@@ -1,61 +1,52 @@
-"""Every key, from the registry."""
+"""Every key, from the registry of actions."""
 
-from collections.abc import Sequence
+from itertools import zip_longest
 
 from tuirunner.console.actions import GROUPS, key_label
-from tuirunner.console.dialogs.dialog import Dialog
+from tuirunner.console.dialogs.dialog import Box, Dialog, dialog_keys
 from tuirunner.console.lines import Line, Span, fit
-from tuirunner.console.widgets.framed import part_in_sight
+from tuirunner.console.widgets.footer import Hints
 
-KEYS = 14
-COLUMN = 64
-_SCROLL = {"up": -1, "k": -1, "down": 1, "j": 1, "pageup": -15, "pagedown": 15, "space": 15}
-_SCROLL |= {"g": -1000, "home": -1000, "G": 1000, "end": 1000}
+KEYS = 16
+COLUMN = 70
 
 
 class Help(Dialog):
+    BINDINGS = dialog_keys({"?,q,enter": "close", "space": "page"})
+
     widest = 2 * COLUMN + 4
 
-    def __init__(self) -> None:
-        super().__init__("Keys")
-        self._top = 0
+    def __init__(self, *, read_only: bool) -> None:
+        super().__init__(Box("Keys"))
+        self.box.can_focus = True  # so that the moving keys scroll it
+        self._read_only = read_only
 
-    def hints(self) -> Sequence[tuple[str, str]]:
-        return [*([("down", "more")] if self._in_sight else []), ("escape", "close")]
+    def hints(self) -> Hints:
+        return [*([("down", "more")] if self.box.thumb() else []), ("escape", "close")]
 
-    async def take_key(self, key: str) -> None:
-        if key in ("?", "q", "enter"):
-            self.app.close_dialog()
-        self._top += _SCROLL.get(key, 0)
-
-    async def wheeled(self, rows: int) -> None:
-        self._top += rows
+    async def action_page(self) -> None:
+        await self.box.action_next_page()
 
     def content(self, width: int, most_rows: int) -> list[Line]:
         groups = [group for title in GROUPS if (group := self._group(title))]
-        columns: list[list[Line]] = [[], []] if width >= 2 * COLUMN else [[]]
-        half = sum(map(len, groups)) / len(columns)
+        if width < 2 * COLUMN:
+            return [line for group in groups for line in group]
+        left: list[Line] = []
+        right: list[Line] = []
+        half = sum(map(len, groups)) / 2
         for group in groups:
-            columns[-1 if len(columns[0]) + len(group) / 2 > half else 0] += group
-        lines = [
-            [
-                span
-                for column in columns
-                for span in fit(column[y] if y < len(column) else [], width // len(columns))
-            ]
-            for y in range(max(map(len, columns)))
+            (right if len(left) + len(group) / 2 > half else left).extend(group)
+        return [
+            fit(one or [], width // 2) + (other or []) for one, other in zip_longest(left, right)
         ]
-        self._top = max(0, min(self._top, len(lines) - most_rows))
-        self._in_sight = part_in_sight(self._top, most_rows, len(lines))
-        return lines[self._top :]
 
     def _group(self, title: str) -> list[Line]:
         lines = [
             [
-                *fit([Span("  " + " ".join(map(key_label, action.keys)), "accent bold")], KEYS + 2),
+                *fit([Span("  " + " ".join(map(key_label, action.keys)), "accent bold")], KEYS),
                 Span(action.help),
             ]
             for action in GROUPS[title]
-            if not (action.writes and self.app.read_only)
+            if not (action.writes and self._read_only)
         ]
         return [[Span(title, "bold")], *lines, []] if lines else []

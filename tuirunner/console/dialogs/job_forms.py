@@ -3,64 +3,75 @@
 import asyncio
 import os
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tuirunner.client.queue import Queue
-from tuirunner.console.changes import Progress
-from tuirunner.console.dialogs.editor import Completer
+from tuirunner.client.submitting import Receipt, SubmitOptions
+from tuirunner.console.data.activity import Progress
+from tuirunner.console.data.context import Context
 from tuirunner.console.dialogs.form import Entry, Form
 from tuirunner.console.lines import Span
+from tuirunner.console.widgets.line_input import Completer
 from tuirunner.formats import values
 from tuirunner.formats.faults import FieldError
 from tuirunner.formats.fields import JOB_FIELDS, OF_JOB, Field
 from tuirunner.formats.jobs import defaults_here, read_job
 from tuirunner.formats.text import command_text, counted, plain
 from tuirunner.model.errors import BadInput, StoreError
-from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.units import format_duration, format_priority
 
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
-
 FILE = "file"
-PATIENCE = 2.0  # for a fault in a job file to be found while its form is still open
-MOST_LISTED = 10_000  # of a folder's entries, since the screen waits for this
+PATIENCE = 2.0  # seconds that the form stays open, so that it can show a fault in a job file
+MOST_LISTED = 10_000  # entries of a folder that completion reads, since the screen waits for it
 FIRST = ("command", "project", "priority", "name", FILE)
+# These lists hold free text, so they are split as a shell would, and not at commas.
+SHELL_WORDS = ("args", "each")
 _UNSET = JobSpec("")
-_PRIORITIES = ("high", "low", "normal")
+_VALUES_OF_KIND = {"flag": ("false", "true"), "priority": ("high", "low", "normal")}
 
 
-async def open_submit(app: "Console", like: JobSpec | None = None) -> None:
+async def open_submit(data: Context, project: str | None, like: JobSpec | None = None) -> None:
+    """Open an empty form that suggests this project, or one that is filled in `like` a job."""
     blank = defaults_here()
-    blank = blank._replace(project=app.jobs.projects.project or blank.project)
-    # What ties a job to one moment is not copied.
+    blank = blank._replace(project=project or blank.project)
+    # A copy leaves out the fields that only made sense at the time of the original.
     base = like._replace(unique=None, delay=None, at=None, hold=False) if like else blank
     history: list[str] = []
-    with suppress(StoreError):  # the form must open, or the command would be typed as keys
-        history += map(command_text, await app.links.status.call(Queue.history))
-    entries = [_entry(app, field, base, blank) for field in JOB_FIELDS]
-    entries[0].history, entries[0].editor.complete = history, lambda _: history
+    # The form must open even without the store, or a command typed ahead would act as keys.
+    with suppress(StoreError):
+        history += map(command_text, await data.backend.status.call(Queue.history))
+    entries = [_entry(data, field, base, blank) for field in JOB_FIELDS]
+    entries[0].history, entries[0].complete = history, lambda _: history
     help_text = "A TOML or JSON Lines file of jobs, to submit in place of a command"
     entries.append(
         Entry(FILE, "job file", help_text, complete=partial(_paths, (".toml", ".jsonl")))
     )
-    submit = partial(_submit, app, base, blank)
-    await app.open(Form("Submit", "submit", _in_order(entries), submit, subject=("submit", like)))
+    submit = partial(_submit, data, base, blank)
+    Form(data, "Submit", "submit", _in_order(entries), submit, subject=("submit", like)).open()
 
 
-async def open_edit(app: "Console", job_id: int) -> None:
+async def open_edit(data: Context, job_id: int, on_error: Callable[[str, str], None]) -> None:
     """A draft keeps the job from starting for as long as the form is open."""
-    # The link's thread puts the draft here, so it is found even if Esc stops the wait for it.
+    # The connection's thread puts the draft here, so it can be closed even if Esc ends the wait.
     opened = ExitStack()
-    close_draft = partial(_close_draft, app, job_id, opened)
+
+    def close() -> None:
+        try:
+            opened.close()
+        except StoreError as error:
+            on_error(f"Job {job_id} may be held until you quit", str(error))
+
+    close_draft = partial(data.backend.writes.clean_up, close)
     try:
-        draft = await app.links.writes.call(lambda queue: opened.enter_context(queue.draft(job_id)))
+        draft = await data.backend.writes.call(
+            lambda queue: opened.enter_context(queue.draft(job_id))
+        )
     except asyncio.CancelledError:
         close_draft()
         raise
@@ -69,73 +80,64 @@ async def open_edit(app: "Console", job_id: int) -> None:
 
     async def save(entries: dict[str, Entry]) -> None:
         (spec,) = _read(entries, base, blank)
-        changed = await app.changes.make(lambda _: draft.save(spec))
-        app.say(f"Edited job {job_id}" if changed else f"Job {job_id} is unchanged")
+        changed = await data.changes.make(lambda _: draft.save(spec))
+        data.activity.say(f"Edited job {job_id}" if changed else f"Job {job_id} is unchanged")
 
-    entries = _in_order([_entry(app, field, base, blank) for field in fields])
+    entries = _in_order([_entry(data, field, base, blank) for field in fields])
     intro = [[Span("The job does not start while this form is open.", "muted")]]
     title = f"Edit job {job_id}"
-    await app.open(
-        Form(title, "save", entries, save, intro=intro, subject=title, on_close=close_draft)
-    )
+    Form(
+        data, title, "save", entries, save, intro=intro, subject=title, on_close=close_draft
+    ).open()
 
 
-def _close_draft(app: "Console", job_id: int, opened: ExitStack) -> None:
-    def close() -> None:
-        try:
-            opened.close()
-        except StoreError as error:
-            title = f"Job {job_id} may be held until you quit"
-            app.toast(str(error), title=title, severity="error")
-
-    app.links.writes.clean_up(close)
-
-
-async def _submit(app: "Console", base: JobSpec, blank: JobSpec, entries: dict[str, Entry]) -> None:
-    if path := entries[FILE].text.strip():
-        if entries["command"].text.strip():
-            raise FieldError(FILE, "give a command or a job file, not both")
-        # As with `add --file`, the other fields are laid over the file's.
-        work = partial(_store_file, path, _given(entries, base))
-    elif entries["each"].text or entries["matrix"].text:
+async def _submit(data: Context, base: JobSpec, blank: JobSpec, entries: dict[str, Entry]) -> None:
+    path = entries[FILE].text.strip()
+    if path and entries["command"].text.strip():
+        raise FieldError(FILE, "give a command or a job file, not both")
+    given = _given(entries, base)
+    if path:  # As with `add --file`, the other fields are laid over the file's.
+        work = partial(_store_file, path, given)
+    elif given.keys() - set(JobSpec._fields):  # Fields such as `each` can make very many jobs.
         work = partial(_store, _read(entries, base, blank))
     else:
-        specs = list(_read(entries, base, blank))
-        ids = await app.changes.make(lambda queue: queue.submit_many(specs, if_full="refuse"))
-        return app.say(_submitted(ids))
-    return await app.changes.start("Submitting", work, PATIENCE)
+        store = partial(_store, list(_read(entries, base, blank)), progress=Progress(""))
+        return data.activity.say(await data.changes.make(store))
+    return await data.changes.start("Submitting", work, PATIENCE)
 
 
 def _store_file(path: str, fields: dict[str, object], queue: Queue, progress: Progress) -> str:
+    receipt = Receipt()
     try:
-        ids = queue.submit_file(
-            os.path.expanduser(path), fields, if_full="refuse", on_stored=_counter(progress)
-        )
+        queue.submit_file(os.path.expanduser(path), fields, **_options(receipt, progress))
     except BadInput as error:
         raise FieldError(FILE, str(error)) from None
-    return _submitted(ids)
+    return _submitted(receipt)
 
 
-def _store(specs: Iterator[JobSpec], queue: Queue, progress: Progress) -> str:
-    return _submitted(queue.submit_many(specs, if_full="refuse", on_stored=_counter(progress)))
+def _store(specs: Iterable[JobSpec], queue: Queue, progress: Progress) -> str:
+    receipt = Receipt()
+    queue.submit_many(specs, **_options(receipt, progress))
+    return _submitted(receipt)
 
 
-def _counter(progress: Progress) -> Callable[[Ids], None]:
-    stored = Ids()
-
-    def note(ids: Ids) -> None:
-        stored.extend(ids)
-        progress(len(stored), 0)
-
-    return note
+def _options(receipt: Receipt, progress: Progress) -> SubmitOptions:
+    return SubmitOptions(
+        receipt=receipt, if_full="refuse", on_stored=lambda _: progress.report(len(receipt.ids), 0)
+    )
 
 
-def _submitted(ids: Ids) -> str:
-    return f"Submitted job {ids}" if len(ids) == 1 else f"Submitted {counted(len(ids), 'job')}"
+def _submitted(receipt: Receipt) -> str:
+    if len(receipt.ids) == 1 and receipt.reused:
+        return f"Job {receipt.ids} has this unique value already, so nothing was submitted"
+    if len(receipt.ids) == 1:
+        return f"Submitted job {receipt.ids}"
+    said = f"Submitted {counted(len(receipt.new), 'job')}"
+    return f"{said}; {receipt.reused:,} already there by unique value" if receipt.reused else said
 
 
 def _read(entries: dict[str, Entry], base: JobSpec, blank: JobSpec) -> Iterator[JobSpec]:
-    """Only what was changed is read back, so the rest stays exact however it was shown."""
+    """Parse only the entries that were changed. The text of another may be a rounded value."""
     changed = [name for name in base._fields if entries[name].changed]
     cleared = {name: getattr(blank, name) for name in changed}
     return read_job(_given(entries, base), base._replace(**cleared))
@@ -150,39 +152,38 @@ def _given(entries: dict[str, Entry], base: JobSpec) -> dict[str, object]:
 
 
 def _value(base: JobSpec, name: str, text: str) -> object:
-    in_words = name in ("args", "each") or (name == "command" and isinstance(base.command, tuple))
-    return values.shell_words(text) if in_words else text
+    is_argv = OF_JOB[name].kind == "command" and isinstance(base.command, tuple)
+    return values.shell_words(text) if is_argv or name in SHELL_WORDS else text
 
 
-def _entry(app: "Console", field: Field, base: JobSpec, blank: JobSpec) -> Entry:
+def _entry(data: Context, field: Field, base: JobSpec, blank: JobSpec) -> Entry:
     name = field.name
     value, usual = getattr(base, name, None), getattr(blank, name, None)
-    choices = ("false", "true") if field.kind == "flag" else field.choices
+    values_of_kind = _VALUES_OF_KIND.get(field.kind, field.choices)
+    is_shell_line = field.kind == "command" and not isinstance(value, tuple)
+    # A field needs no line here, unless there is more to suggest than its kind tells.
     completers: dict[str, Completer] = {
-        "project": lambda _: app.monitor.projects,
-        "priority": lambda _: _PRIORITIES,
+        "project": lambda _: data.monitor.projects,
         "timeout": lambda _: ("none",),
         "cwd": partial(_paths, ()),
     }
     return Entry(
         name,
         name.replace("_", " "),
-        "A line for the shell"
-        if name == "command" and not isinstance(value, tuple)
-        else field.help,
+        "A line for the shell" if is_shell_line else field.help,
         initial="" if value == usual else _text(field, value),
         placeholder=plain(usual) if isinstance(usual, str) else field.default,
         check=lambda text: OF_JOB[name].parser(_value(base, name, text)),
-        complete=completers.get(name, lambda _: choices),
-        choices=choices,
-        secret=name == "env" and bool(value),
+        complete=completers.get(name, lambda _: values_of_kind),
+        choices=values_of_kind if field.kind in ("flag", "choice") else (),
+        secret=field.kind == "table" and bool(value),  # the environment may hold secrets
     )
 
 
 def _text(field: Field, value: Any) -> str:
     if field.kind == "table":
         return shlex.join(f"{name}={text}" for name, text in value)
-    if field.name in ("command", "args") and isinstance(value, tuple):
+    if (field.kind == "command" or field.name in SHELL_WORDS) and isinstance(value, tuple):
         return shlex.join(value)
     if field.kind == "list":
         return ", ".join(map(str, value))

@@ -2,24 +2,23 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from tuirunner.client.queue import Queue
+from tuirunner.console.data.context import Context
 from tuirunner.console.dialogs.form import Entry, Form
 from tuirunner.formats.faults import FieldError
 from tuirunner.formats.settings import parse_limit
 from tuirunner.formats.text import plain
 from tuirunner.model.errors import BadInput
 
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
-
 Setter = Callable[[Queue, int | None], None]
 
 
-async def open_limits(app: "Console") -> None:
-    project, key, runner = app.view.project_name, app.view.key_name, app.view.runner_name
-    status, keys = await app.links.writes.call(
+async def open_limits(
+    data: Context, project: str | None, key: str | None, runner: str | None, *, skip_workers: bool
+) -> None:
+    """With `skip_workers`, the cursor starts on the project or key, if there is one."""
+    status, keys = await data.backend.writes.call(
         lambda queue: (queue.status(), queue.keys() if key else [])
     )
     entries: list[Entry] = []
@@ -27,9 +26,8 @@ async def open_limits(app: "Console") -> None:
 
     def offer(label: str, about: str, now: int | None, setter: Setter) -> None:
         about = f"{about}. Empty goes back to the settings; lowering stops nothing."
-        entry = Entry(label, plain(label), about, str(now or ""), "as in the settings", _limit)
-        entry.editor.selected = True
-        entries.append(entry)
+        text, empty = str(now or ""), "as in the settings"
+        entries.append(Entry(label, plain(label), about, text, empty, _limit, selected=True))
         setters[label] = setter
 
     workers = [each.max_workers for each in status.runners if runner in (None, each.name)]
@@ -54,17 +52,14 @@ async def open_limits(app: "Console") -> None:
         for entry in (entry for entry in filled.values() if entry.changed):
             limit = _limit(entry.text) if entry.text.strip() else None
             try:
-                await app.changes.make(partial(_set, setters[entry.name], limit))
+                await data.changes.make(partial(_set, setters[entry.name], limit))
             except BadInput as error:
                 raise FieldError(entry.name, str(error)) from None
             entry.initial = entry.text
-            app.say("Changed the limits")
+            data.activity.say("Changed the limits")
 
-    form = Form("Limits", "apply", entries, apply, subject="limits")
-    form.widest = 64
-    if app.view.limit_in_focus and len(entries) > 2:
-        form.go_to(1)
-    await app.open(form)
+    first = int(skip_workers and len(entries) > 2)
+    Form(data, "Limits", "apply", entries, apply, subject="limits", widest=64, first=first).open()
 
 
 def _limit(text: str) -> int:

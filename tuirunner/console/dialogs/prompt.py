@@ -3,81 +3,88 @@
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
-from tuirunner.console.dialogs.dialog import Dialog
-from tuirunner.console.dialogs.editor import Editor
-from tuirunner.console.lines import Line, Span, clip, length, tint
-from tuirunner.console.widgets.jobs import JobTable
+from tuirunner.console.data.monitor import Monitor
+from tuirunner.console.dialogs.dialog import Box, Dialog, dialog_keys
+from tuirunner.console.lines import Line, Span, clip, length, spread, tint
+from tuirunner.console.widgets.line_input import LineInput
 from tuirunner.console.words import hint
 from tuirunner.formats.text import plain
 from tuirunner.model.errors import BadInput
 from tuirunner.model.states import CAUSES, STATES
 
 
-class Prompt(Dialog):
-    DEFAULT_CSS = "Prompt { dock: bottom; width: 1fr; height: 1; }"
+class PromptBar(Box):
+    DEFAULT_CSS = "PromptBar { dock: bottom; width: 1fr; height: 1; }"
 
-    placeholder = ""
-
-    def __init__(
-        self, label: str, editor: Editor, use: Callable[[str], Awaitable[None] | None]
-    ) -> None:
+    def __init__(self, label: str) -> None:
         super().__init__(label)
-        self.editor = editor
-        self._use = use
-        self.fault: str | None = None
-
-    def edited(self) -> None:
-        pass
-
-    async def take_key(self, key: str) -> None:
-        if key != "enter":
-            self.editor.press("right" if key == "tab" else key)
-            self.edited()
-        elif not self.fault:
-            await self.accept(partial(self._use, self.editor.text))
-
-    def paste(self, text: str) -> None:
-        self.editor.insert(text.strip("\r\n"))
-        self.edited()
-
-    def _fit(self) -> None:
-        pass
+        self.label = [Span(f" {label} ", "accent badge bold"), Span(" ")]
+        self.note: Line = []
 
     def draw(self, width: int, height: int) -> list[Line]:
-        label = [Span(f" {self._title} ", "accent badge bold"), Span(" ")]
-        note = hint("enter", "done") + hint("escape", "cancel")
-        if self.fault:
-            note = [Span(f" {plain(self.fault)} ", "failed")]
-        note = clip(tint(note, "on_surface"), width * 3 // 5)
-        room = width - length(label) - length(note)
-        return [[*label, *self.editor.draw(room, placeholder=self.placeholder), *note]]
+        return [spread(self.label, self.note, width)]
+
+
+class Prompt(Dialog):
+    BINDINGS = dialog_keys({"enter": "submit", "tab": "complete"})
+
+    box: PromptBar
+    line: LineInput
+
+    def __init__(
+        self, label: str, line: LineInput, use: Callable[[str], Awaitable[None] | None]
+    ) -> None:
+        super().__init__(PromptBar(label))
+        self.line = line
+        self._use = use
+        self._fault: str | None = None
+
+    async def action_submit(self) -> None:
+        if not self._fault:
+            await self.accept(partial(self._use, self.line.value))
+
+    def action_complete(self) -> None:
+        self.line.action_cursor_right()
+
+    def fit_box(self) -> None:
+        width, note = self.app.size.width, hint("enter", "done") + hint("escape", "cancel")
+        if self._fault:
+            note = [Span(f" {plain(self._fault)} ", "failed")]
+        self.box.note = clip(tint(note, "on_surface"), width * 3 // 5)
+        label = length(self.box.label)
+        self.place_line(label, 0, width - label - length(self.box.note))
 
 
 class FilterPrompt(Prompt):
     """The list follows each letter. Esc puts back the filter that there was."""
 
-    placeholder = "text  project:web  state:failed  tag:x"
+    def __init__(self, monitor: Monitor, text: str, set_filter: Callable[[str], None]) -> None:
+        example = "text  project:web  state:failed  tag:x"
+        line = LineInput(text, example, partial(_filter_completions, monitor))
+        super().__init__("Filter", line, set_filter)
+        self._before = text
 
-    def __init__(self, table: JobTable) -> None:
-        super().__init__("Filter", Editor(table.filter_text, self._completions), table.set_filter)
-        self._table = table
-        self._before = table.filter_text
+    def on_mount(self) -> None:
+        # A watcher runs at once, whereas `Input.Changed` could arrive after the next key.
+        self.watch(self.line, "value", self._apply, init=False)
 
-    def edited(self) -> None:
+    def _apply(self, text: str) -> None:
         try:
-            self._table.set_filter(self.editor.text)
-            self.fault = None
+            self._use(text)
+            self._fault = None
         except BadInput as error:
-            self.fault = str(error)
+            self._fault = str(error)
 
-    def dismissed(self) -> None:
-        self._table.set_filter(self._before)
+    def action_discard(self) -> None:
+        self._apply(self._before)
+        super().action_discard()
 
-    def _completions(self, text: str) -> Iterator[str]:
-        start = text[: text.rfind(" ") + 1]
-        choices = {"project:": self.app.monitor.projects, "state:": STATES, "cause:": CAUSES}
-        for field, values in choices.items():
-            if text.startswith(field, len(start)):
-                yield from (f"{start}{field}{value}" for value in values)
-            elif len(text) > len(start) + 1:
-                yield start + field
+
+def _filter_completions(monitor: Monitor, text: str) -> Iterator[str]:
+    start = text[: text.rfind(" ") + 1]
+    choices = {"project:": monitor.projects, "state:": STATES, "cause:": CAUSES}
+    for field, values in choices.items():
+        if text.startswith(field, len(start)):
+            yield from (f"{start}{field}{value}" for value in values)
+        elif len(text) > len(start) + 1:
+            yield start + field

@@ -1,1 +1,1 @@
-"""What fills the screen between the bars. All but the job list are imported when first shown."""
+"""What fills the screen between the header and the footer."""

@@ -1,14 +1,13 @@
 """The main view: projects, jobs, and the selected job's output."""
 
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
-
 from textual.app import ComposeResult
 from textual.widget import Widget
 
+from tuirunner.console.actions import JOB_OPERATIONS, bindings
+from tuirunner.console.data.context import Context
+from tuirunner.console.data.operations import toggle_pause
 from tuirunner.console.dialogs.prompt import FilterPrompt
-from tuirunner.console.job_commands import JobCommands, opposites
-from tuirunner.console.views.view import View
+from tuirunner.console.views.job_actions import JobActions
 from tuirunner.console.widgets.details import JobDetails
 from tuirunner.console.widgets.jobs import JobTable
 from tuirunner.console.widgets.output import Output
@@ -16,9 +15,6 @@ from tuirunner.console.widgets.pane import Pane
 from tuirunner.console.widgets.projects import ProjectTable
 from tuirunner.model.ids import Ids
 from tuirunner.model.views import Job
-
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
 
 WIDE_FROM = 160
 PROJECT_HINTS = "open pause limits submit drain next_pane back"
@@ -28,51 +24,61 @@ JOB_HINTS = (
 )
 
 
-class JobListView(View):
+class JobListView(JobActions):
     """A view built round a list of jobs."""
 
-    def __init__(self, app: "Console", table: JobTable, *others: Pane) -> None:
+    BINDINGS = bindings("filter sort mark mark_all")
+
+    def __init__(self, data: Context, table: JobTable, *others: Pane) -> None:
         self.table = table
-        self.output = Output(app, lambda: table.listing.job)
-        super().__init__(table, self.output, *others)
-        self._job_commands = JobCommands(app, table.listing, table.marks)
+        self.output = Output(data.monitor, lambda: table.listing.job)
+        super().__init__(data, table.marks, table, self.output, *others)
 
-    def responders(self) -> Iterator[object]:
-        yield from (self.focus_pane, self, self.table, self._job_commands)
+    @property
+    def job(self) -> Job | None:
+        return self.table.listing.job
 
-    async def do_filter(self) -> None:
-        await self.app.open(FilterPrompt(self.table))
+    async def chosen_job(self) -> Job | None:
+        return await self.table.listing.chosen_job()
+
+    def follow_job(self) -> None:
+        self.table.listing.follow_job()
 
     def jobs_in_sight(self) -> list[Job]:
         return list(filter(None, map(self.table.at, self.table.cursor.in_sight)))
 
-    def reworded(self) -> Mapping[str, str]:
-        job = self.table.listing.job
-        project = self.app.monitor.projects.get(self.project_name or "")
-        return {
-            **(opposites(job) if job else {}),
-            "pause": "resume" if project and project.paused else "pause",
-            "back": "clear" if self.can_clear() else "back",
-        }
+    def objection(self, action: str) -> str | None:
+        if action in ("mark", "mark_all") and not self.table.cursor.total:
+            return "No job is selected"
+        return super().objection(action)
+
+    def action_filter(self) -> None:
+        FilterPrompt(self.data.monitor, self.table.filter_text, self.table.set_filter).open()
+
+    def action_sort(self) -> None:
+        self.table.sort_next()
+
+    async def action_mark(self) -> None:
+        self.marks.toggle((await self.job_for("mark")).id)
+        await self.table.move(1)
+
+    async def action_mark_all(self) -> None:
+        if self.marks.count:
+            self.marks.set(Ids())
+            return
+        selection = self.table.listing.selection
+        self.data.activity.key_doing = "Marking"
+        # This is waited for however slow it is, because the next key may be meant for these jobs.
+        self.marks.set(await self.data.backend.lists.call(lambda queue: queue.ids(selection)))
 
     def can_clear(self) -> bool:
-        return bool(self.table.marks.count or self.table.filter_text)
+        return bool(self.marks.count or self.table.filter_text)
 
     def clear(self) -> None:
-        if self.table.marks.count:
-            self.table.marks.set(Ids())
+        if self.marks.count:
+            self.marks.set(Ids())
         else:
             self.table.set_filter("")
-
-    @property
-    def project_name(self) -> str | None:
-        job = self.table.listing.job
-        return job.project if job else None
-
-    @property
-    def key_name(self) -> str | None:
-        job = self.table.listing.job
-        return job.spec.key if job else None
 
 
 class JobsView(JobListView):
@@ -82,48 +88,62 @@ class JobsView(JobListView):
     JobsView.wide #upper { layout: horizontal; }
     JobsView.wide #side { width: 84; max-width: 40%; height: 1fr; }
     """
-    tab = "show_jobs"
+    BINDINGS = bindings("next_pane")
+    shows_clocks = False
 
-    def __init__(self, app: "Console") -> None:
-        table = JobTable(app, "Jobs")
-        self.projects = ProjectTable(table.set_project)
-        self._details = JobDetails(app, lambda: table.listing.job)
+    def __init__(self, data: Context) -> None:
+        table = JobTable(data.monitor, "Jobs")
+        self.projects = ProjectTable(data.monitor, table.set_project)
+        self._details = JobDetails(data.monitor, lambda: table.listing.job)
         self._details.display = False
-        super().__init__(app, table, self.projects, self._details)
+        super().__init__(data, table, self.projects, self._details)
 
     def compose(self) -> ComposeResult:
         yield Widget(Widget(self.projects, self._details, id="side"), self.table, id="upper")
         yield self.output
 
-    def arrange_panes(self) -> None:
-        self.output.resize_to(height=max(3, (self.rows - 6) // 3))
+    def arrange_panes(self, rows: int) -> None:
+        self.output.resize_to(height=max(3, (rows - 6) // 3))
         wide = self._details.display = self.app.size.width >= WIDE_FROM
         if wide != self.has_class("wide"):
             self.set_class(wide, "wide")
-        self.limit_in_focus = self.focus_pane is self.projects
-        self.projects.take(self.app.monitor.status)
-        self.projects.hug_rows(most=(self.rows + 2) // 4 + wide)
+        self.projects.update()
+        self.projects.hug_rows(most=(rows + 2) // 4 + wide)
+
+    @property
+    def _in_projects(self) -> bool:
+        return self.screen.focused is self.projects
+
+    @property
+    def limit_in_focus(self) -> bool:
+        return self._in_projects
+
+    @property
+    def project_name(self) -> str | None:
+        return self.projects.project if self._in_projects else super().project_name
 
     def hinted(self) -> list[str]:
-        return (PROJECT_HINTS if self.focus_pane is self.projects else JOB_HINTS).split()
+        if self._in_projects:
+            return PROJECT_HINTS.split()
+        # An operation that has been given no place in the order comes after those that have.
+        return list(dict.fromkeys([*JOB_HINTS.split(), *JOB_OPERATIONS]))
 
-    def do_next_pane(self) -> None:
-        self.focus_pane = self.projects if self.focus_pane is self.table else self.table
+    def action_next_pane(self) -> None:
+        other = self.table if self._in_projects else self.projects
+        self.screen.set_focus(other, scroll_visible=False)
+
+    async def action_pause(self) -> None:
+        if self._in_projects:
+            await toggle_pause(self.data, *filter(None, [self.projects.project]))
+        else:
+            await super().action_pause()
 
     def can_clear(self) -> bool:
-        return (
-            super().can_clear() or bool(self.projects.project) or self.focus_pane is self.projects
-        )
+        return super().can_clear() or bool(self.projects.project) or self._in_projects
 
     def clear(self) -> None:
         if super().can_clear():
             super().clear()
         else:
             self.projects.choose(0)
-            self.focus_pane = self.table
-
-    @property
-    def project_name(self) -> str | None:
-        if self.focus_pane is self.projects:
-            return self.projects.project
-        return super().project_name
+            self.screen.set_focus(self.table, scroll_visible=False)

@@ -1,26 +1,23 @@
 """Keys: the named limits that jobs share across projects."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from tuirunner.client.queue import Queue
+from tuirunner.console.data.context import Context
 from tuirunner.console.lines import Column, Line, Span, meter
-from tuirunner.console.views.view import View
-from tuirunner.console.widgets.running import RunningJobs
-from tuirunner.console.widgets.table import FedTable, widest
+from tuirunner.console.views.view import TableView
+from tuirunner.console.widgets.running_jobs import RunningJobs
+from tuirunner.console.widgets.table import QueueTable, widest
 from tuirunner.console.words import tally
 from tuirunner.formats.text import plain
 from tuirunner.model.views import Key
 
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
-
 BAR = 20
 
 
-class KeyTable(FedTable[Key]):
-    called = "Keys"
-    absent = (
+class KeyTable(QueueTable[Key]):
+    caption = "Keys"
+    advice = (
         "No job has a key.",
         "A key shares a limit across projects:",
         "tuirunner add --key gpu ./train",
@@ -54,20 +51,16 @@ class KeyTable(FedTable[Key]):
         )
 
 
-class KeysView(View):
+class KeysView(TableView):
     tab = "show_keys"
     hints = "limits back submit"
-    limit_in_focus = True
 
-    def __init__(self, app: "Console") -> None:
-        self.table = KeyTable(app)
+    def __init__(self, data: Context) -> None:
+        self.table = KeyTable(data.monitor)
         self._jobs = RunningJobs(
-            app, "Jobs that hold it", lambda job: job.spec.key == self.key_name
+            data.monitor, "Jobs that hold it", lambda job: job.spec.key == self.key_name
         )
-        super().__init__(self.table, self._jobs)
-
-    def arrange_panes(self) -> None:
-        self.show_below(self.table, self._jobs)
+        super().__init__(data, self.table, self._jobs)
 
     @property
     def key_name(self) -> str | None:

@@ -1,26 +1,23 @@
 """The live runners: one, or one on each machine of a cluster."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from tuirunner.client.queue import Queue
+from tuirunner.console.data.context import Context
 from tuirunner.console.lines import REST, Column, Line, Span, meter
-from tuirunner.console.views.view import View
-from tuirunner.console.widgets.running import RunningJobs
-from tuirunner.console.widgets.table import FedTable, widest
+from tuirunner.console.views.view import TableView
+from tuirunner.console.widgets.running_jobs import RunningJobs
+from tuirunner.console.widgets.table import QueueTable, widest
 from tuirunner.console.words import clock
 from tuirunner.formats.text import plain
 from tuirunner.model.views import Runner
 
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
-
 BAR = 10
 
 
-class RunnerTable(FedTable[Runner]):
-    called = "Runners"
-    absent = "No runner is live.", "Jobs wait until one starts:", "tuirunner serve --detach"
+class RunnerTable(QueueTable[Runner]):
+    caption = "Runners"
+    advice = "No runner is live.", "Jobs wait until one starts:", "tuirunner serve --detach"
 
     def read(self, queue: Queue) -> list[Runner]:
         return queue.runners()
@@ -53,19 +50,19 @@ class RunnerTable(FedTable[Runner]):
             [*busy, Span(f" {item.running}/{item.max_workers}")],
             [Span(plain(item.host), "muted")],
             [Span(str(item.pid), "muted")],
-            [Span(clock(self.app.monitor.now - item.started_at), "muted")],
+            [Span(clock(self.monitor.now - item.started_at), "muted")],
             [Span(plain(item.version), "muted")],
             takes,
         )
 
     def _label(self, runner: Runner) -> Line:
-        here = runner.name == self.app.hosted
+        here = runner.name == self.monitor.hosted
         return [Span(plain(runner.name), "bold"), Span(" (here)" if here else "", "muted")]
 
     def _state(self, runner: Runner) -> Line:
         if runner.state == "draining":
             deadline = runner.drain_deadline
-            left = f" {clock(deadline - self.app.monitor.now)}" if deadline else ""
+            left = f" {clock(deadline - self.monitor.now)}" if deadline else ""
             return [Span(f"▼ draining{left}", "blocked")]
         return [
             Span("▶ running", "running")
@@ -74,19 +71,16 @@ class RunnerTable(FedTable[Runner]):
         ]
 
 
-class RunnersView(View):
+class RunnersView(TableView):
     tab = "show_runners"
     hints = "drain limits back submit"
 
-    def __init__(self, app: "Console") -> None:
-        self.table = RunnerTable(app)
+    def __init__(self, data: Context) -> None:
+        self.table = RunnerTable(data.monitor)
         self._jobs = RunningJobs(
-            app, "Jobs that it runs", lambda job: job.runner == self.runner_name
+            data.monitor, "Jobs that it runs", lambda job: job.runner == self.runner_name
         )
-        super().__init__(self.table, self._jobs)
-
-    def arrange_panes(self) -> None:
-        self.show_below(self.table, self._jobs)
+        super().__init__(data, self.table, self._jobs)
 
     @property
     def runner_name(self) -> str | None:

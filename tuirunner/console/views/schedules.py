@@ -1,27 +1,24 @@
 """Recurring jobs: how each last went, and when it is next due."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from tuirunner.client.queue import Queue
-from tuirunner.console.actions import Unavailable
+from tuirunner.console.actions import bindings
+from tuirunner.console.data.context import Context
 from tuirunner.console.dialogs.choice import confirm
 from tuirunner.console.lines import REST, Column, Line, Span
-from tuirunner.console.views.view import View
+from tuirunner.console.views.view import TableView
 from tuirunner.console.widgets.output import Output
-from tuirunner.console.widgets.table import FedTable, widest
+from tuirunner.console.widgets.table import QueueTable, widest
 from tuirunner.console.words import clock, job_state, moment
 from tuirunner.formats.facts import timing
 from tuirunner.formats.text import command_text, plain
 from tuirunner.model.views import Job, Schedule
 
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
 
-
-class ScheduleTable(FedTable[Schedule]):
-    called = "Schedules"
-    absent = (
+class ScheduleTable(QueueTable[Schedule]):
+    caption = "Schedules"
+    advice = (
         "There are no schedules.",
         "A schedule submits a job again and again:",
         "tuirunner schedule add backup --cron '30 2 * * *' ./backup",
@@ -47,13 +44,13 @@ class ScheduleTable(FedTable[Schedule]):
         )
 
     def cells(self, item: Schedule) -> Sequence[Line]:
-        now = int(self.app.monitor.now)
+        now = int(self.monitor.now)
         due = Span(f"in {clock(item.next_due - now)}", "scheduled")
         if item.paused or item.overdue:
             due = Span("‖ paused", "blocked") if item.paused else Span("overdue", "failed bold")
         return (
             [Span(plain(item.spec.name), "bold")],
-            self.app.look.project(item.spec.job.project),
+            self.monitor.project_label(item.spec.job.project),
             _when(item),
             [due],
             [] if item.paused else [Span(moment(item.next_due, now), "muted")],
@@ -66,52 +63,48 @@ def _when(schedule: Schedule) -> Line:
     return [Span(plain(timing(schedule.spec)))]
 
 
-class SchedulesView(View):
+class SchedulesView(TableView):
+    BINDINGS = bindings("run_schedule pause_schedule remove_schedule screen.log")
     tab = "show_schedules"
     hints = "run_schedule pause_schedule remove_schedule log back"
 
-    def __init__(self, app: "Console") -> None:
-        self.table = ScheduleTable(app)
-        self._output = Output(app, self._last_job, without="It has not run yet.")
-        super().__init__(self.table, self._output)
+    def __init__(self, data: Context) -> None:
+        self.table = ScheduleTable(data.monitor)
+        self._output = Output(data.monitor, self._last_job, without="It has not run yet.")
+        super().__init__(data, self.table, self._output)
 
     def _last_job(self) -> Job | None:
         return self.table.item.last_job if self.table.item else None
-
-    def arrange_panes(self) -> None:
-        self.show_below(self.table, self._output)
 
     def objection(self, action: str) -> str | None:
         if action.endswith("_schedule") and not self.table.item:
             return "No schedule is selected"
         return "It has not run yet" if action == "log" and not self._last_job() else None
 
-    def reworded(self) -> Mapping[str, str]:
+    def reworded(self) -> dict[str, str]:
         return {"pause_schedule": "resume"} if self.table.item and self.table.item.paused else {}
 
-    async def do_log(self) -> None:
-        if not (job := self._last_job()):
-            raise Unavailable(self.objection("log"))
-        await self.app.commands.show_log(job)
+    async def chosen_job(self) -> Job | None:
+        return self._last_job()
 
-    async def do_run_schedule(self) -> None:
+    async def action_run_schedule(self) -> None:
         name = self.table.chosen().spec.name
-        job_id = await self.app.changes.make(lambda queue: queue.run_schedule(name))
-        self.app.say(f"Submitted job {job_id} for {name}")
+        job_id = await self.data.changes.make(lambda queue: queue.run_schedule(name))
+        self.data.activity.say(f"Submitted job {job_id} for {name}")
 
-    async def do_pause_schedule(self) -> None:
+    async def action_pause_schedule(self) -> None:
         schedule = self.table.chosen()
         change = Queue.resume_schedule if schedule.paused else Queue.pause_schedule
-        await self.app.changes.make(lambda queue: change(queue, schedule.spec.name))
-        self.app.say(f"{'Resumed' if schedule.paused else 'Paused'} {schedule.spec.name}")
+        await self.data.changes.make(lambda queue: change(queue, schedule.spec.name))
+        self.data.activity.say(f"{'Resumed' if schedule.paused else 'Paused'} {schedule.spec.name}")
 
-    async def do_remove_schedule(self) -> None:
+    def action_remove_schedule(self) -> None:
         schedule = self.table.chosen()
         name = schedule.spec.name
 
         async def remove() -> None:
-            await self.app.changes.make(lambda queue: queue.remove_schedule(name))
-            self.app.say(f"Removed {name}")
+            await self.data.changes.make(lambda queue: queue.remove_schedule(name))
+            self.data.activity.say(f"Removed {name}")
 
         question = f"Remove the schedule {name}?"
-        await confirm(self.app, question, [_when(schedule)], "Remove", remove, "Its jobs are kept.")
+        confirm(question, [_when(schedule)], "remove", remove, "Its jobs are kept.")

@@ -1,25 +1,22 @@
 """How each project has fared, which is also the outcome of a drain."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from tuirunner.client.queue import Queue
+from tuirunner.console.data.context import Context
 from tuirunner.console.lines import REST, Column, Line, Span, join, wrap
-from tuirunner.console.views.view import View
+from tuirunner.console.views.view import TableView
 from tuirunner.console.widgets.framed import Framed
-from tuirunner.console.widgets.table import FedTable, widest
+from tuirunner.console.widgets.table import QueueTable, widest
 from tuirunner.console.words import DOT, brief, job_label, tally
 from tuirunner.formats.text import plain
 from tuirunner.model.states import CAUSES, FINAL, final_state
 from tuirunner.model.views import ProjectSummary, Times
 
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
 
-
-class SummaryTable(FedTable[ProjectSummary]):
-    called = "Summary"
-    absent = (
+class SummaryTable(QueueTable[ProjectSummary]):
+    caption = "Summary"
+    advice = (
         "No jobs yet.",
         "Once there are, this sums up each project, as does",
         "tuirunner summary",
@@ -39,7 +36,7 @@ class SummaryTable(FedTable[ProjectSummary]):
 
         def column(at: int, title: str, drop: int = 0) -> Column:
             width = widest([row[at] for row in rows], len(title), 20)
-            width += at >= 5  # these hold spaces, so one would not set them apart
+            width += at >= 5  # these cells hold spaces, so they need a wider gap
             return Column(title, width, right=at > 0, drop=drop)
 
         titles = ("PROJECT", "PEAK", "SUCCEEDED", "FAILED", "CANCELLED", "TO GO")
@@ -50,7 +47,7 @@ class SummaryTable(FedTable[ProjectSummary]):
     def cells(self, item: ProjectSummary) -> Sequence[Line]:
         left = sum(number for state, number in item.counts.items() if state not in FINAL)
         return (
-            self.app.look.project(item.name),
+            self.monitor.project_label(item.name),
             [Span(str(item.peak)), Span(f"/{item.limit}", "muted")],
             tally(item.counts["succeeded"], "succeeded"),
             tally(item.counts["failed"], "failed"),
@@ -85,7 +82,7 @@ class Errors(Framed):
         project = self._table.item
         causes = _causes(project) if project else []
         return (
-            [*self.app.look.project(project.name), Span(": "), *causes]
+            [*self._table.monitor.project_label(project.name), Span(": "), *causes]
             if project and causes
             else []
         )
@@ -95,7 +92,10 @@ class Errors(Framed):
         lines: list[Line] = []
         for project in projects[at:] + projects[:at]:
             for job, last_line in project.errors:
-                name, why = self.app.look.project(project.name), Span(plain(job.why), "failed")
+                name, why = (
+                    self._table.monitor.project_label(project.name),
+                    Span(plain(job.why), "failed"),
+                )
                 lines.append(
                     [Span("✗ ", "failed"), *join([name, [Span(job_label(job, 40))], [why]], DOT)]
                 )
@@ -108,18 +108,13 @@ class Errors(Framed):
         return lines or [[Span("✓ None.", "succeeded")]]
 
 
-class SummaryView(View):
+class SummaryView(TableView):
     tab = "show_summary"
     hints = "back drain limits submit"
-    limit_in_focus = True
 
-    def __init__(self, app: "Console") -> None:
-        self.table = SummaryTable(app)
-        self._errors = Errors(self.table)
-        super().__init__(self.table, self._errors)
-
-    def arrange_panes(self) -> None:
-        self.show_below(self.table, self._errors)
+    def __init__(self, data: Context) -> None:
+        self.table = SummaryTable(data.monitor)
+        super().__init__(data, self.table, Errors(self.table))
 
     @property
     def project_name(self) -> str | None:

@@ -3,18 +3,17 @@
 from collections import Counter, defaultdict
 from itertools import groupby
 from math import ceil
-from typing import TYPE_CHECKING
 
-from tuirunner.console.feed import Feed
+from tuirunner.console.actions import bindings
+from tuirunner.console.data.context import Context
+from tuirunner.console.data.feed import Feed
+from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.lines import Line, Span, fit, join, length, sparkline, spread
 from tuirunner.console.views.view import View
 from tuirunner.console.widgets.scrolling import Document
 from tuirunner.formats.text import GLYPHS, plain
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Attempt
-
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
 
 SPANS = (10, 30, 60, 300, 900, 1800, 3600, 6 * 3600, 86400)
 MOST_ATTEMPTS = 2000
@@ -27,31 +26,34 @@ Cell = tuple[str, str]  # a character and its style
 
 
 class Timeline(Document):
-    def __init__(self, app: "Console") -> None:
+    BINDINGS = bindings("zoom_in zoom_out")
+
+    def __init__(self, monitor: Monitor) -> None:
         super().__init__()
+        self._monitor = monitor
         self.span = SPANS[1]
-        self._fitted = False  # it opens wide enough to hold the latest attempts
+        self._fitted = False  # the first read chooses a span that holds the latest attempts
         self._attempts: list[Attempt] = []
-        self.feed: Feed = Feed(app, self._load)
+        self.feed: Feed = Feed(monitor.backend, self._load)
 
     async def _load(self) -> None:
         if not self._fitted:
-            latest = await self.app.links.lists.call(
+            latest = await self._monitor.backend.lists.call(
                 lambda queue: queue.timeline(SPANS[-1], limit=FITTED_ATTEMPTS)
             )
-            now = self.app.monitor.now
+            now = self._monitor.now
             age = now - min((each.started_at for each in latest), default=now)
             self.span = next((span for span in SPANS[1:] if span >= age), SPANS[-1])
             self._fitted = True
         span = self.span
-        self._attempts = await self.app.links.lists.call(
+        self._attempts = await self._monitor.backend.lists.call(
             lambda queue: queue.timeline(span, limit=MOST_ATTEMPTS)
         )
 
-    def do_zoom_in(self) -> None:
+    def action_zoom_in(self) -> None:
         self._zoom(-1)
 
-    def do_zoom_out(self) -> None:
+    def action_zoom_out(self) -> None:
         self._zoom(1)
 
     def _zoom(self, step: int) -> None:
@@ -72,7 +74,7 @@ class Timeline(Document):
 
     def lines(self, width: int) -> list[Line]:
         workers: defaultdict[Worker, list[Attempt]] = defaultdict(list)
-        for runner in self.app.monitor.runners:
+        for runner in self._monitor.runners:
             workers.update({(runner.name, slot): [] for slot in range(runner.max_workers)})
         for attempt in sorted(self._attempts, key=lambda attempt: attempt.started_at):
             workers[attempt.runner, attempt.slot].append(attempt)
@@ -83,9 +85,9 @@ class Timeline(Document):
         }
         margin = max(map(len, ["finished", *labels.values()])) + 1
         cells = max(10, width - margin)
-        # Cells keep their moments as time passes, so that bars slide and do not shimmer.
+        # Cells start at whole multiples of the step, so a bar keeps its shape as it slides left.
         step = self.span / cells
-        start = (ceil(int(self.app.monitor.now + 1) / step) - cells) * step
+        start = (ceil(int(self._monitor.now + 1) / step) - cells) * step
 
         def labelled(label: str, line: Line) -> Line:
             return [*fit([Span(label, "muted")], margin), *line]
@@ -117,7 +119,7 @@ class Timeline(Document):
                 last = min(last, int((attempt.finished_at - start) // step))
             if last < first:
                 continue
-            room, style = last - first + 1, f"{self.app.look.project_style(attempt.project)} badge"
+            room, style = last - first + 1, f"{self._monitor.project_style(attempt.project)} badge"
             names = (f"{attempt.job_id} {plain(attempt.project)}", str(attempt.job_id), "")
             name = next(
                 each
@@ -131,7 +133,7 @@ class Timeline(Document):
 
     def _legend(self, start: float) -> Line:
         """Each project's share of the time that workers were busy."""
-        now = int(self.app.monitor.now + 1)
+        now = int(self._monitor.now + 1)
         busy: defaultdict[str, float] = defaultdict(float)
         for each in self._attempts:
             busy[each.project] += max(0, (each.finished_at or now) - max(start, each.started_at))
@@ -139,7 +141,7 @@ class Timeline(Document):
             return [Span("Nothing has run in this time.", "muted")]
         shares = [
             [
-                Span(f" {plain(name)} ", f"{self.app.look.project_style(name)} badge bold"),
+                Span(f" {plain(name)} ", f"{self._monitor.project_style(name)} badge bold"),
                 Span(f" {100 * busy[name] / total:.0f}%", "muted"),
             ]
             for name in sorted(busy, key=lambda name: -busy[name])[:20]
@@ -154,7 +156,7 @@ class Timeline(Document):
         return spread(axis, [Span("now╯", "muted")], cells)
 
     def _drain_mark(self, cells: int, start: float, step: float) -> Line:
-        began = max((each.drain_started_at or 0 for each in self.app.monitor.runners), default=0)
+        began = max((each.drain_started_at or 0 for each in self._monitor.runners), default=0)
         if began < start:
             return []
         at = min(cells - 1, int((began - start) / step))
@@ -171,6 +173,5 @@ class TimelineView(View):
     tab = "show_timeline"
     hints = "zoom_in zoom_out back submit drain limits"
 
-    def __init__(self, app: "Console") -> None:
-        self.timeline = Timeline(app)
-        super().__init__(self.timeline)
+    def __init__(self, data: Context) -> None:
+        super().__init__(data, Timeline(data.monitor))

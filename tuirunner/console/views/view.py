@@ -1,72 +1,58 @@
-"""What every view has."""
+"""The base of every view."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.widget import Widget
 
-from tuirunner.console.feed import Feed
+from tuirunner.console.actions import Unavailable
+from tuirunner.console.data.context import Context
+from tuirunner.console.data.feed import Feed
 from tuirunner.console.widgets.pane import Pane
 from tuirunner.console.widgets.table import Table
 from tuirunner.model.views import Job
-
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
 
 
 class View(Widget):
     DEFAULT_CSS = "View { width: 1fr; height: 1fr; }"
 
-    tab: ClassVar[str | None] = None  # the action that shows it, if it has a place in the header
+    tab: ClassVar[str] = "show_jobs"  # the action of the header's tab that stands for it
     hints: ClassVar[str] = ""  # actions for the footer, the most useful first
-    limit_in_focus = False  # the limits form opens on the selected project or key
+    shows_clocks: ClassVar[bool] = True  # it changes with time even if no job runs or is due
 
-    app: "Console"
-
-    def __init__(self, *panes: Pane) -> None:
-        """The first pane has the focus."""
+    def __init__(self, data: Context, *panes: Pane) -> None:
+        """The first pane gets the focus."""
         super().__init__()
+        self.data = data
         self._panes = panes
-        self.focus_pane = panes[0]
+        panes[0].can_focus = True
+        self.last_focused: Widget = panes[0]
 
     def compose(self) -> ComposeResult:
         yield from self._panes
 
+    def remember_focus(self) -> None:
+        self.last_focused = self.screen.focused or self.last_focused
+
     def panes(self) -> Sequence[Pane]:
         return [pane for pane in self._panes if pane.display]
-
-    def arrange_panes(self) -> None:
-        """Suit the panes to the screen and to what they hold. Called before each drawing."""
-
-    def show_below(self, table: Table[Any], more: Pane) -> None:
-        """Give the room that a table does not need to a pane about its selected row."""
-        more.display = bool(table.cursor.total)
-        if more.display:
-            table.hug_rows(least=3, most=self.rows // 2)
-        else:
-            table.resize_to(height=self.rows)
-
-    @property
-    def rows(self) -> int:
-        """Its height, which can be worked out before it has been laid out."""
-        bars = len(self.app.header.drawn) + len(self.app.footer.drawn)
-        return self.app.size.height - max(3, bars)
 
     def feeds(self) -> Iterator[Feed]:
         for pane in self.panes():
             yield from pane.feeds()
 
-    def responders(self) -> Iterator[object]:
-        yield from (self.focus_pane, self)
-
-    def jobs_in_sight(self) -> Sequence[Job]:
-        return ()
+    def arrange_panes(self, rows: int) -> None:
+        """Size the panes for a view of this height. It is called before each drawing."""
 
     def hinted(self) -> list[str]:
         return self.hints.split()
 
-    def reworded(self) -> Mapping[str, str]:
+    def objection(self, action: str) -> str | None:
+        """Why an action would do nothing just now."""
+        return None
+
+    def reworded(self) -> dict[str, str]:
         """Footer words for the actions that would now do their opposite."""
         return {}
 
@@ -77,7 +63,25 @@ class View(Widget):
     def clear(self) -> None:
         pass
 
-    # What the person is looking at, for the actions that work everywhere
+    # What is selected, for the actions that work in every view
+
+    def jobs_in_sight(self) -> list[Job]:
+        return []
+
+    async def chosen_job(self) -> Job | None:
+        return None
+
+    async def job_for(self, action: str) -> Job:
+        """The selected job. If the action does not apply to it, this raises Unavailable."""
+        job = await self.chosen_job()
+        if (reason := self.objection(action)) or job is None:
+            raise Unavailable(reason)
+        return job
+
+    @property
+    def limit_in_focus(self) -> bool:
+        """Whether the limits form should open on the selected project or key."""
+        return True
 
     @property
     def project_name(self) -> str | None:
@@ -90,3 +94,18 @@ class View(Widget):
     @property
     def runner_name(self) -> str | None:
         return None
+
+
+class TableView(View):
+    """A table, and below it a pane about the selected row that gets the room left over."""
+
+    def __init__(self, data: Context, table: Table[Any], below: Pane) -> None:
+        super().__init__(data, table, below)
+        self._table, self._below = table, below
+
+    def arrange_panes(self, rows: int) -> None:
+        self._below.display = bool(self._table.cursor.total)
+        if self._below.display:
+            self._table.hug_rows(least=3, most=rows // 2)
+        else:
+            self._table.resize_to(height=rows)

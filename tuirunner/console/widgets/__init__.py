@@ -1,1 +1,1 @@
-"""The panes that the screen is made of."""
+"""The parts of a screen. Each is given its data, and reports the mouse by posting messages."""

@@ -1,9 +1,9 @@
 """All that is known of one job."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
-from tuirunner.console.feed import Feed
+from tuirunner.console.data.feed import Feed
+from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.lines import Line, Span, fit, join, wrap
 from tuirunner.console.widgets.scrolling import Document
 from tuirunner.console.words import DOT, brief, clock, job_label, job_state, moment, state_badge
@@ -12,25 +12,25 @@ from tuirunner.formats.text import command_text, plain
 from tuirunner.model.units import format_size
 from tuirunner.model.views import Attempt, Details, Job
 
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
-
 LABEL = 11
 LONGEST_TEXT = 20_000
 
 
 class JobDetails(Document):
-    def __init__(self, app: "Console", job: Callable[[], Job | None]) -> None:
+    def __init__(self, monitor: Monitor, job: Callable[[], Job | None]) -> None:
         super().__init__()
+        self._monitor = monitor
         self._job = job
         self._wanted: int | None = None
         self.details: Details | None = None
-        self.feed: Feed = Feed(app, self._load)
+        self.feed: Feed = Feed(monitor.backend, self._load)
 
     async def _load(self) -> None:
         if job := self._job():
             self._wanted = job.id
-            self.details = await self.app.links.status.call(lambda queue: queue.details(job.id))
+            self.details = await self._monitor.backend.status.call(
+                lambda queue: queue.details(job.id)
+            )
 
     def heading(self) -> Line:
         job = self._job()
@@ -57,16 +57,16 @@ class JobDetails(Document):
         return lines
 
     def _facts(self, details: Details, width: int) -> Iterator[tuple[str, str | list[Line]]]:
-        job, spec, now = details.job, details.job.spec, int(self.app.monitor.now)
+        job, spec, now = details.job, details.job.spec, int(self._monitor.now)
         yield "Name", spec.name or ""
         yield "Command", command_text(spec)
         yield "State", [job_state(job)]
         yield "Why", job.why
-        yield "Project", [self.app.look.project(job.project)]
+        yield "Project", [self._monitor.project_label(job.project)]
         yield from job_facts(details)
         yield "Submitted", moment(job.submitted_at, now)
         yield "Due", moment(job.due_at, now) if job.due_at else ""
-        if len(self.app.monitor.runners) > 1:
+        if len(self._monitor.runners) > 1:
             yield "Runner", job.runner or ""
         yield "Waits for", [_relative(other) for other in details.waits_for]
         yield "Needed by", [_relative(other) for other in details.needed_by]

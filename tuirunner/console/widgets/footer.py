@@ -1,33 +1,34 @@
-"""The bottom of the screen: the keys that work now, or news of what was just done."""
+"""The bottom of the screen: the keys that work now, or news of what was just done.
 
-from math import inf
+This is not Textual's `Footer`, which mounts a new widget for every key whenever the bindings
+change. That took five times as long as handling a key and painting its result, and here the keys
+change as the cursor moves from job to job. It also cuts a hint in two where the room ends.
+"""
+
+from collections.abc import Sequence
 from time import monotonic
 
-from tuirunner.console.actions import ACTIONS
+from tuirunner.console.data.activity import Activity, Progress
 from tuirunner.console.lines import Line, Span, fit, length, meter, spread, tint, wrap
 from tuirunner.console.widgets.pane import Pane
 from tuirunner.console.words import hint, under_way
+from tuirunner.formats.text import plain
 
-REMARK_SECONDS = 4
-ALWAYS = ("help", "quit")
+Hints = Sequence[tuple[str, str]]  # keys, each with its word
+
+ALWAYS_SHOWN = 2  # the last of a view's hints, which are help and quit
 
 
 class Footer(Pane):
     DEFAULT_CSS = "Footer { height: 1; }"
 
-    def __init__(self) -> None:
+    def __init__(self, activity: Activity, *, read_only: bool) -> None:
         super().__init__()
-        self.guidance = ""
-        self._remark: Span | None = None
-        self._remark_until = 0.0
-
-    def remark(self, message: str | None, style: str, *, lasting: bool) -> None:
-        self._remark = Span(f" {message}", f"{style} bold") if message else None
-        self._remark_until = inf if lasting else monotonic() + REMARK_SECONDS
-
-    @property
-    def remarking(self) -> bool:
-        return bool(self._remark) and monotonic() < self._remark_until
+        self._activity = activity
+        self._mode = [Span(" READ-ONLY ", "blocked badge bold")] if read_only else []
+        self.guidance = ""  # the demo's advice on what to try next
+        self.hints: Hints = ()  # the most useful first
+        self.for_dialog = False
 
     def draw(self, width: int, height: int) -> list[Line]:
         lines = []
@@ -39,39 +40,36 @@ class Footer(Pane):
         return [tint(line, "on_surface") for line in lines]
 
     def _bar(self, width: int) -> Line:
-        app = self.app
-        mode = [Span(" READ-ONLY ", "blocked badge bold")] if app.read_only else []
-        if app.keyboard.stalled:
-            line = under_way(f" {app.keyboard.progress}", app.keyboard.waited)
+        activity = self._activity
+        if activity.key_is_slow:
+            line = under_way(f" {activity.key_doing}", monotonic() - activity.key_began)
             return spread(line, hint("escape", "stop"), width)
-        if app.dialog:
-            return fit([span for pair in app.dialog.hints() for span in hint(*pair)], width)
-        if self._remark and self.remarking:
-            return spread([self._remark], mode, width)
-        if errand := app.changes.errand:
-            line = [*under_way(f" {errand.doing}", monotonic() - errand.began), Span("  ")]
-            if errand.total:
-                line += meter([(errand.done, "accent")], errand.total, width // 4)
-                line.append(Span(f" {errand.done:,} of {errand.total:,}"))
-            elif errand.done:
-                line.append(Span(f"{errand.done:,}"))
-            return spread(line, hint("escape", "stop"), width)
-        right = [span for name in ALWAYS for span in self._hint(name)] + mode
-        return spread(self._hints(width - length(right)), right, width)
+        if self.for_dialog:
+            return fit(_joined(self.hints), width)
+        if remark := activity.remark:
+            return spread([Span(f" {plain(remark[0])}", f"{remark[1]} bold")], self._mode, width)
+        if activity.progress:
+            return spread(_progress(activity.progress, width), hint("escape", "stop"), width)
+        left: Line = []
+        right = _joined(self.hints[-ALWAYS_SHOWN:]) + self._mode
+        room = width - length(right)
+        for key, word in self.hints[:-ALWAYS_SHOWN]:
+            addition = hint(key, word)
+            if (room := room - length(addition)) < 0:
+                break
+            left += addition
+        return spread(left, right, width)
 
-    def _hints(self, room: int) -> Line:
-        """As many as fit, in the view's order of usefulness."""
-        keyboard = self.app.keyboard
-        line: Line = []
-        for name in (*self.app.view.hinted(), "palette"):
-            if keyboard.offers(ACTIONS[name]) and not keyboard.objection(ACTIONS[name]):
-                addition = self._hint(name)
-                if (room := room - length(addition)) < 0:
-                    break
-                line += addition
-        return line
 
-    def _hint(self, name: str) -> Line:
-        action = ACTIONS[name]
-        words = {**self.app.commands.reworded(), **self.app.view.reworded()}
-        return hint(action.keys[0], words.get(name, action.hint))
+def _joined(hints: Hints) -> Line:
+    return [span for key, word in hints for span in hint(key, word)]
+
+
+def _progress(progress: Progress, width: int) -> Line:
+    line = [*under_way(f" {progress.doing}", monotonic() - progress.began), Span("  ")]
+    if progress.total:
+        line += meter([(progress.done, "accent")], progress.total, width // 4)
+        line.append(Span(f" {progress.done:,} of {progress.total:,}"))
+    elif progress.done:
+        line.append(Span(f"{progress.done:,}"))
+    return line

@@ -8,18 +8,18 @@ BOXED_FROM = 30
 
 
 def part_in_sight(top: int, rows: int, total: int) -> tuple[float, float] | None:
-    """For `Framed.thumb`."""
+    """Where the scroll bar's thumb starts and ends, or None if every row is in sight."""
     return (top / total, (top + rows) / total) if total > rows else None
 
 
 class Framed(Pane):
-    paper = ""  # the style of its background
+    backdrop = ""  # the style of its background
 
     def heading(self) -> Line:
         raise NotImplementedError
 
     def aside(self) -> Line:
-        """For the other end of the title's rule."""
+        """Text for the right end of the top rule."""
         return []
 
     def body(self, width: int, height: int) -> list[Line]:
@@ -35,7 +35,7 @@ class Framed(Pane):
 
     @property
     def active(self) -> bool:
-        return self.app.view.focus_pane is self and not self.app.dialog
+        return self.screen.focused is self and self.screen.is_active
 
     @property
     def frame_rows(self) -> int:
@@ -57,7 +57,7 @@ class Framed(Pane):
             lines.append(left + _margins(fit(line, columns), last=self.boxed or not right) + right)
         if self.boxed:
             lines.append([Span(f"╰{'─' * (width - 2)}╯", edge)])
-        return [tint(line, self.paper) for line in lines] if self.paper else lines
+        return [tint(line, self.backdrop) for line in lines] if self.backdrop else lines
 
     def rule(self, width: int, edge: str) -> Line:
         start, end = ("╭─", "─╮") if self.boxed else ("─", "─")
@@ -82,7 +82,7 @@ class Framed(Pane):
 
 
 def _margins(line: Line, *, last: bool) -> Line:
-    """A cell on each side, which a selected row's highlight reaches into."""
+    """Add a cell on each side. The highlight of a selected row covers those too."""
     first = line[0].style if line else ""
     if isinstance(first, str) and first.startswith("on_cursor"):
         return [Span("▌", "on_cursor accent"), *line, Span(" " * last, "on_cursor")]

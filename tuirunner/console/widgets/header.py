@@ -1,6 +1,7 @@
 """The top of the screen: the workers, the views, and a banner when something is amiss."""
 
 from tuirunner.console.actions import GROUPS
+from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.lines import (
     Line,
     Span,
@@ -19,7 +20,7 @@ from tuirunner.formats.text import GLYPHS, counted, plain
 from tuirunner.model.states import State
 from tuirunner.model.views import Runner, Status
 
-MOST_TROUBLE_ROWS = 4
+MOST_OUTAGE_ROWS = 4
 GAP = Span("   ")
 COUNTED: tuple[State, ...] = ("queued", "blocked", "scheduled", "failed", "succeeded")
 
@@ -27,18 +28,23 @@ COUNTED: tuple[State, ...] = ("queued", "blocked", "scheduled", "failed", "succe
 class Header(Pane):
     DEFAULT_CSS = "Header { height: 2; }"
 
+    def __init__(self, monitor: Monitor) -> None:
+        super().__init__()
+        self._monitor = monitor
+        self.tab = "show_jobs"  # the action of the tab that is highlighted
+
     def draw(self, width: int, height: int) -> list[Line]:
-        lines = [tint(self._vitals(width), "on_surface"), self._tabs(width)]
-        if trouble := self.app.monitor.trouble:
-            lines += _trouble(plain(trouble), width)
+        lines = [tint(self._top_line(width), "on_surface"), self._tabs(width)]
+        if outage := self._monitor.backend.outage:
+            lines += _outage(plain(outage), width)
         elif banner := self._banner(width):
             lines.append(banner)
         self.resize_to(height=len(lines))
         return lines
 
-    def _vitals(self, width: int) -> Line:
+    def _top_line(self, width: int) -> Line:
         name = [Span(" tuirunner ", "accent badge bold")]
-        status, throughput = self.app.monitor.status, self.app.monitor.throughput
+        status, throughput = self._monitor.status, self._monitor.throughput
         if status is None:
             return spread(name, [], width)
         roomy = width >= 140
@@ -58,10 +64,9 @@ class Header(Pane):
         return spread(left, [*right, Span(" ")], width)
 
     def _tabs(self, width: int) -> Line:
-        shown = self.app.views[min(1, len(self.app.views) - 1)].tab or "show_jobs"
         tabs: Line = []
         for action in GROUPS["Views"]:
-            key, here = action.keys[0], action.name == shown
+            key, here = action.keys[0], action.name == self.tab
             label = f"{action.help} " if here or width >= 78 else ""
             tabs.append(Span(f" {key} ", "on_cursor accent bold" if here else "accent", key))
             tabs.append(Span(label, "on_cursor bold" if here else "muted", key))
@@ -69,8 +74,8 @@ class Header(Pane):
         return spread(tabs, role if length(tabs + role) <= width else [], width)
 
     def _role(self) -> Line:
-        runners = self.app.monitor.runners
-        if self.app.hosted:
+        runners = self._monitor.runners
+        if self._monitor.hosted:
             others = f" and {len(runners) - 1} more" if len(runners) > 1 else ""
             role = f"hosting the runner{others}"
         else:
@@ -78,7 +83,7 @@ class Header(Pane):
         return [Span(f"{role} ", "muted")]
 
     def _banner(self, width: int) -> Line:
-        monitor = self.app.monitor
+        monitor = self._monitor
         draining = [runner for runner in monitor.runners if runner.state == "draining"]
         drained = [runner for runner in monitor.runners if runner.state == "drained"]
         if monitor.status is None:
@@ -92,7 +97,7 @@ class Header(Pane):
         if not monitor.runners:
             ways = (
                 "Jobs wait. Run "
-                if self.app.read_only
+                if self._monitor.backend.read_only
                 else "Jobs wait. Reopen the console, or run "
             )
             said = [Span(ways), Span("tuirunner serve --detach", "bold")]
@@ -108,21 +113,21 @@ class Header(Pane):
         if last.drain_deadline is None or last.drain_started_at is None:
             line.append(Span("no deadline", "muted"))
         else:
-            left = max(0, last.drain_deadline - int(self.app.monitor.now))
+            left = max(0, last.drain_deadline - int(self._monitor.now))
             whole = last.drain_deadline - last.drain_started_at
             line.append(Span(f"{clock(left)} ", "bold"))
             line += meter([(min(left, whole), "blocked")], whole, width // 5)
         line.append(Span(f"  {sum(runner.running for runner in runners)} to go", "bold"))
-        return [*line, Span(", then quit")] if self.app.commands.leaving else line
+        return [*line, Span(", then quit")] if self._monitor.quit_after_drain else line
 
     def _whom(self, runners: list[Runner]) -> Line:
-        if len(self.app.monitor.runners) == 1:
+        if len(self._monitor.runners) == 1:
             return []
         whom = plain(runners[0].name) if len(runners) == 1 else counted(len(runners), "runner")
         return [Span(f"{whom}  ", "bold")]
 
     def _offer(self, key: str, words: str) -> Line:
-        return [] if self.app.read_only else hint(key, words)
+        return [] if self._monitor.backend.read_only else hint(key, words)
 
 
 def _banner(width: int, word: str, style: str, said: Line, offer: Line | None = None) -> Line:
@@ -130,11 +135,11 @@ def _banner(width: int, word: str, style: str, said: Line, offer: Line | None = 
     return tint(spread(left, offer or [], width), "on_surface")
 
 
-def _trouble(message: str, width: int) -> list[Line]:
-    """In full, since the remedy comes at its end."""
+def _outage(message: str, width: int) -> list[Line]:
+    """The message is wrapped and not cut, because its end says what to do."""
     word = "RECONNECTING"
     margin = len(word) + 3
-    first, *rest = wrap(message, width - margin)[:MOST_TROUBLE_ROWS]
+    first, *rest = wrap(message, width - margin)[:MOST_OUTAGE_ROWS]
     below = [tint(fit([Span(" " * margin), *line], width), "on_surface") for line in rest]
     return [_banner(width, word, "failed", first), *below]
 

@@ -1,23 +1,27 @@
 """The list of jobs: what runs, what is next, and why the others wait."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
-from tuirunner.console.actions import Unavailable
-from tuirunner.console.feed import Feed
+from tuirunner.console.data.feed import Feed
+from tuirunner.console.data.listing import Listing
+from tuirunner.console.data.marks import Marks
+from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.lines import REST, Column, Line, Span, join
-from tuirunner.console.listing import Listing
-from tuirunner.console.marks import Marks
 from tuirunner.console.widgets.table import Table, centred, widest
-from tuirunner.console.words import DOT, job_priority, job_state, job_time, moment, under_way
+from tuirunner.console.words import (
+    DOT,
+    job_priority,
+    job_reason,
+    job_state,
+    job_time,
+    moment,
+    under_way,
+)
 from tuirunner.formats.selection import parse_filter
 from tuirunner.formats.text import command_text, plain, title
-from tuirunner.model.ids import Ids
 from tuirunner.model.selection import ALL, Order, Selection, as_selection
 from tuirunner.model.views import Job
-
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
 
 ORDERS: tuple[Order, ...] = get_args(Order)
 USAGE_CELLS = 16  # kept free for a job that starts, so that the columns do not jump
@@ -25,14 +29,15 @@ LONGEST_CELL = 400  # characters; a command can be far longer than any screen
 
 
 class JobTable(Table[Job]):
-    def __init__(self, app: "Console", called: str, within: Selection = ALL) -> None:
+    def __init__(self, monitor: Monitor, caption: str, within: Selection = ALL) -> None:
         super().__init__()
-        self._called = called
+        self._monitor = monitor
+        self._caption = caption
         self._within = within
         self._project: str | None = None
         self._widths: dict[str, int] = {}
         self.filter_text = ""
-        self.listing = Listing(app, within)
+        self.listing = Listing(monitor.backend, within)
         self.cursor = self.listing.cursor
         self.marks = Marks()
 
@@ -42,7 +47,7 @@ class JobTable(Table[Job]):
     # Which jobs
 
     def set_filter(self, text: str) -> None:
-        """Raises BadInput, and then changes nothing."""
+        """If the text is no valid filter, this raises BadInput and changes nothing."""
         selection = as_selection(parse_filter(text))
         self.filter_text = text.strip()
         self._widths.clear()
@@ -57,28 +62,9 @@ class JobTable(Table[Job]):
             self._project = name
             self.set_filter(self.filter_text)
 
-    def do_sort(self) -> None:
+    def sort_next(self) -> None:
         order = ORDERS[(ORDERS.index(self.listing.order) + 1) % len(ORDERS)]
         self.listing.show(self.listing.selection, order)
-
-    def objection(self, action: str) -> str | None:
-        nothing_to_mark = action in ("mark", "mark_all") and not self.cursor.total
-        return "No job is selected" if nothing_to_mark else None
-
-    async def do_mark(self) -> None:
-        if not (job := await self.listing.chosen_job()):
-            raise Unavailable("No job is selected")
-        self.marks.toggle(job.id)
-        await self.move(1)
-
-    async def do_mark_all(self) -> None:
-        if self.marks.count:
-            self.marks.set(Ids())
-            return
-        selection, marks = self.listing.selection, self.marks
-        self.app.keyboard.progress = "Marking"
-        # Waited for, however slow: the next key may be meant for these jobs.
-        marks.set(await self.app.links.lists.call(lambda queue: queue.ids(selection)))
 
     # Moving
 
@@ -91,15 +77,15 @@ class JobTable(Table[Job]):
     async def move(self, rows: int) -> None:
         await self.listing.move(rows)
 
-    async def do_first(self) -> None:
+    async def action_first(self) -> None:
         self.listing.rest()
 
     # Drawing
 
     def heading(self) -> Line:
-        parts = [[self.title_span(self._called)]]
+        parts = [[self.title_span(self._caption)]]
         if self._project:
-            parts.append(self.app.look.project(self._project))
+            parts.append(self._monitor.project_label(self._project))
         if self.filter_text:
             parts.append([Span(f"/{plain(self.filter_text)}", "blocked")])
         if self.listing.order != "line":
@@ -126,7 +112,7 @@ class JobTable(Table[Job]):
     def body(self, width: int, height: int) -> list[Line]:
         if not self._searching:
             return super().body(width, height)
-        # The rows at hand belong to the filter before.
+        # The rows that have been read belong to the previous filter, so they are not shown.
         lines = [under_way("Searching", self.listing.feed.waited)]
         return centred(
             lines + [[Span("Esc stops.", "muted")]] * bool(self.filter_text), width, height
@@ -143,7 +129,7 @@ class JobTable(Table[Job]):
         if self._within != ALL:
             return [[Span("✓ No job has failed.", "succeeded")]]
         ways = [Span("tuirunner add make test", "accent"), Span(" in a shell", "muted")]
-        if not self.app.read_only:
+        if not self._monitor.backend.read_only:
             ways = [
                 Span("Press ", "muted"),
                 Span("s", "accent bold", "s"),
@@ -154,7 +140,7 @@ class JobTable(Table[Job]):
 
     def columns(self, items: Sequence[Job]) -> Sequence[Column]:
         def width(title: str, cells: Iterable[Line], least: int, most: int) -> int:
-            """It only ever grows, so that columns keep still while jobs come and go."""
+            """A width only ever grows, so that columns keep still while jobs come and go."""
             self._widths[title] = widest(list(cells), self._widths.get(title, least), 500)
             return min(self._widths[title], most)
 
@@ -178,7 +164,7 @@ class JobTable(Table[Job]):
         marked = item.id in self.marks
         return (
             [Span(f"✓ {item.id}", "blocked bold") if marked else Span(str(item.id), "muted")],
-            self.app.look.project(item.project),
+            self._monitor.project_label(item.project),
             job_state(item),
             job_priority(item),
             self._time(item),
@@ -194,16 +180,14 @@ class JobTable(Table[Job]):
         return what
 
     def _time(self, job: Job) -> Line:
-        return job_time(job, int(self.app.monitor.now))
+        return job_time(job, int(self._monitor.now))
 
     def _note(self, job: Job) -> Line:
-        if job.finished_at and job.final and job.why in ("", job.state):
-            return [Span(f"at {moment(job.finished_at, self.app.monitor.now)}", "muted")]
-        if job.state == "running" and not job.why:
-            return self.app.usage.cell(job)
-        if job.id == self.listing.next_to_start and not job.why:
-            return [Span("next", "queued bold")]
-        style = job.state if job.state in ("blocked", "failed") else "muted"
-        # The TIME column counts down, where the store's words would stand still.
-        why = job.why.partition(", in ")[0] if job.state == "scheduled" else job.why
-        return [Span(plain(why[:LONGEST_CELL]), style)]
+        if reason := job_reason(job, beside_countdown=True):
+            style = job.state if job.state in ("blocked", "failed") else "muted"
+            return [Span(reason[:LONGEST_CELL], style)]
+        if job.finished_at and job.final:
+            return [Span(f"at {moment(job.finished_at, self._monitor.now)}", "muted")]
+        if job.state == "running":
+            return self._monitor.usage.cell(job)
+        return [Span("next", "queued bold")] if job.id == self.listing.next_to_start else []

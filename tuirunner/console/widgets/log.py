@@ -3,43 +3,47 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, chop_cells
 
 from tuirunner.client.queue import Queue
-from tuirunner.console.actions import Unavailable
-from tuirunner.console.feed import Feed
+from tuirunner.console.actions import Unavailable, bindings
+from tuirunner.console.data.activity import Activity
+from tuirunner.console.data.feed import Feed
+from tuirunner.console.data.log_page import Page, PageRequest, read_page
+from tuirunner.console.data.log_text import LogText, Place, Row
+from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.lines import Line, Span, join, length, text_of
-from tuirunner.console.logpage import Page, PageRequest, read_page
-from tuirunner.console.logtext import LogText, Place, Row
 from tuirunner.console.widgets.output import attempt_words, no_output
 from tuirunner.console.widgets.scrolling import FAR, Scrolling
 from tuirunner.console.words import DOT, job_label, job_state
 from tuirunner.model.units import format_size
 from tuirunner.model.views import Job
 
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
-
 SIDEWAYS = 20
 CONTEXT = 3  # rows shown above a match
 
 
 class LogPane(Scrolling):
-    def __init__(self, app: "Console", job: Callable[[], Job]) -> None:
+    BINDINGS = bindings(
+        "left right follow wrap earlier_attempt later_attempt next_match previous_match"
+    )
+
+    def __init__(self, monitor: Monitor, activity: Activity, job: Callable[[], Job]) -> None:
         super().__init__()
+        self._monitor = monitor
+        self._activity = activity
         self._job = job
-        self._attempt: int | None = None  # None is whichever is the latest
+        self._attempt: int | None = None  # None means the latest, whichever that is
         self._top: Place | None = None
         self._column = 0
-        self._room = max(1, app.size.width - 4), app.size.height
+        self._room = max(1, self.app.size.width - 4), self.app.size.height
         self._page = Page([], 0, 0)
         self._match: int | None = None
         self._loaded = False
         self.wrapped = False
         self.needle = ""
-        self.feed: Feed = Feed(app, self._load, live=lambda: job().state == "running")
+        self.feed: Feed = Feed(monitor.backend, self._load, live=lambda: job().state == "running")
 
     @property
     def attempt(self) -> int:
@@ -68,37 +72,37 @@ class LogPane(Scrolling):
         if abs(rows) == FAR:
             self._top, rows = (Place(0) if rows < 0 else None), 0
         elif rows < 0:
-            self._stay()
+            self._stop_following()
         self.feed.stop()
         await self._load(rows)
         if rows > 0 and self._page.at_end:
             self._top = None
 
-    def _stay(self) -> None:
+    def _stop_following(self) -> None:
         self._top = self._top or (self.rows[0].place if self.rows else Place(0))
 
-    async def do_follow(self) -> None:
+    async def action_follow(self) -> None:
         if self.following:
-            self._stay()
+            self._stop_following()
         else:
-            await self.do_last()
+            await self.action_last()
 
-    async def do_wrap(self) -> None:
+    async def action_wrap(self) -> None:
         self.wrapped, self._column = not self.wrapped, 0
         self._top = self._top and Place(self._top.offset)
         await self.move(0)
 
-    def do_left(self) -> None:
+    def action_left(self) -> None:
         self._column = max(0, self._column - SIDEWAYS)
 
-    def do_right(self) -> None:
+    def action_right(self) -> None:
         if any(length(row.line) > self._column + self._room[0] for row in self.rows):
             self._column += SIDEWAYS
 
-    async def do_earlier_attempt(self) -> None:
+    async def action_earlier_attempt(self) -> None:
         await self._switch("earlier_attempt", self.attempt - 1)
 
-    async def do_later_attempt(self) -> None:
+    async def action_later_attempt(self) -> None:
         await self._switch("later_attempt", self.attempt + 1)
 
     async def _switch(self, action: str, attempt: int) -> None:
@@ -106,7 +110,7 @@ class LogPane(Scrolling):
             raise Unavailable(reason)
         self._attempt = attempt if attempt < self._job().attempt else None
         self._match = None
-        await self.do_last()
+        await self.action_last()
 
     async def _load(self, rows: int = 0) -> bool:
         before = self._page if self._loaded else None
@@ -115,7 +119,7 @@ class LogPane(Scrolling):
         asked = PageRequest(
             self._job().id, self.attempt, width if self.wrapped else None, height, *where
         )
-        self._page = await self.app.links.logs.call(partial(read_page, asked))
+        self._page = await self._monitor.backend.logs.call(partial(read_page, asked))
         self._loaded = True
         if asked.top is not None and self._top == asked.top and self._page.rows:
             self._top = self._page.rows[0].place
@@ -124,15 +128,15 @@ class LogPane(Scrolling):
     # Searching
 
     async def search(self, needle: str) -> None:
-        """From the top of the screen on; but from the end, where there is no further, back."""
+        """Search forwards from the top of the screen, or backwards if following the end."""
         self.needle, self._match = needle or self.needle, None
         if self.needle:
             await self._find(backwards=self.following)
 
-    async def do_next_match(self) -> None:
+    async def action_next_match(self) -> None:
         await self._find(backwards=False)
 
-    async def do_previous_match(self) -> None:
+    async def action_previous_match(self) -> None:
         await self._find(backwards=True)
 
     async def _find(self, *, backwards: bool) -> None:
@@ -152,18 +156,18 @@ class LogPane(Scrolling):
         for origin in (start, size if backwards else 0):  # the second time, from the other end
             at: int | None = origin
             while at is not None:
-                found, onward = await self.app.links.logs.call(partial(step, at))
+                found, onward = await self._monitor.backend.logs.call(partial(step, at))
                 if found is not None:
                     return await self._show_match(found, wrapped_round=origin != start)
                 searched += abs((onward or at) - at)
-                self.app.keyboard.progress = f"Searched {format_size(searched)}"
+                self._activity.key_doing = f"Searched {format_size(searched)}"
                 at = onward
         raise Unavailable(f"Not found: {needle}")
 
     async def _show_match(self, offset: int, *, wrapped_round: bool) -> None:
         job_id, attempt, size = self._job().id, self.attempt, self._page.size
         self._match = offset
-        self._top = line = await self.app.links.logs.call(
+        self._top = line = await self._monitor.backend.logs.call(
             lambda queue: LogText(queue.log(job_id, attempt), size, None).line_at(offset)
         )
         await self.move(-CONTEXT)
@@ -174,7 +178,7 @@ class LogPane(Scrolling):
             reach = cell_len(match.string[: match.end()])
             self._column = 0 if reach <= self._room[0] else reach - self._room[0] // 2
         if wrapped_round:
-            self.app.say("The search went on from the other end", "blocked")
+            self._activity.say("The search went on from the other end", "blocked")
 
     def _pattern(self) -> re.Pattern[str]:
         either_case = re.IGNORECASE if self.needle == self.needle.lower() else 0
@@ -196,7 +200,7 @@ class LogPane(Scrolling):
             place = Span(f"{100 * self._top.offset // max(1, size)}%", "blocked")
         parts = [
             attempt_words(job, min(self.attempt, job.attempt)),
-            self.app.usage.line(job) if self._room[0] >= 100 else [],
+            self._monitor.usage.line(job) if self._room[0] >= 100 else [],
         ]
         return join([*parts, [Span(format_size(size), "muted")], [place]], DOT)
 
@@ -211,7 +215,7 @@ class LogPane(Scrolling):
             self._room = width, height
             self.feed.reload()
         if not self.rows:
-            return [no_output(self._job())] if self._loaded else []
+            return no_output(self._job(), width, self._page.why_gone) if self._loaded else []
         return [_skip(self._highlighted(row), self._column) for row in self.rows]
 
     def _highlighted(self, row: Row) -> Line:

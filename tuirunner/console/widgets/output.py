@@ -1,19 +1,16 @@
 """The end of the selected job's output."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from tuirunner.client.queue import Queue
-from tuirunner.console.feed import Feed
-from tuirunner.console.lines import Line, Span, join
-from tuirunner.console.logtext import LogText
+from tuirunner.console.data.feed import Feed
+from tuirunner.console.data.log_page import Page, PageRequest, read_page
+from tuirunner.console.data.monitor import Monitor
+from tuirunner.console.lines import Line, Span, join, wrap
 from tuirunner.console.widgets.framed import Framed
-from tuirunner.console.words import DOT, job_label
+from tuirunner.console.words import DOT, job_label, job_reason
 from tuirunner.formats.text import plain
 from tuirunner.model.views import Job
-
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
 
 MOST_ROWS = 100
 
@@ -27,24 +24,32 @@ def attempt_words(job: Job, number: int) -> Line:
     return [Span(f"attempt {number} of {most}", "muted")] if most > 1 and number else []
 
 
-def no_output(job: Job) -> Line:
+def no_output(job: Job, width: int, why_gone: str | None = None) -> list[Line]:
+    """What to show in place of a log that has nothing in it."""
+    if why_gone:
+        return wrap(f"The log is gone: {plain(why_gone)}", width, "blocked")
     if job.attempt:
-        return [Span("No output yet." if job.state == "running" else "No output.", "muted italic")]
-    start = "It never started" if job.final else "Not started"
-    why = "." if job.why in ("", job.state) else f": {plain(job.why)}"
-    return [Span(start + why, "muted italic")]
+        said = "No output yet." if job.state == "running" else "No output."
+    else:
+        said = "It never started" if job.final else "Not started"
+        said += f": {reason}" if (reason := job_reason(job)) else "."
+    return [[Span(said, "muted italic")]]
 
 
 class Output(Framed):
-    def __init__(self, app: "Console", job: Callable[[], Job | None], *, without: str = "") -> None:
+    def __init__(
+        self, monitor: Monitor, job: Callable[[], Job | None], *, without: str = ""
+    ) -> None:
         """`without` is what it says while there is no job."""
         super().__init__()
+        self._monitor = monitor
         self._without = without
         self._job = job
         self._wanted: tuple[int, int] | None = None
         self._read: tuple[object, ...] = ()  # the attempt and the state of its log, when last read
         self._tail: list[Line] = []
-        self.feed: Feed = Feed(app, self._load, live=self._growing)
+        self._why_gone: str | None = None
+        self.feed: Feed = Feed(monitor.backend, self._load, live=self._growing)
 
     def on_resize(self) -> None:
         self.feed.reload()  # it may have room for more lines than were read
@@ -55,23 +60,26 @@ class Output(Framed):
 
     def aside(self) -> Line:
         job = self._job()
-        return join([attempt_words(job, job.attempt), self.app.usage.line(job)], DOT) if job else []
+        return (
+            join([attempt_words(job, job.attempt), self._monitor.usage.line(job)], DOT)
+            if job
+            else []
+        )
 
     def body(self, width: int, height: int) -> list[Line]:
         if not (job := self._job()):
             return [[Span(self._without, "muted italic")]]
         if not job.attempt:
-            return [no_output(job)]
+            return no_output(job, width)
         if self._wanted != _attempt(job):
             self._wanted = _attempt(job)
             self.feed.reload()
         if self._read[:1] != (self._wanted,):
             return []
-        return self._tail[-height:] or [no_output(job)]
+        return self._tail[-height:] or no_output(job, width, self._why_gone)
 
-    async def clicked(self, x: int, y: int, *, double: bool) -> None:
-        if double:
-            self.app.keyboard.press("enter")
+    def opens_at(self, y: int) -> bool:
+        return True
 
     def _growing(self) -> bool:
         job = self._job()
@@ -83,16 +91,13 @@ class Output(Framed):
             return False
         rows = min(MOST_ROWS, self.size.height or MOST_ROWS)
 
-        def read(queue: Queue) -> tuple[tuple[object, ...], list[Line] | None]:
+        def read(queue: Queue) -> tuple[tuple[object, ...], Page | None]:
             log = queue.log(job.id, job.attempt)
-            size = log.size()
-            state = _attempt(job), size, log.cut(), rows
-            if state == before:
-                return state, None
-            text = LogText(log, size, None)
-            return state, [row.line for row in text.rows_before(text.end, rows)]
+            state = _attempt(job), job.state, log.size(), log.cut(), rows
+            asked = PageRequest(job.id, job.attempt, None, rows, None, 0, 0)
+            return state, None if state == before else read_page(asked, queue)
 
-        self._read, tail = await self.app.links.logs.call(read)
-        if tail is not None:
-            self._tail = tail
-        return tail is not None
+        self._read, page = await self._monitor.backend.logs.call(read)
+        if page:
+            self._tail, self._why_gone = [row.line for row in page.rows], page.why_gone
+        return page is not None

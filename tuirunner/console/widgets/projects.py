@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from math import ceil
 
+from tuirunner.console.actions import bindings
+from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.lines import REST, Column, Line, Span, meter
 from tuirunner.console.widgets.table import ListTable, widest
 from tuirunner.console.words import clock, tally
@@ -12,14 +14,17 @@ from tuirunner.model.states import State
 from tuirunner.model.views import Project, Status
 
 EVERY = ""  # the name of the row for all projects, which no project can have
-OTHER_COLUMNS = 84  # roughly
+OTHER_COLUMNS = 84  # about how many cells the columns other than the bar need
 SHORTEST_BAR = 10
 RECENT = 60.0
 
 
-class ProjectTable(ListTable[Project]):
-    def __init__(self, on_choice: Callable[[str | None], None]) -> None:
+class ProjectTable(ListTable[Project], can_focus=True):
+    BINDINGS = bindings("open")
+
+    def __init__(self, monitor: Monitor, on_choice: Callable[[str | None], None]) -> None:
         super().__init__()
+        self._monitor = monitor
         self._on_choice = on_choice
         self._status: Status | None = None
         self._busy_at: dict[str, float] = {}
@@ -29,8 +34,9 @@ class ProjectTable(ListTable[Project]):
     def project(self) -> str | None:
         return (self.item and self.item.name) or None
 
-    def take(self, status: Status | None) -> None:
-        """Those that have or lately had work come first."""
+    def update(self) -> None:
+        """Take the latest status. Projects that have work, or lately had some, come first."""
+        status = self._monitor.status
         if status and status is not self._status:
             self._status = status
             self._busy_at |= {each.name: status.now for each in status.projects if each.unfinished}
@@ -50,6 +56,9 @@ class ProjectTable(ListTable[Project]):
 
     async def move(self, rows: int) -> None:
         self.choose(self.cursor.index + rows)
+
+    def action_open(self) -> None:
+        self.screen.focus_next()
 
     def identity(self, item: Project) -> str:
         return item.name
@@ -107,16 +116,7 @@ class ProjectTable(ListTable[Project]):
         return max(SHORTEST_BAR, self.size.width - OTHER_COLUMNS)
 
     def _label(self, item: Project) -> Line:
-        return self.app.look.project(item.name) if item.name else [Span("all", "bold")]
-
-    async def do_pause(self) -> None:
-        if self.project:
-            await self.app.commands.toggle_pause(self.project)
-        else:
-            await self.app.commands.do_pause_all()
-
-    def do_open(self) -> None:
-        self.app.jobs.do_next_pane()
+        return self._monitor.project_label(item.name) if item.name else [Span("all", "bold")]
 
 
 def _running(project: Project) -> Line:
@@ -132,7 +132,7 @@ def _progress(project: Project, width: int) -> Line:
     if not total:
         return []
     parts = [(project.counts[state], state) for state in ends]
-    # Three slivers, each given a cell, would look like a third of the way.
+    # Tiny parts are left out. Each would get a whole cell, which overstates the progress.
     seen = [part for part in parts if part == max(parts) or part[0] * 2 * width >= total]
     bar = meter(seen, total if project.unfinished else sum(number for number, _ in seen), width)
     return [*bar, Span(f" {100 * (total - project.unfinished) // total:3}%", "muted")]

@@ -1,41 +1,38 @@
 """Panes that hold more than they can show."""
 
+from tuirunner.console.actions import bindings
 from tuirunner.console.lines import Line
 from tuirunner.console.widgets.framed import Framed, part_in_sight
 
-FAR = 1 << 62
+FAR = 1 << 62  # a move of this many rows reaches either end
 
 
 class Scrolling(Framed):
     """A pane that the moving keys and the wheel move through."""
 
-    async def move(self, rows: int) -> None:
-        raise NotImplementedError
+    BINDINGS = bindings("up down previous_page next_page first last")
 
     @property
     def page(self) -> int:
         return max(1, self.inner_size(*self.size)[1] - 2)
 
-    async def do_up(self) -> None:
+    async def action_up(self) -> None:
         await self.move(-1)
 
-    async def do_down(self) -> None:
+    async def action_down(self) -> None:
         await self.move(1)
 
-    async def do_page_up(self) -> None:
+    async def action_previous_page(self) -> None:
         await self.move(-self.page)
 
-    async def do_page_down(self) -> None:
+    async def action_next_page(self) -> None:
         await self.move(self.page)
 
-    async def do_first(self) -> None:
+    async def action_first(self) -> None:
         await self.move(-FAR)
 
-    async def do_last(self) -> None:
+    async def action_last(self) -> None:
         await self.move(FAR)
-
-    async def wheeled(self, rows: int) -> None:
-        await self.move(rows)
 
 
 class Document(Scrolling):

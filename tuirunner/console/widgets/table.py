@@ -1,18 +1,16 @@
 """Rows under column titles, with a cursor. Only the rows in sight are ever drawn."""
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from tuirunner.client.queue import Queue
 from tuirunner.console.actions import Unavailable
-from tuirunner.console.cursor import Cursor
-from tuirunner.console.feed import Feed
+from tuirunner.console.data.cursor import Cursor
+from tuirunner.console.data.feed import Feed
+from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.lines import Column, Grid, Line, Span, fit, length, tint
 from tuirunner.console.widgets.framed import part_in_sight
 from tuirunner.console.widgets.scrolling import Scrolling
-
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
 
 T = TypeVar("T")
 
@@ -29,7 +27,7 @@ class Table(Scrolling, Generic[T]):
         raise NotImplementedError
 
     def columns(self, items: Sequence[T]) -> Sequence[Column]:
-        """Given the items in sight."""
+        """The columns, made wide enough for these items, which are those in sight."""
         raise NotImplementedError
 
     def cells(self, item: T) -> Sequence[Line]:
@@ -54,31 +52,31 @@ class Table(Scrolling, Generic[T]):
         grid = Grid(self.columns([item for item in items.values() if item is not None]), width)
         self.titles = grid.heading()
         lines = [list(self.titles)] * self.title_rows
+        focused = self.screen.focused is self
         for index, item in items.items():
             line = [Span("…", "muted")] if item is None else grid.row(self.cells(item))
             if index == self.cursor.index:
-                line = tint(fit(line, width), "on_cursor" if self._lit else "on_surface bold")
+                line = tint(fit(line, width), "on_cursor" if focused else "on_surface bold")
             lines.append(line)
         return lines
-
-    @property
-    def _lit(self) -> bool:
-        return self.app.view.focus_pane is self
 
     def thumb(self) -> tuple[float, float] | None:
         return part_in_sight(self.cursor.top, self.cursor.height, self.cursor.total)
 
-    async def clicked(self, x: int, y: int, *, double: bool) -> None:
-        self.app.view.focus_pane = self
-        index = self.cursor.top + y - 1 - self.title_rows
-        if index in self.cursor.in_sight:
-            await self.move(index - self.cursor.index)
-            if double:
-                self.app.keyboard.press("enter")
+    async def clicked(self, y: int) -> None:
+        self.screen.set_focus(self, scroll_visible=False)
+        if self.opens_at(y):
+            await self.move(self._index_at(y) - self.cursor.index)
+
+    def opens_at(self, y: int) -> bool:
+        return self._index_at(y) in self.cursor.in_sight
+
+    def _index_at(self, y: int) -> int:
+        return self.cursor.top + y - 1 - self.title_rows
 
 
 class ListTable(Table[T]):
-    """A table of things few enough to hold. The cursor stays with its thing."""
+    """A table with few enough items to keep in memory. The cursor stays with its item."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -118,24 +116,25 @@ class ListTable(Table[T]):
         self.cursor.place(self.cursor.index + rows)
 
 
-class FedTable(ListTable[T]):
-    """A table that reads its things from the queue."""
+class QueueTable(ListTable[T]):
+    """A table that reads its items from the queue."""
 
-    called: str
-    absent: tuple[str, str, str]  # when there are none: the fact, a lead-in, and a command
+    caption: str
+    advice: tuple[str, str, str]  # shown if it is empty: the fact, a lead-in, and a command to run
 
-    def __init__(self, app: "Console") -> None:
+    def __init__(self, monitor: Monitor) -> None:
         super().__init__()
-        self.feed: Feed = Feed(app, self._load)
+        self.monitor = monitor
+        self.feed: Feed = Feed(monitor.backend, self._load)
 
     def read(self, queue: Queue) -> Sequence[T]:
         raise NotImplementedError
 
     async def _load(self) -> None:
-        self.fill(await self.app.links.lists.call(self.read))
+        self.fill(await self.monitor.backend.lists.call(self.read))
 
     def heading(self) -> Line:
-        return [self.title_span(self.called)]
+        return [self.title_span(self.caption)]
 
     def aside(self) -> Line:
         return (
@@ -147,7 +146,7 @@ class FedTable(ListTable[T]):
     def when_empty(self) -> list[Line]:
         if not self.loaded:
             return [[Span("Reading…", "muted")]]
-        fact, lead_in, command = self.absent
+        fact, lead_in, command = self.advice
         return [[Span(fact, "bold")], [], [Span(lead_in, "muted")], [Span(command, "accent")]]
 
 

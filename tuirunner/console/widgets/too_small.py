@@ -1,4 +1,4 @@
-"""A notice that covers everything while there is no room to show it."""
+"""A notice that covers everything while the terminal is too small for the console."""
 
 from tuirunner.console.lines import Line, wrap
 from tuirunner.console.widgets.pane import Pane

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tuirunner.console.data.log_text import BLOCK, MAX_READ, SEARCH_STEP, LogText, Place
 from tuirunner.console.lines import length, text_of
-from tuirunner.console.logtext import BLOCK, MAX_READ, SEARCH_STEP, LogText, Place
 
 
 class Memory:

@@ -1,8 +1,8 @@
-"""The way from the screen to the queue, which never makes the screen wait."""
+"""The console's connections to the queue. Calls run in threads, so the screen never waits."""
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, TypeVar
@@ -12,12 +12,12 @@ from tuirunner.model.settings import Settings
 
 T = TypeVar("T")
 
-# Most queries end by themselves within this, and are not worth interrupting.
+# Most queries end by themselves within this many seconds, and are not worth interrupting.
 PATIENCE = 0.05
 
 
-class Link:
-    """A thread with its own connection. Calls run in order; one that is cancelled is stopped."""
+class Connection:
+    """A thread with its own `Queue`. Calls run in order, and cancelling one interrupts it."""
 
     def __init__(self, settings: Settings, *, read_only: bool) -> None:
         self._connect = partial(Queue, settings, read_only=read_only)
@@ -56,7 +56,7 @@ class Link:
             threading.Thread(target=self._interrupt, args=(future,), daemon=True).start()
 
     def _interrupt(self, future: Future[Any]) -> None:
-        # Again and again, because an interrupt that falls between two queries is lost.
+        # It is repeated, because an interrupt that falls between two queries is lost.
         while not wait([future], PATIENCE).done:
             with self._between_calls:
                 if self._queue and not future.done():
@@ -67,16 +67,46 @@ class Link:
             self._queue.close()
 
 
-class Links:
-    """One link for each kind of call, so that a slow one holds up no other kind.
+class Backend:
+    """The connections, the tasks that use them, and what is known of the store itself."""
 
-    Each starts its thread and connects when it is first used.
-    """
-
-    def __init__(self, settings: Settings, *, read_only: bool) -> None:
-        self._all = [Link(settings, read_only=read_only) for _ in range(6)]
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        read_only: bool,
+        on_change: Callable[[], None],
+        on_crash: Callable[[Exception], None],
+    ) -> None:
+        """`on_change` is called whenever something that the screen shows may have changed."""
+        self.read_only = read_only
+        self.on_change = on_change
+        self._on_crash = on_crash
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.version = -1  # the store's count of changes, at the last poll
+        self.outage: str | None = None  # why the store cannot be read
+        # Each kind of call has its own connection, so that a slow one holds up no other kind.
+        # A connection starts its thread when it is first used.
+        self._all = [Connection(settings, read_only=read_only) for _ in range(6)]
         self.status, self.lists, self.counts, self.logs, self.writes, self.bulk = self._all
 
-    def close(self) -> None:
-        for link in self._all:
-            link.close()
+    def spawn(self, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
+        """Run something in the background until it ends or the console does."""
+
+        async def guarded() -> None:
+            try:
+                await work()
+            except Exception as error:  # noqa: BLE001 - a crash of the console, to be reported
+                self._on_crash(error)
+
+        task = asyncio.create_task(guarded())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for connection in self._all:
+            connection.close()

@@ -6,7 +6,7 @@ from itertools import pairwise
 BUCKET = 3.0
 BUCKETS = 20
 WINDOW = BUCKET * BUCKETS
-# With less to go on than these, a quick job or two would read as a torrent.
+# A rate worked out from less time or fewer attempts than these would be absurdly high.
 SHORTEST_SPAN = 2.0
 FEWEST = 3
 
@@ -16,7 +16,7 @@ class Throughput:
 
     def __init__(self) -> None:
         self._totals: deque[tuple[float, int]] = deque(maxlen=BUCKETS + 1)
-        self._began = float("-inf")  # the last moment with no work, then or in the minute before
+        self._began = float("-inf")  # the last time that the queue had been idle for a minute
         self.per_minute = 0.0
 
     def sample(self, now: float, total: int, *, busy: bool) -> None:
@@ -26,12 +26,12 @@ class Throughput:
         finished = max(0, total - before)
         if not (busy or finished):
             self._began = now
-        # Work is measured from its beginning, so that its first minute reads true.
+        # If work began less than a minute ago, the idle time before it must not lower the rate.
         span = now - (max(start, self._began) if finished >= FEWEST else start)
         self.per_minute = 60 * finished / max(span, SHORTEST_SPAN)
 
     def recall(self, now: float, total: int, ended_ago: list[float], began_ago: float) -> None:
-        """Start with a past, given how long ago the latest attempts ended and the first began."""
+        """Fill in the last minute, from how long ago its attempts ended and the first began."""
         self._began = now - began_ago
         self._totals.extend(
             (now - ago * BUCKET, total - sum(age < ago * BUCKET for age in ended_ago))

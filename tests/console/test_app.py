@@ -1,6 +1,5 @@
 """The console as a whole: registry, read-only, looks, alerts, and trouble."""
 
-import re
 import runpy
 import threading
 from contextlib import nullcontext
@@ -10,12 +9,11 @@ from unittest.mock import Mock
 import pytest
 from rich.color import ColorSystem
 
-import tuirunner.console
 from tuirunner.client.queue import Queue
 from tuirunner.console.actions import ACTIONS
+from tuirunner.console.data.poller import REST_AFTER
 from tuirunner.console.lines import Span
 from tuirunner.console.look import Look
-from tuirunner.console.monitor import REST_AFTER
 from tuirunner.formats.theme import load_theme
 from tuirunner.model.errors import StoreError
 from tuirunner.model.spec import JobSpec, ScheduleSpec
@@ -25,8 +23,7 @@ VIEWS = ("1", "i", "enter", *"234567")
 
 
 def styles(ui):
-    strips = ui.app.screen._compositor.render_strips()
-    return [segment.style for strip in strips for segment in strip if segment.style]
+    return [segment.style for strip in ui.strips for segment in strip if segment.style]
 
 
 @pytest.fixture
@@ -38,9 +35,15 @@ def varied(queue, serve):
     queue.add_schedules([ScheduleSpec("backup", JobSpec("true"), every=7200)])
 
 
-def test_every_action_has_a_handler_and_every_handler_an_action():
-    source = "".join(path.read_text() for path in Path(tuirunner.console.__path__[0]).rglob("*.py"))
-    assert set(re.findall(r"def do_(\w+)", source)) == set(ACTIONS)
+def test_every_action_is_bound_somewhere_to_a_method_that_exists(varied, console):
+    ui, bound = console(), set()
+    for keys in (["tab"], ["tab"], *([key] for key in VIEWS)):
+        ui.burst(*keys)
+        for node, binding, *_ in ui.app.screen.active_bindings.values():
+            where, _, name = binding.action.partition("(")[0].rpartition(".")
+            assert hasattr(ui.app.screen if where else node, f"action_{name}")
+            bound.add(binding.id)
+    assert bound == set(ACTIONS)
 
 
 def test_the_manual_has_the_present_keys():
@@ -62,9 +65,9 @@ def test_the_palette_finds_an_action_and_does_it(queue, console):
     ui.burst(":", *"hold", "enter")
     assert queue.job(1).reason == "held"
     ui.burst("ctrl+p", *"retry")
-    assert "has not finished" in ui.row("Retry")
+    assert "Job 1 is blocked" in ui.row("Retry")
     ui.burst("ctrl+u", *"thm lght", "enter")
-    assert ui.app.look.theme.name == "light"
+    assert ui.app.look.source.name == "light"
 
 
 def test_read_only_changes_nothing_and_offers_no_key_that_would(queue, settings, console):
@@ -88,13 +91,13 @@ def test_read_only_changes_nothing_and_offers_no_key_that_would(queue, settings,
 def test_a_theme_is_switched_live_and_remembered(settings, console):
     ui = console()
     ui.press("T", "T")
-    assert ui.app.look.theme.name == "light"
+    assert ui.app.look.source.name == "light"
     papers = {style.bgcolor.name for style in styles(ui)}
     assert "#fcfcfa" in papers
     assert "#12151c" not in papers
     ui.close()
-    assert console().app.look.theme.name == "light"
-    assert console(theme="colour-blind").app.look.theme.name == "colour-blind"
+    assert console().app.look.source.name == "light"
+    assert console(theme="colour-blind").app.look.source.name == "colour-blind"
     assert not Path(settings.config_dir, "config.toml").exists()
 
 
@@ -128,7 +131,7 @@ def test_no_color_means_none_and_the_cursor_still_shows(varied, console, monkeyp
     ui.see("café")
     colours = {colour for style in styles(ui) for colour in (style.color, style.bgcolor)}
     assert all(colour is None or colour.is_default for colour in colours)
-    row = ui.app.screen._compositor.render_strips()[ui.lines.index(ui.row("✗ failed "))]
+    row = ui.strips[ui.lines.index(ui.row("✗ failed "))]
     assert any(segment.style.reverse for segment in row)
 
 
@@ -174,24 +177,24 @@ def test_a_toast_waits_for_a_dialog_to_close(queue, serve, console):
 def test_at_rest_the_clocks_move_in_steps_until_a_key_or_a_change(
     queue, serve, console, monkeypatch
 ):
-    monkeypatch.setattr("tuirunner.console.monitor.TICK_AT_REST", 10**9)
+    monkeypatch.setattr("tuirunner.console.data.poller.TICK_AT_REST", 10**9)
     serve()
     queue.submit("sleep 999")
     ui = console()
     ui.see("▶ running")
-    monitor = ui.app.monitor
+    poller = ui.app.poller
 
     def rest():
-        monitor._stirred_at -= REST_AFTER
-        return monitor.at_rest
+        poller._woken_at -= REST_AFTER
+        return poller.at_rest
 
-    ui.until(lambda: rest() and monitor._tick % 10**9 == 0)
+    ui.until(lambda: rest() and poller._tick % 10**9 == 0)
     ui.press("j")
-    assert not monitor.at_rest
+    assert not poller.at_rest
     assert rest()
     queue.submit("true", name="late", hold=True)
     ui.see("late")
-    assert not monitor.at_rest
+    assert not poller.at_rest
 
 
 def test_the_end_is_not_announced_while_a_retry_is_due(queue, serve, console):

@@ -17,15 +17,15 @@ class WindowRequest(NamedTuple):
     order: Order
     top: int
     height: int
-    chosen: int | None
-    chase: bool
+    chosen: int | None  # the id of the job under the cursor
+    follow: bool  # read round the chosen job, wherever in the list it now is
 
 
 class Window(NamedTuple):
     start: int
     jobs: list[Job]
-    total: int | None  # None if a search would have to go on to find out
-    stray: Job | None  # the chosen job, if it is not among these
+    total: int | None  # None if counting the matches of a search would be slow
+    outside: Job | None  # the chosen job, if it is not among `jobs`
 
 
 def read_window(asked: WindowRequest, queue: Queue) -> Window:
@@ -41,16 +41,16 @@ def read_window(asked: WindowRequest, queue: Queue) -> Window:
     start, jobs = page(asked.top)
     if start and not jobs:  # the list has shrunk
         start, jobs = page(queue.count(asked.selection) - asked.height)
-    stray = None
+    outside = None
     if asked.chosen is not None and not holds_chosen(jobs):
         with suppress(NoSuchJob):
-            stray = queue.job(asked.chosen)
-        if stray and asked.chase:
-            place = queue.position(stray.id, asked.selection, order=asked.order)
+            outside = queue.job(asked.chosen)
+        if outside and asked.follow:
+            place = queue.position(outside.id, asked.selection, order=asked.order)
             if place is not None:
                 start, jobs = page(place - asked.height // 2)
     # A short page shows where the list ends, which saves searching it a second time.
     total: int | None = start + len(jobs)
     if len(jobs) == limit:
         total = None if is_search(asked.selection) else queue.count(asked.selection)
-    return Window(start, jobs, total, None if holds_chosen(jobs) else stray)
+    return Window(start, jobs, total, None if holds_chosen(jobs) else outside)

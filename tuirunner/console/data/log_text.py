@@ -12,12 +12,12 @@ from rich.style import Style
 from tuirunner.console.lines import Line, Span
 from tuirunner.formats.text import terminal_line
 
-# A line is broken at the end of each block that holds no newline. That can be seen from nearby,
-# so reading forwards and backwards find the same breaks, however long the line.
+# A very long line is broken at the end of each block that holds no newline. Finding such a break
+# needs only the bytes near it, so reading forwards and reading backwards agree on the breaks.
 BLOCK = 4096
 FIRST_READ = 4 * BLOCK
 MAX_READ = 256 * BLOCK
-LONGEST_BAR = MAX_READ // 4
+LONGEST_BAR = MAX_READ // 4  # a progress bar takes a new row after this many bytes
 SEARCH_STEP = 1 << 20
 _CONTINUATION = re.compile(rb"[\x80-\xbf]{0,3}")
 _OVERWRITES = re.compile(rb"\r[^\r\n]")
@@ -52,11 +52,11 @@ class LogText:
     def rows_from(self, place: Place, count: int) -> list[Row]:
         start = max(0, place.offset - BLOCK) // BLOCK * BLOCK
         rows: list[Row] = []
-        for reach in _reaches():
+        for reach in _read_sizes():
             stop = min(self._size, start + reach)
             lines = _lines(each for each in self._pieces(start, stop) if each[0] >= place.offset)
             if stop < self._size and len(lines) > 1:
-                lines.pop()  # it may go on
+                lines.pop()  # the last line may continue past what was read
             rows = [row for row in self._rows(lines, count + place.part) if row.place >= place]
             if len(rows) >= count or stop == self._size:
                 break
@@ -65,11 +65,11 @@ class LogText:
     def rows_before(self, place: Place, count: int) -> list[Row]:
         stop = min(self._size, place.offset + (3 * BLOCK if place.part else 0))
         rows: list[Row] = []
-        for reach in _reaches():
+        for reach in _read_sizes():
             start = max(0, stop - reach) // BLOCK * BLOCK
             lines = [line for line in _lines(self._pieces(start, stop)) if Place(line[0]) < place]
             if start and len(lines) > 1:
-                del lines[0]  # it may have begun earlier
+                del lines[0]  # the first line may have begun before what was read
             rows = [row for row in self._rows(self._last(lines, count)) if row.place < place]
             if len(rows) >= count or not start:
                 break
@@ -86,8 +86,9 @@ class LogText:
         return Place(starts[-1] if starts else 0)
 
     def find(self, needle: str, start: int, *, backwards: bool) -> tuple[int | None, int | None]:
-        """One step of a search: the match's offset, or else where to go on from, if anywhere.
+        """Search one stretch of the log, and return a match's offset and where to continue.
 
+        The first is None without a match, and the second is None after a match or at the end.
         A needle in lower case matches either case.
         """
         wanted = needle.encode(errors="replace")
@@ -111,6 +112,7 @@ class LogText:
         return lines[max(0, at) :]
 
     def _pieces(self, start: int, stop: int) -> Iterator[tuple[int, bytes]]:
+        """The offset and bytes of each line, with very long lines broken at blocks."""
         data = self._log.read(start, stop - start)
         at = 0
         while at < len(data):
@@ -153,7 +155,7 @@ class LogText:
 
 
 def _lines(pieces: Iterable[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
-    """A progress bar that has overwritten itself for many blocks is one line, within reason."""
+    """Join the pieces of a progress bar, which overwrites one line over many blocks."""
     lines: list[tuple[int, bytes]] = []
     for offset, piece in pieces:
         began, before = lines[-1] if lines else (0, b"\n")
@@ -166,7 +168,7 @@ def _lines(pieces: Iterable[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
 
 
 def _lowered(data: bytes, needle: str) -> bytes:
-    """As far as the needle's letters go. No byte moves, so that offsets hold."""
+    """Lower the case of ASCII and of the needle's other letters, without moving any byte."""
     data = data.lower()
     for letter in {each for each in needle if not each.isascii() and each.islower()}:
         capital, small = letter.upper().encode(), letter.encode()
@@ -175,7 +177,7 @@ def _lowered(data: bytes, needle: str) -> bytes:
     return data
 
 
-def _reaches() -> Iterator[int]:
+def _read_sizes() -> Iterator[int]:
     reach = FIRST_READ
     while reach <= MAX_READ:
         yield reach
@@ -184,7 +186,7 @@ def _reaches() -> Iterator[int]:
 
 @lru_cache(512)
 def _decode(data: bytes, style: Style) -> tuple[Line, Style]:
-    """A line in its own colours, given the style it starts in; and the style it ends in."""
+    """Turn a line's colour codes into spans. It takes the style before and gives the one after."""
     decoder = AnsiDecoder()
     decoder.style = style
     text = decoder.decode_line(terminal_line(data))

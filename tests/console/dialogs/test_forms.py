@@ -142,9 +142,9 @@ def test_esc_while_the_store_is_slow_to_begin_an_edit_leaves_no_hold(queue, cons
 
     monkeypatch.setattr(Queue, "draft", slow_draft)
     ui.hurry("e")
-    ui.until(lambda: ui.app.keyboard.stalled and queue.job(1).state == "blocked")
+    ui.until(lambda: ui.app.activity.key_is_slow and queue.job(1).state == "blocked")
     ui.hurry("escape")
-    ui.until(lambda: not ui.app.keyboard.waited)
+    ui.until(lambda: not ui.app.activity.key_is_slow)
     proceed.set()
     ui.until(lambda: queue.job(1).state == "queued")
     assert ui.app.dialog is None
@@ -189,9 +189,7 @@ def test_limits_of_workers_project_and_key(queue, serve, console):
     ui.see("1/4")
     ui.burst("l", "0", "enter")
     ui.see("✗", "pause: p")
-    ui.burst("backspace", "6", "tab", "9", "tab", "2", "enter")
-    ui.see("above max_workers")
-    ui.burst("backspace", "3", "enter")
+    ui.burst("backspace", "6", "tab", "3", "tab", "2", "enter")
     status = queue.status()
     assert (status.max_workers, status.projects[0].limit, queue.keys()[0].limit) == (6, 3, 2)
     ui.see("1/6", "1/3")

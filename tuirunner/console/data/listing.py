@@ -1,48 +1,45 @@
 """A window onto any number of jobs, with a cursor that stays with its job."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
-from tuirunner.console.cursor import Cursor
-from tuirunner.console.feed import Feed
-from tuirunner.console.listpage import MARGIN, Window, WindowRequest, read_window
+from tuirunner.console.data.backend import Backend
+from tuirunner.console.data.cursor import Cursor
+from tuirunner.console.data.feed import Feed
+from tuirunner.console.data.job_page import MARGIN, Window, WindowRequest, read_window
 from tuirunner.model.selection import ALL, Order, Selection
 from tuirunner.model.views import Job
 
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
-
-TALLEST = 50  # until the screen has been measured
+FIRST_HEIGHT = 50  # how many rows are read before the screen has been laid out
 
 
 class Listing:
     """Until it is moved, the cursor rests on the first row, whichever job that holds.
 
-    After that it is on a job. It goes along when the person moves the job. If the job leaves by
-    itself (it ends, say, and so belongs a million rows further down), the job keeps its row
-    until the cursor moves on, and the rest of the screen stays where it was.
+    Once moved, it stays with a job, and follows that job if the person reorders it. A job may also
+    move far away by itself, for instance by finishing. It then keeps its row until the cursor
+    leaves it, so that the screen does not jump.
     """
 
-    def __init__(self, app: "Console", selection: Selection) -> None:
-        self._app = app
+    def __init__(self, backend: Backend, selection: Selection) -> None:
+        self._backend = backend
         self.selection = selection
         self.order: Order = "line"
         self.cursor = Cursor()
-        self.cursor.height = TALLEST
-        self.feed = Feed(app, self._load)
-        # The first matches of a search come long before their number.
-        self.count_feed = Feed(app, self._count)
-        self.loaded = False  # for this selection and order
-        self.counted = False  # until then, the total is of the jobs found so far
+        self.cursor.height = FIRST_HEIGHT
+        self.feed = Feed(backend, self._load)
+        # Matches are counted apart, because that takes far longer than finding the first few.
+        self.count_feed = Feed(backend, self._count)
+        self.loaded = False  # whether rows have been read for this selection and order
+        self.counted = False  # while false, `total` is only the number found so far
         self.total = 0
         self.next_to_start: int | None = None
-        self._end_unseen = False  # the window does not say what the total is
+        self._end_unseen = False  # the last read did not reach the end, so a count is needed
         self._start = 0
         self._jobs: list[Job] = []
         self._chosen: int | None = None
-        self._lingering: int | None = None  # the job that has kept its row, having left
+        self._lingering: int | None = None  # a job that has moved away but keeps its row
         self._resting = True
-        self._chase = False
+        self._follow = False
 
     def at(self, index: int) -> Job | None:
         within = index - self._start
@@ -61,7 +58,7 @@ class Listing:
 
     async def move(self, rows: int) -> None:
         await self._caught_up()
-        for feed in (self.feed, self.count_feed):  # either may show that the list goes on
+        for feed in (self.feed, self.count_feed):  # either may find that there are more rows
             if not self.counted and self.cursor.index + rows >= self.total:
                 await feed.settled()
         self.move_to(self.cursor.index + rows)
@@ -78,9 +75,9 @@ class Listing:
         self.move_to(0)
         self._chosen, self._resting = None, True
 
-    def chase(self) -> None:
+    def follow_job(self) -> None:
         """At the next read, go to wherever the chosen job then is."""
-        self._chase = self._chosen is not None
+        self._follow = self._chosen is not None
 
     def resize(self, height: int) -> None:
         if height != self.cursor.height:
@@ -96,33 +93,34 @@ class Listing:
             self.count_feed.stop()
             self.cursor.top = self.cursor.index = 0
             self._resting = self._chosen is None
-            self.chase()
+            self.follow_job()
             self.feed.reload()
 
     def _choose(self, job: Job | None) -> None:
-        self._chosen, self._resting, self._chase = job and job.id, False, False
+        self._chosen, self._resting, self._follow = job and job.id, False, False
 
     def _fill(self) -> None:
         if self._running_out() and not self.feed.busy:
             self.feed.reload()
 
     def _running_out(self) -> bool:
+        """Whether the screen has come near the edge of the rows that were read."""
         in_sight = self.cursor.in_sight
         first, last = in_sight.start - MARGIN // 3, in_sight.stop + MARGIN // 3
         last = min(last, self.cursor.total - 1) if self.counted else last
         return bool(in_sight) and not (self.at(max(0, first)) and self.at(last))
 
     async def _caught_up(self) -> None:
-        if not self.loaded or self._chase or self.job is None:
+        if not self.loaded or self._follow or self.job is None:
             await self.feed.settled()
 
     async def _load(self) -> None:
         cursor = self.cursor
         while True:
             asked = WindowRequest(
-                self.selection, self.order, cursor.top, cursor.height, self._chosen, self._chase
+                self.selection, self.order, cursor.top, cursor.height, self._chosen, self._follow
             )
-            window = await self._app.links.lists.call(partial(read_window, asked))
+            window = await self._backend.lists.call(partial(read_window, asked))
             # If the cursor moved meanwhile to a job that this read does not hold, it is of no use.
             if self._chosen in (asked.chosen, None, *(job.id for job in window.jobs)):
                 self._take(asked, window)
@@ -132,7 +130,7 @@ class Listing:
     async def _count(self) -> bool:
         if not self._end_unseen:
             return False
-        total = await self._app.links.counts.call(lambda queue: queue.count(self.selection))
+        total = await self._backend.counts.call(lambda queue: queue.count(self.selection))
         if self._end_unseen:
             self.cursor.total += total - self.total
             self.total, self.counted = total, True
@@ -154,31 +152,31 @@ class Listing:
         self.next_to_start = _next_to_start(asked, window)
         index = cursor.index
         places = {job.id: window.start + n for n, job in enumerate(window.jobs)}
-        stray = window.stray if asked.chosen == self._chosen else None
+        outside = window.outside if asked.chosen == self._chosen else None
         if self._chosen is not None and (found := places.get(self._chosen)) is not None:
             job = self._jobs[found - window.start]
-            if asked.chase or found in cursor.in_sight or not job.final:
-                index, stray = found, None
+            if asked.follow or found in cursor.in_sight or not job.final:
+                index, outside = found, None
             else:
-                stray = self._jobs.pop(found - window.start)
+                outside = self._jobs.pop(found - window.start)
                 cursor.total -= 1
-        if stray and not self.loaded:  # a new filter has no room for it
+        if outside and not self.loaded:  # the new filter excludes the chosen job
             self._resting = True
-        elif stray:
+        elif outside:
             index = max(window.start, min(index, window.start + len(self._jobs)))
-            self._jobs.insert(index - window.start, stray)
+            self._jobs.insert(index - window.start, outside)
             cursor.total += 1
-        if asked.chase and not cursor.top - MARGIN <= index < cursor.top + cursor.height + MARGIN:
+        if asked.follow and not cursor.top - MARGIN <= index < cursor.top + cursor.height + MARGIN:
             cursor.top = index - cursor.height // 2
         cursor.place(0 if self._resting else index)
         self._chosen = None if self._resting or not self.job else self.job.id
-        self._lingering = stray and stray.id
+        self._lingering = outside and outside.id
         self.loaded = True
-        self._chase &= not asked.chase
+        self._follow &= not asked.follow
 
 
 def _next_to_start(asked: WindowRequest, window: Window) -> int | None:
-    """The first queued job, if the window has the whole line from its start."""
+    """The first queued job, which is known only at the top of the unfiltered list."""
     if (asked.selection, asked.order, window.start) != (ALL, "line", 0):
         return None
     return next((job.id for job in window.jobs if job.state == "queued"), None)

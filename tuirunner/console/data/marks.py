@@ -1,4 +1,4 @@
-"""The jobs that are marked, by id. Ten million in a row take no more room than one."""
+"""The ids of the marked jobs, kept as ranges so that marking millions takes little memory."""
 
 from bisect import bisect_right
 

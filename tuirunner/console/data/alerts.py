@@ -1,31 +1,35 @@
 """News that should reach a person who is not looking: a failure, the end of the queue, a drain."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import Literal
 
 from tuirunner.client.queue import Queue
+from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.words import job_label
 from tuirunner.formats.text import counted
 from tuirunner.model.errors import StoreError
 from tuirunner.model.selection import Selection
 from tuirunner.model.views import Job, Status
 
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
-
 # Failures that come closer together than this share a toast.
 FAILURE_GAP = 5.0
-COMMIT_DELAY = 2.0  # a job ends a little before the store says so
+COMMIT_DELAY = 2.0  # a job's end time can be this much earlier than the commit that records it
 NAME_CELLS = 34
-SOONEST = 50  # scheduled jobs among which a retry is looked for
+SOONEST = 50  # how many scheduled jobs are checked for a retry that is due
 
 
 class Alerts:
-    def __init__(self, app: "Console") -> None:
-        self._app = app
-        self._failure: Job | None = None  # the latest that the person knows of
+    def __init__(
+        self,
+        monitor: Monitor,
+        announce: Callable[[str, str, Literal["information", "error"]], None],
+    ) -> None:
+        self._monitor = monitor
+        self._announce = announce
+        self._failure: Job | None = None  # the latest that has been announced
         self._failed_count = 0
         self._quiet_until = 0.0
 
@@ -35,16 +39,19 @@ class Alerts:
             return
         self._notice_failure(status, failure)
         was, now = self._runner_states(before), self._runner_states(status)
-        # A drained runner with no console of its own exits.
+        # A runner that no console hosts exits when it has drained, and so is not seen as drained.
         if (now == {"drained"} and was != now) or (was == {"draining"} and not now):
-            self._app.commands.drain_ended()
+            self._monitor.on_drain_end()
         elif was == {"draining"} and now == {"running"}:
-            self._app.commands.leaving = False
+            self._monitor.quit_after_drain = False
         elif _active(before) and not _active(status):
-            self._app.spawn(partial(self._notice_end, before.now, status))
+            self._monitor.backend.spawn(partial(self._notice_end, before.now, status))
 
     async def _notice_end(self, since: float, status: Status) -> None:
-        """Not if the last job was only held or will be retried, nor after each recurring job."""
+        """Announce that the queue is empty, unless that would mislead or be a nuisance.
+
+        It stays quiet if the last job was held, will be retried, or came from a schedule.
+        """
 
         def has_ended(queue: Queue) -> bool:
             soonest = queue.page(Selection(states=("scheduled",)), limit=SOONEST)
@@ -54,8 +61,8 @@ class Alerts:
             )
 
         with suppress(StoreError):
-            if await self._app.links.status.call(has_ended):
-                self._app.announce("Nothing left to run", _leftovers(status))
+            if await self._monitor.backend.status.call(has_ended):
+                self._announce("Nothing left to run", _totals(status), "information")
 
     def _notice_failure(self, status: Status, job: Job | None) -> None:
         failed = status.counts["failed"]
@@ -65,20 +72,20 @@ class Alerts:
             return
         new = failed - self._failed_count
         title = f"{counted(new, 'job')} failed; the latest" if new > 1 else "Failed"
-        self._app.announce(title, f"{job_label(job, NAME_CELLS)}: {job.why}", "error")
+        self._announce(title, f"{job_label(job, NAME_CELLS)}: {job.why}", "error")
         self._failure, self._failed_count = job, failed
         self._quiet_until = monotonic() + FAILURE_GAP
 
     def _runner_states(self, status: Status) -> set[str]:
-        """Of the runner that this console hosts, or else of them all."""
-        return {each.state for each in status.runners if self._app.hosted in (None, each.name)}
+        """The state of the runner that this console hosts, or else those of all runners."""
+        return {each.state for each in status.runners if self._monitor.hosted in (None, each.name)}
 
 
 def _active(status: Status) -> int:
     return status.counts["running"] + status.counts["queued"]
 
 
-def _leftovers(status: Status) -> str:
+def _totals(status: Status) -> str:
     states = ("succeeded", "failed", "cancelled", "blocked", "scheduled")
     counts = [f"{n:,} {state}" for state, n in status.counts.items() if n and state in states]
     return ", ".join(counts) or "No jobs are stored"

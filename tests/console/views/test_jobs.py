@@ -34,7 +34,7 @@ def test_the_first_screen_says_what_runs_what_is_next_and_what_blocks(queue, ser
 def test_moving_keys_reach_every_part_of_a_long_list(queue, console):
     queue.submit_many(["true"] * 1000)
     ui = console()
-    page = ui.app.jobs.table.page
+    page = ui.app.main.jobs.table.page
     moves = [("j", 2), ("down", 3), ("k", 2), ("pagedown", 2 + page), ("G", 1000), ("up", 999)]
     for key, job_id in [*moves, ("pageup", 999 - page), ("g", 1), ("end", 1000), ("home", 1)]:
         ui.press(key)
@@ -110,7 +110,7 @@ def test_a_key_that_does_not_apply_says_why_and_is_not_in_the_footer(queue, thre
     assert "c cancel" in ui.lines[-1]
     assert "r retry" not in ui.lines[-1]
     ui.press("r")
-    ui.see("Job 1 has not finished")
+    ui.see("Job 1 is queued")
     ui.press("d")
     ui.see("No runner is live")
 
@@ -153,9 +153,9 @@ def test_marked_jobs_all_go_to_the_front(queue, console):
     queue.submit_many(["true"] * 8)
     ui = console()
     ui.burst(*"jjj     t")
-    ui.see("Move 5 marked jobs to the front?")
+    ui.see("Give first place to 5 marked jobs?")
     ui.press("y")
-    ui.see("Moved 5 jobs to the front")
+    ui.see("Gave first place to 5 jobs")
     assert {job.id for job in queue.page(limit=5)} == {4, 5, 6, 7, 8}
 
 

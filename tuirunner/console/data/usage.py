@@ -1,29 +1,31 @@
 """The CPU and memory of the running jobs that are in sight."""
 
+from collections.abc import Callable
 from time import monotonic
-from typing import TYPE_CHECKING
 
-from tuirunner.console.feed import Feed
+from tuirunner.console.data.backend import Backend
+from tuirunner.console.data.feed import Feed
 from tuirunner.console.lines import Line, Span, join
 from tuirunner.console.words import DOT
 from tuirunner.model.units import format_size
 from tuirunner.model.views import Job, Usage
 
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
-
 PERIOD = 3.0
-PERIOD_WHILE_UNKNOWN = 1.0  # CPU takes two samples
-# Looking through the machine's processes is dear, and a job younger than this may be gone by then.
+PERIOD_WHILE_UNKNOWN = 1.0  # the use of CPU is known only after a second sample
+# Reading the machine's processes is slow, so it is not done for a job that has only just started.
 YOUNG = 0.5
 
 
 class UsageMeter:
-    def __init__(self, app: "Console") -> None:
-        self._app = app
+    def __init__(
+        self, backend: Backend, jobs_in_sight: Callable[[], list[Job]], now: Callable[[], float]
+    ) -> None:
+        self._backend = backend
+        self._jobs_in_sight = jobs_in_sight
+        self._now = now
         self._sampled_at = 0.0
         self._usage: dict[tuple[int, int], Usage | None] = {}  # None if it runs elsewhere
-        self.feed = Feed(app, self._load, live=self._due)
+        self.feed = Feed(backend, self._load, live=self._due)
 
     def of(self, job: Job) -> Usage | None:
         return self._usage.get((job.id, job.attempt)) if job.state == "running" else None
@@ -40,7 +42,7 @@ class UsageMeter:
         return join(parts, DOT)
 
     def cell(self, job: Job) -> Line:
-        """The same, to line up in a column."""
+        """Like `line`, but with fixed widths for a column."""
         if not (usage := self.of(job)):
             return []
         cpu = "" if usage.cpu_percent is None else f"{usage.cpu_percent:.0f}% CPU"
@@ -49,9 +51,9 @@ class UsageMeter:
         return [Span(f"{cpu:>8}", "running" if busy else "muted"), memory]
 
     def _watched(self) -> list[Job]:
-        born_by = self._app.monitor.now - YOUNG
-        jobs = self._app.view.jobs_in_sight()
-        return [job for job in jobs if job.state == "running" and (job.started_at or 0) < born_by]
+        started_by = self._now() - YOUNG
+        running = (job for job in self._jobs_in_sight() if job.state == "running")
+        return [job for job in running if (job.started_at or 0) < started_by]
 
     def _due(self) -> bool:
         def known(job: Job) -> bool:
@@ -67,7 +69,7 @@ class UsageMeter:
             return False
         jobs = self._watched()
         ids = [job.id for job in jobs]
-        usage = await self._app.links.status.call(lambda queue: queue.usage(ids))
+        usage = await self._backend.status.call(lambda queue: queue.usage(ids))
         before = self._usage
         self._usage = {(job.id, job.attempt): usage.get(job.id) for job in jobs}
         self._sampled_at = monotonic()

@@ -1,9 +1,9 @@
 """The running jobs that hold a key, or that a runner has."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from tuirunner.console.feed import Feed
+from tuirunner.console.data.feed import Feed
+from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.lines import REST, Column, Grid, Line, Span
 from tuirunner.console.widgets.jobs import LONGEST_CELL
 from tuirunner.console.widgets.scrolling import Document
@@ -13,24 +13,22 @@ from tuirunner.formats.text import title
 from tuirunner.model.selection import Selection
 from tuirunner.model.views import Job
 
-if TYPE_CHECKING:
-    from tuirunner.console.app import Console
-
 
 class RunningJobs(Document):
-    def __init__(self, app: "Console", called: str, belongs: Callable[[Job], bool]) -> None:
+    def __init__(self, monitor: Monitor, caption: str, belongs: Callable[[Job], bool]) -> None:
         super().__init__()
-        self._called = called
+        self._monitor = monitor
+        self._caption = caption
         self._belongs = belongs
         self._jobs: list[Job] | None = None
-        self.feed: Feed = Feed(app, self._load)
+        self.feed: Feed = Feed(monitor.backend, self._load)
 
     async def _load(self) -> None:
         running = Selection(states=("running",))
-        self._jobs = await self.app.links.lists.call(lambda queue: list(queue.jobs(running)))
+        self._jobs = await self._monitor.backend.lists.call(lambda queue: list(queue.jobs(running)))
 
     def heading(self) -> Line:
-        return [self.title_span(self._called)]
+        return [self.title_span(self._caption)]
 
     def lines(self, width: int) -> list[Line]:
         if self._jobs is None:
@@ -50,8 +48,8 @@ class RunningJobs(Document):
     def _cells(self, job: Job) -> list[Line]:
         return [
             [Span(str(job.id), "muted")],
-            self.app.look.project(job.project),
+            self._monitor.project_label(job.project),
             job_state(job),
-            job_time(job, int(self.app.monitor.now)),
+            job_time(job, int(self._monitor.now)),
             [Span(title(job.spec)[:LONGEST_CELL])],
         ]

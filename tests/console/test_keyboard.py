@@ -32,7 +32,7 @@ def stall(monkeypatch):
         return let_go
 
     monkeypatch.setattr(Queue, "interrupt", interrupt)
-    monkeypatch.setattr("tuirunner.console.verbs.CHUNK", 1)
+    monkeypatch.setattr("tuirunner.console.data.operations.CHUNK", 1)
     yield stall_method
     let_go.set()
 
@@ -51,7 +51,7 @@ def test_a_change_shows_progress_holds_up_no_key_and_stops_between_steps(queue, 
 
 
 def test_what_came_of_slow_work_is_shown_until_the_next_key(queue, console, stall, monkeypatch):
-    monkeypatch.setattr("tuirunner.console.widgets.footer.REMARK_SECONDS", 0)
+    monkeypatch.setattr("tuirunner.console.data.activity.REMARK_SECONDS", 0)
     let_go = stall("set_priority")
     queue.submit("true")
     ui = console()
@@ -74,7 +74,7 @@ def test_a_change_that_fails_late_says_so_once_no_dialog_is_open(queue, console,
     ui = console()
     ui.burst("a", "+", "y", "s")
     typing.set()
-    ui.until(lambda: not ui.app.changes.errand)
+    ui.until(lambda: not ui.app.activity.progress)
     ui.press("escape")
     ui.see("Raising failed", "the disk is full")
 
@@ -111,7 +111,7 @@ def test_keys_find_their_job_while_the_list_is_slow_to_drop_one(queue, console, 
     ui.burst("j", *keys[0])
     let_go = stall("page", lambda selection: not selection.states)
     ui.hurry(*keys[1], "k", "h")
-    ui.until(lambda: ui.app.keyboard.stalled or queue.job(500).reason)
+    ui.until(lambda: ui.app.activity.key_is_slow or queue.job(500).reason)
     let_go.set()
     ui.burst()
     assert [job.id for job in queue.jobs() if job.reason == "held"] == [500]

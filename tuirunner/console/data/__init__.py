@@ -1,0 +1,1 @@
+"""What the console reads from the queue and writes to it. Nothing here is a widget."""

@@ -1,0 +1,15 @@
+"""Textual's toasts, for text that may come from a job."""
+
+from typing import Any
+
+from textual.app import App
+from textual.notifications import SeverityLevel
+
+from tuirunner.formats.text import plain
+
+LONGEST = 300
+
+
+def toast(app: App[Any], title: str, message: str, severity: SeverityLevel = "error") -> None:
+    """Any thread may call this."""
+    app.notify(plain(message)[:LONGEST], title=title, severity=severity, markup=False)
