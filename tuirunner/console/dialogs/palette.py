@@ -79,7 +79,11 @@ class Palette(Dialog):
         lines: list[Line] = [[], []]
         for index in self._cursor.in_sight:
             words, _, key, objection = self._found[index]
-            aside = [Span(objection, "muted italic")] if objection else [Span(key, "accent bold")]
+            aside = (
+                [Span(f"  {objection}", "muted italic")]
+                if objection
+                else [Span(key, "accent bold")]
+            )
             line = spread([Span(words, "muted" if objection else "")], aside, width)
             lines.append(tint(line, "on_cursor") if index == self._cursor.index else line)
         if not self._found:
