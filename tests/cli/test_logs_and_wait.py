@@ -94,15 +94,16 @@ def test_ctrl_c_stops_the_waiting_and_not_the_job(start, queue, line):
     assert {job.state for job in queue.jobs()} == {"queued"}
 
 
-@pytest.mark.parametrize("line", ["wait", "logs -f 1", "run -"])
-def test_a_wait_names_the_background_process_that_holds_it_up(start, serve, queue, line):
+@pytest.mark.parametrize(
+    "line", ["wait", "logs -f 1", "run -", "add -w --file -", "add -f --file -"]
+)
+def test_a_wait_names_the_background_process_that_holds_it_up(start, serve, queue, folder, line):
     serve()
-    if line != "run -":
+    if line in ("wait", "logs -f 1"):
         queue.submit("sleep 999 &")
-    waiting = start(*line.split())
-    if line == "run -":
-        waiting.stdin.write('"sleep 999 &"\n')
-    waiting.stdin.close()
+    (folder / "jobs").write_text('"sleep 999 &"\n')
+    with open(folder / "jobs") as jobs:
+        waiting = start(*line.split(), stdin=jobs)
     told = waiting.stderr.readline()
     named = re.search(r"Job 1's command has exited, .* background process (\d+) \(sleep\)", told)
     os.kill(int(named[1]), signal.SIGTERM)

@@ -68,3 +68,14 @@ def test_any_iterable_of_ids_can_be_waited_for(queue):
         assert spec.needs == (1, 2)
     with pytest.raises(BadInput, match="more than the limit"):
         queue.submit("c", after=range(1, 10**15))
+
+
+def test_each_job_of_a_bulk_load_keeps_the_ids_from_its_own_generator(queue):
+    queue.submit_many(["a", "b", "c"])
+    for more in ({"cwd": "/"}, {"cwd": "/", "retries": 1}):
+        jobs = ({"command": "x", "needs": iter([parent]), **more} for parent in (1, 2, 3))
+        assert [spec.needs for _, spec in queue.specs(queue.submit_many(jobs))] == [
+            (1,),
+            (2,),
+            (3,),
+        ]

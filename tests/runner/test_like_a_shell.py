@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from tests.runner.programs import program, unavailable
-from tests.support import SOAK, TUIRUNNER, both_databases, finished, output
+from tests.support import SOAK, TUIRUNNER, both_databases, finished, output, until
 from tuirunner.client.queue import Queue
 from tuirunner.formats.settings import load_settings
 from tuirunner.system import spawning
@@ -187,6 +187,36 @@ def test_bytes_are_kept_in_a_latin_1_locale(queue, serve_process, latin_1, tmp_p
     queue.wait()
     assert output(queue, 1) == b"\xe9\n"
     assert output(queue, 2) == b"a\xe9 \xe9 m\xe9 v\xe9 w\xe9 d\xe9\n"
+
+
+@linux_only
+def test_a_python_programs_bytes_are_kept_in_a_latin_1_locale(queue, serve, latin_1):
+    script = r"""
+import tuirunner
+with tuirunner.connect() as queue:
+    queue.submit(["echo", "\xe9", b"\xe8"])
+    table = {"command": "echo $A", "env": {"A": "\xe9"}, "each": iter("\xe8")}
+    queue.submit_many(["echo \xe9", table])
+    queue.schedule("tick", "echo \xe9", every="1h")
+    queue.run_schedule("tick")
+"""
+    subprocess.run([sys.executable, "-c", script], env=os.environ | latin_1, check=True)
+    serve()
+    queue.wait()
+    assert [output(queue, n) for n in (1, 2, 3, 4)] == [b"\xe9 \xe8\n", b"\xe9\n"] * 2
+
+
+def test_a_python_job_never_waits_for_itself(queue, serve):
+    serve()
+    wait = "import tuirunner; assert tuirunner.connect().wait(timeout=20).total == 0"
+    assert finished(queue, queue.submit([sys.executable, "-c", wait])).state == "succeeded"
+
+
+def test_a_start_does_not_wait_for_the_queries_of_the_runners_host(queue, serve, tmp_path):
+    queue.submit(["touch", "started"], cwd=tmp_path, tty=True)
+    with queue._db.snapshot():
+        serve()
+        until((tmp_path / "started").exists, timeout=20)
 
 
 def test_a_jobs_tuirunner_uses_the_jobs_home_and_never_waits_for_itself(

@@ -330,11 +330,12 @@ def test_an_environment_is_stored_once_and_goes_with_its_last_user(queue, paper,
     monkeypatch.setenv("TOKEN", "hunter2")
     ids = [queue.submit("x") for _ in range(3)]
     queue.schedule("tick", "x", every="1h")
-    assert len(db.query("SELECT 1 FROM environments")) == (0 if db.shared else 1)
+    assert len(db.query("SELECT 1 FROM environments")) == 1
+    assert ("hunter2" in repr(db.query("SELECT * FROM environments"))) != db.shared
     assert "hunter2" not in repr([queue.details(1), queue.schedules(), list(queue.specs())])
     queue.cancel(ids)
     queue.discard(ids)
-    assert len(db.query("SELECT 1 FROM environments")) == (0 if db.shared else 1)
+    assert len(db.query("SELECT 1 FROM environments")) == 1
     queue.remove_schedule("tick")
     assert not db.query("SELECT 1 FROM environments")
 

@@ -129,7 +129,7 @@ def _go_on(args: Arguments, queue: Queue, submitter: Submitter) -> int:
 
     from tuirunner.cli.logs import print_logs
     from tuirunner.cli.standing import Standing
-    from tuirunner.cli.wait import report, say_if_stuck
+    from tuirunner.cli.wait import naming_background, report, say_if_stuck
 
     load_all()
     if _has_unread_input():  # one who waits for a job may take it for a part of their pipeline
@@ -138,16 +138,17 @@ def _go_on(args: Arguments, queue: Queue, submitter: Submitter) -> int:
     try:
         for job in queue.page(ids.runs[0][0], limit=1):  # unless it is already gone
             say_if_stuck(job)
-        if args.flag("follow"):
-            print_logs(queue, ids, follow=True)
-        if submitter.max_failures:
-            standing = Standing(queue, ids, submitter.receipt)
-            while standing.unfinished and not standing.halted:
-                standing.rest()
-            if standing.unfinished:
-                say(standing.halt_notice(), "red")
-                return 1
-        return report(queue.wait(ids))
+        with naming_background(queue, ids):
+            if args.flag("follow"):
+                print_logs(queue, ids, follow=True)
+            if submitter.max_failures:
+                standing = Standing(queue, ids, submitter.receipt)
+                while standing.unfinished and not standing.halted:
+                    standing.rest()
+                if standing.unfinished:
+                    say(standing.halt_notice(), "red")
+                    return 1
+            return report(queue.wait(ids))
     except KeyboardInterrupt:
         say(f"No longer waiting for {named(ids)}, but nothing was cancelled.")
         raise

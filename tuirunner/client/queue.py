@@ -46,10 +46,11 @@ class Queue(QueueReader):
         Given the caller's psycopg `connection`, the job exists only if its transaction commits.
         """
         from tuirunner.formats.jobs import defaults_here, read_job
+        from tuirunner.formats.locales import fields_from_locale
 
         if "each" in fields or "matrix" in fields:
             raise BadInput("`each` and `matrix` make several jobs: give them to submit_many")
-        [spec] = read_job({"command": command, **fields}, defaults_here())
+        [spec] = read_job(fields_from_locale({"command": command, **fields}), defaults_here())
         if connection is not None:
             return store.inbox.enqueue(self._db, connection, spec)
         [job_id] = self.submit_many([spec])
@@ -70,12 +71,14 @@ class Queue(QueueReader):
         """
         from tuirunner.client.submitting import Submission
         from tuirunner.formats.jobs import defaults_here, read_jobs
+        from tuirunner.formats.locales import jobs_from_locale
 
         if isinstance(jobs, str | Mapping):
             raise BadInput("submit_many takes many jobs; give one to submit")
         if self._db.shared:
             store.inbox.admit_all(self._db)
-        specs, submission = read_jobs(jobs, defaults_here()), Submission(self._db, options)
+        specs = read_jobs(jobs_from_locale(jobs), defaults_here())
+        submission = Submission(self._db, options)
         if isinstance(jobs, list | tuple):
             return submission.store_list(list(filter(None, specs)))
         return submission.store_stream(specs)
@@ -87,9 +90,11 @@ class Queue(QueueReader):
         **options: Unpack[SubmitOptions],
     ) -> Ids:
         """A TOML job file, whose schedules replace those that it gave before, or JSON Lines."""
+        from tuirunner.formats.locales import fields_from_locale
         from tuirunner.formats.sources import from_file
 
-        with closing(from_file(os.fspath(path), overrides or {})) as source:
+        overrides = fields_from_locale(dict(overrides or {}))
+        with closing(from_file(os.fspath(path), overrides)) as source:
             options |= {"source": source.job_file, "schedules": source.schedules}
             return self.submit_many(source.jobs, **options)
 
@@ -203,10 +208,10 @@ class Queue(QueueReader):
     def schedule(self, name: str, command: str | Sequence[str], **fields: object) -> None:
         """Add or replace a recurring job, given the fields of a job file's `[[schedule]]`."""
         from tuirunner.formats.jobs import defaults_here, read_schedule
+        from tuirunner.formats.locales import fields_from_locale
 
-        self.add_schedules(
-            [read_schedule({"name": name, "command": command, **fields}, defaults_here())]
-        )
+        fields = fields_from_locale({"name": name, "command": command, **fields})
+        self.add_schedules([read_schedule(fields, defaults_here())])
 
     def add_schedules(
         self,

@@ -21,6 +21,8 @@ _INDEPENDENT = {
 # Not `at`: what "18:30" means changes while a stream stays open.
 _REUSABLE = OF_JOB.keys() - {"each", "batch", "matrix", "args", "at"}
 _OWN: tuple[str, ...] = ("command", "name", "unique")
+# The shortcut may read a value twice, and knows it by its `repr`. Neither will do for a generator.
+_PLAIN_TYPES = frozenset({str, int, float, bool, list, tuple, dict, type(None)})
 _SHAPES_KEPT = 1000
 _FOLDERS_OF_STREAMS = ("/dev", "/dev/fd", "/proc/self/fd")  # of /dev/stdin, and a shell's <(...)
 
@@ -60,7 +62,11 @@ def read_jobs(
     """Jobs in bulk. A None here or in an `each` means "no more for now", and is passed on."""
     new, rest, shortcut = tuple.__new__, defaults[1:], Shortcut(defaults)
     for item in items:
-        if type(item) is dict and (spec := shortcut.job(item)):
+        if (
+            type(item) is dict
+            and _PLAIN_TYPES.issuperset(map(type, item.values()))
+            and (spec := shortcut.job(item))
+        ):
             yield spec
         elif isinstance(item, str):
             try:
