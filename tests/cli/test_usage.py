@@ -113,7 +113,6 @@ def test_home_goes_before_or_after_the_verb(call, folder):
         ("add --each missing.txt echo", "missing.txt: No such file"),
         ("run .", "Is a directory"),
         ("serve --max-workers 0", "--max-workers: 0 is not from 1"),
-        ("serve -j 2 --max-per-project 3", "3 is above max_workers"),
         ("serve --project-limits a=1,a=2", "given twice"),
         ("schedule add x true", "either --cron or --every"),
         ("completions csh", "bash, zsh, fish"),

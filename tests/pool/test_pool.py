@@ -204,7 +204,7 @@ async def test_a_cancel_between_pages_asks_for_no_more(nursery):
     ("options", "message"),
     [
         ({"max_workers": 0}, "max_workers"),
-        ({"max_workers": 2, "project_limits": {"p": 3}}, "limit of p is above max_workers"),
+        ({"project_limits": {"p": 0}}, "limit of p"),
         ({"max_queued": "many"}, "max_queued"),
     ],
 )

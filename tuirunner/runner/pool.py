@@ -7,7 +7,7 @@ from typing import Any, TypeVar, Unpack, overload
 
 import trio
 
-from tuirunner.model.errors import BadInput, PoolClosed
+from tuirunner.model.errors import PoolClosed
 from tuirunner.model.settings import Settings
 from tuirunner.model.units import parse_duration
 from tuirunner.runner.groups import lone
@@ -96,9 +96,7 @@ class Pool:
             jobs.max_workers = whole("max_workers", limit)
         else:
             name = "max_per_project" if project is None else f"the limit of {project}"
-            if limit is not None and (limit := whole(name, limit)) > jobs.max_workers:
-                raise BadInput(f"{name} is above max_workers, which is {jobs.max_workers}")
-            jobs.set_project_limit(project, limit)
+            jobs.set_project_limit(project, None if limit is None else whole(name, limit))
         jobs.dispatch()
 
     async def drain(self, grace: Duration | None = None) -> None:
