@@ -22,7 +22,8 @@ from tuirunner.formats import (
 from tuirunner.formats.placeholders import FORMS
 from tuirunner.formats.schema import job_file_schema
 from tuirunner.formats.selection import MAX_FILTER, MAX_ID_DIGITS
-from tuirunner.model import calendar, selection, units
+from tuirunner.model import calendar, selection, spec, units
+from tuirunner.model.fields import Field
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 PAGES = ("job-files.md", "settings.md")
@@ -51,8 +52,8 @@ LIMITS = (
     ("`tags`, `runs_on`, `env` or a crontab's variables", values.MAX_ITEMS, "items"),
     ("`needs` or `after`", fields.MAX_REFERENCES, "items"),
     ("`priority`, up or down", units.MAX_PRIORITY, ""),
-    ("`retries`", fields.MAX_RETRIES, ""),
-    ("`batch`", fields.MAX_BATCH, ""),
+    ("`retries`", spec.MAX_RETRIES, ""),
+    ("`batch`", spec.MAX_BATCH, ""),
     ("Names in `matrix`", fields.MAX_MATRIX_NAMES, ""),
     ("Values for one of them", fields.MAX_MATRIX_VALUES, ""),
     ("Their combinations", expansion.MAX_COMBINATIONS, ""),
@@ -75,7 +76,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
-def field_table(listed: Iterable[fields.Field]) -> str:
+def field_table(listed: Iterable[Field]) -> str:
     rows = ((f"`{field.name}`", field.kind, field.help, field.default) for field in listed)
     return table(("Field", "Kind", "Meaning", "Default"), rows)
 
@@ -83,8 +84,8 @@ def field_table(listed: Iterable[fields.Field]) -> str:
 def tables() -> dict[str, str]:
     example = "photos/cat.large.jpg"
     return {
-        "job fields": field_table(fields.JOB_FIELDS),
-        "schedule fields": field_table(fields.SCHEDULE_FIELDS),
+        "job fields": field_table(spec.JOB_FIELDS),
+        "schedule fields": field_table(spec.SCHEDULE_FIELDS),
         "placeholders": table(
             ("Placeholder", "Stands for", "Example"),
             ((f"`{{{key}}}`", FORM_MEANINGS[key], f"`{FORMS[key](example)}`") for key in FORMS),

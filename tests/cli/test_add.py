@@ -7,9 +7,8 @@ import tomli_w
 
 from tests.cli.terminal import Terminal
 from tests.support import TUIRUNNER, until, wait_for_output
-from tuirunner.formats.fields import JOB_FIELDS
 from tuirunner.model.errors import BadInput
-from tuirunner.model.spec import JobSpec
+from tuirunner.model.spec import JOB_FIELDS, JobSpec
 
 
 def specs(queue):

@@ -15,6 +15,7 @@ from tests.support import TUIRUNNER, until
 from tuirunner.cli import verbs
 from tuirunner.client.queue import Queue
 from tuirunner.formats.settings import load_settings
+from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import STATES
 from tuirunner.runner.host import RunnerThread
 
@@ -145,6 +146,6 @@ def test_the_manual_names_every_json_key(workplace, call):
             return set(value).union(*(keys(v) for k, v in value.items() if k != "causes"))
         return set().union(*map(keys, value)) if isinstance(value, list) else set()
 
-    named = set(re.findall(r"`(\w+)`", command_docs.OPENING)) | set(STATES)
+    named = {*re.findall(r"`(\w+)`", command_docs.OPENING), *STATES, *JobSpec._fields}
     for line in ("list", "show 2", "status", "summary", "schedule list"):
         assert keys(call(*line.split(), "--json").json) <= named, line

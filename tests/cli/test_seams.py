@@ -6,8 +6,18 @@ import subprocess
 import pytest
 
 from tests.support import TUIRUNNER, until
+from tuirunner.model.spec import JobSpec
 
 COMMAND = " ".join(TUIRUNNER)
+
+
+def test_show_gives_every_field_as_json_but_no_variables_value(call, queue):
+    queue.submit("x", env={"TOKEN": "hunter2"}, timeout="none", at="2040-01-01T00:00Z", tty=True)
+    shown = call("show", 1, "--json")
+    assert shown.json.keys() >= set(JobSpec._fields)
+    assert [shown.json[name] for name in ("env", "timeout", "tty")] == [["TOKEN"], None, True]
+    assert shown.json["at"].startswith("2040-01-01T00:00")
+    assert "hunter2" not in shown.out
 
 
 def test_an_edit_that_changes_nothing_changes_nothing(call, queue, monkeypatch):

@@ -12,8 +12,8 @@ import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tuirunner.formats import fields
 from tuirunner.formats.crontab import read_crontab
-from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE
 from tuirunner.formats.files import parse_toml
 from tuirunner.formats.jobfile import read_job_file
 from tuirunner.formats.jobs import read_job
@@ -25,7 +25,7 @@ from tuirunner.formats.times import LATEST, parse_time
 from tuirunner.model.calendar import latest_due, next_due, parse_cron
 from tuirunner.model.errors import BadInput
 from tuirunner.model.ids import Ids
-from tuirunner.model.spec import JobSpec, ScheduleSpec
+from tuirunner.model.spec import OF_JOB, OF_SCHEDULE, JobSpec, ScheduleSpec
 from tuirunner.model.units import MAX_DURATION, format_duration, parse_duration
 
 
@@ -50,7 +50,7 @@ ANY_VALUE = st.recursive(
     max_leaves=5,
 )
 CONTROLS = made_of(*"\x1b\x1b\x1b[]P\\m;\r\n\b\t\x07\x9b\x9d\x9c\u202e日", "\x1b[", "\x1b[31m")
-PARSERS = [field.parser for field in (OF_JOB | OF_SCHEDULE).values() if field.name != "timezone"]
+PARSERS = [parser for name, parser in fields.PARSERS.items() if name != "timezone"]
 PARSERS += [setting.parser for setting in SETTINGS]
 
 

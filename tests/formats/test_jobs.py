@@ -3,10 +3,9 @@ from pathlib import Path
 import pytest
 
 from tuirunner.formats.faults import FieldError
-from tuirunner.formats.fields import JOB_FIELDS, SCHEDULE_FIELDS
 from tuirunner.formats.jobs import defaults_here, read_job, read_jobs, read_schedule
 from tuirunner.model.errors import BadInput
-from tuirunner.model.spec import JobSpec, ScheduleSpec
+from tuirunner.model.spec import JOB_FIELDS, SCHEDULE_FIELDS, JobSpec, ScheduleSpec
 
 DEFAULTS = JobSpec("", cwd="/base", project="here", env=(("A", "0"), ("Z", "z")))
 

@@ -18,7 +18,7 @@ from tuirunner.formats.settings import MAX_LIMIT, MAX_NAMED_LIMITS, load_setting
 from tuirunner.formats.text import plain, terminal_line
 from tuirunner.model import calendar, selection, units
 from tuirunner.model.errors import BadInput
-from tuirunner.model.spec import JobSpec
+from tuirunner.model.spec import MAX_BATCH, MAX_RETRIES, JobSpec
 
 EXTRA_MEMORY = 700 * 2**20
 CPU_SECONDS = 30
@@ -97,8 +97,8 @@ LIMITS = {
     "tags": (values.MAX_ITEMS, lambda n: job(tags=",".join(numbers(n)))),
     "needs": (fields.MAX_REFERENCES, lambda n: job(needs=f"1-{n}")),
     "priority": (units.MAX_PRIORITY, lambda n: job(priority=-n)),
-    "retries": (fields.MAX_RETRIES, lambda n: job(retries=n)),
-    "batch": (fields.MAX_BATCH, lambda n: job(each=["a"], batch=n)),
+    "retries": (MAX_RETRIES, lambda n: job(retries=n)),
+    "batch": (MAX_BATCH, lambda n: job(each=["a"], batch=n)),
     "duration": (100, lambda n: job(delay=f"{n * 365}d")),
     "spelling": (units.MAX_SPELLING, lambda n: job(delay="1".zfill(n))),
     "matrix names": (

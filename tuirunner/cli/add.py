@@ -12,11 +12,11 @@ from tuirunner.cli.output import named, say, silence
 from tuirunner.cli.submitting import SUBMIT_OPTIONS, Submitter, rehearse
 from tuirunner.client import load_all
 from tuirunner.client.queue import Queue
-from tuirunner.formats.fields import JOB_FIELDS
 from tuirunner.formats.sources import Source, from_fields, from_file
 from tuirunner.formats.text import counted
 from tuirunner.model.errors import TuirunnerError
 from tuirunner.model.ids import Ids
+from tuirunner.model.spec import JOB_FIELDS
 
 _MOST_IDS_ON_A_TERMINAL = 20
 

@@ -5,24 +5,23 @@ from collections.abc import Iterable
 from tuirunner.cli.arguments import Arguments, Option
 from tuirunner.client.queue import Queue
 from tuirunner.formats.faults import FieldError
-from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE, Field
 from tuirunner.formats.locales import fields_from_locale
+from tuirunner.model.fields import Field
 from tuirunner.model.inheritance import from_locale
 from tuirunner.model.selection import Selection
+from tuirunner.model.spec import OF_JOB, OF_SCHEDULE
 
 _FIELDS = OF_JOB | OF_SCHEDULE
-_SHORT = {"project": "p", "env": "e", "key": "k"}
-_VALUE = {"project": "PROJECT", "needs": "ID", "after": "ID"}
 
 
 def options_for(fields: Iterable[Field]) -> list[Option]:
     return [
         Option(
             field.name.replace("_", "-"),
-            _VALUE.get(field.name) or "|".join(field.choices) or field.metavar or None,
+            "|".join(field.choices) or field.metavar or None,
             field.help
             + (f" (default: {field.default})" if field.metavar and field.default else ""),
-            short=_SHORT.get(field.name, ""),
+            short=field.short,
             also="tag" if field.name == "tags" else "",
             repeats=_repeats(field),
         )

@@ -1,11 +1,12 @@
-"""The JSON that scripts depend on. No environment is ever in it."""
+"""The JSON that scripts depend on. No variable's value is ever in it."""
 
 import json
 import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from tuirunner.model.spec import NO_TIMEOUT
+from tuirunner.model.fields import Field
+from tuirunner.model.spec import NO_TIMEOUT, STORED_FIELDS, JobSpec
 from tuirunner.model.states import STATES
 from tuirunner.model.views import Attempt, Details, Job, ProjectSummary, Schedule, Status, Times
 
@@ -62,14 +63,18 @@ def details_json(details: Details) -> Object:
     return job_json(job) | {
         "why": job.why or None,
         "place": details.place,
-        "cwd": job.spec.cwd,
-        "timeout": None if job.spec.timeout == NO_TIMEOUT else job.spec.timeout,
-        "background": job.spec.background,
-        "retries": job.spec.retries,
-        "needs": job.spec.needs,
-        "after": job.spec.after,
+        **{field.name: _field_json(job.spec, field) for field in STORED_FIELDS},
         "attempts": [_attempt_json(attempt) for attempt in details.attempts],
     }
+
+
+def _field_json(spec: JobSpec, field: Field) -> object:
+    value = getattr(spec, field.name)
+    if field.name == "env":  # its values may be secrets
+        return [name for name, _ in value]
+    if field.kind == "table":
+        return dict(value)
+    return iso_time(value) if field.kind == "time" else None if value == NO_TIMEOUT else value
 
 
 def _attempt_json(attempt: Attempt) -> Object:

@@ -13,12 +13,12 @@ from tuirunner.cli.table import Cell, print_table
 from tuirunner.client.queue import Queue
 from tuirunner.formats.facts import timing
 from tuirunner.formats.faults import suggestion
-from tuirunner.formats.fields import NOT_FOR_SCHEDULES, OF_SCHEDULE, SCHEDULE_FIELDS
 from tuirunner.formats.jobs import defaults_here, read_schedule
 from tuirunner.formats.text import command_text, counted, plain
 from tuirunner.formats.values import label
 from tuirunner.model.calendar import next_due
 from tuirunner.model.errors import Refused
+from tuirunner.model.spec import NOT_FOR_SCHEDULES, OF_SCHEDULE, SCHEDULE_FIELDS
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Schedule
 from tuirunner.store.schedules import with_zone

@@ -7,13 +7,13 @@ import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tuirunner.formats.fields import OF_SCHEDULE, right_fields
+from tuirunner.formats.fields import right_fields
 from tuirunner.formats.files import file_name, read_text
 from tuirunner.formats.jobfile import MAX_SCHEDULES
 from tuirunner.formats.jobs import build_schedule, overlay
 from tuirunner.formats.values import MAX_ITEMS
 from tuirunner.model.errors import BadInput
-from tuirunner.model.spec import JobSpec, ScheduleSpec
+from tuirunner.model.spec import OF_SCHEDULE, JobSpec, ScheduleSpec
 
 _VARIABLE = re.compile(r"""([A-Za-z_][^\s=]*|"[^"=]+"|'[^'=]+')\s*=\s*(.*)""")
 _ENTRY = re.compile(r"(@\S*+|(?:\S++\s++){4}\S++)\s*+(.*)")

@@ -10,19 +10,16 @@ from typing import Any
 from tuirunner.formats import lookalikes, values
 from tuirunner.formats.commands import Row, Template, read_command
 from tuirunner.formats.faults import FieldError
-from tuirunner.formats.fields import OF_JOB
+from tuirunner.formats.fields import PARSERS
 from tuirunner.formats.placeholders import FORMS, NUMBER, placeholder_pattern
 from tuirunner.formats.words import check_batch
 from tuirunner.model.errors import BadInput
-from tuirunner.model.spec import JobSpec
+from tuirunner.model.spec import OF_JOB, JobSpec
 from tuirunner.model.unique import in_directory
 
 MAX_COMBINATIONS = 10_000_000
 # Of the system's limit on arguments and variables, kept for what the runner and a shell add.
 HEADROOM = 16_384
-
-_TEXTS = ("name", "project", "key", "unique", "cwd")
-_LISTS = ("tags", "runs_on", "needs", "after")
 
 
 class Expansion:
@@ -40,8 +37,8 @@ class Expansion:
         # By field, the placeholders that it holds.
         self.fields = {
             name: keys
-            for name in (*_TEXTS, *_LISTS, "env")
-            if name in parsed and (keys := self._keys_in(name, parsed[name]))
+            for name, field in OF_JOB.items()
+            if field.placeholders and name in parsed and (keys := self._keys_in(name, parsed[name]))
         }
         self.cwd = parsed.get("cwd")
         self._real_path = lru_cache(maxsize=1)(os.path.realpath)
@@ -52,7 +49,8 @@ class Expansion:
         self._check()
 
     def _keys_in(self, name: str, value: Any) -> set[str]:
-        texts = [value] if name in _TEXTS else dict(value).values() if name == "env" else value
+        kind = OF_JOB[name].kind
+        texts = [value] if kind == "text" else dict(value).values() if kind == "table" else value
         keys: set[str] = set()
         for text in texts:
             # A name that is waited for may hold the placeholders of the job that has it.
@@ -156,7 +154,7 @@ class Expansion:
 
         changes: dict[str, Any] = {}
         for name in self.fields:
-            value, parse = getattr(job, name), OF_JOB[name].parser
+            value, parse = getattr(job, name), PARSERS[name]
             try:
                 if name == "cwd":
                     changes[name] = values.word(values.within(self.folder, filled(self.cwd)))
@@ -169,7 +167,7 @@ class Expansion:
                     )
                 else:
                     changes[name] = parse(
-                        filled(value) if name in _TEXTS else [*map(filled, value)]
+                        filled(value) if isinstance(value, str) else [*map(filled, value)]
                     )
             except BadInput as error:
                 raise FieldError(name, f"filled in for job {row[NUMBER]}: {error}") from None

@@ -11,16 +11,16 @@ from typing import Any
 import tomli_w
 
 from tuirunner.formats.faults import Faults, FieldError
-from tuirunner.formats.fields import OF_JOB, parse_fields
+from tuirunner.formats.fields import PARSERS, parse_fields
 from tuirunner.formats.files import parse_toml
 from tuirunner.formats.jobs import build_jobs
 from tuirunner.formats.values import as_bytes
 from tuirunner.model.errors import BadInput
-from tuirunner.model.spec import JobSpec
+from tuirunner.model.spec import STORED_FIELDS, JobSpec
 from tuirunner.model.units import format_duration, format_priority
 
 _ALWAYS_WRITTEN = ("command", "project", "cwd")  # their defaults depend on where a file is
-_EDITABLE = {name: field for name, field in OF_JOB.items() if name in JobSpec._fields}
+_EDITABLE = {field.name: field for field in STORED_FIELDS}
 _UNSET = JobSpec("")
 
 
@@ -112,7 +112,7 @@ def _table(spec: JobSpec) -> dict[str, Any]:
         value = getattr(spec, name)
         if name not in _ALWAYS_WRITTEN and value == getattr(_UNSET, name):
             continue
-        if field.kind == "duration" and field.parser(format_duration(value)) == value:
+        if field.kind == "duration" and PARSERS[name](format_duration(value)) == value:
             value = format_duration(value)
         elif field.kind == "priority" and format_priority(value).isalpha():
             value = format_priority(value)

@@ -1,31 +1,58 @@
 """What the command line and the console both say about a job. None of it is sanitised yet."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from tuirunner.model.spec import ScheduleSpec
+from tuirunner.model.fields import Field
+from tuirunner.model.spec import STORED_FIELDS, JobSpec, ScheduleSpec
 from tuirunner.model.units import format_duration, format_priority
 from tuirunner.model.views import MAX_PLACE, Attempt, Details
+
+_UNSET = JobSpec("")
+# In the heading, the state, the times or the lists of other jobs, or along with another field.
+_SAID_ELSEWHERE = (
+    *("command", "args", "name", "project", "priority", "needs", "after"),
+    *("hold", "delay", "at", "backoff", "on_conflict"),
+)
 
 
 def job_facts(details: Details) -> Iterator[tuple[str, str]]:
     """Where a job stands in line, and what it was given, each with a label. Some are empty."""
     job, spec = details.job, details.job.spec
+    retries = f"{spec.retries}, the first after {format_duration(spec.backoff)}"
     yield "Priority", format_priority(spec.priority)
     if details.place:
         beyond = " or later" if details.place >= MAX_PLACE else ""
         yield "In line", f"number {details.place:,}{beyond} of its project"
-    yield "Directory", spec.cwd
-    yield "Shell", spec.shell if isinstance(spec.command, str) else ""
-    yield "Variables", ", ".join(name for name, _ in spec.env)  # values may be secrets
-    yield "Tags", ", ".join(spec.tags)
-    yield "Key", f"{spec.key} (on conflict: {spec.on_conflict})" if spec.key else ""
-    yield "Unique", spec.unique or ""
-    yield "Runs on", ", ".join(spec.runs_on)
-    yield "Timeout", format_duration(spec.timeout) if spec.timeout else ""
-    yield "Background", "" if spec.background == "wait" else spec.background
-    if spec.retries:
-        yield "Retries", f"{spec.retries}, the first after {format_duration(spec.backoff)}"
+    worded = {
+        "cwd": ("Directory", spec.cwd),
+        "shell": ("Shell", spec.shell if isinstance(spec.command, str) else ""),
+        "env": ("Variables", ", ".join(name for name, _ in spec.env)),  # values may be secrets
+        "key": ("Key", f"{spec.key} (on conflict: {spec.on_conflict})" if spec.key else ""),
+        "retries": (
+            "Retries",
+            retries if spec.retries else "",
+        ),
+    }
+    yield from worded.values()
+    for field in STORED_FIELDS:
+        value = getattr(spec, field.name)
+        if field.name not in (*worded, *_SAID_ELSEWHERE) and value != getattr(_UNSET, field.name):
+            yield field.name.replace("_", " ").capitalize(), _in_words(field, value)
     yield "Schedule", job.schedule or ""
+
+
+def _in_words(field: Field, value: Any) -> str:
+    match field.kind:
+        case "flag":
+            return "yes" if value else "no"
+        case "duration":
+            return format_duration(value)
+        case "list":
+            return ", ".join(map(str, value))
+        case "table":
+            return ", ".join(f"{name}={text}" for name, text in value)
+    return str(value)
 
 
 def ending(attempt: Attempt) -> str | None:

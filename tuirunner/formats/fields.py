@@ -1,37 +1,23 @@
-"""The one table of job and schedule fields, behind options, forms, files, schema and docs."""
+"""Reading the values of job and schedule fields, from text or from Python's and TOML's types."""
 
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, NamedTuple, get_args
+from functools import partial
+from typing import Any
 
 from tuirunner.formats import values
 from tuirunner.formats.faults import MAX_FAULTS, FieldError, key_name, suggestion
 from tuirunner.model.errors import BadInput
-from tuirunner.model.spec import NO_TIMEOUT, Background, OnConflict
+from tuirunner.model.fields import Field
+from tuirunner.model.spec import NO_TIMEOUT, NOT_FOR_SCHEDULES, OF_JOB, OF_SCHEDULE
 from tuirunner.model.units import parse_duration, parse_integer, parse_priority, shown
 
 MAX_REFERENCES = 100_000  # in one job's `needs`, or its `after`
-MAX_RETRIES = 1_000_000
-MAX_BATCH = 1_000_000
 MAX_MATRIX_NAMES = 32
 MAX_MATRIX_VALUES = 100_000  # for one name
 MAX_ID = 2**62
 MIN_EVERY = 1.0
-
-Kind = Literal[
-    "command", "text", "integer", "priority", "duration", "time", "flag", "choice", "list", "table"
-]
-
-
-class Field(NamedTuple):
-    name: str
-    kind: Kind  # an option of kind `list` or `table` may be repeated; a `flag` takes no value
-    help: str
-    parser: Callable[[object], Any]  # takes a value or its text; raises BadInput
-    metavar: str = ""
-    default: str = ""  # in words
-    choices: tuple[str, ...] = ()
 
 
 class JobName(str):
@@ -142,96 +128,41 @@ def _every(value: object) -> float:
     return seconds
 
 
-def _choice(name: str, choices: tuple[str, ...], meaning: str) -> Field:
-    return Field(name, "choice", meaning, values.one_of(choices), "HOW", choices[0], choices)
+Parser = Callable[[object], Any]  # takes a value or its text, and raises BadInput
 
-
-# fmt: off
-JOB_FIELDS: tuple[Field, ...] = (
-    Field("command", "command", "A line for the shell, or a list of words run exactly as given",
-          _command, "COMMAND"),
-    Field("name", "text", "What lists show in place of the command, and other jobs need it by",
-          values.name, "NAME"),
-    Field("project", "text", "The group whose limit and fair share the job counts against",
-          values.label, "NAME", "the git work tree's name, else default"),
-    Field("priority", "priority", "low (-10), normal (0), high (10) or any whole number",
-          parse_priority, "LEVEL", "normal"),
-    Field("needs", "list", "Jobs that must succeed first: ids, or names in the same file",
-          _references, "JOB"),
-    Field("after", "list", "Jobs that must end first, with any outcome",
-          _references, "JOB"),
-    Field("timeout", "duration", "Stop an attempt that has run this long; none sets no limit",
-          lambda value: values.time_limit(value) or NO_TIMEOUT, "DURATION", "the timeout setting"),
-    Field("retries", "integer", "How many more attempts a job that fails is given",
-          lambda value: parse_integer(value, 0, MAX_RETRIES), "N", "0"),
-    Field("backoff", "duration", "The wait before the first retry; it doubles, up to an hour",
-          parse_duration, "DURATION", "5s"),
-    Field("key", "text", "Jobs with the same key share its limit (1 unless set), across projects",
-          values.label, "KEY"),
-    _choice("on_conflict", get_args(OnConflict),
-            "When the key is taken: block (wait), skip this job, or supersede the earlier ones"),
-    Field("unique", "text", "While a job with this text is unfinished or has succeeded, get its id",
-          values.exact_label, "TEXT"),
-    Field("delay", "duration", "Start no sooner than this long after submission",
-          parse_duration, "DURATION"),
-    Field("at", "time", "Start no sooner than this time, such as 18:30 or 2030-01-31T09:00",
-          _at, "TIME"),
-    Field("cwd", "text", "The directory to run in",
-          _path, "DIR", "the current one; in a file, the file's"),
-    Field("env", "table", "Variables to set, on top of the submitter's",
-          _env, "NAME=VALUE"),
-    Field("tags", "list", "Words to select the job by",
-          values.labels, "TAG"),
-    Field("hold", "flag", "Store the job, but start it only once it is released",
-          values.truth, "", "false"),
-    Field("tty", "flag", "Run on a pseudo-terminal, for colour and unbuffered output",
-          values.truth, "", "false"),
-    _choice("background", get_args(Background),
-            "Processes left when the command exits 0: wait for them, stop them or leave them"),
-    Field("shell", "text", "The shell that runs a command given as one line",
-          _path, "PATH", "$SHELL; in a file, /bin/sh"),
-    Field("args", "list", "The positional parameters ($1, $2, ...) of a command given as one line",
-          values.words, "VALUE"),
-    Field("runs_on", "list", "Labels that a runner must carry to take the job",
-          values.labels, "LABEL"),
-    Field("each", "list", "Make a job for each of these values, filled in at {}",
-          _each, "FILE"),
-    Field("batch", "integer", "Give each job up to this many of the values",
-          lambda value: parse_integer(value, 1, MAX_BATCH), "N", "1"),
-    Field("matrix", "table", "Make a job for each combination of values, filled in at {NAME}",
-          _matrix, "NAME=A,B"),
-)
-
-# What a schedule has besides its job's fields.
-SCHEDULE_FIELDS: tuple[Field, ...] = (
-    Field("cron", "text", "When to fire: five cron fields, or a form such as @daily",
-          _cron, "EXPR"),
-    Field("every", "duration", "Fire at this true spacing, in place of cron",
-          _every, "DURATION"),
-    Field("timezone", "text", "The IANA zone whose clock the cron expression follows",
-          _timezone, "ZONE", "the machine's"),
-    _choice("catch_up", ("once", "none"), "After downtime, make up for missed times: once or none"),
-    _choice("overlap", ("skip", "queue"), "While the last job is unfinished: skip or queue"),
-)
-# fmt: on
-
-_TIMED = "`cron` or `every` says when its jobs start"
-_ONE_JOB = "it makes one job each time; to make many, schedule a `tuirunner add`"
-# The job fields that a schedule lacks, and why.
-NOT_FOR_SCHEDULES = {
-    "delay": _TIMED,
-    "at": _TIMED,
-    "each": _ONE_JOB,
-    "batch": _ONE_JOB,
-    "matrix": _ONE_JOB,
+# By a field's `syntax`, or if it has none, by its kind.
+_PARSERS: dict[str, Parser] = {
+    "command": _command,
+    "text": values.label,
+    "priority": parse_priority,
+    "duration": parse_duration,
+    "time": _at,
+    "flag": values.truth,
+    "list": values.labels,
+    "table": _env,
+    "name": values.name,
+    "exact text": values.exact_label,
+    "path": _path,
+    "words": values.words,
+    "jobs": _references,
+    "time limit": lambda value: values.time_limit(value) or NO_TIMEOUT,
+    "values": _each,
+    "matrix": _matrix,
+    "cron": _cron,
+    "period": _every,
+    "zone": _timezone,
 }
 
-OF_JOB = {field.name: field for field in JOB_FIELDS}
-OF_SCHEDULE = {
-    field.name: field
-    for field in JOB_FIELDS + SCHEDULE_FIELDS
-    if field.name not in NOT_FOR_SCHEDULES
-}
+
+def _parser_of(field: Field) -> Parser:
+    if field.kind == "choice":
+        return values.one_of(field.choices)
+    if field.kind == "integer":
+        return partial(parse_integer, least=field.bounds[0], most=field.bounds[1])
+    return _PARSERS[field.syntax or field.kind]
+
+
+PARSERS = {name: _parser_of(field) for name, field in (OF_JOB | OF_SCHEDULE).items()}
 
 
 def parse_fields(
@@ -249,7 +180,7 @@ def parse_fields(
                 raise BadInput("is given twice")
             if name not in table:
                 raise BadInput(_why_unknown(name, table))
-            parsed[name] = table[name].parser(value)
+            parsed[name] = PARSERS[name](value)
         except BadInput as error:
             faults.append(FieldError(name, str(error)))
             if len(faults) > MAX_FAULTS:

@@ -7,7 +7,7 @@ from operator import length_hint
 from typing import Any, NamedTuple
 
 from tuirunner.formats.faults import Faults, FieldError, FileError, key_name, suggestion
-from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE, Field, JobName, parse_fields
+from tuirunner.formats.fields import JobName, parse_fields
 from tuirunner.formats.files import file_name, parse_toml, read_text
 from tuirunner.formats.graph import (
     MAX_DEPENDENCIES,
@@ -25,7 +25,8 @@ from tuirunner.formats.jobs import (
 )
 from tuirunner.formats.values import POINTER
 from tuirunner.model.errors import BadInput
-from tuirunner.model.spec import JobSpec, ScheduleSpec
+from tuirunner.model.fields import Field
+from tuirunner.model.spec import OF_JOB, OF_SCHEDULE, JobSpec, ScheduleSpec
 from tuirunner.model.units import shown
 
 MAX_JOB_FILE = 50_000_000  # bytes

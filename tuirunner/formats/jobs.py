@@ -6,15 +6,15 @@ from typing import Any
 
 from tuirunner.formats import values
 from tuirunner.formats.faults import FieldError
-from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE, SCHEDULE_FIELDS, right_fields
+from tuirunner.formats.fields import PARSERS, right_fields
 from tuirunner.model.errors import BadInput
 from tuirunner.model.inheritance import from_locale
-from tuirunner.model.spec import JobSpec, ScheduleSpec
+from tuirunner.model.spec import OF_JOB, OF_SCHEDULE, SCHEDULE_FIELDS, JobSpec, ScheduleSpec
 from tuirunner.model.units import shown
 
 # The fields whose meaning depends on no other field or default: their place in a spec, and parser.
 _INDEPENDENT = {
-    name: (place, OF_JOB[name].parser)
+    name: (place, PARSERS[name])
     for place, name in enumerate(JobSpec._fields)
     if name not in ("args", "on_conflict", "delay", "at", "cwd", "env")
 }

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tuirunner.formats.fields import OF_JOB, OF_SCHEDULE, Field, Kind
+from tuirunner.model.fields import Field, Kind
+from tuirunner.model.spec import OF_JOB, OF_SCHEDULE
 from tuirunner.model.units import PRIORITIES
 
 Schema = dict[str, Any]

@@ -1,14 +1,20 @@
-"""What a person asks for: a job, or a schedule of jobs."""
+"""What a person asks for: a job, or a schedule of jobs. Each field is declared here, once."""
 
 import os
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+from tuirunner.model.fields import Field, declared_in
 
 OnConflict = Literal["block", "skip", "supersede"]
 Background = Literal["wait", "stop", "leave"]
 
 DEFAULT_BACKOFF = 5.0
 NO_TIMEOUT = float("inf")
-NAMES_KEPT = 100_000  # for later jobs of a stream to wait for; its memory must stay flat
+MAX_RETRIES = 1_000_000
+MAX_BATCH = 1_000_000
+# A later job of a stream may wait for an earlier one by name. Only the latest names are remembered,
+# so that a stream of any length loads in the same memory.
+NAMES_KEPT = 100_000
 
 
 class JobSpec(NamedTuple):
@@ -18,29 +24,93 @@ class JobSpec(NamedTuple):
     from the rest once for each run of jobs that share them.
     """
 
-    command: str | tuple[str, ...]  # a line for `shell`, or an exact argv
-    args: tuple[str, ...] = ()  # the line's positional parameters
-    name: str | None = None
-    project: str = "default"
-    priority: int = 0
-    needs: tuple[int | str, ...] = ()  # ids, or names in the same submission
-    after: tuple[int | str, ...] = ()
-    timeout: float | None = None  # None leaves it to the `timeout` setting; NO_TIMEOUT does not
-    retries: int = 0
-    backoff: float = DEFAULT_BACKOFF
-    key: str | None = None
-    on_conflict: OnConflict = "block"
-    unique: str | None = None
-    delay: float | None = None
-    at: float | None = None  # seconds since the epoch
-    cwd: str = "/"
-    env: tuple[tuple[str, str], ...] = ()  # only what the job names, never what it inherits
-    tags: tuple[str, ...] = ()
-    hold: bool = False
-    tty: bool = False
-    shell: str = "/bin/sh"
-    runs_on: tuple[str, ...] = ()
-    background: Background = "wait"
+    # fmt: off
+    command: Annotated[str | tuple[str, ...], Field(
+        "command", "A line for the shell, or a list of words run exactly as given", "COMMAND",
+    )]
+    args: Annotated[tuple[str, ...], Field(
+        "list", "The positional parameters ($1, $2, ...) of a command given as one line", "VALUE",
+        syntax="words",
+    )] = ()
+    name: Annotated[str | None, Field(
+        "text", "What lists show in place of the command, and other jobs need it by", "NAME",
+        placeholders=True, syntax="name",
+    )] = None
+    project: Annotated[str, Field(
+        "text", "The group whose limit and fair share the job counts against", "PROJECT",
+        "the git work tree's name, else default", placeholders=True, short="p",
+    )] = "default"
+    priority: Annotated[int, Field(
+        "priority", "low (-10), normal (0), high (10) or any whole number", "LEVEL", "normal",
+    )] = 0
+    needs: Annotated[tuple[int | str, ...], Field(
+        "list", "Jobs that must succeed first: ids, or names in the same file", "ID",
+        placeholders=True, syntax="jobs",
+    )] = ()
+    after: Annotated[tuple[int | str, ...], Field(
+        "list", "Jobs that must end first, with any outcome", "ID",
+        placeholders=True, syntax="jobs",
+    )] = ()
+    # None leaves it to the `timeout` setting, and NO_TIMEOUT does not.
+    timeout: Annotated[float | None, Field(
+        "duration", "Stop an attempt that has run this long; none sets no limit", "DURATION",
+        "the timeout setting", syntax="time limit",
+    )] = None
+    retries: Annotated[int, Field(
+        "integer", "How many more attempts a job that fails is given", "N", "0",
+        bounds=(0, MAX_RETRIES),
+    )] = 0
+    backoff: Annotated[float, Field(
+        "duration", "The wait before the first retry; it doubles, up to an hour", "DURATION", "5s",
+    )] = DEFAULT_BACKOFF
+    key: Annotated[str | None, Field(
+        "text", "Jobs with the same key share its limit (1 unless set), across projects", "KEY",
+        placeholders=True, short="k",
+    )] = None
+    on_conflict: Annotated[OnConflict, Field(
+        "choice",
+        "When the key is taken: block (wait), skip this job, or supersede the earlier ones",
+    )] = "block"
+    unique: Annotated[str | None, Field(
+        "text", "While a job with this text is unfinished or has succeeded, get its id", "TEXT",
+        placeholders=True, syntax="exact text",
+    )] = None
+    delay: Annotated[float | None, Field(
+        "duration", "Start no sooner than this long after submission", "DURATION",
+    )] = None
+    # In seconds since the epoch.
+    at: Annotated[float | None, Field(
+        "time", "Start no sooner than this time, such as 18:30 or 2030-01-31T09:00", "TIME",
+    )] = None
+    cwd: Annotated[str, Field(
+        "text", "The directory to run in", "DIR", "the current one; in a file, the file's",
+        placeholders=True, syntax="path",
+    )] = "/"
+    # Only the variables that the job names, never those that it inherits.
+    env: Annotated[tuple[tuple[str, str], ...], Field(
+        "table", "Variables to set, on top of the submitter's", "NAME=VALUE",
+        placeholders=True, short="e",
+    )] = ()
+    tags: Annotated[tuple[str, ...], Field(
+        "list", "Words to select the job by", "TAG", placeholders=True,
+    )] = ()
+    hold: Annotated[bool, Field(
+        "flag", "Store the job, but start it only once it is released", default="false",
+    )] = False
+    tty: Annotated[bool, Field(
+        "flag", "Run on a pseudo-terminal, for colour and unbuffered output", default="false",
+    )] = False
+    shell: Annotated[str, Field(
+        "text", "The shell that runs a command given as one line", "PATH",
+        "$SHELL; in a file, /bin/sh", syntax="path",
+    )] = "/bin/sh"
+    runs_on: Annotated[tuple[str, ...], Field(
+        "list", "Labels that a runner must carry to take the job", "LABEL", placeholders=True,
+    )] = ()
+    background: Annotated[Background, Field(
+        "choice", "Processes left when the command exits 0: wait for them, stop them or leave them",
+    )] = "wait"
+    # fmt: on
 
     def argv(self) -> tuple[str, ...]:
         if not isinstance(self.command, str):
@@ -74,8 +144,54 @@ class ScheduleSpec(NamedTuple):
 
     name: str
     job: JobSpec
-    cron: str | None = None
-    every: float | None = None
-    timezone: str | None = None  # an IANA name; None is the zone of the machine that fires it
-    catch_up: Literal["once", "none"] = "once"
-    overlap: Literal["skip", "queue"] = "skip"
+    # fmt: off
+    cron: Annotated[str | None, Field(
+        "text", "When to fire: five cron fields, or a form such as @daily", "EXPR", syntax="cron",
+    )] = None
+    every: Annotated[float | None, Field(
+        "duration", "Fire at this true spacing, in place of cron", "DURATION", syntax="period",
+    )] = None
+    timezone: Annotated[str | None, Field(
+        "text", "The zone whose clock the cron expression follows: an IANA name or a POSIX rule",
+        "ZONE", "that of whoever adds it", syntax="zone",
+    )] = None
+    catch_up: Annotated[Literal["once", "none"], Field(
+        "choice", "After downtime, make up for missed times: once or none",
+    )] = "once"
+    overlap: Annotated[Literal["skip", "queue"], Field(
+        "choice", "While the last job is unfinished: skip or queue",
+    )] = "skip"
+    # fmt: on
+
+
+# `args` is listed last, since few jobs give it.
+STORED_FIELDS = tuple(sorted(declared_in(JobSpec), key=lambda field: field.name == "args"))
+# These make many jobs of one, so no stored job has them.
+# fmt: off
+EXPANSION_FIELDS = (
+    Field("list", "Make a job for each of these values, filled in at {}", "FILE",
+          syntax="values", name="each"),
+    Field("integer", "Give each job up to this many of the values", "N", "1",
+          bounds=(1, MAX_BATCH), name="batch"),
+    Field("table", "Make a job for each combination of values, filled in at {NAME}", "NAME=A,B",
+          syntax="matrix", name="matrix"),
+)
+# fmt: on
+JOB_FIELDS = STORED_FIELDS + EXPANSION_FIELDS
+SCHEDULE_FIELDS = declared_in(ScheduleSpec)  # those that it has besides its job's
+
+# The job fields that a schedule lacks, and why.
+NOT_FOR_SCHEDULES = {
+    **dict.fromkeys(("delay", "at"), "`cron` or `every` says when its jobs start"),
+    **dict.fromkeys(
+        (field.name for field in EXPANSION_FIELDS),
+        "it makes one job each time; to make many, schedule a `tuirunner add`",
+    ),
+}
+
+OF_JOB = {field.name: field for field in JOB_FIELDS}
+OF_SCHEDULE = {
+    field.name: field
+    for field in JOB_FIELDS + SCHEDULE_FIELDS
+    if field.name not in NOT_FOR_SCHEDULES
+}

@@ -56,10 +56,9 @@ _LISTED = 500  # values in one statement
 _MOST_INDEXED = 2000  # bytes; PostgreSQL takes 2,704 in one entry of an index
 SELECT_ROWS = f"SELECT {', '.join(Row._fields)} FROM jobs"
 OWN_COLUMNS = ("command", "args", "name")
-_OPTIONS = (
-    *("timeout", "retries", "backoff", "on_conflict", "delay", "at"),
-    *("cwd", "env", "tags", "tty", "shell", "runs_on", "background"),
-)
+# The fields that no query looks at are kept together, as JSON. So a new one needs no migration.
+_STORED_APART = (*OWN_COLUMNS, "project", "priority", "key", "unique", "hold", "needs", "after")
+_OPTIONS = tuple(name for name in JobSpec._fields if name not in _STORED_APART)
 # What a stored spec has for each field that it leaves out. Formats 1 and 2 had no `background`, and
 # their jobs always had what was left of them stopped.
 _BLANK = JobSpec("", background="stop")

@@ -8,8 +8,7 @@ from textual import events
 from tests.console.pilot import PATIENCE
 from tests.support import finished, output, until
 from tuirunner.client.queue import Queue
-from tuirunner.formats.fields import JOB_FIELDS
-from tuirunner.model.spec import NO_TIMEOUT
+from tuirunner.model.spec import JOB_FIELDS, NO_TIMEOUT
 
 
 def fill(ui, name, text):

@@ -19,11 +19,12 @@ from tuirunner.console.lines import Span
 from tuirunner.console.widgets.line_input import Completer
 from tuirunner.formats import values
 from tuirunner.formats.faults import FieldError
-from tuirunner.formats.fields import JOB_FIELDS, OF_JOB, Field
+from tuirunner.formats.fields import PARSERS
 from tuirunner.formats.jobs import defaults_here, read_job
 from tuirunner.formats.text import command_text, counted, plain
 from tuirunner.model.errors import BadInput, StoreError
-from tuirunner.model.spec import JobSpec
+from tuirunner.model.fields import Field
+from tuirunner.model.spec import JOB_FIELDS, OF_JOB, JobSpec
 from tuirunner.model.units import format_duration, format_priority
 
 FILE = "file"
@@ -173,7 +174,7 @@ def _entry(data: Context, field: Field, base: JobSpec, blank: JobSpec) -> Entry:
         "A line for the shell" if is_shell_line else field.help,
         initial="" if value == usual else _text(field, value),
         placeholder=plain(usual) if isinstance(usual, str) else field.default,
-        check=lambda text: OF_JOB[name].parser(_value(base, name, text)),
+        check=lambda text: PARSERS[name](_value(base, name, text)),
         complete=completers.get(name, lambda _: values_of_kind),
         choices=values_of_kind if field.kind in ("flag", "choice") else (),
         secret=field.kind == "table" and bool(value),  # the environment may hold secrets
