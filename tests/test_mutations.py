@@ -42,7 +42,11 @@ MUTATIONS = (
         TURNS,
     ),
     Mutation(
-        "a project's limit", "store/lanes.py", "fronts.running < {", "fronts.running <= {", TURNS
+        "a project's limit",
+        "store/lanes.py",
+        "running < max_running",
+        "running <= max_running",
+        TURNS,
     ),
     Mutation(
         "a project's limit, in one go",
@@ -52,10 +56,10 @@ MUTATIONS = (
         TURNS,
     ),
     Mutation(
-        "a key's limit", "store/lanes.py", "k.running >= coalesce", "k.running > coalesce", TURNS
+        "a key's limit", "store/keys.py", "k.running >= coalesce", "k.running > coalesce", TURNS
     ),
     Mutation(
-        "a key is released", "store/lanes.py", "self._count_key(key, -released)", "pass", TURNS
+        "a key is released", "store/lanes.py", "keys.count(self._db, key, -released)", "pass", TURNS
     ),
     Mutation(
         "no idle worker",
@@ -99,7 +103,13 @@ MUTATIONS = (
     Mutation(
         "a failed parent", "store/dependencies.py", "BROKEN if strict", "MET if strict", CHANGES
     ),
-    Mutation("unique", "store/rows.py", '(*UNFINISHED, "succeeded")', "UNFINISHED", CHANGES),
+    Mutation(
+        "unique",
+        "store/rows.py",
+        "NOT IN ('failed', 'cancelled')",
+        "NOT IN ('failed', 'cancelled', 'succeeded')",
+        CHANGES,
+    ),
     Mutation(
         "dead letters stay",
         "store/retention.py",
@@ -146,9 +156,9 @@ MUTATIONS = (
     Mutation(
         "what is left in the group",
         "runner/children.py",
-        "elif _group_lives(child.pid):",
+        'elif leftovers and background == "stop":',
         "elif False:",
-        PROCESSES,
+        "tests/runner/test_background.py",
     ),
     Mutation(
         "a drain starts nothing",
@@ -201,7 +211,13 @@ MUTATIONS = (
         "synchronous = NORMAL",
         DURABILITY,
     ),
-    Mutation("Ctrl+Z waits for a commit", "store/ledger.py", "[signal.SIGTSTP]", "[]", DURABILITY),
+    Mutation(
+        "Ctrl+Z waits for a commit",
+        "store/job_control.py",
+        "SIG_BLOCK, _STOP_SIGNALS",
+        "SIG_BLOCK, ()",
+        DURABILITY,
+    ),
     Mutation(
         "a private home",
         "store/home.py",

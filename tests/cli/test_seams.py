@@ -97,6 +97,17 @@ def test_a_wait_ends_at_max_failures_though_the_failed_job_was_discarded(start, 
     assert add.wait() == 1
 
 
+def test_follow_goes_on_past_a_job_that_was_discarded(start, queue, serve, gate):
+    serve(max_workers=1)
+    add = start("add", "--follow", "--matrix", "n=a,b,c", f"echo got-{{n}}; {gate.command}")
+    until(lambda: add.stdout.readline() == "got-a\n")
+    queue.cancel(2)
+    queue.discard(2)
+    gate.open()
+    out, err = add.stdout.read(), add.stderr.read()
+    assert (add.wait(), "got-c" in out, "Job 2 was discarded" in err) == (1, True, True)
+
+
 @pytest.mark.parametrize(("given", "told"), [("y\n", True), ("", False)])
 def test_one_who_waits_is_told_that_the_job_gets_no_input(home, serve, given, told):
     serve()

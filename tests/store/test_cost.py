@@ -191,7 +191,7 @@ def cost_beside(home, url, crowd, size):
             if not held:  # a read counts the running jobs
                 work["list"] = lambda: list(queue.jobs(limit=20))
                 if "project" not in job(0):  # and `status` has a row for each project
-                    work["status"] = queue.status
+                    work |= {"status": queue.status, "page": partial(queue.page, limit=20)}
             return measure((RowsRead if url else Instructions)(queue._db, runner.db), work)
 
 
@@ -222,7 +222,7 @@ def test_no_hot_query_plans_to_scan_the_jobs(home):
             if "jobs" in sql
             for *_, step in queue._db.query(f"EXPLAIN QUERY PLAN {sql}")
             # The test above shows that a walk with a limit soon stops.
-            if step.startswith("SCAN jobs") and "LIMIT" not in sql
+            if step.startswith(("SCAN jobs", "SCAN TABLE jobs")) and "LIMIT" not in sql
         ]
     assert ["no such text" in sql for sql in scans] == [True], scans
     assert len(statements) > 100

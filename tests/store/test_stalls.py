@@ -15,7 +15,7 @@ import pytest
 from tests.support import TUIRUNNER, both_databases, finished, until
 from tuirunner import Queue, StoreError
 from tuirunner.client import doctor
-from tuirunner.store import schema, sqlite
+from tuirunner.store import postgres, schema, sqlite
 from tuirunner.store.database import open_database
 from tuirunner.store.ledger import Ledger
 
@@ -73,6 +73,7 @@ def writer(start):
 def impatient(monkeypatch):
     """Ask for it before `queue`."""
     monkeypatch.setattr(sqlite, "LOCK_TIMEOUT", 0.05)
+    monkeypatch.setattr(postgres, "LOCK_TIMEOUT", 1)
     monkeypatch.setattr(doctor, "_PATIENCE", 0.05)
 
 
@@ -179,13 +180,14 @@ def test_a_command_whose_output_nobody_reads_holds_no_turn(queue, start, tmp_pat
     assert process.poll() is None
 
 
+@both_databases
 def test_a_writer_that_was_stopped_from_outside_is_named(impatient, queue, writer):
     stop(process := writer())
-    with pytest.raises(StoreError, match=rf"pid {process.pid} .* `kill -CONT {process.pid}`"):
+    with pytest.raises(StoreError, match=f"pid {process.pid} .* has kept"):
         queue.submit("true")
     [fault] = faults(queue.settings, repair=True)
     assert f"pid {process.pid} " in fault.text
-    assert f"kill -CONT {process.pid}" in fault.advice
+    assert ("terminate" if queue._db.shared else f"kill -CONT {process.pid}") in fault.advice
     process.kill()
     process.wait()
     assert not faults(queue.settings)

@@ -59,12 +59,14 @@ def add(args: Arguments) -> int:
         if args.flag("dry-run"):
             rehearse(queue, source)
             return 0
+        # From before the jobs exist, so that no discard of one goes unnoticed.
+        cursor = queue.event_cursor() if args.flag("wait") or args.flag("follow") else None
         _store(queue, source, submitter)
         if submitter.receipt.ids or source.schedules:
             say_if_nothing_starts(args, queue.runners())
         else:
             say("No jobs were given.")
-        return _go_on(args, queue, submitter)
+        return 0 if cursor is None else _go_on(args, queue, submitter, cursor)
 
 
 def _source(args: Arguments, queue: Queue) -> Source:
@@ -123,8 +125,8 @@ def _print(ids: Ids) -> None:
         silence(sys.stdout)  # `add ... | head` wants fewer ids, not fewer jobs
 
 
-def _go_on(args: Arguments, queue: Queue, submitter: Submitter) -> int:
-    if not submitter.receipt.ids or not (args.flag("wait") or args.flag("follow")):
+def _go_on(args: Arguments, queue: Queue, submitter: Submitter, cursor: int) -> int:
+    if not submitter.receipt.ids:
         return 0
 
     from tuirunner.cli.logs import print_logs
@@ -148,7 +150,7 @@ def _go_on(args: Arguments, queue: Queue, submitter: Submitter) -> int:
                 if standing.unfinished:
                     say(standing.halt_notice(), "red")
                     return 1
-            return report(queue.wait(ids))
+            return report(queue.wait(ids, after=cursor))
     except KeyboardInterrupt:
         say(f"No longer waiting for {named(ids)}, but nothing was cancelled.")
         raise

@@ -47,6 +47,7 @@ def logs(args: Arguments) -> int:
     tail = args.value("tail", partial(whole_number, least=0))
     attempt = args.value("attempt", whole_number)
     with open_queue(args) as queue:
+        cursor = queue.event_cursor()
         if not (ids := search(queue, selection)):
             raise Refused("no job matches")
         if args.flag("path"):
@@ -59,7 +60,7 @@ def logs(args: Arguments) -> int:
         say_if_left_waiting(args, queue, ids)
         with naming_background(queue, ids):
             print_logs(queue, ids, follow=True, attempt=attempt, tail=tail)
-            return report(queue.wait(ids))
+            return report(queue.wait(ids, after=cursor))
 
 
 def _print_paths(queue: Queue, ids: Ids, attempt: int | None) -> int:
@@ -94,23 +95,27 @@ def print_logs(
 ) -> bool:
     """False if a log was gone."""
     paint, several = Painter(sys.stdout), len(ids) > 1
+    read = queue.follow if follow else partial(_written, queue)
     gap, complete = "", True
     for job_id in ids:
-        if several:
-            job = queue.job(job_id)
-            if attempt and attempt > job.attempt and not follow:
-                continue
-            print(gap + paint(f"==> {job_id} {title(job.spec)} <==", "bold"), flush=True)
-        gap = "\n"
-        read = queue.follow if follow else partial(_written, queue)
-        chunk = b""
-        for chunk in read(job_id, attempt=attempt, tail=tail):
-            sys.stdout.buffer.write(chunk)
-            sys.stdout.buffer.flush()
-            gap = "\n" if chunk.endswith(b"\n") else "\n\n"
-        if not chunk:
-            with suppress(NoSuchJob, Refused):  # it ended without that attempt, or was discarded
-                complete &= not _say_if_gone(queue, job_id, attempt)
+        try:
+            if several:
+                job = queue.job(job_id)
+                if attempt and attempt > job.attempt and not follow:
+                    continue
+                print(gap + paint(f"==> {job_id} {title(job.spec)} <==", "bold"), flush=True)
+            gap, chunk = "\n", b""
+            for chunk in read(job_id, attempt=attempt, tail=tail):
+                sys.stdout.buffer.write(chunk)
+                sys.stdout.buffer.flush()
+                gap = "\n" if chunk.endswith(b"\n") else "\n\n"
+        except NoSuchJob:
+            say(f"Job {job_id} was discarded, and its log with it.", "yellow")
+            complete = False
+        else:
+            if not chunk:
+                with suppress(Refused):  # it ended without that attempt
+                    complete &= not _say_if_gone(queue, job_id, attempt)
     return complete
 
 

@@ -6,9 +6,10 @@ import signal
 import socket
 import sys
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import count
 
 import psutil
 
@@ -21,6 +22,7 @@ from tuirunner.cli.terminal_stand_in import (
     fork_stand_in,
     wait_for_foreground,
 )
+from tuirunner.store.stop_catcher import catcher
 
 _BACKGROUND_USE = (signal.SIGTTIN, signal.SIGTTOU)
 _SHELL_EXIT = 0.5  # seconds, which is ample
@@ -46,7 +48,8 @@ class Terminal:
         self.interrupted = False
         self.lost = False
         self._lent = False
-        self._arrivals = Counter[str]()
+        self._arrivals = defaultdict[str, Iterator[int]](count)
+        self._first_routes: dict[int, str] = {}
         self._shell = os.getppid()
         self._inherited = _inherited_descriptors()
         wait_for_foreground()
@@ -72,9 +75,8 @@ class Terminal:
     def _note_interrupt(self, number: int, _: object) -> None:
         # A signal to the process group arrives twice, directly and forwarded, and is one request.
         route = "direct" if number in FORWARDED else "forwarded"
-        known = max(self._arrivals.values(), default=0)
-        self._arrivals[route] += 1
-        if self._arrivals[route] <= known:
+        # One atomic step, because the other arrival's handler may interrupt this one.
+        if self._first_routes.setdefault(next(self._arrivals[route]), route) != route:
             return
         # Ctrl+C is for whoever has the terminal.
         is_ctrl_c = number in (signal.SIGINT, FORWARDED[signal.SIGINT])
@@ -99,6 +101,7 @@ class Terminal:
         with suppress(OSError):
             if os.tcgetpgrp(0) == os.getpgrp():
                 os.killpg(0, signal.SIGTSTP)
+                catcher.let_stop()  # a thread that is writing to the store puts the stop off
 
     def reclaim(self) -> None:
         """Wait until the shell hands the terminal over. If it never will, the terminal is lost."""
@@ -126,6 +129,7 @@ class Terminal:
         for number in FORWARDED.values():
             signal.signal(number, _do_nothing)
         self._arrivals.clear()
+        self._first_routes.clear()
         self._lent = False
         os.chdir("/")
         leave_terminal()

@@ -172,7 +172,7 @@ class QueueReader:
         """Of those that are running on this machine. CPU is measured since the last call."""
         from tuirunner.client.usage import Sampler
 
-        self._sampler = self._sampler or Sampler()
+        self._sampler = self._sampler or Sampler(self.settings.home)
         return self._sampler.sample(store.runners.markers(self._db, set(job_ids)))
 
     def log(self, job_id: int, attempt: int | None = None) -> "Log":
@@ -194,9 +194,20 @@ class QueueReader:
         *,
         timeout: float | None = None,
         on_poll: Callable[[], None] | None = None,
+        after: int | None = None,
     ) -> Waited:
-        """Until the jobs that are selected now are final. Raises `TimeoutError`."""
-        return waiting.until_final(self._db, self.ids(target), timeout, on_poll)
+        """Until the jobs that are selected now are final. Raises `TimeoutError`.
+
+        Called by a job, it leaves out that job and those that need it. With `after`, an
+        `event_cursor()` from when the ids were known to be stored, a job that has been discarded
+        since is no error, and counts as it ended.
+        """
+        from tuirunner.client.own_job import without_own_job
+
+        cursor = self.event_cursor() if after is None else after
+        ids = target if isinstance(target, Ids) and after is not None else self.ids(target)
+        ids = without_own_job(self.settings, ids)
+        return waiting.until_final(self._db, ids, cursor, timeout, on_poll)
 
     def wait_drained(self, runners: Iterable[Runner]) -> bool:
         """True once they have drained; False if the drain is aborted or one of them dies."""

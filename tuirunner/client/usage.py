@@ -8,16 +8,16 @@ import psutil
 from tuirunner.model.views import Usage
 from tuirunner.system.processes import list_processes
 from tuirunner.system.roster import Roster
-from tuirunner.system.trees import Tree, find_members
+from tuirunner.system.trees import find_members
 
 
 class Sampler:
-    def __init__(self, home: str | None = None) -> None:
-        self._tree = Tree if home is None else Roster(home).tree
+    def __init__(self, home: str) -> None:
+        self._roster = Roster(home)
         self._before: dict[str, tuple[float, float]] = {}  # when, and the CPU time by then
 
     def sample(self, markers: Mapping[int, str]) -> dict[int, Usage]:
-        trees = {job_id: self._tree(marker) for job_id, marker in markers.items()}
+        trees = {job_id: self._roster.tree(marker) for job_id, marker in markers.items()}
         members = find_members(trees.values(), list_processes() if trees else [])
         before, self._before, usage = self._before, {}, {}
         for job_id, tree in trees.items():

@@ -56,10 +56,10 @@ class Watch:
 
 
 def until_final(
-    db: Database, ids: Ids, timeout: float | None, on_poll: Callable[[], None] | None
+    db: Database, ids: Ids, cursor: int, timeout: float | None, on_poll: Callable[[], None] | None
 ) -> Waited:
     """`ids` are in order. Each is looked at about twice, however long the wait."""
-    watch, cursor, polling = Watch(db), store.reports.event_cursor(db), polls(timeout)
+    watch, polling = Watch(db), polls(timeout)
     reached: int | None = 0
     while True:
         next(polling)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from tuirunner.model.errors import BadInput, Refused
+from tuirunner.model.errors import BadInput, Refused, StoreError
 from tuirunner.model.settings import Settings
 
 Params = Sequence[object]
@@ -18,6 +18,11 @@ LOCK_TIMEOUT = 30.0
 class StuckWriter(NamedTuple):
     who: str
     remedy: str
+
+    def error(self, store: str) -> StoreError:
+        return StoreError(
+            f"{self.who} has kept {store} locked for {LOCK_TIMEOUT:.0f} s. {self.remedy}"
+        )
 
 
 class Listener(ABC):

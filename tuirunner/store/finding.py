@@ -130,6 +130,8 @@ class Finder:
         if not (half := self._half(parts)):
             return {}
         projects = self.kept.projects_with("blocked" if "blocked" in parts else "queued", FEW + 1)
+        if "blocked" not in parts and (free := self.obstacles.free_lanes(projects, FEW + 1)):
+            return free if len(free) <= FEW else {}
         where, params = all_of(among("project", projects), half)
         # The order keeps PostgreSQL on the index of projects when one of them has most lanes.
         lanes = self.db.query(

@@ -5,6 +5,7 @@ Either its whole project is *stopped*, or its lane is *gated* by its key or its 
 
 from collections import Counter
 from functools import cached_property
+from itertools import product
 
 from tuirunner.model.states import Reason
 from tuirunner.store import fronts, limits, rows, runners
@@ -13,6 +14,7 @@ from tuirunner.store.database import Database
 from tuirunner.store.rows import Row
 
 _PAUSED = "SELECT name FROM projects WHERE paused = 1"
+_FEW_FRONTS = 8  # that may be read with a query each
 _FEW_PAUSED = 50  # projects; if there are more, each is looked up when a job of it is shown
 
 
@@ -120,6 +122,10 @@ class Obstacles:
         ]
 
     @cached_property
+    def _met_by_any(self) -> set[str]:
+        return {runs_on for met, _ in self._offers for runs_on in met}
+
+    @cached_property
     def _labels_are_met(self) -> Condition:
         """Holds for a job, lane or backlog that asks for none, or that a live runner takes."""
         if not self._labelled:
@@ -142,6 +148,25 @@ class Obstacles:
             ways.append(negated(self._labels_are_met))
         return any_of(*ways)
 
+    def free_lanes(self, projects: list[str], most: int) -> dict[int, int] | None:
+        """Some lanes of these projects that are not blocked, and their levels, found without
+        reading the blocked ones. None if they cannot be found in this way."""
+        if not self.runners or self.db.query("SELECT 1 FROM superseding LIMIT 1"):
+            return None
+        crowded = self.db.column("SELECT name FROM crowded_keys")
+        open_keys = {"", *crowded} - self._full_keys.keys()
+        names = [*product(projects, self._met_by_any, open_keys)]
+        if len(names) > _FEW_FRONTS:
+            return None
+        free, params = negated(self.condition())
+        one_front = f"""SELECT id, level {fronts.open_lanes("?", "?", "?")} AND {free}
+                        ORDER BY level, head LIMIT {most:d}"""
+        return {
+            lane: level
+            for name in names
+            for lane, level in self.db.query(one_front, (*name, *params))
+        }
+
     def _sizes(self, table: str, *conditions: Condition) -> dict[str, int]:
         """For each project, the jobs of those lanes or backlogs whose labels are met."""
         where, params = all_of(*conditions, self._labels_are_met)
@@ -154,7 +179,7 @@ class Obstacles:
         gated, may_be_met = Counter(self._labelled), all_of()
         if self._labelled:
             # Any number of sets of labels may be unmet, so it is the others that are read.
-            may_be_met = among("runs_on", {each for met, _ in self._offers for each in met})
+            may_be_met = among("runs_on", self._met_by_any)
             gated.subtract(self._sizes("backlogs", may_be_met, ("runs_on <> ''", [])))
         if self._full_keys:
             full = among("key", self._full_keys)

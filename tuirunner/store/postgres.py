@@ -5,6 +5,7 @@ Nothing is then set or prepared for longer than a transaction.
 """
 
 import json
+import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar, Literal
@@ -12,8 +13,17 @@ from typing import Any, ClassVar, Literal
 import psycopg
 from psycopg.pq import TransactionStatus
 
+from tuirunner.model.errors import StoreError
 from tuirunner.model.settings import Settings
-from tuirunner.store.database import LOCK_TIMEOUT, Database, Listener, Params, WakeUp, insert_sql
+from tuirunner.store.database import (
+    LOCK_TIMEOUT,
+    Database,
+    Listener,
+    Params,
+    StuckWriter,
+    WakeUp,
+    insert_sql,
+)
 from tuirunner.store.inbox import LOCATION, SCHEMA
 from tuirunner.store.postgres_batch import Batch, can_prepare, numbered
 from tuirunner.store.postgres_listener import Notifications, listening, notify_sql
@@ -21,6 +31,10 @@ from tuirunner.store.postgres_server import Server, check_room_for_a_runner, is_
 
 _WRITERS = 0x74756972  # the first half of the advisory lock's key
 _NOW = "extract(epoch FROM clock_timestamp())::float8"
+_TURNS_HOLDER = f"""
+    SELECT pid, application_name, virtualtransaction FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND classid = {_WRITERS} AND granted
+    AND datname = current_database()"""
 _MANY = 12  # rows; fewer are inserted quicker one by one
 _LARGEST_BATCH = 1 << 18
 _PREPARE_AFTER = 5  # uses of a query outside a batch
@@ -168,8 +182,26 @@ class Postgres(Database):
 
     def begin(self) -> float:
         take_turn = f"SELECT pg_advisory_xact_lock({_WRITERS}, 0); SELECT {_NOW}"
-        self._start("write", "READ COMMITTED", take_turn)
+        try:
+            self._start("write", "READ COMMITTED", take_turn)
+        except StoreError as error:
+            timed_out = isinstance(error.__context__, psycopg.errors.LockNotAvailable)
+            if timed_out and (writer := self.stuck_writer(0)):
+                raise writer.error("the store") from None
+            raise
         return float(self._cursor.fetchall()[0][0])
+
+    def stuck_writer(self, patience: float) -> StuckWriter | None:
+        deadline, first = time.monotonic() + patience, self.query(_TURNS_HOLDER)
+        while first and self.query(_TURNS_HOLDER) == first:
+            if time.monotonic() >= deadline:
+                [(backend, client, _)] = first
+                return StuckWriter(
+                    f"{client or 'a client'} (server process {backend})",
+                    f"Continue it if it is stopped, or end it with pg_terminate_backend({backend})",
+                )
+            time.sleep(0.02)
+        return None
 
     def commit(self, wake_up: WakeUp | None = None) -> None:
         with self._server.explaining():

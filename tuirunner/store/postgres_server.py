@@ -20,7 +20,6 @@ _DEFAULTS = {
     "keepalives_interval": 5,
     "keepalives_count": 3,
     "tcp_user_timeout": 25_000,
-    "application_name": "tuirunner",
 }
 _ENCODINGS = ("UTF8", "SQL_ASCII")
 _CONNECTION_LIMITS = """
@@ -52,7 +51,12 @@ class Server:
 
     def connect(self) -> Connection:
         with self.explaining():
-            connection = psycopg.connect(autocommit=True, **self._options)
+            connection = psycopg.connect(
+                autocommit=True,
+                # By this, others name a writer that is stuck.
+                fallback_application_name=f"tuirunner pid {os.getpid()} on {os.uname().nodename}",
+                **self._options,
+            )
         encoding = connection.info.parameter_status("server_encoding")
         if encoding not in _ENCODINGS:
             connection.close()

@@ -87,7 +87,7 @@ class SQLite(Database):
             return StoreError(f"cannot use the store in {self.settings.home}: {error.strerror}")
         code = _code(error)
         if code == sqlite3.SQLITE_BUSY:
-            return self._locked_by(self._other_program())
+            return self._other_program().error(self.path)
         if code == sqlite3.SQLITE_INTERRUPT:
             return Interrupted("interrupted")
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
@@ -100,11 +100,6 @@ class SQLite(Database):
         if os.path.isdir(self.settings.home) and not os.access(self.settings.home, os.W_OK):
             return StoreError(f"{self.settings.home} is read-only, and the store needs to write")
         return StoreError(f"cannot use the store {self.path}: {error}")
-
-    def _locked_by(self, writer: StuckWriter) -> StoreError:
-        return StoreError(
-            f"{writer.who} has kept {self.path} locked for {LOCK_TIMEOUT:.0f} s. {writer.remedy}"
-        )
 
     def _other_program(self) -> StuckWriter:
         """The holder of SQLite's own lock, which took no turn."""
@@ -154,7 +149,7 @@ class SQLite(Database):
 
     def _take_turn(self) -> None:
         if writer := self._wait_for_turn(LOCK_TIMEOUT):
-            raise self._locked_by(writer)
+            raise writer.error(self.path)
 
     def _wait_for_turn(self, patience: float) -> StuckWriter | None:
         try:

@@ -22,3 +22,69 @@ ALTER TABLE state ADD COLUMN relinks BIGINT NOT NULL DEFAULT 0;
 
 -- The end of a schedule's run is news for its next run.
 UPDATE jobs SET needed = 1 WHERE schedule IS NOT NULL AND needed = 0;
+
+-- JSON: the submitter's umask, nice value and resource limits. Empty where they were not stored.
+ALTER TABLE environments ADD COLUMN attributes TEXT NOT NULL DEFAULT '';
+
+-- The bytes in its log when it ended, by which a log that is gone is told from an empty one.
+ALTER TABLE attempts ADD COLUMN log_size BIGINT;
+
+-- Keys with so many lanes that they open and close here, and their lanes always stay open.
+CREATE TABLE crowded_keys (name $text PRIMARY KEY, open INTEGER NOT NULL) $clustered;
+
+-- The lane's key if that is crowded, and otherwise empty.
+ALTER TABLE lanes ADD COLUMN front_key $text NOT NULL DEFAULT '';
+DROP INDEX lanes_in_order;
+DROP INDEX lanes_by_served;
+CREATE INDEX lanes_in_order ON lanes (project, runs_on, front_key, level, head) WHERE open = 1;
+CREATE INDEX lanes_by_served ON lanes (project, runs_on, front_key, served) WHERE open = 1;
+
+-- How many queued jobs a project has for each set of labels and each crowded key.
+CREATE TABLE backlogs (
+    runs_on $text NOT NULL,
+    key $text NOT NULL,
+    project $text NOT NULL,
+    size BIGINT NOT NULL,
+    dormant INTEGER NOT NULL,  -- 1 until a runner with these labels has looked for work
+    PRIMARY KEY (runs_on, key, project)
+) $clustered;
+CREATE INDEX backlogs_dormant ON backlogs (dormant, runs_on) WHERE dormant = 1;
+INSERT INTO backlogs
+    SELECT runs_on, '', project, sum(size), 1 FROM lanes WHERE runs_on <> ''
+    GROUP BY project, runs_on;
+
+-- A project has one front for its plain jobs, and one for each backlog that is not dormant.
+CREATE TABLE old_fronts AS SELECT * FROM fronts WHERE runs_on = '';
+DROP TABLE fronts;
+CREATE TABLE fronts (
+    project $text NOT NULL,
+    runs_on $text NOT NULL,
+    key $text NOT NULL,
+    running BIGINT NOT NULL DEFAULT 0,   -- of the whole project, as is `served`
+    served BIGINT NOT NULL DEFAULT 0,
+    max_running BIGINT NOT NULL,         -- the project's limit, here so that the indexes can use it
+    top BIGINT,                          -- best open level; null with none, or while paused
+    head BIGINT,
+    lane BIGINT,
+    worst BIGINT,
+    oldest BIGINT,
+    labelled BIGINT NOT NULL DEFAULT 0,  -- on the plain front: the queued jobs that ask for labels
+    PRIMARY KEY (project, runs_on, key)
+) $clustered;
+INSERT INTO fronts
+    SELECT project, '', '', running, served, coalesce(
+        (SELECT value FROM limits WHERE scope = 'project_limits' AND name = old_fronts.project),
+        (SELECT value FROM limits WHERE scope = 'max_per_project' AND name = ''),
+        1000000000
+    ), top, head, lane, worst, oldest, (
+        SELECT coalesce(sum(size), 0) FROM lanes
+        WHERE project = old_fronts.project AND runs_on > ''
+    ) FROM old_fronts;
+DROP TABLE old_fronts;
+CREATE INDEX fronts_by_rank ON fronts (runs_on, key, top, running, served, head)
+    WHERE top IS NOT NULL AND running < max_running;
+CREATE INDEX fronts_by_worst ON fronts (runs_on, key, worst, oldest)
+    WHERE top IS NOT NULL AND running < max_running;
+CREATE INDEX fronts_by_oldest ON fronts (runs_on, key, oldest)
+    WHERE top IS NOT NULL AND running < max_running;
+CREATE INDEX fronts_with_labelled ON fronts (labelled) WHERE labelled > 0;
