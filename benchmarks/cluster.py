@@ -12,7 +12,7 @@ from benchmarks.harness import WORKERS, Figure, Store, interleaved, scratch, sec
 from tests.postgres import Server, find_binaries
 from tests.store.shapes import fill
 from tests.store.simulation import PaperRunner
-from tuirunner.store.steps import Report
+from tuirunner.store.dispatch.steps import Report
 
 
 def measure(quick: bool) -> Iterator[Figure]:

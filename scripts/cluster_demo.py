@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from tests.postgres import Server, find_binaries
 from tests.support import TUIRUNNER, until
 from tuirunner import Queue
-from tuirunner.cli import demo
-from tuirunner.formats.settings import PREFIX, load_settings
+from tuirunner.cli.verbs import demo
+from tuirunner.config.settings import PREFIX, load_settings
 
 RUNNERS = ("alpha", "beta", "gamma")
 

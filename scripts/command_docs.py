@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tuirunner.cli import verbs
-from tuirunner.cli.arguments import HELP, HOME, Option
-from tuirunner.cli.help import paragraphs, signature, usage
-from tuirunner.cli.selecting import SELECTION_OPTIONS
+from tuirunner.cli.parsing.arguments import HELP, HOME, Option
+from tuirunner.cli.parsing.selection import SELECTION_OPTIONS
+from tuirunner.cli.verbs import index
+from tuirunner.cli.verbs.help import paragraphs, signature, usage
 
 PAGE = Path(__file__).parent.parent / "docs" / "commands.md"
 
@@ -66,16 +66,16 @@ Later versions may add keys. No output holds a job's environment.
 def page() -> str:
     overview = (
         (f"[`{name}`](#{name.replace(' ', '-')})", about)
-        for name, (_, about) in verbs.VERBS.items()
+        for name, (_, about) in index.VERBS.items()
     )
     opening = OPENING.format(
         overview=table(("Command", "Does"), overview), selection=options_table(SELECTION_OPTIONS)
     )
-    return opening + "".join(f"\n{part}\n" for name in verbs.VERBS for part in section(name))
+    return opening + "".join(f"\n{part}\n" for name in index.VERBS for part in section(name))
 
 
 def section(name: str) -> Iterator[str]:
-    verb = verbs.load(name)
+    verb = index.load(name)
     yield f"## {name}"
     yield f"`{usage(name, verb)}`"
     yield from paragraphs(verb)

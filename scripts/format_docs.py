@@ -8,20 +8,11 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tuirunner.formats import (
-    expansion,
-    fields,
-    files,
-    graph,
-    jobfile,
-    jsonl,
-    settings,
-    shell,
-    values,
-)
-from tuirunner.formats.placeholders import FORMS
-from tuirunner.formats.schema import job_file_schema
-from tuirunner.formats.selection import MAX_FILTER, MAX_ID_DIGITS
+from tuirunner.config import settings
+from tuirunner.jobspec import expansion, fields, files, graph, jobfile, jsonl, shell, values
+from tuirunner.jobspec.placeholders import FORMS
+from tuirunner.jobspec.schema import job_file_schema
+from tuirunner.jobspec.selection import MAX_FILTER, MAX_ID_DIGITS
 from tuirunner.model import calendar, selection, spec, units
 from tuirunner.model.fields import Field
 

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from tuirunner.client.queue import Queue
+from tuirunner.config.settings import load_settings
 from tuirunner.console.app import Console
-from tuirunner.formats.settings import load_settings
 from tuirunner.runner.host import RunnerThread
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"

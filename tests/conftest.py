@@ -2,14 +2,16 @@ import os
 import signal
 import sqlite3
 import subprocess
+import time
 
 import hypothesis
 import pytest
+import tzlocal
 
 from tests.postgres import Server
 from tests.support import SOAK, TUIRUNNER, Gate, limit_sqlite_as_on_rhel_8, stop_at_once, until
 from tuirunner.client.queue import Queue
-from tuirunner.formats.settings import load_settings
+from tuirunner.config.settings import load_settings
 from tuirunner.runner.host import RunnerThread
 
 # A shell's `&` and `nohup` ignore these, and the commands under test would inherit that.
@@ -147,3 +149,27 @@ def cli(home):
 def gate(tmp_path):
     yield (opened_at_the_end := Gate(tmp_path))
     opened_at_the_end.open()
+
+
+@pytest.fixture
+def in_new_york():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "America/New_York")
+        time.tzset()
+        tzlocal.reload_localzone()
+        yield
+    time.tzset()
+    tzlocal.reload_localzone()
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Saves text or bytes in the test's folder, and gives the path."""
+
+    def save(content, name="jobs.toml"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return str(path)
+
+    return save

@@ -1,6 +1,11 @@
-"""Proof that the tests can fail: break each rule in a copy of the tree, and see a test catch it."""
+"""Proof that the tests can fail: break each rule in a copy of the tree, and see a test catch it.
+
+A mutation names the source text that it replaces, so this runs only in `make soak`, and a change to
+that text breaks no ordinary run.
+"""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,11 +19,11 @@ from tests.support import SOAK
 
 ROOT = Path(__file__).resolve().parent.parent
 
-TURNS = "tests/store/test_turns.py"
-CHANGES = "tests/store/test_changes.py"
-TIME = "tests/store/test_time.py"
+TURNS = "tests/store/dispatch/test_turns.py"
+CHANGES = "tests/store/jobs/test_changes.py"
+TIME = "tests/store/dispatch/test_time.py"
 STOPPING = "tests/runner/test_stopping.py"
-PROCESSES = "tests/runner/test_processes.py"
+PROCESSES = "tests/keeper/test_processes.py"
 RECOVERY = "tests/runner/test_recovery.py"
 DURABILITY = "tests/runner/test_durability.py"
 CLUSTER = "tests/cluster/test_cluster.py"
@@ -36,34 +41,42 @@ class Mutation(NamedTuple):
 MUTATIONS = (
     Mutation(
         "max_workers",
-        "store/duty.py",
+        "store/dispatch/dispatcher.py",
         "max_workers - len(held)",
         "max_workers - len(held) + 1",
         TURNS,
     ),
     Mutation(
         "a project's limit",
-        "store/lanes.py",
+        "store/dispatch/lanes.py",
         "running < max_running",
         "running <= max_running",
         TURNS,
     ),
     Mutation(
         "a project's limit, in one go",
-        "store/lanes.py",
+        "store/dispatch/lanes.py",
         "min(wanted, room)",
         "wanted",
         TURNS,
     ),
     Mutation(
-        "a key's limit", "store/keys.py", "k.running >= coalesce", "k.running > coalesce", TURNS
+        "a key's limit",
+        "store/dispatch/keys.py",
+        "k.running >= coalesce",
+        "k.running > coalesce",
+        TURNS,
     ),
     Mutation(
-        "a key is released", "store/lanes.py", "keys.count(self._db, key, -released)", "pass", TURNS
+        "a key is released",
+        "store/dispatch/lanes.py",
+        "keys.count(self._db, key, -released)",
+        "pass",
+        TURNS,
     ),
     Mutation(
         "no idle worker",
-        "store/duty.py",
+        "store/dispatch/dispatcher.py",
         "max_workers - len(held)",
         "max_workers - len(held) - 1",
         TURNS,
@@ -73,7 +86,7 @@ MUTATIONS = (
     Mutation("served longest ago", "model/turns.py", '"served", "head"', '"head"', TURNS),
     Mutation(
         "first in, first out",
-        "store/lanes.py",
+        "store/dispatch/lanes.py",
         "SELECT min(job) FROM line",
         "SELECT max(job) FROM line",
         TURNS,
@@ -94,38 +107,46 @@ MUTATIONS = (
     ),
     Mutation(
         "the longest unserved lane",
-        "store/lanes.py",
+        "store/dispatch/lanes.py",
         "coalesce(?, served)",
         "coalesce(served, ?)",
         TURNS,
     ),
-    Mutation("a pause", "store/duty.py", " and not ledger.state.paused", "", TURNS),
+    Mutation("a pause", "store/dispatch/dispatcher.py", " and not ledger.state.paused", "", TURNS),
     Mutation(
-        "a failed parent", "store/dependencies.py", "BROKEN if strict", "MET if strict", CHANGES
+        "a failed parent",
+        "store/jobs/dependencies.py",
+        "BROKEN if strict",
+        "MET if strict",
+        CHANGES,
     ),
     Mutation(
         "unique",
-        "store/rows.py",
+        "store/query/rows.py",
         "NOT IN ('failed', 'cancelled')",
         "NOT IN ('failed', 'cancelled', 'succeeded')",
         CHANGES,
     ),
     Mutation(
         "dead letters stay",
-        "store/retention.py",
+        "store/admin/retention.py",
         '("succeeded", "cancelled")',
         '("succeeded", "failed", "cancelled")',
         CHANGES,
     ),
     Mutation(
         "one job a due time",
-        "store/schedules.py",
+        "store/jobs/schedules.py",
         "wanted and not ledger.db.query(fired, (stored.name, latest))",
         "wanted",
         TIME,
     ),
     Mutation(
-        "backoff follows a jump", "store/duty.py", "chores.follow_clock(ledger, jump)", "pass", TIME
+        "backoff follows a jump",
+        "store/dispatch/dispatcher.py",
+        "timers.follow_clock(ledger, jump)",
+        "pass",
+        TIME,
     ),
     Mutation(
         "the first cause",
@@ -136,33 +157,33 @@ MUTATIONS = (
     ),
     Mutation(
         "a stored cancel wins",
-        "store/attempts.py",
+        "store/dispatch/attempts.py",
         "if row.cause and result.cause",
         "if False and result.cause",
         CHANGES,
     ),
-    Mutation("TERM before KILL", "system/trees.py", "now + kill_grace", "now", STOPPING),
+    Mutation("TERM before KILL", "keeper/trees.py", "now + kill_grace", "now", STOPPING),
     Mutation(
         "KILL after the grace",
-        "system/trees.py",
+        "keeper/trees.py",
         "send(tree, members, SIGKILL)",
         "return True",
         STOPPING,
     ),
-    Mutation("orphans, by marker", "system/trees.py", "[tree.marker, (", "[(", STOPPING),
+    Mutation("orphans, by marker", "keeper/trees.py", "[tree.marker, (", "[(", STOPPING),
     Mutation(
-        "descendants", "system/trees.py", 'keys.append(("parent", process.pid))', "pass", STOPPING
+        "descendants", "keeper/trees.py", 'keys.append(("parent", process.pid))', "pass", STOPPING
     ),
     Mutation(
         "what is left in the group",
-        "runner/children.py",
+        "keeper/children.py",
         'elif leftovers and background == "stop":',
         "elif False:",
-        "tests/runner/test_background.py",
+        "tests/keeper/test_background.py",
     ),
     Mutation(
         "a drain starts nothing",
-        "store/duty.py",
+        "store/dispatch/dispatcher.py",
         'orders.state == "running" and report.claiming',
         '(orders.state == "running" or report.results) and report.claiming',
         STOPPING,
@@ -183,14 +204,14 @@ MUTATIONS = (
     ),
     Mutation(
         "an attempt ends once",
-        "store/attempts.py",
+        "store/dispatch/attempts.py",
         '(row.stage, row.runner, row.attempt) != ("running", runner, result.attempt)',
         "False",
         CHANGES,
     ),
     Mutation(
         "the watchdog",
-        "runner/guard.py",
+        "keeper/guard.py",
         "self._pipe.write(data)",
         "pass",
         RECOVERY,
@@ -206,21 +227,21 @@ MUTATIONS = (
     ),
     Mutation(
         "a commit is on disk",
-        "store/sqlite.py",
+        "store/db/sqlite.py",
         "synchronous = FULL",
         "synchronous = NORMAL",
         DURABILITY,
     ),
     Mutation(
         "Ctrl+Z waits for a commit",
-        "store/job_control.py",
+        "store/db/job_control.py",
         "SIG_BLOCK, _STOP_SIGNALS",
         "SIG_BLOCK, ()",
         DURABILITY,
     ),
     Mutation(
         "a private home",
-        "store/home.py",
+        "store/db/home.py",
         "os.makedirs(path, 0o700",
         "os.makedirs(path, 0o777",
         RECOVERY,
@@ -228,7 +249,7 @@ MUTATIONS = (
     ),
     Mutation(
         "a lease outlasts its jobs",
-        "runner/guard.py",
+        "keeper/guard.py",
         'self._tell("lease", f"! {monotonic}\\n")',
         "pass",
         CLUSTER,
@@ -236,7 +257,7 @@ MUTATIONS = (
     ),
     Mutation(
         "a hung mount holds up no other job",
-        "runner/mounts.py",
+        "keeper/mounts.py",
         "if self._may_hang else",
         "if False else",
         PROCESSES,
@@ -244,40 +265,40 @@ MUTATIONS = (
     ),
     Mutation(
         "a superseded job never starts",
-        "store/superseding.py",
+        "store/jobs/supersession.py",
         "ledger.lanes.gate(key)\n        ledger.due(0)",
         "ledger.due(0)",
         CHANGES,
     ),
     Mutation(
         "a retried dependant waits",
-        "store/changing.py",
+        "store/jobs/operations.py",
         "dependencies.catch_up(ledger.db, row.id)",
         "pass",
         CHANGES,
     ),
     Mutation(
         "a lost answer",
-        "store/duty.py",
+        "store/dispatch/dispatcher.py",
         "self._give_back_unheard_claims(ledger, slots)",
         "pass",
         DURABILITY,
     ),
 )
-QUICK = [
-    each
-    for each in MUTATIONS
-    if each.rule in ("max_workers", "a stored cancel wins", "a commit is on disk")
-]
+
+pytestmark = pytest.mark.skipif(not SOAK, reason="only in `make soak`")
 
 
-def is_caught(mutation: Mutation) -> bool:
+def run_tests(mutation: Mutation, *, mutated: bool) -> subprocess.CompletedProcess:
     with tempfile.TemporaryDirectory() as copy:
         for folder in ("tuirunner", "tests"):
             shutil.copytree(ROOT / folder, Path(copy, folder))
         shutil.copy(ROOT / "pyproject.toml", copy)
         path = Path(copy, "tuirunner", mutation.file)
-        path.write_text(path.read_text().replace(mutation.right, mutation.wrong))
+        source = path.read_text()
+        assert source.count(mutation.right) == 1, "the mutation has lost its one place"
+        if mutated:
+            path.write_text(source.replace(mutation.right, mutation.wrong))
         argv = [
             sys.executable,
             "-m",
@@ -289,17 +310,25 @@ def is_caught(mutation: Mutation) -> bool:
             mutation.keyword,
         ]
         # Also for the commands that the tests start.
-        done = subprocess.run(
+        return subprocess.run(
             argv, cwd=copy, env=os.environ | {"PYTHONPATH": copy, "SOAK": ""}, capture_output=True
         )
-        return done.returncode == 1 and b"\nFAILED " in done.stdout
 
 
-def test_every_mutation_still_has_its_one_place():
-    source = {each: (ROOT / "tuirunner" / each.file).read_text() for each in MUTATIONS}
-    assert [each.rule for each in MUTATIONS if source[each].count(each.right) != 1] == []
+@pytest.mark.parametrize(
+    "mutation",
+    {(each.tests, each.keyword): each for each in MUTATIONS}.values(),
+    ids=lambda each: f"{each.tests} {each.keyword}",
+)
+def test_the_tests_pass_in_a_copy_with_no_rule_broken(mutation):
+    """The control. Without it, a copy that cannot run at all would seem to catch everything."""
+    done = run_tests(mutation, mutated=False)
+    assert done.returncode == 0, done.stdout.decode()
 
 
-@pytest.mark.parametrize("mutation", MUTATIONS if SOAK else QUICK, ids=lambda each: each.rule)
+@pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda each: each.rule)
 def test_a_broken_rule_fails_a_test(mutation):
-    assert is_caught(mutation)
+    done = run_tests(mutation, mutated=True)
+    assert (done.returncode, b"\nFAILED " in done.stdout) == (1, True)
+    # These would show only that the mutation no longer fits the code around it.
+    assert not re.search(rb"\nE +(Name|Syntax|Import|ModuleNotFound)Error", done.stdout)

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from tuirunner.client.queue import Queue
     from tuirunner.model.selection import ALL, Selection
     from tuirunner.model.views import Job
-    from tuirunner.runner.pool import Pool, open_pool
-    from tuirunner.runner.pool_job import PoolJob
+    from tuirunner.pool.job import PoolJob
+    from tuirunner.pool.pool import Pool, open_pool
 
 __all__ = [
     "ALL",
@@ -48,9 +48,9 @@ _MODULE_OF = {
     "Selection": "model.selection",
     "Job": "model.views",
     "Queue": "client.queue",
-    "Pool": "runner.pool",
-    "open_pool": "runner.pool",
-    "PoolJob": "runner.pool_job",
+    "Pool": "pool.pool",
+    "open_pool": "pool.pool",
+    "PoolJob": "pool.job",
 }
 
 
@@ -58,11 +58,11 @@ def connect(
     home: str | os.PathLike[str] | None = None, *, read_only: bool = False, **settings: object
 ) -> "Queue":
     """Open the queue that the command line would. Any setting may be given, as a flag would be."""
-    from tuirunner.client import load_all
     from tuirunner.client.queue import Queue
-    from tuirunner.formats.settings import load_settings
+    from tuirunner.config.settings import load_settings
+    from tuirunner.preload import preload
 
-    load_all()
+    preload()
     flags = {"home": home and os.fspath(home), **settings}
     return Queue(load_settings(flags), read_only=read_only)
 

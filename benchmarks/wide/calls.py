@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from benchmarks.wide.scene import FILTERS, MINE, Scene, Stopwatch
 from tuirunner import ALL, Queue, Selection
-from tuirunner.formats.selection import parse_filter
+from tuirunner.jobspec.selection import parse_filter
 from tuirunner.model.selection import Order
 
 # The first two touch no stored job; verbs time the others, and do little else.

@@ -13,7 +13,7 @@ from unittest import mock
 from benchmarks.harness import Store
 from benchmarks.wide.scene import Scene, Stopwatch
 from tuirunner.cli.main import execute
-from tuirunner.cli.verbs import VERBS
+from tuirunner.cli.verbs.index import VERBS
 from tuirunner.model.selection import Order
 
 _FILES = {

@@ -12,9 +12,9 @@ import pytest
 
 from scripts import command_docs
 from tests.support import TUIRUNNER, until
-from tuirunner.cli import verbs
+from tuirunner.cli.verbs import index
 from tuirunner.client.queue import Queue
-from tuirunner.formats.settings import load_settings
+from tuirunner.config.settings import load_settings
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import STATES
 from tuirunner.runner.host import RunnerThread
@@ -37,8 +37,8 @@ def blocks(language):
 
 
 def examples():
-    names = [name for name in verbs.VERBS if name not in TESTED_ELSEWHERE]
-    lines = [line for name in names for line in verbs.load(name).examples]
+    names = [name for name in index.VERBS if name not in TESTED_ELSEWHERE]
+    lines = [line for name in names for line in index.load(name).examples]
     switching = (DOCS / "switching.md").read_text(encoding="utf-8")
     lines += [cell.replace("\\|", "|") for cell in re.findall(r" \| `([^`]+)` \|\n", switching)]
     lines += "".join(blocks("sh")).splitlines()

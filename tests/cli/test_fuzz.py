@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuirunner.cli import verbs
+from tuirunner.cli.verbs import index
 
 # The others wait, start processes or write files.
 VERBS = """add list show status summary logs cancel retry discard priority front hold release freeze
@@ -21,7 +21,7 @@ WORDS = st.sampled_from(
 @st.composite
 def command_lines(draw):
     name = draw(st.sampled_from(VERBS))
-    options = [each for each in verbs.load(name).options if each.name not in LEFT_OUT]
+    options = [each for each in index.load(name).options if each.name not in LEFT_OUT]
     words = name.split()
     for option in draw(st.lists(st.sampled_from(options), max_size=3)):
         words += [f"--{option.name}", *([draw(WORDS)] if option.value else [])]

@@ -11,7 +11,8 @@ import pytest
 import tuirunner
 from tests.support import TUIRUNNER
 from tuirunner import __version__
-from tuirunner.cli import peers, verbs
+from tuirunner.cli.parsing import peers
+from tuirunner.cli.verbs import index
 
 
 def test_version_also_as_a_module():
@@ -21,19 +22,19 @@ def test_version_also_as_a_module():
 
 def test_the_overview_names_every_verb(call):
     overview = call("--help").out
-    assert [name for name in verbs.VERBS if f"\n  {name}  " not in overview] == []
+    assert [name for name in index.VERBS if f"\n  {name}  " not in overview] == []
 
 
 def test_every_verb_has_help_with_examples(call):
-    for name in verbs.VERBS:
+    for name in index.VERBS:
         text = call(*name.split(), "--help").out
         assert f"tuirunner {name}" in text.partition("\nExamples\n")[2], name
         assert call("help", *name.split()).out == text
 
 
 def test_no_two_options_of_a_verb_share_a_spelling():
-    for name in verbs.VERBS:
-        spellings = [each for option in verbs.load(name).options for each in option.spellings]
+    for name in index.VERBS:
+        spellings = [each for option in index.load(name).options for each in option.spellings]
         assert len(spellings) == len(set(spellings)), name
 
 
@@ -49,7 +50,7 @@ def test_no_two_options_of_a_verb_share_a_spelling():
     ],
 )
 def test_finding_the_verb(words, expected):
-    assert verbs.find(words) == expected
+    assert index.find(words) == expected
 
 
 def test_home_goes_before_or_after_the_verb(call, folder):
@@ -125,7 +126,7 @@ def test_bad_usage_gets_status_2_and_its_cause(call, line, fault):
 
 
 def spellings_of(name):
-    return {each for option in verbs.load(name).options for each in option.spellings}
+    return {each for option in index.load(name).options for each in option.spellings}
 
 
 def test_advice_on_other_tools_options_names_only_what_we_have():
@@ -136,12 +137,12 @@ def test_advice_on_other_tools_options_names_only_what_we_have():
         for quoted in re.findall("`(.+?)`", " ".join(table.values())):
             verb, words = name, quoted.split()
             if words[0] == "tuirunner":
-                verb, words = verbs.find(words[1:])
+                verb, words = index.find(words[1:])
             assert {word for word in words if word.startswith("--")} <= spellings_of(verb), quoted
 
 
 def test_advice_on_other_tools_verbs_names_only_what_we_have(call):
-    assert not set(" ".join(peers._VERBS).split()) & set(verbs.below(""))
+    assert not set(" ".join(peers._VERBS).split()) & set(index.below(""))
     for quoted in re.findall("`(.+?)`", " ".join(peers._VERBS.values())):
         verb, *options = quoted.split()
         call(verb, "--help")
@@ -165,9 +166,9 @@ def test_a_bad_word_cannot_write_to_the_terminal(call):
 @pytest.mark.parametrize(
     ("line", "unused"),
     [
-        ("add true", ["changing", "finding", "logs"]),
-        ("status", ["ledger", "paging", "logs"]),
-        ("list --limit 20", ["ledger", "reports", "logs"]),
+        ("add true", ["jobs.operations", "query.finder", "query.logs"]),
+        ("status", ["jobs.ledger", "query.pagination", "query.logs"]),
+        ("list --limit 20", ["jobs.ledger", "query.reports", "query.logs"]),
     ],
 )
 def test_quick_verbs_import_nothing_heavy_and_only_their_part_of_the_store(home, line, unused):
@@ -183,22 +184,23 @@ def test_quick_verbs_import_nothing_heavy_and_only_their_part_of_the_store(home,
     assert "sqlite3" in imported
     heavy = {"textual", "trio", "rich", "psutil", "psycopg", "dataclasses", "subprocess", "tomllib"}
     assert imported & heavy == set()
-    assert "tuirunner.cli.peers" not in imported
+    assert "tuirunner.cli.parsing.peers" not in imported
     assert imported & {f"tuirunner.store.{name}" for name in unused} == set()
 
 
 def test_no_verb_loads_textual_or_trio_just_by_being_read():
     script = (
-        "import sys; from tuirunner.cli import verbs; [verbs.load(name) for name in verbs.VERBS];"
+        "import sys; from tuirunner.cli.verbs import index; [*map(index.load, index.VERBS)];"
         "print({'textual', 'trio'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
 def test_a_queue_that_may_outlive_an_upgrade_has_loaded_all_that_it_uses(home):
-    source = "".join(path.read_text() for path in Path(tuirunner.__file__).parent.rglob("*.py"))
-    used_late = {f"tuirunner.{name}" for name in re.findall(r"\b(store\.\w+)\.\w+\(", source)}
+    package = Path(tuirunner.__file__).parent
+    source = "".join(path.read_text() for path in (package / "client").rglob("*.py"))
+    used_late = set(re.findall(r"^ +from (tuirunner[\w.]+) import", source, re.MULTILINE))
     script = "import sys, tuirunner; tuirunner.connect().close(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "tuirunner.store.paging" in used_late
+    assert used_late
     assert used_late - set(loaded) == set()

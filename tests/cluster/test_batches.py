@@ -3,8 +3,8 @@
 import pytest
 
 from tuirunner import StoreError
-from tuirunner.store import postgres_batch
-from tuirunner.store.ledger import Ledger
+from tuirunner.store.db import postgres_batch
+from tuirunner.store.jobs.ledger import Ledger
 
 
 @pytest.mark.parametrize(

@@ -17,10 +17,10 @@ import tuirunner
 from tests.runner.test_recovery import linux_only, watchdog_of
 from tests.support import SOAK, TUIRUNNER, alive, finished, output, until, wait_for_output
 from tuirunner import BadInput, Refused, Selection, StoreError
-from tuirunner.client.moving import move_to_postgres
-from tuirunner.store import auditing, transfer
-from tuirunner.store.duty import Duty
-from tuirunner.store.logs import Log, log_path
+from tuirunner.client.migration import move_to_postgres
+from tuirunner.store.admin import audit, transfer
+from tuirunner.store.dispatch.dispatcher import Duty
+from tuirunner.store.query.logs import Log, log_path
 
 SHORT_LEASE = {"TUIRUNNER_LEASE": "2s", "TUIRUNNER_KILL_GRACE": "0.2s"}
 
@@ -65,7 +65,7 @@ def test_three_runners_start_each_job_once_and_never_pass_a_limit(queue, machine
     assert (peak(lines, "p0") <= 2, peak(lines, "k") <= 3) == (True, True)
     assert queue.summary(Selection(projects=("p0",)))[0].peak == 2
     assert len({job.runner for job in queue.jobs()}) == 3
-    assert auditing.miscounts(queue._db) == []
+    assert audit.miscounts(queue._db) == []
 
 
 def test_runners_started_together_migrate_once_and_differ_in_name(home, on_postgres):
@@ -308,7 +308,7 @@ def test_a_missing_extra_and_a_newer_schema_are_explained(queue, monkeypatch):
     queue._db.set_version(99)
     with pytest.raises(StoreError, match="newer tuirunner"):
         tuirunner.connect()
-    monkeypatch.delitem(sys.modules, "tuirunner.store.postgres")
+    monkeypatch.delitem(sys.modules, "tuirunner.store.db.postgres")
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(BadInput, match="`postgres` extra"):
         tuirunner.connect()
@@ -360,7 +360,7 @@ def test_moving_up_keeps_ids_and_links_and_holds_what_lost_its_environment(setti
     with tuirunner.Queue(settings) as new:
         assert [job.reason or job.cause for job in new.jobs()] == ["user", "held", "held"]
         assert (new.schedules()[0].paused, new.keys()[0].limit) == (True, 2)
-        assert (new.submit("true"), auditing.miscounts(new._db)) == (4, [])
+        assert (new.submit("true"), audit.miscounts(new._db)) == (4, [])
         serve()
         new.release([ready, dependant])
         assert new.wait([ready, dependant]).ok

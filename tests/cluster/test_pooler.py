@@ -8,8 +8,8 @@ import pytest
 import tuirunner
 from tests.support import SOAK, finished, output
 from tuirunner import Refused, StoreError
-from tuirunner.store.database import open_database
-from tuirunner.store.ledger import Ledger
+from tuirunner.store.db.database import open_database
+from tuirunner.store.jobs.ledger import Ledger
 
 # One server session, so that whatever is left on it is met by the next client.
 ONE_SESSION = ("pool_mode = transaction", "default_pool_size = 1")

@@ -10,11 +10,11 @@ import pytest
 from rich.color import ColorSystem
 
 from tuirunner.client.queue import Queue
+from tuirunner.config.theme import load_theme
 from tuirunner.console.actions import ACTIONS
 from tuirunner.console.data.poller import REST_AFTER
 from tuirunner.console.lines import Span
 from tuirunner.console.look import Look
-from tuirunner.formats.theme import load_theme
 from tuirunner.model.errors import StoreError
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tuirunner.formats.theme import COLORS, load_theme, theme_names
+from tuirunner.config.theme import COLORS, load_theme, theme_names
 from tuirunner.model.errors import BadInput
 
 

@@ -10,8 +10,9 @@ import tuirunner
 from tests.released.sample import FOLDER, contents
 from tests.support import both_databases, finished, output
 from tuirunner.model.states import STAGES
-from tuirunner.store import auditing, schema
-from tuirunner.store.database import open_database
+from tuirunner.store.admin import audit
+from tuirunner.store.db import schema
+from tuirunner.store.db.database import open_database
 
 
 def within(old, new):
@@ -30,7 +31,7 @@ def test_a_released_store_opens_whole(version, home, serve):
     with tuirunner.connect(max_workers=4) as queue:
         assert within(stored, contents(queue)) == stored
         assert set(queue._db.column("SELECT stage FROM jobs")) == set(STAGES)
-        assert (queue._db.damage(), auditing.miscounts(queue._db)) == ([], [])
+        assert (queue._db.damage(), audit.miscounts(queue._db)) == ([], [])
         specs = [job.spec for job in queue.jobs()] + [each.spec.job for each in queue.schedules()]
         assert {spec.background for spec in specs} == {"stop"}
         serve(max_workers=4, keep="3650d")

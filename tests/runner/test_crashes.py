@@ -15,9 +15,9 @@ import pytest
 
 import tuirunner
 from tests.support import SOAK, TUIRUNNER, alive, both_databases, until
-from tuirunner.formats.settings import load_settings
+from tuirunner.config.settings import load_settings
 from tuirunner.runner.host import RunnerThread
-from tuirunner.store import auditing
+from tuirunner.store.admin import audit
 
 pytestmark = pytest.mark.skipif(not shutil.which("flock"), reason="needs flock(1)")
 
@@ -40,7 +40,7 @@ def submit(n):
 DIES_AT_A_COMMIT = f"""
 import os, sys
 from tuirunner.runner.host import RunnerThread
-from tuirunner.store.sqlite import SQLite
+from tuirunner.store.db.sqlite import SQLite
 left, commit = int(sys.argv[1]), SQLite.commit
 def boundary():
     global left
@@ -65,7 +65,7 @@ def recover_and_check(folder, printed):
         runner.wait()
         jobs = {job.id: job for job in queue.jobs()}
         assert set(map(int, printed.split())) <= set(jobs), "a printed id was lost"
-        assert (queue._db.damage(), auditing.miscounts(queue._db)) == ([], [])
+        assert (queue._db.damage(), audit.miscounts(queue._db)) == ([], [])
     (folder / "starts").touch()
     starts = Counter((folder / "starts").read_text().split())
     assert "overlap" not in starts

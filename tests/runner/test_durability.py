@@ -10,8 +10,8 @@ import pytest
 from tests.store.simulation import PaperRunner
 from tests.support import TUIRUNNER, both_databases
 from tuirunner import StoreError
-from tuirunner.store.ledger import Ledger
-from tuirunner.store.steps import Report
+from tuirunner.store.dispatch.steps import Report
+from tuirunner.store.jobs.ledger import Ledger
 
 
 def traced(tmp_path, *args):

@@ -11,7 +11,7 @@ from tests.support import SOAK, both_databases, output, until, wait_for_output
 # Like a bulk load, it takes a turn, works out its next step, and asks for another.
 WRITER = """
 import os, time, tuirunner
-from tuirunner.store.ledger import Ledger
+from tuirunner.store.jobs.ledger import Ledger
 with tuirunner.connect() as queue:
     while True:
         with Ledger(queue._db):

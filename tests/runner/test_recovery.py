@@ -21,10 +21,11 @@ from tests.store.simulation import Clock
 from tests.support import TUIRUNNER, alive, both_databases, finished, output, until, wait_for_output
 from tuirunner import Refused, StoreError
 from tuirunner.client.doctor import examine
+from tuirunner.keeper import guard
 from tuirunner.model.errors import Interrupted
 from tuirunner.model.spec import JobSpec
-from tuirunner.runner import guard
-from tuirunner.store import auditing, schema
+from tuirunner.store.admin import audit
+from tuirunner.store.db import schema
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -361,7 +362,7 @@ def test_a_backup_is_consistent_private_and_replaces_nothing(queue, serve, tmp_p
     with pytest.raises(Refused, match="never replaces"):
         queue.backup(str(copy))
     with tuirunner.connect(copy.parent) as restored:
-        assert (restored.count(), auditing.miscounts(restored._db)) == (400, [])
+        assert (restored.count(), audit.miscounts(restored._db)) == (400, [])
 
 
 def test_a_runner_on_a_copy_leaves_the_originals_jobs_alone(queue, serve, tmp_path):
@@ -415,6 +416,6 @@ def test_ctrl_c_is_not_one_of_doctors_findings(queue, monkeypatch):
     def press_ctrl_c(_):
         raise Interrupted("interrupted")
 
-    monkeypatch.setattr(auditing, "miscounts", press_ctrl_c)
+    monkeypatch.setattr(audit, "miscounts", press_ctrl_c)
     with pytest.raises(Interrupted):
         examine(queue.settings)

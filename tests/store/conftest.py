@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 
 from tests.store.simulation import Clock, PaperRunner
-from tuirunner.store import auditing
-from tuirunner.store.database import open_database
+from tuirunner.store.admin import audit
+from tuirunner.store.db.database import open_database
 
 
 @pytest.fixture
@@ -31,4 +31,4 @@ def paper(db):
     yield start
     for runner in started:
         runner.close()
-    assert auditing.miscounts(db) == []
+    assert audit.miscounts(db) == []

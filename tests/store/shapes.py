@@ -4,8 +4,8 @@ import time
 from contextlib import contextmanager
 
 from tuirunner.model.states import WAITING
-from tuirunner.store import fronts
-from tuirunner.store.ledger import STEP, Ledger
+from tuirunner.store.dispatch import fronts
+from tuirunner.store.jobs.ledger import STEP, Ledger
 
 # The columns in which the nth job differs from a plain queued one.
 SHAPES = {

@@ -6,12 +6,13 @@ from types import SimpleNamespace
 
 import hypothesis
 
-from tuirunner.formats.settings import load_settings
-from tuirunner.store import duty, postgres, sqlite
-from tuirunner.store.attempts import Result
-from tuirunner.store.database import open_database
-from tuirunner.store.duty import Duty
-from tuirunner.store.steps import Report
+from tuirunner.config.settings import load_settings
+from tuirunner.store.db import postgres, sqlite
+from tuirunner.store.db.database import open_database
+from tuirunner.store.dispatch import dispatcher
+from tuirunner.store.dispatch.attempts import Result
+from tuirunner.store.dispatch.dispatcher import Duty
+from tuirunner.store.dispatch.steps import Report
 
 _POSTGRES_NOW = postgres._NOW
 
@@ -24,7 +25,7 @@ class Clock:
         wall = SimpleNamespace(time=self.now, monotonic=time.monotonic, sleep=time.sleep)
         monkeypatch.setattr(sqlite, "time", wall)
         steady = SimpleNamespace(monotonic=lambda: time.monotonic() + self.monotonic)
-        monkeypatch.setattr(duty, "time", steady)
+        monkeypatch.setattr(dispatcher, "time", steady)
 
     def now(self):
         return time.time() + self.wall

@@ -14,7 +14,8 @@ from tests.store.shapes import SHAPES, fill
 from tests.store.simulation import PaperRunner
 from tests.support import SOAK
 from tuirunner import Selection
-from tuirunner.store import conditions, retention
+from tuirunner.store.admin import retention
+from tuirunner.store.query import conditions
 
 MINE = Selection(projects=("mine",))
 FILTERS = {

@@ -19,10 +19,12 @@ from tests.store import reference
 from tests.store.simulation import PaperRunner, scaled, wipe
 from tests.support import SOAK, both_databases, until
 from tuirunner import BadInput, Refused
-from tuirunner.client import changing
+from tuirunner.client import operations as changing
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import STATES
-from tuirunner.store import auditing, linking, rows
+from tuirunner.store.admin import audit
+from tuirunner.store.jobs import dense_graphs
+from tuirunner.store.query import rows
 
 DELAY, LONG = 1000, 10_000  # LONG outlasts any backoff and any lease
 LONG_FORM = {"sqlite": 1000, "postgres": 150}  # histories
@@ -212,7 +214,7 @@ class Machine(RuleBasedStateMachine):
         fields |= {"needs": needs, "after": after, "may_be_skipped": on_conflict == "skip"}
         due = self.clock.wall + DELAY if "delay" in waits else None
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(linking, "is_heavy", lambda *_: linked_ahead)
+            patch.setattr(dense_graphs, "is_heavy", lambda *_: linked_ahead)
             ids = self.queue.submit_many([wanted] * copies)
         for job_id in ids:
             job = Job(job_id, **fields, due=due, held="hold" in waits)
@@ -411,7 +413,7 @@ class Machine(RuleBasedStateMachine):
             self.runner.orders = None
             self.stopping |= {job_id: cause for job_id, (cause, _) in orders.stops.items()}
         assert self.stopping == {job.id: job.stop_cause for job in self.jobs if job.stop_cause}
-        assert auditing.miscounts(self.db) == []
+        assert audit.miscounts(self.db) == []
         ended = Counter({job.id: job.starts - (job in self.rules.running) for job in self.jobs})
         assert dict(self.db.query("SELECT job, count(*) FROM attempts GROUP BY job")) == +ended
         self.seen.update(["operations", *{why for _, why in shown.values() if why}])

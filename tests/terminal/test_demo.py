@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import TUIRUNNER, alive, until
 from tests.terminal.window import DOWN, ENTER, ESCAPE
-from tuirunner.cli.demo_story import Guide
+from tuirunner.cli.verbs.demo_story import Guide
 
 
 @pytest.fixture
@@ -93,8 +93,8 @@ def test_a_play_that_is_interrupted_leaves_nothing(scratch):
 def test_the_demo_opens_on_another_s_store_and_runner(window, queue, serve):
     serve(kill_grace=0)
     program = """
-from tuirunner.cli.demo import open_demo
-from tuirunner.formats.settings import load_settings
+from tuirunner.cli.verbs.demo import open_demo
+from tuirunner.config.settings import load_settings
 print("back with", open_demo(load_settings()))"""
     demo = window([sys.executable, "-c", program])
     demo.wait_for(lambda text: "1/3 Reprioritise" in text and "epoch" in text)

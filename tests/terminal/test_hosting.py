@@ -10,7 +10,7 @@ import tuirunner
 from tests.support import alive, both_databases, finished, until
 from tests.terminal.checks import runner_process, running, takes_jobs
 from tests.terminal.window import ENTER, OPEN
-from tuirunner.formats.bundled import bundled
+from tuirunner.config.bundled import bundled
 
 GOOD = '[[job]]\nname = "greet"\ncommand = "echo hello-$((6 * 7))"\n'
 

@@ -5,7 +5,7 @@ from textual import events
 
 from tests.support import until
 from tests.terminal.window import ENTER, ESCAPE, OPEN
-from tuirunner.cli.terminal_input import InputParser
+from tuirunner.cli.hosting.terminal_input import InputParser
 
 
 def described(event):

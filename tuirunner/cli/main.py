@@ -4,15 +4,17 @@ import gc
 import os
 import sys
 
-from tuirunner import __version__, client
-from tuirunner.cli import verbs
-from tuirunner.cli.arguments import parse
-from tuirunner.formats.faults import FieldError
+from tuirunner import __version__
+from tuirunner.cli.parsing.arguments import parse
+from tuirunner.cli.verbs import index
+from tuirunner.jobspec.faults import FieldError
 from tuirunner.model.errors import BadInput, Interrupted, TuirunnerError
 
 # These take little longer than the interpreter's start, and hold nothing but the store, which they
 # close. So they load only what they use, put off garbage collection and skip the teardown.
 _BRIEF = ("add", "list", "status")
+# These may run for long enough to outlive an upgrade.
+_LASTING = ("console", "demo", "serve", "run", "wait", "logs", "edit", "drain", "events", "metrics")
 
 
 def main() -> None:
@@ -21,7 +23,7 @@ def main() -> None:
     if sys.platform not in ("linux", "darwin"):
         sys.exit(f"tuirunner runs on Linux and macOS, and this system is {sys.platform}.")
     if os.getpid() == 1:
-        from tuirunner.system.reaper import fork_under_reaper
+        from tuirunner.keeper.reaper import fork_under_reaper
 
         fork_under_reaper()
     words = sys.argv[1:]
@@ -37,55 +39,57 @@ def main() -> None:
 
 def _is_brief(words: list[str]) -> bool:
     try:
-        return verbs.find(words)[0] in _BRIEF
+        return index.find(words)[0] in _BRIEF
     except BadInput:
         return False
 
 
 def execute(words: list[str]) -> int:
     """Run one command line, flush what it printed and return its exit status."""
-    from tuirunner.cli import output
+    from tuirunner.cli.output import messages
 
-    output.prepare_streams()
+    messages.prepare_streams()
     try:
         try:
             return _dispatch(words)
         finally:
-            output.flush()
+            messages.flush()
     except FieldError as error:
-        from tuirunner.cli.job_options import as_typed
+        from tuirunner.cli.parsing.job_options import as_typed
 
-        output.complain(as_typed(error))
+        messages.complain(as_typed(error))
         return 2
     except (KeyboardInterrupt, Interrupted):
-        output.complain("interrupted")
-        return output.INTERRUPTED
+        messages.complain("interrupted")
+        return messages.INTERRUPTED
     except TuirunnerError as error:
-        output.complain(str(error))
+        messages.complain(str(error))
         return 2 if isinstance(error, BadInput) else 1
     except BrokenPipeError:
         # The status of death by SIGPIPE, which stays ignored because the store writes to a FIFO.
         return 141
     except OSError as error:
         where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-        output.complain(f"{where}{error.strerror or error}")
+        messages.complain(f"{where}{error.strerror or error}")
         return 1
 
 
 def _dispatch(words: list[str]) -> int:
-    name, rest = verbs.find(words)
-    if name == verbs.VERSION:
+    name, rest = index.find(words)
+    if name == index.VERSION:
         print(f"tuirunner {__version__}")
         return 0
-    if name in verbs.VERBS:
-        verb = verbs.load(name)
+    if name in index.VERBS:
+        verb = index.load(name)
         args = parse(name, verb, rest)
         if not args.flag("help"):
-            if name not in _BRIEF:
-                client.load_all()
+            if name in _LASTING:
+                from tuirunner.preload import preload
+
+                preload()
             return verb.run(args)
 
-    from tuirunner.cli.help import help_text
+    from tuirunner.cli.verbs.help import help_text
 
     print(help_text(name))
     return 0

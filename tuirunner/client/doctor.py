@@ -10,11 +10,12 @@ from typing import NamedTuple
 from tuirunner.model.errors import Interrupted, StoreError
 from tuirunner.model.settings import Settings
 from tuirunner.model.units import format_size
-from tuirunner.store import auditing, runners
-from tuirunner.store.database import Database, open_database
-from tuirunner.store.finding import find
-from tuirunner.store.home import open_private
-from tuirunner.store.reports import status
+from tuirunner.store.admin import audit
+from tuirunner.store.db.database import Database, open_database
+from tuirunner.store.db.home import open_private
+from tuirunner.store.query import runners
+from tuirunner.store.query.finder import find
+from tuirunner.store.query.reports import status
 
 LOW_DISK = 200_000_000
 _PATIENCE = 2.0  # seconds; a writer's turn normally takes a small part of one
@@ -61,13 +62,13 @@ def _store(db: Database, repair: bool) -> Iterator[Finding]:
         yield Finding(False, f"the store is damaged: {damage[0]}", advice)
         return
     yield Finding(True, f"the store is sound (format {db.version()})")
-    wrong = auditing.miscounts(db)
+    wrong = audit.miscounts(db)
     if wrong and repair:
         with open(f"{db.settings.home}/repair.lock", "w", opener=open_private) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            auditing.repair(db)
+            audit.repair(db)
         yield Finding(True, f"counted afresh, since {wrong[0]}")
-        wrong = auditing.miscounts(db)
+        wrong = audit.miscounts(db)
     if wrong:
         more = f", and {len(wrong) - 1} more" if len(wrong) > 1 else ""
         yield Finding(False, f"{wrong[0]}{more}", "Run `tuirunner doctor --repair`.")

@@ -5,18 +5,19 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, Self
 
-from tuirunner.formats.revision import changed_fields
+from tuirunner.jobspec.revision import changed_fields
 from tuirunner.model.errors import Refused, StoreError
 from tuirunner.model.settings import Settings
 from tuirunner.model.spec import JobSpec
-from tuirunner.store import dependencies, describing, drafts, editing, rows
-from tuirunner.store.database import Database, open_database
-from tuirunner.store.ledger import Ledger
+from tuirunner.store.db.database import Database, open_database
+from tuirunner.store.jobs import dependencies, drafts, edits
+from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.query import job_views, rows
 
 
 def edit(db: Database, job_id: int, spec: JobSpec) -> None:
     with db.snapshot():
-        stored = describing.whole_spec(db, rows.one(db, job_id))
+        stored = job_views.whole_spec(db, rows.one(db, job_id))
     _store(db, job_id, changed_fields(stored, spec), lambda ledger: None)
 
 
@@ -33,7 +34,7 @@ def _store(
             if parents and dependencies.relinks(db) != relinks:
                 continue
             if changes:
-                editing.edit(ledger, rows.one(db, job_id), changes)
+                edits.edit(ledger, rows.one(db, job_id), changes)
             afterwards(ledger)
             return
 
@@ -48,7 +49,7 @@ class Draft:
         self._ended = threading.Event()
         with Ledger(db := connection()) as ledger:
             row = rows.one(db, job_id)
-            self.spec = describing.whole_spec(db, row)
+            self.spec = job_views.whole_spec(db, row)
             self._attempt = row.attempt
             self._id = drafts.begin(ledger, row)
         if db.shared:

@@ -6,8 +6,9 @@ from contextlib import closing
 from tuirunner.model.ids import Ids
 from tuirunner.model.settings import Settings
 from tuirunner.model.variables import MARKER
-from tuirunner.store import attempts, runners
-from tuirunner.store.database import open_database
+from tuirunner.store.db.database import open_database
+from tuirunner.store.dispatch import attempts
+from tuirunner.store.query import runners
 
 
 def without_own_job(settings: Settings, ids: Ids) -> Ids:

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, Unpack
 
-from tuirunner import store
-from tuirunner.client.reading import QueueReader
-from tuirunner.formats.settings import parse_limit
-from tuirunner.formats.values import MAX_NAME, label
+from tuirunner.client.reader import QueueReader
+from tuirunner.config.settings import parse_limit
+from tuirunner.jobspec.values import MAX_NAME, label
 from tuirunner.model.errors import BadInput
 from tuirunner.model.ids import Ids
 from tuirunner.model.operations import OPERATIONS, Operation
@@ -18,12 +17,16 @@ from tuirunner.model.selection import Target, as_selection
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.model.units import parse_duration, parse_priority
 from tuirunner.model.views import Changed, Runner
+from tuirunner.store.admin import backup as copying
+from tuirunner.store.dispatch import limits
+from tuirunner.store.jobs import inbox, max_failures, operations, schedules
+from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.query import runners
 
 if TYPE_CHECKING:  # a verb loads only what it uses
-    from tuirunner.client.changing import ChangeOptions
     from tuirunner.client.drafts import Draft
-    from tuirunner.client.submitting import Receipt, SubmitOptions
-    from tuirunner.store.ledger import Ledger
+    from tuirunner.client.operations import ChangeOptions
+    from tuirunner.client.submission import Receipt, SubmitOptions
 
 
 class Queue(QueueReader):
@@ -45,14 +48,14 @@ class Queue(QueueReader):
 
         Given the caller's psycopg `connection`, the job exists only if its transaction commits.
         """
-        from tuirunner.formats.jobs import defaults_here, read_job
-        from tuirunner.formats.locales import fields_from_locale
+        from tuirunner.jobspec.jobs import defaults_here, read_job
+        from tuirunner.jobspec.locales import fields_from_locale
 
         if "each" in fields or "matrix" in fields:
             raise BadInput("`each` and `matrix` make several jobs: give them to submit_many")
         [spec] = read_job(fields_from_locale({"command": command, **fields}), defaults_here())
         if connection is not None:
-            return store.inbox.enqueue(self._db, connection, spec)
+            return inbox.enqueue(self._db, connection, spec)
         [job_id] = self.submit_many([spec])
         return job_id
 
@@ -69,14 +72,14 @@ class Queue(QueueReader):
         ids once they are on disk. `on_full` is called at each poll while waiting for room, and
         `on_linked` after each step of storing very many dependencies; both may raise to give up.
         """
-        from tuirunner.client.submitting import Submission
-        from tuirunner.formats.jobs import defaults_here, read_jobs
-        from tuirunner.formats.locales import jobs_from_locale
+        from tuirunner.client.submission import Submission
+        from tuirunner.jobspec.jobs import defaults_here, read_jobs
+        from tuirunner.jobspec.locales import jobs_from_locale
 
         if isinstance(jobs, str | Mapping):
             raise BadInput("submit_many takes many jobs; give one to submit")
         if self._db.shared:
-            store.inbox.admit_all(self._db)
+            inbox.admit_all(self._db)
         specs = read_jobs(jobs_from_locale(jobs), defaults_here())
         submission = Submission(self._db, options)
         if isinstance(jobs, list | tuple):
@@ -90,8 +93,8 @@ class Queue(QueueReader):
         **options: Unpack[SubmitOptions],
     ) -> Ids:
         """A TOML job file, whose schedules replace those that it gave before, or JSON Lines."""
-        from tuirunner.formats.locales import fields_from_locale
-        from tuirunner.formats.sources import from_file
+        from tuirunner.jobspec.locales import fields_from_locale
+        from tuirunner.jobspec.sources import from_file
 
         overrides = fields_from_locale(dict(overrides or {}))
         with closing(from_file(os.fspath(path), overrides)) as source:
@@ -100,17 +103,17 @@ class Queue(QueueReader):
 
     def halted(self, receipt: Receipt) -> bool:
         """Whether `max_failures` has stopped this submission."""
-        return bool(store.submissions.halted(self._db, [receipt.submission]))
+        return bool(max_failures.halted(self._db, [receipt.submission]))
 
     def _ledger(self) -> Ledger:
-        return store.ledger.Ledger(self._db)
+        return Ledger(self._db)
 
     def _operate(
         self, name: str, target: Target, options: ChangeOptions, **parameters: object
     ) -> Changed:
-        from tuirunner.client.changing import change
+        from tuirunner.client.operations import change
 
-        what = getattr(store.changing, name)(**parameters)
+        what = getattr(operations, name)(**parameters)
         return change(self._db, OPERATIONS[name], as_selection(target), what, options)
 
     def cancel(
@@ -128,7 +131,7 @@ class Queue(QueueReader):
         for by its id, its state or its cause."""
         selection = as_selection(target)
         if not (selection.ids or selection.last or selection.states or selection.causes):
-            selection = selection._replace(causes=store.changing.WORTH_A_RETRY)
+            selection = selection._replace(causes=operations.WORTH_A_RETRY)
         return self._operate("retry", selection, options, hold=hold)
 
     def set_priority(
@@ -152,12 +155,12 @@ class Queue(QueueReader):
     def pause(self, *projects: str) -> None:
         """Start nothing from these projects, or with none, from any."""
         with self._ledger() as ledger:
-            store.limits.pause(ledger, tuple(map(label, projects)), True)
+            limits.pause(ledger, tuple(map(label, projects)), True)
 
     def resume(self, *projects: str) -> None:
         """Undo a pause of these projects, or with none, every pause."""
         with self._ledger() as ledger:
-            store.limits.pause(ledger, tuple(map(label, projects)), False)
+            limits.pause(ledger, tuple(map(label, projects)), False)
 
     def set_limit(
         self,
@@ -176,39 +179,37 @@ class Queue(QueueReader):
             raise BadInput("a limit's project or key cannot be empty")
         with self._ledger() as ledger:
             if project is not None:
-                store.limits.change(ledger, "project_limits", label(project), limit)
+                limits.change(ledger, "project_limits", label(project), limit)
             elif key is not None:
-                store.limits.change(ledger, "key_limits", label(key), limit)
+                limits.change(ledger, "key_limits", label(key), limit)
             elif runner is not None:
-                [chosen] = store.runners.chosen(self._db, runner)
-                store.runners.set_workers(ledger, chosen.name, limit or self.settings.max_workers)
+                [chosen] = runners.chosen(self._db, runner)
+                runners.set_workers(ledger, chosen.name, limit or self.settings.max_workers)
             else:
-                store.limits.change(
+                limits.change(
                     ledger, "max_per_project" if per_project else "max_workers", "", limit
                 )
 
     def drain(self, grace: float | str | None = None, *, runner: str | None = None) -> list[Runner]:
         """Begin a drain, or give it a new deadline `grace` from now. Returns at once."""
         seconds = None if grace is None else parse_duration(grace)
-        return self._to_runners(
-            runner, lambda ledger, name: store.runners.drain(ledger, name, seconds)
-        )
+        return self._to_runners(runner, lambda ledger, name: runners.drain(ledger, name, seconds))
 
     def abort_drain(self, *, runner: str | None = None) -> list[Runner]:
         """Also resumes a drained runner that a console still hosts."""
-        return self._to_runners(runner, store.runners.abort_drain)
+        return self._to_runners(runner, runners.abort_drain)
 
     def _to_runners(self, name: str | None, order: Callable[[Ledger, str], None]) -> list[Runner]:
         with self._ledger() as ledger:
-            chosen = store.runners.with_running(self._db, store.runners.chosen(self._db, name))
+            chosen = runners.with_running(self._db, runners.chosen(self._db, name))
             for runner in chosen:
                 order(ledger, runner.name)
         return chosen
 
     def schedule(self, name: str, command: str | Sequence[str], **fields: object) -> None:
         """Add or replace a recurring job, given the fields of a job file's `[[schedule]]`."""
-        from tuirunner.formats.jobs import defaults_here, read_schedule
-        from tuirunner.formats.locales import fields_from_locale
+        from tuirunner.jobspec.jobs import defaults_here, read_schedule
+        from tuirunner.jobspec.locales import fields_from_locale
 
         fields = fields_from_locale({"name": name, "command": command, **fields})
         self.add_schedules([read_schedule(fields, defaults_here())])
@@ -222,12 +223,12 @@ class Queue(QueueReader):
     ) -> None:
         """Add or replace by name; with `source`, also remove the others that it gave before."""
         with self._ledger() as ledger:
-            store.schedules.replace(ledger, specs, source, environ)
+            schedules.replace(ledger, specs, source, environ)
 
     def remove_schedule(self, name: str) -> None:
         """The jobs that it has already fired stay."""
         with self._ledger() as ledger:
-            store.schedules.remove(ledger, store.schedules.named(self._db, name))
+            schedules.remove(ledger, schedules.named(self._db, name))
 
     def pause_schedule(self, name: str) -> None:
         """Times that pass while it is paused are not caught up."""
@@ -239,19 +240,19 @@ class Queue(QueueReader):
 
     def _pause_schedule(self, name: str, paused: bool) -> None:
         with self._ledger() as ledger:
-            store.schedules.pause(ledger, store.schedules.named(self._db, name), paused)
+            schedules.pause(ledger, schedules.named(self._db, name), paused)
 
     def run_schedule(self, name: str) -> int:
         """Fire it now, after any run of it that is unfinished, and return the job's id."""
         with self._ledger() as ledger:
-            stored = store.schedules.named(self._db, name)
-            job_id = store.schedules.fire(ledger, stored, ledger.now, may_skip=False)
+            stored = schedules.named(self._db, name)
+            job_id = schedules.fire(ledger, stored, ledger.now, may_skip=False)
             ledger.state.last_submitted = job_id
             return job_id
 
     def backup(self, path: str) -> None:
         """Write a consistent, private copy of a SQLite store to a file that does not exist."""
-        store.copying.backup(self._db, path)
+        copying.backup(self._db, path)
 
 
 def _add_method(operation: Operation) -> None:

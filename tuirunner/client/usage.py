@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 import psutil
 
+from tuirunner.keeper.processes import list_processes
+from tuirunner.keeper.roster import Roster
+from tuirunner.keeper.trees import find_members
 from tuirunner.model.views import Usage
-from tuirunner.system.processes import list_processes
-from tuirunner.system.roster import Roster
-from tuirunner.system.trees import find_members
 
 
 class Sampler:

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from tuirunner import store
 from tuirunner.model.errors import Interrupted, StoreError
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import FINAL, UNFINISHED
 from tuirunner.model.views import Runner, Waited
-from tuirunner.store.database import Database
+from tuirunner.store.db.database import Database
+from tuirunner.store.query import finder as finding
+from tuirunner.store.query import job_views, logs, reports, rows, runners
 
 _QUICKEST, _SLOWEST = 0.002, 0.05
 _NAMED = 20  # jobs that did not succeed
@@ -74,10 +75,10 @@ def until_final(
 
 
 def _outcome(db: Database, ids: Ids, cursor: int) -> Waited:
-    with store.finding.find(db, Selection(ids=ids, states=("failed", "cancelled"))) as finder:
-        examples = store.describing.describe_ids(finder.obstacles, list(finder.ids(_NAMED)))
+    with finding.find(db, Selection(ids=ids, states=("failed", "cancelled"))) as finder:
+        examples = job_views.describe_ids(finder.obstacles, list(finder.ids(_NAMED)))
         stored = finder.totals.total() if examples else 0
-        return Waited(len(ids), stored + store.reports.discarded(db, ids, cursor), examples)
+        return Waited(len(ids), stored + reports.discarded(db, ids, cursor), examples)
 
 
 def _first_unfinished(db: Database, ids: Ids, start: int) -> int | None:
@@ -85,7 +86,7 @@ def _first_unfinished(db: Database, ids: Ids, start: int) -> int | None:
         "SELECT 1 FROM jobs WHERE stage = 'running' LIMIT 1"
     ):
         return None
-    unfinished = store.finding.literals(UNFINISHED)
+    unfinished = finding.literals(UNFINISHED)
     for run in ids.runs:
         if run.stop > start and (
             found := db.value(
@@ -107,7 +108,7 @@ def until_drained(db: Database, draining: Iterable[Runner]) -> bool:
     for _ in polls():
         known = None
         with watch:
-            registered = store.runners.registered(db)
+            registered = runners.registered(db)
             known = {(each.name, each.started_at): (each, live) for each, live in registered}
         if known is None:
             continue
@@ -131,14 +132,14 @@ def until_drained(db: Database, draining: Iterable[Runner]) -> bool:
 class _Reader:
     """Reads a growing log once through, though its middle may be cut out meanwhile."""
 
-    def __init__(self, log: "store.logs.Log", tail: int | None) -> None:
+    def __init__(self, log: "logs.Log", tail: int | None) -> None:
         self.log = log
         self._cut = log.cut()
         self._offset = 0 if tail is None else log.tail_offset(tail)
 
     def more(self) -> Iterator[bytes]:
         while True:
-            data = self.log.read(self._offset, 4 * store.logs.BLOCK)
+            data = self.log.read(self._offset, 4 * logs.BLOCK)
             if (cut := self.log.cut()) != self._cut:
                 self._follow(cut)
             elif data:
@@ -147,7 +148,7 @@ class _Reader:
             else:
                 return
 
-    def _follow(self, cut: "store.logs.Cut") -> None:
+    def _follow(self, cut: "logs.Cut") -> None:
         if self._offset > cut.head:
             moved = self._offset + self._cut.shift - cut.shift
             self._offset = moved if moved >= cut.resume else cut.head
@@ -155,20 +156,20 @@ class _Reader:
 
 
 def follow(db: Database, job_id: int, attempt: int | None, tail: int | None) -> Iterator[bytes]:
-    row = store.rows.one(db, job_id)
+    row = rows.one(db, job_id)
     # A job that waits to run again is followed from its next start.
     number = attempt or row.attempt + (row.stage not in ("running", *FINAL))
-    reader = _Reader(store.logs.Log(db, job_id, number), tail if number <= row.attempt else None)
+    reader = _Reader(logs.Log(db, job_id, number), tail if number <= row.attempt else None)
     watch = Watch(db)
     for _ in polls():
         with watch:
             if watch.news():
-                row = store.rows.one(db, job_id)
+                row = rows.one(db, job_id)
             while number <= row.attempt:
                 yield from reader.more()
                 if attempt or number == row.attempt:
                     break
-                reader, number = _Reader(store.logs.Log(db, job_id, number + 1), None), number + 1
+                reader, number = _Reader(logs.Log(db, job_id, number + 1), None), number + 1
             ended = row.attempt - (row.stage == "running")
             if row.stage in FINAL or (attempt and ended >= attempt):
                 return

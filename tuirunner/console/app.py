@@ -13,6 +13,7 @@ from textual.dom import DOMNode
 from textual.filter import LineFilter
 from textual.notifications import SeverityLevel
 
+from tuirunner.config.theme import Theme, load_theme, theme_names
 from tuirunner.console.actions import ACTIONS, GROUPS, Unavailable, bindings, key_label
 from tuirunner.console.data.activity import Activity
 from tuirunner.console.data.alerts import Alerts
@@ -35,10 +36,9 @@ from tuirunner.console.views.details import OneJobView
 from tuirunner.console.widgets.footer import Hints
 from tuirunner.console.widgets.pane import Pane
 from tuirunner.console.widgets.toast import toast
-from tuirunner.formats.text import plain
-from tuirunner.formats.theme import Theme, load_theme, theme_names
 from tuirunner.model.errors import BadInput
 from tuirunner.model.settings import Settings
+from tuirunner.present.text import plain
 
 Keymap = dict[str, ActiveBinding]  # by Textual's name for each key
 

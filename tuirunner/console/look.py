@@ -12,9 +12,9 @@ from textual.filter import LineFilter
 from textual.strip import Strip
 from textual.theme import Theme as TextualTheme
 
+from tuirunner.config.theme import Theme
 from tuirunner.console.lines import Span
-from tuirunner.formats.text import ASCII_GLYPHS, GLYPHS
-from tuirunner.formats.theme import Theme
+from tuirunner.present.text import ASCII_GLYPHS, GLYPHS
 
 _ASCII = str.maketrans(
     "".join(GLYPHS.values()) + "▼‖·…─━│┃╭╮╰╯▌▏█▓░▁▂▃▄▅▆▇↑↓←→›",

@@ -16,7 +16,7 @@ from textual.drivers.linux_driver import LinuxDriver
 from textual.keys import _character_to_key as key_of_character
 from textual.widgets import Input
 
-from tuirunner.formats.text import plain
+from tuirunner.present.text import plain
 
 __all__ = ["BRACKETED_PASTE_END", "BRACKETED_PASTE_START", "XTermParser", "key_of_character"]
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from tuirunner.formats.theme import DEFAULT_THEME, Theme, load_theme
+from tuirunner.config.theme import DEFAULT_THEME, Theme, load_theme
 from tuirunner.model.errors import BadInput
 from tuirunner.model.settings import Settings
 

@@ -5,10 +5,10 @@ from datetime import datetime
 
 from tuirunner.console.actions import key_label
 from tuirunner.console.lines import Line, Span, clip, fit, text_of
-from tuirunner.formats.text import GLYPHS, plain, title
 from tuirunner.model.states import State
 from tuirunner.model.units import format_priority
 from tuirunner.model.views import Job
+from tuirunner.present.text import GLYPHS, plain, title
 
 DOT = Span(" · ", "muted")
 NAMED = 5  # how many jobs a question names

@@ -1,1 +1,1 @@
-"""Runs jobs under trio: processes from the store, or callables in a pool."""
+"""The loop that takes jobs from the store and runs them, under trio."""

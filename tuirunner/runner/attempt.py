@@ -9,17 +9,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from tuirunner.keeper import diagnosis
+from tuirunner.keeper.children import Child, Children
+from tuirunner.keeper.log_writer import LogWriter
 from tuirunner.model import variables
 from tuirunner.model.settings import Settings
 from tuirunner.model.states import Cause
-from tuirunner.runner import diagnosis
-from tuirunner.runner.children import Child, Children
 from tuirunner.runner.environments import Environments
 from tuirunner.runner.freezer import Freezer
-from tuirunner.runner.log_writer import LogWriter
 from tuirunner.runner.stopper import Stopper
-from tuirunner.store.attempts import Result
-from tuirunner.store.steps import Claim
+from tuirunner.store.dispatch.attempts import Result
+from tuirunner.store.dispatch.steps import Claim
 
 # These say that the machine is short of something just now, not that the job is wrong.
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM, errno.ENOSPC, errno.EPIPE)

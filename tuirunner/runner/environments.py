@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping
 from resource import RLIM_INFINITY
 
+from tuirunner.keeper.spawning import Adjustments, Environment
 from tuirunner.model import variables
 from tuirunner.model.inheritance import Inheritance, ProcessAttributes, from_locale, to_bytes
 from tuirunner.model.settings import Settings
 from tuirunner.model.spec import JobSpec
-from tuirunner.store import environments, submitter
-from tuirunner.system.spawning import Adjustments, Environment
+from tuirunner.store.jobs import environments, submitter
 
 _KEPT = 32
 _HOME, _DATABASE_URL = "TUIRUNNER_HOME", "TUIRUNNER_DATABASE_URL"

@@ -11,11 +11,11 @@ from signal import SIGCONT, SIGSTOP
 
 import trio
 
+from tuirunner.keeper.processes import Process, list_processes
+from tuirunner.keeper.threads import in_thread
+from tuirunner.keeper.trees import Tree, find_members, send
 from tuirunner.model.errors import StoreError
-from tuirunner.runner.threads import in_thread
-from tuirunner.runner.upkeep import Upkeep
-from tuirunner.system.processes import Process, list_processes
-from tuirunner.system.trees import Tree, find_members, send
+from tuirunner.runner.maintenance import Upkeep
 
 Members = Mapping[Tree, Collection[Process]]
 

@@ -7,13 +7,13 @@ from itertools import count
 
 import trio
 
+from tuirunner.keeper.children import Children
+from tuirunner.keeper.log_writer import last_line
+from tuirunner.keeper.spawning import Environment
 from tuirunner.model import variables
 from tuirunner.model.inheritance import from_locale, to_bytes
 from tuirunner.model.settings import Settings
-from tuirunner.runner.children import Children
-from tuirunner.runner.log_writer import last_line
-from tuirunner.store.attempts import Ended
-from tuirunner.system.spawning import Environment
+from tuirunner.store.dispatch.attempts import Ended
 
 logger = logging.getLogger(__name__)
 

@@ -10,21 +10,22 @@ from contextlib import ExitStack, closing, suppress
 
 import trio
 
+from tuirunner.keeper import sessions
+from tuirunner.keeper.children import open_children
+from tuirunner.keeper.guard import Guard
+from tuirunner.keeper.processes import check_process_table, list_processes
+from tuirunner.keeper.roster import Roster
+from tuirunner.keeper.spawning import keep_descriptors_from_children
+from tuirunner.keeper.trees import stop_trees
 from tuirunner.model.errors import StoreError, TuirunnerError
 from tuirunner.model.settings import Settings
-from tuirunner.runner.children import open_children
-from tuirunner.runner.groups import lone
-from tuirunner.runner.guard import Guard
-from tuirunner.runner.own_log import own_log
+from tuirunner.runner.exception_groups import lone
 from tuirunner.runner.runner import Runner, make_room_for
-from tuirunner.store import home, runners
-from tuirunner.store.database import Database, open_database
-from tuirunner.store.duty import Duty
-from tuirunner.system import sessions
-from tuirunner.system.processes import check_process_table, list_processes
-from tuirunner.system.roster import Roster
-from tuirunner.system.spawning import keep_descriptors_from_children
-from tuirunner.system.trees import stop_trees
+from tuirunner.runner.runner_log import own_log
+from tuirunner.store.db import home
+from tuirunner.store.db.database import Database, open_database
+from tuirunner.store.dispatch.dispatcher import Duty
+from tuirunner.store.query import runners
 
 logger = logging.getLogger(__name__)
 

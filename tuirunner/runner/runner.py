@@ -8,20 +8,20 @@ from contextlib import suppress
 
 import trio
 
+from tuirunner.keeper.children import Children
+from tuirunner.keeper.guard import Guard
+from tuirunner.keeper.threads import in_thread
 from tuirunner.model.errors import Refused, StoreError
 from tuirunner.runner.alarm import Alarm
-from tuirunner.runner.children import Children
-from tuirunner.runner.crew import LEASE_LOST, Crew
 from tuirunner.runner.environments import Environments
 from tuirunner.runner.freezer import Freezer
-from tuirunner.runner.guard import Guard
 from tuirunner.runner.hooks import Hooks
-from tuirunner.runner.threads import in_thread
-from tuirunner.runner.upkeep import Upkeep
-from tuirunner.store import leases
-from tuirunner.store.database import Database, Listener
-from tuirunner.store.duty import Duty
-from tuirunner.store.steps import Orders, Pruned, Report, Step
+from tuirunner.runner.maintenance import Upkeep
+from tuirunner.runner.workers import LEASE_LOST, Crew
+from tuirunner.store.db.database import Database, Listener
+from tuirunner.store.dispatch import leases
+from tuirunner.store.dispatch.dispatcher import Duty
+from tuirunner.store.dispatch.steps import Orders, Pruned, Report, Step
 
 logger = logging.getLogger(__name__)
 

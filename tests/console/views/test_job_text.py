@@ -6,7 +6,7 @@ import tracemalloc
 from rich.cells import cell_len
 
 from tests.support import finished
-from tuirunner.store.logs import Log
+from tuirunner.store.query.logs import Log
 
 ODD = "[/ [red] [INFO] :smile: 語語"
 

@@ -9,10 +9,10 @@ from typing import Literal
 from tuirunner.client.queue import Queue
 from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.words import job_label
-from tuirunner.formats.text import counted
 from tuirunner.model.errors import StoreError
 from tuirunner.model.selection import Selection
 from tuirunner.model.views import Job, Status
+from tuirunner.present.text import counted
 
 # Failures that come closer together than this share a toast.
 FAILURE_GAP = 5.0

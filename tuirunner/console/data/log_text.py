@@ -10,7 +10,7 @@ from rich.cells import cell_len, chop_cells
 from rich.style import Style
 
 from tuirunner.console.lines import Line, Span
-from tuirunner.formats.text import terminal_line
+from tuirunner.present.text import terminal_line
 
 # A very long line is broken at the end of each block that holds no newline. Finding such a break
 # needs only the bytes near it, so reading forwards and reading backwards agree on the breaks.

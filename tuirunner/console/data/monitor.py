@@ -11,10 +11,10 @@ from tuirunner.console.data.feed import Feed
 from tuirunner.console.data.throughput import WINDOW, Throughput
 from tuirunner.console.data.usage import UsageMeter
 from tuirunner.console.lines import Line, Span
-from tuirunner.formats.text import plain
 from tuirunner.model.errors import StoreError
 from tuirunner.model.selection import Selection
 from tuirunner.model.views import Job, Project, Runner, Status
+from tuirunner.present.text import plain
 
 MOST_RECALLED = 500
 

@@ -17,7 +17,7 @@ from tuirunner.console.widgets.footer import Hints
 from tuirunner.console.widgets.line_input import LineInput
 from tuirunner.console.widgets.scrolling import Document
 from tuirunner.console.widgets.too_small import TooSmall
-from tuirunner.formats.text import plain
+from tuirunner.present.text import plain
 
 # Something to do in answer to a key. It is finished before the next key is looked at.
 Step = Callable[[], Awaitable[object] | None]

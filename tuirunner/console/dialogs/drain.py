@@ -10,9 +10,9 @@ from tuirunner.console.dialogs.dialog import Step, run_step
 from tuirunner.console.dialogs.form import Entry, Form
 from tuirunner.console.lines import Line, Span
 from tuirunner.console.words import NAMED, clock, job_lines
-from tuirunner.formats.text import counted, plain
 from tuirunner.model.units import format_duration, parse_duration
 from tuirunner.model.views import Job, Runner
+from tuirunner.present.text import counted, plain
 
 
 async def open_drain(data: Context, name: str | None, on_resume: Step) -> None:

@@ -11,9 +11,9 @@ from tuirunner.console.lines import Line, Span, fit, length, wrap
 from tuirunner.console.widgets.footer import Hints
 from tuirunner.console.widgets.framed import part_in_sight
 from tuirunner.console.widgets.line_input import Completer, LineInput
-from tuirunner.formats.faults import FieldError
-from tuirunner.formats.text import plain
+from tuirunner.jobspec.faults import FieldError
 from tuirunner.model.errors import BadInput, TuirunnerError
+from tuirunner.present.text import plain
 
 HELP_ROWS = 2
 MOST_FAULT_ROWS = 5

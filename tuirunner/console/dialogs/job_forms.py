@@ -11,21 +11,21 @@ from itertools import islice
 from typing import Any
 
 from tuirunner.client.queue import Queue
-from tuirunner.client.submitting import Receipt, SubmitOptions
+from tuirunner.client.submission import Receipt, SubmitOptions
 from tuirunner.console.data.activity import Progress
 from tuirunner.console.data.context import Context
 from tuirunner.console.dialogs.form import Entry, Form
 from tuirunner.console.lines import Span
 from tuirunner.console.widgets.line_input import Completer
-from tuirunner.formats import values
-from tuirunner.formats.faults import FieldError
-from tuirunner.formats.fields import PARSERS
-from tuirunner.formats.jobs import defaults_here, read_job
-from tuirunner.formats.text import command_text, counted, plain
+from tuirunner.jobspec import values
+from tuirunner.jobspec.faults import FieldError
+from tuirunner.jobspec.fields import PARSERS
+from tuirunner.jobspec.jobs import defaults_here, read_job
 from tuirunner.model.errors import BadInput, StoreError
 from tuirunner.model.fields import Field
 from tuirunner.model.spec import JOB_FIELDS, OF_JOB, JobSpec
 from tuirunner.model.units import format_duration, format_priority
+from tuirunner.present.text import command_text, counted, plain
 
 FILE = "file"
 PATIENCE = 2.0  # seconds that the form stays open, so that it can show a fault in a job file

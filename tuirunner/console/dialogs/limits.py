@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import partial
 
 from tuirunner.client.queue import Queue
+from tuirunner.config.settings import parse_limit
 from tuirunner.console.data.context import Context
 from tuirunner.console.dialogs.form import Entry, Form
-from tuirunner.formats.faults import FieldError
-from tuirunner.formats.settings import parse_limit
-from tuirunner.formats.text import plain
+from tuirunner.jobspec.faults import FieldError
 from tuirunner.model.errors import BadInput
+from tuirunner.present.text import plain
 
 Setter = Callable[[Queue, int | None], None]
 

@@ -8,9 +8,9 @@ from tuirunner.console.dialogs.dialog import Box, Dialog, dialog_keys
 from tuirunner.console.lines import Line, Span, clip, length, spread, tint
 from tuirunner.console.widgets.line_input import LineInput
 from tuirunner.console.words import hint
-from tuirunner.formats.text import plain
 from tuirunner.model.errors import BadInput
 from tuirunner.model.states import CAUSES, STATES
+from tuirunner.present.text import plain
 
 
 class PromptBar(Box):

@@ -12,11 +12,11 @@ from tuirunner.console.dialogs.choice import Answer, Choice
 from tuirunner.console.dialogs.drain import ask_grace
 from tuirunner.console.lines import Line, Span, join
 from tuirunner.console.words import DOT
-from tuirunner.formats.text import GLYPHS, counted
 from tuirunner.model.errors import StoreError
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import State
 from tuirunner.model.views import Runner, Schedule, Status
+from tuirunner.present.text import GLYPHS, counted
 
 Outcome = Literal["quit", "background"]
 

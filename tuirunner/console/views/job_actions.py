@@ -15,11 +15,11 @@ from tuirunner.console.views.view import View
 from tuirunner.console.widgets.pane import Pane
 from tuirunner.console.widgets.toast import toast
 from tuirunner.console.words import NAMED, job_label, job_lines
-from tuirunner.formats.text import command_text, counted
 from tuirunner.model.ids import Ids
 from tuirunner.model.operations import Operation
 from tuirunner.model.selection import Selection
 from tuirunner.model.views import Job
+from tuirunner.present.text import command_text, counted
 
 MOST_COPIED = 1000  # terminals limit what a program may put on the clipboard
 

@@ -9,8 +9,8 @@ from tuirunner.console.views.view import TableView
 from tuirunner.console.widgets.running_jobs import RunningJobs
 from tuirunner.console.widgets.table import QueueTable, widest
 from tuirunner.console.words import tally
-from tuirunner.formats.text import plain
 from tuirunner.model.views import Key
+from tuirunner.present.text import plain
 
 BAR = 20
 

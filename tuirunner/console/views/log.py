@@ -16,9 +16,9 @@ from tuirunner.console.suspension import lend_terminal
 from tuirunner.console.views.details import OneJobView
 from tuirunner.console.widgets.line_input import LineInput
 from tuirunner.console.widgets.log import LogPane
-from tuirunner.formats.text import counted
 from tuirunner.model.errors import Refused
 from tuirunner.model.views import Job
+from tuirunner.present.text import counted
 
 SAVE_STEP = 1 << 20
 

@@ -11,9 +11,9 @@ from tuirunner.console.views.view import TableView
 from tuirunner.console.widgets.output import Output
 from tuirunner.console.widgets.table import QueueTable, widest
 from tuirunner.console.words import clock, job_state, moment
-from tuirunner.formats.facts import timing
-from tuirunner.formats.text import command_text, plain
 from tuirunner.model.views import Job, Schedule
+from tuirunner.present.facts import timing
+from tuirunner.present.text import command_text, plain
 
 
 class ScheduleTable(QueueTable[Schedule]):

@@ -9,9 +9,9 @@ from tuirunner.console.views.view import TableView
 from tuirunner.console.widgets.framed import Framed
 from tuirunner.console.widgets.table import QueueTable, widest
 from tuirunner.console.words import DOT, brief, job_label, tally
-from tuirunner.formats.text import plain
 from tuirunner.model.states import CAUSES, FINAL, final_state
 from tuirunner.model.views import ProjectSummary, Times
+from tuirunner.present.text import plain
 
 
 class SummaryTable(QueueTable[ProjectSummary]):

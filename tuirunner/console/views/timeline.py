@@ -11,9 +11,9 @@ from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.lines import Line, Span, fit, join, length, sparkline, spread
 from tuirunner.console.views.view import View
 from tuirunner.console.widgets.scrolling import Document
-from tuirunner.formats.text import GLYPHS, plain
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Attempt
+from tuirunner.present.text import GLYPHS, plain
 
 SPANS = (10, 30, 60, 300, 900, 1800, 3600, 6 * 3600, 86400)
 MOST_ATTEMPTS = 2000

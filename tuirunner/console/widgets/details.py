@@ -7,10 +7,10 @@ from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.lines import Line, Span, fit, join, wrap
 from tuirunner.console.widgets.scrolling import Document
 from tuirunner.console.words import DOT, brief, clock, job_label, job_state, moment, state_badge
-from tuirunner.formats.facts import ending, job_facts
-from tuirunner.formats.text import command_text, plain
 from tuirunner.model.units import format_size
 from tuirunner.model.views import Attempt, Details, Job
+from tuirunner.present.facts import ending, job_facts
+from tuirunner.present.text import command_text, plain
 
 LABEL = 11
 LONGEST_TEXT = 20_000

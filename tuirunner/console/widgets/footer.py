@@ -12,7 +12,7 @@ from tuirunner.console.data.activity import Activity, Progress
 from tuirunner.console.lines import Line, Span, fit, length, meter, spread, tint, wrap
 from tuirunner.console.widgets.pane import Pane
 from tuirunner.console.words import hint, under_way
-from tuirunner.formats.text import plain
+from tuirunner.present.text import plain
 
 Hints = Sequence[tuple[str, str]]  # keys, each with its word
 

@@ -16,9 +16,9 @@ from tuirunner.console.lines import (
 )
 from tuirunner.console.widgets.pane import Pane
 from tuirunner.console.words import clock, hint
-from tuirunner.formats.text import GLYPHS, counted, plain
 from tuirunner.model.states import State
 from tuirunner.model.views import Runner, Status
+from tuirunner.present.text import GLYPHS, counted, plain
 
 MOST_OUTAGE_ROWS = 4
 GAP = Span("   ")

@@ -18,10 +18,10 @@ from tuirunner.console.words import (
     moment,
     under_way,
 )
-from tuirunner.formats.selection import parse_filter
-from tuirunner.formats.text import command_text, plain, title
+from tuirunner.jobspec.selection import parse_filter
 from tuirunner.model.selection import ALL, Order, Selection, as_selection
 from tuirunner.model.views import Job
+from tuirunner.present.text import command_text, plain, title
 
 ORDERS: tuple[Order, ...] = get_args(Order)
 USAGE_CELLS = 16  # kept free for a job that starts, so that the columns do not jump

@@ -9,8 +9,8 @@ from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.lines import Line, Span, join, wrap
 from tuirunner.console.widgets.framed import Framed
 from tuirunner.console.words import DOT, job_label, job_reason
-from tuirunner.formats.text import plain
 from tuirunner.model.views import Job
+from tuirunner.present.text import plain
 
 MOST_ROWS = 100
 

@@ -8,10 +8,10 @@ from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.lines import REST, Column, Line, Span, meter
 from tuirunner.console.widgets.table import ListTable, widest
 from tuirunner.console.words import clock, tally
-from tuirunner.formats.text import counted
 from tuirunner.model.estimates import times_left
 from tuirunner.model.states import State
 from tuirunner.model.views import Project, Status
+from tuirunner.present.text import counted
 
 EVERY = ""  # the name of the row for all projects, which no project can have
 OTHER_COLUMNS = 84  # about how many cells the columns other than the bar need

@@ -9,9 +9,9 @@ from tuirunner.console.widgets.jobs import LONGEST_CELL
 from tuirunner.console.widgets.scrolling import Document
 from tuirunner.console.widgets.table import widest
 from tuirunner.console.words import job_state, job_time
-from tuirunner.formats.text import title
 from tuirunner.model.selection import Selection
 from tuirunner.model.views import Job
+from tuirunner.present.text import title
 
 
 class RunningJobs(Document):

@@ -5,7 +5,7 @@ from typing import Any
 from textual.app import App
 from textual.notifications import SeverityLevel
 
-from tuirunner.formats.text import plain
+from tuirunner.present.text import plain
 
 LONGEST = 300
 

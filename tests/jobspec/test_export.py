@@ -1,0 +1,94 @@
+import tomllib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tuirunner.jobspec.export import export_jobs, job_from_toml, job_to_toml
+from tuirunner.jobspec.jobfile import read_job_file
+from tuirunner.model.errors import BadInput
+from tuirunner.model.spec import JobSpec
+
+FULL = JobSpec(
+    command='echo "${1}" {} \\\r\n\x1b[0m """ \'\'\'\n',
+    args=("caf\udce9", "", "日本"),
+    name="2024",
+    project="my project",
+    priority=-7,
+    needs=(3, 4),
+    after=(5,),
+    timeout=3725.5,
+    retries=2,
+    backoff=90,
+    key="gpu",
+    on_conflict="supersede",
+    unique="u",
+    at=1893456000.25,
+    cwd="/srv/\udcff",
+    env=(("hex", "ff"), ("EMPTY", ""), ("A B", "\udcfe")),
+    tags=("a b", "c"),
+    hold=True,
+    tty=True,
+    shell="/bin/bash",
+    runs_on=("big",),
+    background="leave",
+)
+OTHER = JobSpec(("ls", "{}", "a\nb"), delay=0, priority=10, backoff=0)
+
+
+def again(write, jobs):
+    return read_job_file(write("".join(export_jobs(jobs.items())))).jobs
+
+
+def test_the_examples_between_them_set_every_field():
+    for full, other, unset in zip(FULL, OTHER, JobSpec(""), strict=True):
+        assert full != unset or other != unset
+
+
+def test_every_field_comes_back(write):
+    assert again(write, {10: FULL, 11: OTHER}) == [FULL, OTHER]
+    assert [job_from_toml(job_to_toml(spec), spec) for spec in (FULL, OTHER)] == [FULL, OTHER]
+
+
+@given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0")))
+def test_any_text_comes_back(text):
+    spec = JobSpec("x" + text, (text,), env=(("A", text),))
+    assert job_from_toml(job_to_toml(spec), spec) == spec
+
+
+def test_only_what_differs_from_the_defaults_is_written():
+    assert tomllib.loads(job_to_toml(JobSpec("make", priority=10, timeout=600))) == {
+        "command": "make",
+        "project": "default",
+        "priority": "high",
+        "timeout": "10m",
+        "cwd": "/",
+    }
+
+
+def test_copies_wait_for_copies(write):
+    def job(name, *needs):
+        return JobSpec("true", name=name, needs=needs)
+
+    stored = {
+        2: job(None), 3: job("test"), 4: job("test"), 5: job("lint"), 6: job("lint"), 7: job("7"),
+        8: job("last", 1, 2, 3, 4, 5, 7),
+    }  # fmt: skip
+    *others, last = again(write, stored)
+    assert [other.name for other in others] == ["job#2", "test", "test", "lint#5", "lint", "7"]
+    assert last.needs == (1, "job#2", "test", "lint#5", "7")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('command = "a"\nretrys = 1\nhold = 5', "(?s)did you mean 'retries'.*hold"),
+        ('command = "a"\nneeds = ["build"]', "by their ids"),
+        ('command = "a"\neach = [1, 2]', "each: "),
+        ("", "command: is missing"),
+        ("command = a", "line 1"),
+    ],
+)
+def test_a_bad_edit_is_refused(text, cause):
+    with pytest.raises(BadInput, match=cause):
+        job_from_toml(text, FULL)

@@ -1,0 +1,3 @@
+from tests.runner.conftest import serve
+
+__all__ = ["serve"]

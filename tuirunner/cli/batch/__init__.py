@@ -1,0 +1,1 @@
+"""Submitting many jobs and seeing them through, for `add` and `run`."""

@@ -1,0 +1,101 @@
+"""The runner of a `run`: a live one, or one started for it and drained after it."""
+
+import fcntl
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tuirunner.cli.connection import command_here, say_if_nothing_starts
+from tuirunner.cli.hosting.options import logout_warning, refuse_runner_flags, runner_flags
+from tuirunner.cli.interrupts import Interrupts
+from tuirunner.cli.output.messages import say
+from tuirunner.cli.parsing.arguments import Arguments
+from tuirunner.client.queue import Queue
+from tuirunner.model.errors import BadInput, Refused
+from tuirunner.model.views import Runner
+from tuirunner.store.db.home import open_private
+from tuirunner.store.jobs import submitter
+
+# Every `run` on a home shares this lock while it waits, and one that drains its runner holds it
+# alone. So no `run` loses its runner to the end of another.
+_LOCK_FILE = "run.lock"
+_POLL = 0.01
+
+
+@contextmanager
+def runner_at_hand(args: Arguments, queue: Queue, interrupts: Interrupts) -> Iterator[None]:
+    lock = open_private(os.path.join(queue.settings.home, _LOCK_FILE), os.O_RDWR)
+    try:
+        while not _try_lock(lock, fcntl.LOCK_SH):
+            interrupts.check()
+            time.sleep(_POLL)
+        name = None if queue.runners() else _start(args, queue)
+        if name is None:
+            refuse_runner_flags(args, runners := queue.runners())
+            say_if_nothing_starts(args, runners)
+        try:
+            yield
+        finally:
+            if name is not None:
+                interrupts.urgent = lambda: True
+                _dismiss(args, queue, name, lock)
+    finally:
+        os.close(lock)
+
+
+def _start(args: Arguments, queue: Queue) -> str | None:
+    """The new runner's name, or None if another got there first."""
+    name = queue.settings.runner_name or f"{os.uname().nodename}-run-{os.getpid()}"
+    serve = [sys.executable, "-P", "-m", "tuirunner", "serve", "--detach", f"--name={name}"]
+    serve += [f"--home={home}" for home in args.texts("home")]
+    started = subprocess.run(
+        [*serve, *runner_flags(args)],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        env=submitter.variables(),
+        start_new_session=True,  # Ctrl+C is for `run` to act on
+    )
+    if started.returncode == 0:
+        return name
+    if queue.runners():
+        return None
+    fault = started.stderr.decode(errors="replace").strip().removeprefix("tuirunner: ")
+    raise (BadInput if started.returncode == 2 else Refused)(fault or "the runner did not start")
+
+
+def _dismiss(args: Arguments, queue: Queue, name: str, lock: int) -> None:
+    if (runner := _live(queue, name)) is None or runner.state != "running":
+        return
+    if (
+        not runner.running
+        and not queue.status().counts["queued"]
+        and _try_lock(lock, fcntl.LOCK_EX)
+    ):
+        queue.drain(runner=name)
+        # Someone may have added a job since we looked, and it may take hours.
+        while (runner := _live(queue, name)) and runner.state != "running" and not runner.running:
+            time.sleep(_POLL)
+        if runner is None:
+            return
+        queue.abort_drain(runner=name)
+    say(
+        f"Other jobs need the runner (pid {runner.pid}), so it stays in the background. "
+        f"{command_here(args, 'drain')} stops it."
+    )
+    if warning := logout_warning():
+        say(warning, "yellow")
+
+
+def _live(queue: Queue, name: str) -> Runner | None:
+    return next((runner for runner in queue.runners() if runner.name == name), None)
+
+
+def _try_lock(lock: int, kind: int) -> bool:
+    try:
+        fcntl.flock(lock, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,87 @@
+"""A systemd user unit for `serve`."""
+
+import math
+import os
+import re
+import sys
+import sysconfig
+
+from tuirunner.cli.parsing.arguments import Arguments
+from tuirunner.model.settings import Settings
+
+# Beyond the time that jobs and hooks are given, for the last results to be saved.
+_MARGIN = 30
+
+_UNIT = """\
+# Save this as ~/.config/systemd/user/tuirunner.service, then:
+#   systemctl --user enable --now tuirunner
+#   loginctl enable-linger    (so that it runs while you are logged out)
+[Unit]
+Description=tuirunner job runner
+
+[Service]
+Type=exec
+ExecStart={command}
+{environment}Restart=on-failure
+RestartSec=5
+# Exit status 2 is a bad setting, which no restart will mend.
+RestartPreventExitStatus=2
+# TERM goes to the runner alone, which drains. Its jobs have until the timeout.
+KillMode=mixed
+TimeoutStopSec={stop_seconds}
+# One job that runs out of memory must not take the others with it.
+OOMPolicy=continue
+
+[Install]
+WantedBy=default.target
+"""
+
+
+def systemd_unit(args: Arguments, settings: Settings) -> str:
+    options = [
+        f"--{name}={value}"
+        for name, values in args.given.items()
+        if name not in ("print-unit", "home")
+        for value in values
+    ]
+    # The unit must find the same store and settings as this command did, but a unit is no place
+    # for a password.
+    names = ["XDG_STATE_HOME", "XDG_CONFIG_HOME"]
+    names += [f"TUIRUNNER_{name.upper()}" for name in Settings._fields if name != "database_url"]
+    variables = {name: os.environ[name] for name in names if os.environ.get(name)}
+    variables["PATH"] = _search_path()
+    if args.flag("home") or "TUIRUNNER_HOME" in variables:
+        variables["TUIRUNNER_HOME"] = settings.home
+    environment = [
+        f"Environment={_quoted(f'{name}={value}')}\n" for name, value in variables.items()
+    ]
+    if os.environ.get("TUIRUNNER_DATABASE_URL"):
+        secrets = os.path.join(settings.config_dir, "database.env")
+        environment += [
+            "# Write TUIRUNNER_DATABASE_URL=... in this file, readable by you alone.\n",
+            f"EnvironmentFile={secrets.replace('%', '%%')}\n",
+        ]
+    words = [sys.executable, "-P", "-m", "tuirunner", "serve", *options]
+    longest_drain = settings.grace + settings.kill_grace + settings.hook_timeout
+    return _UNIT.format(
+        command=" ".join(_quoted(word).replace("$", "$$") for word in words),
+        environment="".join(environment),
+        stop_seconds=math.ceil(longest_drain) + _MARGIN,
+    )
+
+
+def _search_path() -> str:
+    """The present PATH, on which hooks must also find `tuirunner`. systemd's own is minimal."""
+    folder, program = os.path.split(os.path.abspath(sys.argv[0]))
+    ours = folder if program == "tuirunner" else sysconfig.get_path("scripts")
+    # A relative folder would mean something else in the service's working directory.
+    folders = filter(os.path.isabs, [*os.get_exec_path(), ours])
+    return os.pathsep.join(dict.fromkeys(folders))
+
+
+def _quoted(word: str) -> str:
+    """One word, by the rules of systemd.syntax(7), with no specifier left in it."""
+    if re.fullmatch(r"[\w/.,:=@+-]+", word):
+        return word
+    escaped = re.sub(r'[\x00-\x1f"\\]', lambda found: f"\\x{ord(found[0]):02x}", word)
+    return f'"{escaped.replace("%", "%%")}"'

@@ -1,0 +1,67 @@
+"""The fields of a job file, as options."""
+
+from collections.abc import Iterable
+
+from tuirunner.cli.parsing.arguments import Arguments, Option
+from tuirunner.client.queue import Queue
+from tuirunner.jobspec.faults import FieldError
+from tuirunner.jobspec.locales import fields_from_locale
+from tuirunner.model.fields import Field
+from tuirunner.model.inheritance import from_locale
+from tuirunner.model.selection import Selection
+from tuirunner.model.spec import OF_JOB, OF_SCHEDULE
+
+_FIELDS = OF_JOB | OF_SCHEDULE
+
+
+def options_for(fields: Iterable[Field]) -> list[Option]:
+    return [
+        Option(
+            field.name.replace("_", "-"),
+            "|".join(field.choices) or field.metavar or None,
+            field.help
+            + (f" (default: {field.default})" if field.metavar and field.default else ""),
+            short=field.short,
+            also="tag" if field.name == "tags" else "",
+            repeats=_repeats(field),
+        )
+        for field in fields
+    ]
+
+
+def fields_of(args: Arguments) -> dict[str, object]:
+    fields: dict[str, object] = {}
+    for option, texts in args.given.items():
+        if field := _FIELDS.get(option.replace("-", "_")):
+            fields[field.name] = field.kind == "flag" or (texts if _repeats(field) else texts[0])
+    return fields_from_locale(fields)
+
+
+def job_fields_of(args: Arguments, queue: Queue) -> dict[str, object]:
+    """The same, with `last` as its id. Only a file's jobs can be waited for by name."""
+    fields = fields_of(args)
+    for name in ("needs", "after"):
+        words = [word.strip() for text in args.texts(name) for word in text.split(",")]
+        for at, word in enumerate(words):
+            if word.lower() == "last":
+                words[at] = str(queue.ids(Selection(last=True)))
+            elif word[:1].isalpha() and not args.flag("file"):
+                raise FieldError(name, f"takes job ids or `last`, not {word!r}")
+        if any(words):
+            fields[name] = list(filter(None, words))
+    return fields
+
+
+def command_of(words: list[str]) -> str | list[str]:
+    """One word is a line for the shell, and several are an exact argv."""
+    return from_locale(words[0]) if len(words) == 1 else list(map(from_locale, words))
+
+
+def as_typed(error: FieldError) -> str:
+    """A field's fault, naming the option that gave it."""
+    name = "COMMAND" if error.field == "command" else f"--{error.field.replace('_', '-')}"
+    return f"{name}: {error.problem}"
+
+
+def _repeats(field: Field) -> bool:
+    return field.kind in ("list", "table") and field.name != "each"

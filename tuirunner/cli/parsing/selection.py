@@ -1,0 +1,73 @@
+"""SELECTION: the ids, ranges and filters that say which jobs a verb is about."""
+
+from collections.abc import Sequence
+
+from tuirunner.cli.output.progress import Meter
+from tuirunner.cli.parsing.arguments import Arguments, Option
+from tuirunner.client.queue import Queue
+from tuirunner.jobspec.selection import parse_ids
+from tuirunner.jobspec.values import Choice, filled_word, label, labels, one_of
+from tuirunner.model.errors import BadInput
+from tuirunner.model.ids import Ids
+from tuirunner.model.selection import ALL, Selection
+from tuirunner.model.states import CAUSES, STATES
+from tuirunner.model.units import parse_duration
+
+SELECTION_OPTIONS = (
+    Option("all", None, "Every job", short="a"),
+    Option("project", "PROJECT", "Jobs of this project, or of any given", short="p", repeats=True),
+    Option("state", "STATE", f"Jobs in any of: {', '.join(STATES)}", short="s", repeats=True),
+    Option("cause", "CAUSE", f"Jobs that ended for any of: {', '.join(CAUSES)}", repeats=True),
+    Option("tag", "TAG", "Jobs with this tag, and with every other given", repeats=True),
+    Option("match", "TEXT", "Jobs with this text in their name or command, in either case"),
+    Option("since", "DURATION", "Jobs submitted within this time"),
+)
+
+
+def selection_of(args: Arguments, words: list[str] | None = None) -> Selection:
+    """What was selected. A verb whose SELECTION is optional gets every job by default."""
+    words = args.words if words is None else words
+    if words and args.flag("all"):
+        raise args.misuse("give ids or --all, not both")
+    return parse_ids(words)._replace(
+        projects=args.values("project", label),
+        states=_among(args, "state", STATES),
+        causes=_among(args, "cause", CAUSES),
+        tags=sum(args.values("tag", _tags), ()),
+        # An unset shell variable must not widen `cancel --match "$x"` to every job.
+        match=args.value("match", filled_word),
+        since=args.value("since", parse_duration),
+    )
+
+
+def required_selection(args: Arguments, words: list[str] | None = None) -> Selection:
+    selection = selection_of(args, words)
+    if selection == ALL and not args.flag("all"):
+        raise args.misuse(f"`{args.verb}` needs job ids, `last`, a filter or --all")
+    return selection
+
+
+def search(queue: Queue, selection: Selection) -> Ids:
+    with Meter("Searching"):
+        return queue.ids(selection)
+
+
+def one_job(queue: Queue, word: str) -> int:
+    selection = parse_ids([word])
+    if len(selection.ids or ()) + selection.last != 1:
+        raise BadInput(f"expected one job's id or `last`, not {word!r}")
+    (job_id,) = queue.ids(selection)
+    return job_id
+
+
+def _among(args: Arguments, name: str, known: Sequence[Choice]) -> tuple[Choice, ...]:
+    """The values of an option that takes some of a few words."""
+    given = sum(args.values(name, lambda text: tuple(map(one_of(known), text.split(",")))), ())
+    return tuple(dict.fromkeys(given))
+
+
+def _tags(text: str) -> tuple[str, ...]:
+    """As `add --tag` reads them."""
+    if not (tags := labels([text])):
+        raise BadInput("is empty")
+    return tags

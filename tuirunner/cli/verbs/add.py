@@ -1,0 +1,156 @@
+"""`add`: queue a command, a batch or a file of jobs."""
+
+import os
+import sys
+from contextlib import closing
+
+from tuirunner.cli.batch.submission import SUBMIT_OPTIONS, Submitter, rehearse
+from tuirunner.cli.connection import open_queue, say_if_nothing_starts
+from tuirunner.cli.interrupts import Interrupts
+from tuirunner.cli.output.messages import named, say, silence
+from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
+from tuirunner.cli.parsing.job_options import command_of, job_fields_of, options_for
+from tuirunner.client.queue import Queue
+from tuirunner.jobspec.sources import Source, from_fields, from_file
+from tuirunner.model.errors import TuirunnerError
+from tuirunner.model.ids import Ids
+from tuirunner.model.spec import JOB_FIELDS
+from tuirunner.present.text import counted
+
+_MOST_IDS_ON_A_TERMINAL = 20
+
+
+@Verb(
+    "[COMMAND...]",
+    Option("file", "FILE", "A TOML job file, or JSON Lines (`.jsonl`, or `-` for standard input)"),
+    Option("wait", None, "Go on as `wait` for these jobs", short="w"),
+    Option("follow", None, "Go on as `logs --follow` for these jobs", short="f"),
+    *options_for(field for field in JOB_FIELDS if field.name != "command"),
+    Option("null", None, "The values of --each are parted by NULs, as from `find -print0`"),
+    *SUBMIT_OPTIONS,
+    examples="""
+        tuirunner add make test                      # several words: an exact argv
+        tuirunner add 'make && make test'            # one word: a line for your shell
+        tuirunner add --follow --retries 2 --timeout 10m make
+        tuirunner add --needs last make deploy       # once the job before has succeeded
+        tuirunner add --at 18:30 --key gpu ./train
+        ls *.wav | tuirunner add --each - ffmpeg -i {} {.}.mp3
+        tuirunner add --matrix lr=0.1,0.01 --matrix seed=1,2 ./train --lr {lr} --seed {seed}
+        tuirunner add --file jobs.toml
+    """,
+)
+def add(args: Arguments) -> int:
+    """Queue jobs, and print each id once its job is on disk. A job runs with this directory and
+    this environment. Options end at the command's first word.
+
+    `--each FILE` makes a job for each line of FILE (`-` is standard input). `{}` stands for the
+    line, `{.}` for it without its extension, `{/}` for its base name, `{//}` for its folder, `{/.}`
+    for its base name without the extension, and `{#}` for the job's number. With no placeholder the
+    line is appended. A value always arrives as data, never as shell text.
+
+    With `--file`, job options beat what the file says. A TOML file is checked whole before anything
+    is stored. JSON Lines and `--each` are stored as they are read, so the first jobs start at once.
+    """
+    args.at_most_one("wait", "follow")
+    args.at_most_one("follow", "max-failures")
+    submitter = Submitter(args)
+    with open_queue(args) as queue, closing(_source(args, queue)) as source:
+        if args.flag("dry-run"):
+            rehearse(queue, source)
+            return 0
+        # From before the jobs exist, so that no discard of one goes unnoticed.
+        cursor = queue.event_cursor() if args.flag("wait") or args.flag("follow") else None
+        _store(queue, source, submitter)
+        if submitter.receipt.ids or source.schedules:
+            say_if_nothing_starts(args, queue.runners())
+        else:
+            say("No jobs were given.")
+        return 0 if cursor is None else _go_on(args, queue, submitter, cursor)
+
+
+def _source(args: Arguments, queue: Queue) -> Source:
+    fields = job_fields_of(args, queue)
+    if args.flag("null") and not args.flag("each"):
+        raise args.misuse("--null needs --each")
+    if (path := args.text("file")) is None:
+        if not args.words:
+            raise args.misuse("`add` needs a command, or --file")
+        return from_fields(fields | {"command": command_of(args.words)}, null=args.flag("null"))
+    if args.words:
+        raise args.misuse("give a command or --file, not both")
+    for option in ("each", "batch", "matrix"):
+        args.at_most_one("file", option)
+    return from_file(path, fields)
+
+
+def _store(queue: Queue, source: Source, submitter: Submitter) -> None:
+    on_terminal, receipt = sys.stdout.isatty(), submitter.receipt
+    try:
+        with Interrupts() as interrupts:
+            submitter.store(
+                queue, source, interrupts, lambda ids: None if on_terminal else _print(ids)
+            )
+    except (TuirunnerError, KeyboardInterrupt):
+        if receipt.new:
+            say(f"Stopped part way, with {named(receipt.new)} stored.", "yellow")
+        raise
+    if on_terminal and len(receipt.ids) > _MOST_IDS_ON_A_TERMINAL:
+        print(receipt.ids)
+        say(f"Added {counted(len(receipt.new))}.")
+    elif on_terminal:
+        _print(receipt.ids)
+    submitter.say_if_reused()
+
+
+def _has_unread_input() -> bool:
+    import select
+    import stat
+
+    if sys.stdin is None:
+        return False
+    found = os.fstat(descriptor := sys.stdin.fileno())
+    if stat.S_ISREG(found.st_mode):
+        return os.lseek(descriptor, 0, os.SEEK_CUR) < found.st_size
+    pipe = select.poll()
+    pipe.register(descriptor, select.POLLIN)
+    return stat.S_ISFIFO(found.st_mode) and pipe.poll(0) != [(descriptor, select.POLLHUP)]
+
+
+def _print(ids: Ids) -> None:
+    try:
+        sys.stdout.write("".join([f"{job_id}\n" for job_id in ids]))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        silence(sys.stdout)  # `add ... | head` wants fewer ids, not fewer jobs
+
+
+def _go_on(args: Arguments, queue: Queue, submitter: Submitter, cursor: int) -> int:
+    if not submitter.receipt.ids:
+        return 0
+
+    from tuirunner.cli.batch.counts import Standing
+    from tuirunner.cli.verbs.logs import print_logs
+    from tuirunner.cli.verbs.wait import naming_background, report, say_if_stuck
+    from tuirunner.preload import preload
+
+    preload()
+    if _has_unread_input():  # one who waits for a job may take it for a part of their pipeline
+        say("A job gets no input from here. Have it read a file: 'COMMAND < FILE'.", "yellow")
+    ids = submitter.receipt.ids.ascending()
+    try:
+        for job in queue.page(ids.runs[0][0], limit=1):  # unless it is already gone
+            say_if_stuck(job)
+        with naming_background(queue, ids):
+            if args.flag("follow"):
+                print_logs(queue, ids, follow=True)
+            if submitter.max_failures:
+                standing = Standing(queue, ids, submitter.receipt)
+                while standing.unfinished and not standing.halted:
+                    standing.rest()
+                if standing.unfinished:
+                    say(standing.halt_notice(), "red")
+                    return 1
+            return report(queue.wait(ids, after=cursor))
+    except KeyboardInterrupt:
+        say(f"No longer waiting for {named(ids)}, but nothing was cancelled.")
+        raise

@@ -1,0 +1,71 @@
+"""`doctor`, `backup` and `migrate`."""
+
+import os
+import sys
+
+from tuirunner.cli.connection import open_queue, settings_of
+from tuirunner.cli.output.messages import Painter, say, style_of
+from tuirunner.cli.output.progress import Meter
+from tuirunner.cli.parsing.arguments import DRY_RUN, Arguments, Option, Verb
+from tuirunner.client.doctor import examine
+from tuirunner.client.migration import move_to_postgres
+from tuirunner.model.states import State
+from tuirunner.model.units import format_size
+from tuirunner.present.text import counted, plain
+
+
+@Verb(
+    "",
+    Option("repair", None, "If the kept counts are wrong, work them out afresh from the jobs"),
+    examples="tuirunner doctor",
+)
+def doctor(args: Arguments) -> int:
+    """Check the store's integrity and counts, the home's permissions, the disk's free space, the
+    runner and whether a writer is stuck, and say what to do about each fault. The status is 1 if
+    there is one.
+    """
+    paint = Painter(sys.stdout)
+    with Meter("Checking"):
+        findings = examine(settings_of(args), repair=args.flag("repair"))
+    for finding in findings:
+        mark: State = "succeeded" if finding.ok else "failed"
+        print(paint(paint.glyph(mark), style_of(mark)), plain(finding.text))
+        if finding.advice:
+            print(" ", plain(finding.advice))
+    return 0 if all(finding.ok for finding in findings) else 1
+
+
+@Verb("FILE", examples='tuirunner backup "tuirunner-$(date +%F).db"')
+def backup(args: Arguments) -> int:
+    """Write a consistent copy of the SQLite store to a new file, while jobs run. The copy holds the
+    jobs' environments, so only you can read it. Logs are not in it.
+    """
+    (path,) = args.words
+    with open_queue(args) as queue, Meter("Copying"):
+        queue.backup(path)
+    say(f"Wrote {path} ({format_size(os.path.getsize(path))}).")
+    return 0
+
+
+@Verb("", DRY_RUN, examples="TUIRUNNER_DATABASE_URL=postgresql:///jobs tuirunner migrate")
+def migrate(args: Arguments) -> int:
+    """Copy this home's jobs, schedules and limits from SQLite to the PostgreSQL database in
+    `database_url`, and say what stays behind. A waiting job whose environment does not travel
+    arrives held.
+    """
+    dry_run = args.flag("dry-run")
+    with Meter("Copying"):
+        moved = move_to_postgres(settings_of(args), dry_run=dry_run)
+    say(
+        f"{'Would copy' if dry_run else 'Copied'} {counted(moved.jobs)}, "
+        f"{counted(moved.schedules, 'schedule')} and {counted(moved.limits, 'limit')}."
+    )
+    if moved.held:
+        say(
+            f"Held, for want of the submitter's environment: {counted(moved.held)}. "
+            "`tuirunner release` lets them run with the runner's.",
+            "yellow",
+        )
+    for what in moved.left_behind:
+        say(f"Left behind: {what}")
+    return 0

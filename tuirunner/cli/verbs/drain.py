@@ -1,0 +1,88 @@
+"""`drain`: stop a runner gently."""
+
+import sys
+
+from tuirunner.cli.connection import command_here, open_queue
+from tuirunner.cli.output.messages import named, say
+from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
+from tuirunner.cli.verbs.summary import print_summary
+from tuirunner.client.running import running_on
+from tuirunner.model.errors import Refused
+from tuirunner.model.ids import Ids
+from tuirunner.model.units import format_duration, parse_duration
+from tuirunner.model.views import Job, Runner
+from tuirunner.present.text import counted, title
+
+_MOST_LISTED = 10
+_LONGEST_TITLE = 60
+
+
+@Verb(
+    "",
+    Option("grace", "DURATION", "Cancel what still runs after this time; 0 does so now"),
+    Option("abort", None, "Call off a drain, and start jobs again"),
+    Option("runner", "RUNNER", "Only this runner of a cluster"),
+    examples="""
+        tuirunner drain               # however long the running jobs take
+        tuirunner drain --grace 5m    # also sets a new deadline for a drain under way
+        tuirunner drain --abort
+    """,
+)
+def drain(args: Arguments) -> int:
+    """Start nothing more, wait until the running jobs have ended, and print the summary. A runner
+    with no console then exits. Queued jobs stay queued, and submissions are still stored.
+
+    Jobs that are still running at the deadline are cancelled with cause `drain`, or put back in the
+    queue if they have `retries`. Without `--grace` there is no deadline.
+    """
+    args.at_most_one("grace", "abort")
+    grace = args.value("grace", parse_duration)
+    with open_queue(args) as queue:
+        if args.flag("abort"):
+            runners = queue.abort_drain(runner=args.text("runner"))
+            draining = [runner for runner in runners if runner.state != "running"]
+            say(f"No longer draining {_names(draining)}." if draining else "No drain is under way.")
+            return 0
+        # Once the runner has gone, the store gives the limits that the next one would have.
+        limits = {project.name: project.limit for project in queue.status().projects}
+        runners = queue.drain(grace, runner=args.text("runner"))
+        if jobs := running_on(queue, runners):
+            _say_what_is_awaited(args, runners, jobs, grace)
+        try:
+            drained = queue.wait_drained(runners)
+        except KeyboardInterrupt:
+            say(f"The drain goes on. {command_here(args, 'drain --abort')} calls it off.")
+            raise
+        if not drained:
+            raise Refused("the drain did not finish: it was aborted, or the runner died")
+        say(f"Drained {_names(runners)}.")
+        projects = [
+            each._replace(limit=limits.get(each.name, each.limit)) for each in queue.summary()
+        ]
+        print_summary(sys.stdout, projects)
+    return 0
+
+
+def _say_what_is_awaited(
+    args: Arguments, runners: list[Runner], jobs: list[Job], grace: float | None
+) -> None:
+    if grace is not None:
+        deadline = f"{format_duration(grace)} to finish"
+    elif any(runner.drain_deadline for runner in runners):
+        deadline = "the deadline that was set before"
+    else:
+        deadline = "no deadline"
+    say(f"Draining {_names(runners)}: {counted(len(jobs), 'running job')}, with {deadline}.")
+    for job in jobs[:_MOST_LISTED]:
+        note = " (frozen)" if job.frozen else ""
+        say(f"  {job.id}  {job.project}  {title(job.spec)[:_LONGEST_TITLE]}{note}")
+    if len(jobs) > _MOST_LISTED:
+        say(f"  and {len(jobs) - _MOST_LISTED:,} more")
+    if frozen := Ids(sorted(job.id for job in jobs if job.frozen)):
+        thaw = command_here(args, f"thaw {frozen}")
+        say(f"A frozen job cannot finish. {thaw} continues {named(frozen)}.", "yellow")
+
+
+def _names(runners: list[Runner]) -> str:
+    names = ", ".join(runner.name for runner in runners)
+    return f"runner {names}" if len(runners) == 1 else f"runners {names}"

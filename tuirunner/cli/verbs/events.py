@@ -1,0 +1,66 @@
+"""`events`: each change of a job's state, as JSON Lines."""
+
+import json
+import select
+import sys
+import time
+from functools import partial
+
+from tuirunner.cli.connection import open_queue
+from tuirunner.cli.output.messages import say
+from tuirunner.cli.parsing.arguments import Arguments, Option, Verb, whole_number
+from tuirunner.model.views import Event
+from tuirunner.present.json_views import iso_time
+
+_POLL_SECONDS = 0.1
+
+
+@Verb(
+    "",
+    Option(
+        "follow", None, "Print events as they happen, from now unless --after is given", short="f"
+    ),
+    Option("after", "CURSOR", "Only events after the one with this cursor"),
+    examples="""
+        tuirunner events
+        tuirunner events --follow --after 0 | head -3
+    """,
+)
+def events(args: Arguments) -> int:
+    """Print a line of JSON for each time that a job entered a state, oldest first: `cursor`, `at`,
+    `id`, `state` and `cause`. Jobs that changed together share a cursor.
+    """
+    follow = args.flag("follow")
+    cursor = args.value("after", partial(whole_number, least=0))
+    with open_queue(args) as queue:
+        if cursor is None:
+            cursor = queue.event_cursor() if follow else 0
+        while (found := queue.events(cursor)) or follow:
+            # A cursor may be passed over for other reasons, but not those before the oldest event.
+            if cursor and found and cursor + 1 < found[0].cursor <= queue.events(limit=1)[0].cursor:
+                say(f"Events {cursor + 1} to {found[0].cursor - 1} are no longer kept.", "yellow")
+            for event in found:
+                _print_event(event)
+                cursor = event.cursor
+            if not found:
+                _rest()
+    return 0
+
+
+def _print_event(event: Event) -> None:
+    at = iso_time(event.at)
+    for job_id in event.job_ids:
+        fields = {"cursor": event.cursor, "at": at, "id": job_id}
+        print(json.dumps(fields | {"state": event.state, "cause": event.cause}))
+
+
+def _rest() -> None:
+    """Sleep, but end if the reader has gone: the next event might be days away."""
+    sys.stdout.flush()
+    watched = select.poll()
+    # macOS reports a hang-up only to a poll that asks for some event. A pipe is nearly always
+    # writable, so this poll returns at once and cannot also be the sleep.
+    watched.register(sys.stdout, select.POLLOUT)
+    if any(what & (select.POLLERR | select.POLLHUP) for _, what in watched.poll(0)):
+        raise BrokenPipeError
+    time.sleep(_POLL_SECONDS)

@@ -1,0 +1,116 @@
+"""`metrics`: the state of the queue in Prometheus's text format."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, generate_latest, write_to_textfile
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from tuirunner.cli.connection import open_queue
+from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
+from tuirunner.client.queue import Queue
+from tuirunner.model.errors import BadInput, Refused
+from tuirunner.model.views import RunnerState
+from tuirunner.present.text import plain
+
+# Users make up project, key and schedule names, so each would otherwise be a series without bound.
+MOST_NAMES = 100
+OTHERS = "(other)"
+
+_Sample = tuple[tuple[str, ...], float]
+
+
+@Verb(
+    "",
+    Option("output", "FILE", "Replace this file in one step, for the node exporter", short="o"),
+    examples="""
+        tuirunner metrics
+        tuirunner metrics --output tuirunner.prom
+    """,
+)
+def metrics(args: Arguments) -> int:
+    """Print counts of jobs, workers, keys and schedules in Prometheus's text format. The 100
+    busiest projects have a label of their own, and the rest are added up as `(other)`.
+    """
+    path = args.text("output")
+    if path is not None and (not path or (os.path.exists(path) and not os.path.isfile(path))):
+        raise BadInput(f"--output: {path!r} is not a regular file")
+    with open_queue(args) as queue:
+        registry = CollectorRegistry()
+        registry.register(_QueueCollector(queue))
+        if path is None:
+            sys.stdout.buffer.write(generate_latest(registry))
+            return 0
+        try:
+            write_to_textfile(os.path.realpath(path), registry)
+        except OSError as error:
+            raise Refused(f"cannot write {path}: {error.strerror}") from None
+    return 0
+
+
+class _QueueCollector(Collector):
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._jobs_and_runners()
+        yield from self._keys()
+        yield from self._schedules()
+        ended = self._queue.finished_attempts()
+        yield CounterMetricFamily("tuirunner_attempts_finished", "Attempts that have ended", ended)
+
+    def _jobs_and_runners(self) -> Iterator[Metric]:
+        status = self._queue.status()
+        projects = sorted(status.projects, key=lambda p: (-p.unfinished, -sum(p.counts.values())))
+        named = projects[:MOST_NAMES]
+        jobs: list[_Sample] = [
+            ((project.name if rank < MOST_NAMES else OTHERS, state), count)
+            for rank, project in enumerate(projects)
+            for state, count in project.counts.items()
+        ]
+        yield _gauge("jobs", "Stored jobs", "project state", jobs)
+        limits: list[_Sample] = [((project.name,), project.limit) for project in named]
+        yield _gauge("project_limit", "The project's effective limit", "project", limits)
+        pauses: list[_Sample] = [((project.name,), project.paused) for project in named]
+        yield _gauge("project_paused", "1 if the project is paused", "project", pauses)
+        yield _gauge("paused", "1 if everything is paused", "", [((), status.paused)])
+
+        live = Counter(runner.state for runner in status.runners)
+        runners: list[_Sample] = [((state,), live[state]) for state in get_args(RunnerState)]
+        yield _gauge("runners", "Live runners", "state", runners)
+        workers = sum(runner.max_workers for runner in status.runners)
+        yield _gauge("workers", "Workers of live runners", "", [((), workers)])
+        busy = sum(runner.running for runner in status.runners)
+        yield _gauge("workers_busy", "Workers that are running a job", "", [((), busy)])
+
+    def _keys(self) -> Iterator[Metric]:
+        keys = sorted(self._queue.keys(), key=lambda key: -key.running - key.waiting)[:MOST_NAMES]
+        for name, about in (
+            ("limit", "The key's limit"),
+            ("running", "Running jobs with the key"),
+            ("waiting", "Waiting jobs with the key"),
+        ):
+            yield _gauge(f"key_{name}", about, "key", [((k.name,), getattr(k, name)) for k in keys])
+
+    def _schedules(self) -> Iterator[Metric]:
+        schedules = self._queue.schedules()
+        overdue = sum(schedule.overdue for schedule in schedules)
+        failing = sum(s.last_job is not None and s.last_job.state == "failed" for s in schedules)
+        yield _gauge("schedules", "Schedules", "", [((), len(schedules))])
+        yield _gauge("schedules_overdue", "Schedules that no runner fired", "", [((), overdue)])
+        yield _gauge("schedules_failing", "Schedules whose last job failed", "", [((), failing)])
+
+
+def _gauge(name: str, about: str, labels: str, samples: list[_Sample]) -> Metric:
+    totals: dict[tuple[str, ...], float] = {}
+    for values, number in samples:
+        series = tuple(map(plain, values))
+        totals[series] = totals.get(series, 0) + number
+    gauge = GaugeMetricFamily(f"tuirunner_{name}", about, labels=labels.split())
+    for series, total in sorted(totals.items()):
+        gauge.add_metric(series, total)
+    return gauge

@@ -1,0 +1,166 @@
+"""`run`: submit job files and see them through."""
+
+import math
+import sys
+import time
+from contextlib import ExitStack, closing
+
+from tuirunner.cli.batch.counts import Standing
+from tuirunner.cli.batch.display import Display, open_display
+from tuirunner.cli.batch.submission import SUBMIT_OPTIONS, Submitter, rehearse
+from tuirunner.cli.hosting.options import RUNNER_OPTIONS, runner_settings
+from tuirunner.cli.hosting.run_host import runner_at_hand
+from tuirunner.cli.interrupts import Interrupts
+from tuirunner.cli.output.messages import INTERRUPTED, say
+from tuirunner.cli.parsing.arguments import Arguments, Verb
+from tuirunner.cli.verbs.summary import print_summary
+from tuirunner.client.queue import Queue
+from tuirunner.client.submission import Receipt
+from tuirunner.jobspec.sources import from_file
+from tuirunner.model.errors import TuirunnerError
+from tuirunner.model.selection import Selection
+from tuirunner.model.units import format_duration
+from tuirunner.model.views import Runner
+from tuirunner.present.text import counted
+
+# How long to do without a runner before giving up: enough for a service to be restarted.
+PATIENCE = 10.0
+
+_WHY_CANCELLED = "`run` was stopped"
+
+
+@Verb(
+    "FILE...",
+    *RUNNER_OPTIONS,
+    *SUBMIT_OPTIONS,
+    examples="""
+        tuirunner run jobs.toml
+        tuirunner run -j 4 --max-failures 1 jobs.toml
+        printf '"make lint"\\n"make test"\\n' | tuirunner run -
+    """,
+)
+def run(args: Arguments) -> int:
+    """Submit job files, show progress and each failed job's last lines, and print the summary of
+    these jobs. The status is 0 only if every one succeeded.
+
+    With no runner live, one is started, and drained at the end unless other jobs need it. Ctrl+C or
+    SIGTERM cancels the waiting jobs and gives the running ones `grace`; a second cancels those too.
+    Jobs that were there already, going by `unique`, are waited for but never cancelled.
+    If the runner is drained or dies and none takes its place, the rest stay queued and `run` fails.
+    If the terminal closes, the jobs and the runner go on.
+    """
+    settings = runner_settings(args)
+    submitter = Submitter(args)
+    receipt = submitter.receipt
+    with ExitStack() as stack:
+        sources = [stack.enter_context(closing(from_file(path, {}))) for path in args.words]
+        queue = stack.enter_context(Queue(settings))
+        if args.flag("dry-run"):
+            for source in sources:
+                rehearse(queue, source)
+            return 0
+
+        interrupts = stack.enter_context(Interrupts())
+        stack.enter_context(runner_at_hand(args, queue, interrupts))
+        began, cursor = time.monotonic(), queue.event_cursor()
+        try:
+            for source in sources:
+                submitter.store(queue, source, interrupts)
+        except KeyboardInterrupt:
+            pass  # counted in `interrupts`, which the wait below acts on
+        except TuirunnerError:
+            if receipt.new:
+                cancelled = queue.cancel(receipt.new, _WHY_CANCELLED).ids
+                say(f"Cancelled {counted(len(cancelled))} stored before the fault.")
+            raise
+        if not receipt.ids:
+            say("No jobs were given.")
+            return INTERRUPTED if interrupts.count else 0
+
+        submitter.say_if_reused()
+        ids = receipt.ids.ascending()
+        standing = Standing(queue, ids, receipt)
+        with open_display(queue, ids, cursor) as display:
+            _Minder(queue, receipt, standing, display, interrupts).see_through()
+        standing.look_at(ids)
+        print_summary(sys.stdout, queue.summary(ids))
+        # Not the number that are stored as succeeded: `keep` may have deleted some by now.
+        others = standing.totals.total() - standing.totals["succeeded"]
+        succeeded = len(ids) - others - queue.discarded(ids, cursor)
+        took = format_duration(time.monotonic() - began)
+        ok = succeeded == len(ids)
+        say(f"{succeeded:,} of {counted(len(ids))} succeeded in {took}.", "green" if ok else "red")
+        return INTERRUPTED if interrupts.count else 0 if ok else 1
+
+
+class _Minder:
+    """Stays with the jobs until they are final, or until nothing would make them so."""
+
+    def __init__(
+        self,
+        queue: Queue,
+        receipt: Receipt,
+        standing: Standing,
+        display: Display,
+        interrupts: Interrupts,
+    ) -> None:
+        self._queue = queue
+        self._all = Selection(ids=receipt.ids.ascending())
+        # A job that was there already, by its `unique` value, is someone else's to stop.
+        self._own_ids = receipt.new.ascending()
+        self._own = Selection(ids=self._own_ids)
+        self._waiting = self._own._replace(states=("scheduled", "queued", "blocked"))
+        self._standing = standing
+        self._display = display
+        self._interrupts = interrupts
+        self._signals_heeded = 0
+        self._deadline = math.inf
+
+    def see_through(self) -> None:
+        standing, served_at = self._standing, time.monotonic()
+        self._interrupts.urgent = lambda: self._interrupts.count > 2
+        while standing.unfinished:
+            self._display.update(standing)
+            runners = self._queue.runners()
+            if self._interrupts.count:
+                self._stop(runners)
+            elif standing.halted:
+                self._display.note(standing.halt_notice())
+                break
+            if self._served(runners):
+                served_at = time.monotonic()
+            elif time.monotonic() - served_at > PATIENCE:
+                left = counted(standing.unfinished)
+                self._display.note(f"No runner takes them, so {left} did not finish.")
+                break
+            standing.rest(until=lambda: self._interrupts.count > self._signals_heeded)
+        self._display.update(standing)
+
+    def _stop(self, runners: list[Runner]) -> None:
+        first, self._signals_heeded = not self._signals_heeded, self._interrupts.count
+        if first:
+            self._standing.look_at(self._own_ids)
+            grace = max((runner.grace for runner in runners), default=0)
+            self._deadline = time.monotonic() + grace
+            self._display.note(
+                f"Cancelling the waiting jobs. Running ones have {format_duration(grace)}; "
+                "Ctrl+C again stops them now."
+            )
+        if self._signals_heeded > 1 or time.monotonic() >= self._deadline:
+            self._queue.cancel(self._own, _WHY_CANCELLED, progress=self._show_progress)
+        # Not only at first: a job that fails meanwhile may wait for a retry.
+        elif first or self._standing.unfinished > self._standing.totals["running"]:
+            self._queue.cancel(self._waiting, _WHY_CANCELLED, progress=self._show_progress)
+
+    def _show_progress(self, *_: int) -> None:
+        self._standing.refresh()
+        self._display.show_standing(self._standing)
+
+    def _served(self, runners: list[Runner]) -> bool:
+        if not any(runner.state == "running" or runner.running for runner in runners):
+            return False
+        # A cluster may yet be joined by a runner with the right labels, but a home has only one.
+        all_blocked = self._standing.unfinished == self._standing.totals["blocked"]
+        if self._queue.settings.database_url or not all_blocked:
+            return True
+        return all(job.reason != "no_runner" for job in self._queue.page(self._all, limit=1))

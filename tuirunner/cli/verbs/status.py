@@ -1,0 +1,95 @@
+"""`status`: the runners, and each project's counts against its limit."""
+
+import sys
+from collections.abc import Mapping
+
+from tuirunner.cli.connection import command_here, open_queue, say_if_nothing_starts
+from tuirunner.cli.output.messages import roughly, say, style_of
+from tuirunner.cli.output.table import Cell, count_cell, print_table
+from tuirunner.cli.parsing.arguments import JSON, Arguments, Verb
+from tuirunner.model.estimates import times_left
+from tuirunner.model.states import State
+from tuirunner.model.units import format_duration
+from tuirunner.model.views import Project, Runner, Status
+
+_COUNTED: tuple[State, ...] = ("queued", "blocked", "scheduled", "succeeded", "failed", "cancelled")
+
+
+@Verb(
+    "",
+    JSON,
+    examples="""
+        tuirunner status
+        tuirunner status --json
+    """,
+)
+def status(args: Arguments) -> int:
+    """Show the live runners, and for each project its running jobs against its effective limit and
+    its count in every other state.
+    """
+    with open_queue(args) as queue:
+        found = queue.status()
+    if args.flag("json"):
+        from tuirunner.present.json_views import print_json, status_json
+
+        print_json(status_json(found))
+    else:
+        _print_status(found)
+    if found.paused:
+        say(f"Everything is paused. {command_here(args, 'resume')} ends that.", "yellow")
+    say_if_nothing_starts(args, found.runners)
+    return 0
+
+
+def _print_status(found: Status) -> None:
+    print_table(
+        sys.stdout,
+        ["RUNNER", "STATE", ">WORKERS", ">PID", ">UP", "?LABELS", "?ONLY PROJECTS"],
+        (_runner_row(runner, found.now) for runner in found.runners),
+    )
+    if not found.projects:
+        say("No jobs. `tuirunner add COMMAND` queues one.")
+        return
+    if found.runners:
+        print()
+    left = times_left(found.projects, found.max_workers) if found.counts["running"] else {}
+    rows = [_project_row(project, left.get(project.name)) for project in found.projects]
+    if len(rows) > 1:
+        rows.append([("all", "bold"), *_count_cells(found.counts, found.max_workers), ""])
+    # States that no job is in are left out, so that the table fits in 80 columns.
+    used = [found.counts[state] or state in ("queued", "blocked") for state in _COUNTED]
+    for row in rows:
+        row[2:-1] = [cell if kept else "" for cell, kept in zip(row[2:-1], used, strict=True)]
+    counts = [f"?>{state.upper()}" for state in _COUNTED]
+    print_table(sys.stdout, ["PROJECT", ">RUNNING", *counts, "?>LEFT"], rows)
+
+
+def _runner_row(runner: Runner, now: float) -> list[Cell]:
+    state: str = runner.state
+    if runner.state == "draining" and runner.drain_deadline is not None:
+        state += f", {format_duration(max(runner.drain_deadline - now, 0))} left"
+    return [
+        runner.name,
+        (state, "green" if runner.state == "running" else "yellow"),
+        f"{runner.running}/{runner.max_workers}",
+        str(runner.pid),
+        format_duration(max(now - runner.started_at, 0)),
+        ", ".join(runner.labels),
+        ", ".join(runner.projects),
+    ]
+
+
+def _project_row(project: Project, seconds_left: float | None) -> list[Cell]:
+    left: Cell = ""
+    if project.paused:
+        left = ("paused", "yellow")
+    elif seconds_left is not None and (project.counts["running"] or project.counts["queued"]):
+        left = roughly(seconds_left)
+    return [project.name, *_count_cells(project.counts, project.limit), left]
+
+
+def _count_cells(counts: Mapping[State, int], limit: int) -> list[Cell]:
+    return [
+        (f"{counts['running']}/{limit}", style_of("running") if counts["running"] else "dim"),
+        *(count_cell(counts[state], style_of(state)) for state in _COUNTED),
+    ]

@@ -1,0 +1,116 @@
+"""`wait`, and how the outcome of jobs becomes an exit status."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from tuirunner.cli.connection import open_queue, say_if_nothing_starts
+from tuirunner.cli.output.messages import complain, outcome_of, say
+from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
+from tuirunner.cli.parsing.selection import SELECTION_OPTIONS, search, selection_of
+from tuirunner.client.own_job import without_own_job
+from tuirunner.client.queue import Queue
+from tuirunner.model.errors import TuirunnerError
+from tuirunner.model.ids import Ids
+from tuirunner.model.selection import Selection
+from tuirunner.model.states import FINAL, STATES
+from tuirunner.model.units import parse_duration
+from tuirunner.model.views import Job, Waited
+from tuirunner.present.text import counted, fit, title
+
+TIMED_OUT = 124
+
+_UNFINISHED = tuple(state for state in STATES if state not in FINAL)
+_FIRST_LOOK, _LONGEST_PAUSE = 0.5, 5.0
+_OLDEST_RUNNING = 100
+
+
+@Verb(
+    "[SELECTION]",
+    *SELECTION_OPTIONS,
+    Option("timeout", "DURATION", "Give up after this time with status 124; the jobs go on"),
+    examples="""
+        tuirunner wait 1 && echo built
+        tuirunner wait --project web --timeout 10m
+        tuirunner wait    # every job that is stored now
+    """,
+)
+def wait(args: Arguments) -> int:
+    """Wait until the selected jobs are final, and name those that did not succeed.
+
+    The status is 0 if all succeeded and otherwise 1, except that a single job which failed with
+    cause `exit` gives its own code. Run by a job, it leaves out that job and those that need it.
+    """
+    selection = selection_of(args)
+    timeout = args.value("timeout", parse_duration)
+    with open_queue(args) as queue:
+        if not (ids := without_own_job(queue.settings, search(queue, selection))):
+            say("No jobs to wait for.")
+            return 0
+        say_if_left_waiting(args, queue, ids)
+        try:
+            with naming_background(queue, ids):
+                waited = queue.wait(ids, timeout=timeout)
+        except TimeoutError:
+            left = counted(queue.count(Selection(ids=ids, states=_UNFINISHED)))
+            complain(f"the timeout ran out with {left} unfinished")
+            return TIMED_OUT
+    return report(waited)
+
+
+def say_if_left_waiting(args: Arguments, queue: Queue, ids: Ids) -> None:
+    """Name what would keep a wait from ever ending."""
+    if unfinished := queue.page(Selection(ids=ids, states=_UNFINISHED), limit=1):
+        say_if_nothing_starts(args, queue.runners())
+        say_if_stuck(unfinished[0])
+
+
+def say_if_stuck(job: Job) -> None:
+    if job.reason in ("held", "paused", "no_runner"):
+        say(f"Waiting for job {job.id}, which is blocked: {job.why}.", "yellow")
+
+
+def background_news(queue: Queue, ids: Ids, named: set[tuple[int, int]]) -> Iterator[str]:
+    """A line for each attempt that only its background processes keep running, unless it is among
+    those `named`, to which it is added."""
+    for job in queue.page(Selection(ids=ids, states=("running",)), limit=_OLDEST_RUNNING):
+        if job.why and not (job.stopping or job.frozen) and (job.id, job.attempt) not in named:
+            named.add((job.id, job.attempt))
+            yield f"Job {job.id}'s command has exited, and it is {job.why}."
+
+
+@contextmanager
+def naming_background(queue: Queue, ids: Ids) -> Iterator[None]:
+    """While the block waits for these jobs, name the background processes that hold them up."""
+    done, named = threading.Event(), set[tuple[int, int]]()
+
+    def look_now_and_then() -> None:
+        pause = _FIRST_LOOK
+        while not done.wait(pause):
+            with suppress(TuirunnerError):  # the wait itself reports a store that is away
+                for line in background_news(queue, ids, named):
+                    say(line, "yellow")
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
+
+    # Not joined: a store that has stopped answering must not delay Ctrl+C or a timeout.
+    threading.Thread(target=look_now_and_then, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+def report(waited: Waited) -> int:
+    """Name the jobs that did not succeed, and return the exit status for them."""
+    for job in waited.examples:
+        say(f"Job {job.id} ({fit(title(job.spec), 60).rstrip()}) {outcome_of(job)}", "red")
+    if not waited.ok and (waited.total > 1 or not waited.examples):
+        say(f"{waited.unsuccessful:,} of {counted(waited.total)} did not succeed.")
+    return exit_status(waited)
+
+
+def exit_status(waited: Waited) -> int:
+    if waited.ok:
+        return 0
+    codes = [job.exit_code for job in waited.examples if job.cause == "exit"]
+    return (waited.total == 1 and codes and codes[0]) or 1

@@ -1,0 +1,1 @@
+"""Job files, placeholders and crontabs, to and from the model."""

@@ -1,0 +1,136 @@
+"""Jobs written out as TOML: many for a job file, or one for an editor.
+
+A spec holds only the variables that its job names, so an inherited environment cannot be written.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import tomli_w
+
+from tuirunner.jobspec.faults import Faults, FieldError
+from tuirunner.jobspec.fields import PARSERS, parse_fields
+from tuirunner.jobspec.files import parse_toml
+from tuirunner.jobspec.jobs import build_jobs
+from tuirunner.jobspec.values import as_bytes
+from tuirunner.model.errors import BadInput
+from tuirunner.model.spec import STORED_FIELDS, JobSpec
+from tuirunner.model.units import format_duration, format_priority
+
+_ALWAYS_WRITTEN = ("command", "project", "cwd")  # their defaults depend on where a file is
+_EDITABLE = {field.name: field for field in STORED_FIELDS}
+_UNSET = JobSpec("")
+
+
+def export_jobs(jobs: Iterable[tuple[int, JobSpec]]) -> Iterator[str]:
+    """A job file that submits these jobs again, in pieces.
+
+    Where one of them waits for another, the copy waits for the copy. For that the other needs a
+    name of its own, so one that has none or shares it is given its old id, as in `build#12`.
+    """
+    specs = dict(jobs)
+    names = _names_to_wait_by(specs)
+
+    def renewed(references: tuple[int | str, ...]) -> tuple[int | str, ...]:
+        return tuple(dict.fromkeys(names.get(each, each) for each in references))
+
+    for place, (job_id, spec) in enumerate(specs.items()):
+        if names:
+            name = names.get(job_id, spec.name)
+            spec = spec._replace(name=name, needs=renewed(spec.needs), after=renewed(spec.after))
+        # tomli-w would put a short job in a list on one line, so the heading is made here.
+        text = _dumps({"job": _table(spec)}).removeprefix("[job]")
+        yield ("\n" if place else "") + "[[job]]" + text
+
+
+def _names_to_wait_by(specs: dict[int, JobSpec]) -> dict[int | str, str]:
+    sharing = Counter(spec.name for spec in specs.values())
+    awaited: dict[int, None] = {}
+    partly_awaited: set[str | None] = {None}  # names that would stand for too many jobs
+    for references in {each for spec in specs.values() for each in (spec.needs, spec.after)}:
+        ids = {each: None for each in references if isinstance(each, int) and each in specs}
+        awaited |= ids
+        counts = Counter(specs[job_id].name for job_id in ids)
+        partly_awaited.update(name for name, count in counts.items() if count < sharing[name])
+    names: dict[int | str, str] = {}
+    for job_id in awaited:
+        name = specs[job_id].name
+        if name is None or name in partly_awaited:
+            name = f"{name or 'job'}#{job_id}"
+            while name in sharing:
+                name += "'"
+        names[job_id] = name
+    return names
+
+
+def job_to_toml(spec: JobSpec) -> str:
+    """One job's fields, for a person to edit."""
+    return _dumps(_table(spec))
+
+
+def job_from_toml(text: str, original: JobSpec, name: str = "the edited job") -> JobSpec:
+    """What `job_to_toml` gave, after the edit. A deleted field goes back to its default, and one
+    that was left alone keeps its exact value, however TOML rounded it."""
+    before, after = (
+        parse_toml(job_to_toml(original), name),
+        parse_toml(text.removeprefix("\ufeff"), name),
+    )
+    untouched = {key for key, value in before.items() if repr(after.get(key)) == repr(value)}
+    kept = JobSpec("", cwd=original.cwd)._replace(
+        **{key: getattr(original, key) for key in untouched}
+    )
+    parsed, found = parse_fields(
+        {key: after[key] for key in after if key not in untouched}, _EDITABLE
+    )
+    faults = Faults()
+    for fault in found:
+        faults.add(name, fault)
+    faults.raise_any()
+    try:
+        for field in ("needs", "after"):
+            if any(isinstance(each, str) for each in parsed.get(field, ())):
+                raise FieldError(field, "a stored job names others by their ids")
+        (spec,) = filter(None, build_jobs(parsed, kept))
+    except BadInput as error:
+        raise BadInput(f"{name}: {error}") from None
+    return spec
+
+
+def _dumps(table: dict[str, Any]) -> str:
+    # In a multi-line string TOML would not keep a carriage return.
+    text = tomli_w.dumps(table, multiline_strings="\\r" not in repr(table))
+    if not _is_utf8(text):
+        raise BadInput("the name of one of a job's variables is not UTF-8, so TOML cannot hold it")
+    return text
+
+
+def _table(spec: JobSpec) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for name, field in _EDITABLE.items():
+        value = getattr(spec, name)
+        if name not in _ALWAYS_WRITTEN and value == getattr(_UNSET, name):
+            continue
+        if field.kind == "duration" and PARSERS[name](format_duration(value)) == value:
+            value = format_duration(value)
+        elif field.kind == "priority" and format_priority(value).isalpha():
+            value = format_priority(value)
+        elif field.kind == "time":
+            value = datetime.fromtimestamp(value, UTC).astimezone()
+        elif field.kind == "table":
+            value = {key: _storable(text) for key, text in value}
+        table[name] = _storable(value)
+    return table
+
+
+def _storable(value: object) -> object:
+    if isinstance(value, tuple):
+        return [_storable(item) for item in value]
+    if isinstance(value, str) and not _is_utf8(value):
+        return {"hex": as_bytes(value).hex()}
+    return value
+
+
+def _is_utf8(text: str) -> bool:
+    return text.isascii() or not any("\ud800" <= char <= "\udfff" for char in text)

@@ -1,0 +1,185 @@
+"""From fields, however they were given, to jobs and schedules."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from tuirunner.jobspec import values
+from tuirunner.jobspec.faults import FieldError
+from tuirunner.jobspec.fields import PARSERS, right_fields
+from tuirunner.model.errors import BadInput
+from tuirunner.model.inheritance import from_locale
+from tuirunner.model.spec import OF_JOB, OF_SCHEDULE, SCHEDULE_FIELDS, JobSpec, ScheduleSpec
+from tuirunner.model.units import shown
+
+# The fields whose meaning depends on no other field or default: their place in a spec, and parser.
+_INDEPENDENT = {
+    name: (place, PARSERS[name])
+    for place, name in enumerate(JobSpec._fields)
+    if name not in ("args", "on_conflict", "delay", "at", "cwd", "env")
+}
+# Not `at`: what "18:30" means changes while a stream stays open.
+_REUSABLE = OF_JOB.keys() - {"each", "batch", "matrix", "args", "at"}
+_OWN: tuple[str, ...] = ("command", "name", "unique")
+# The shortcut may read a value twice, and knows it by its `repr`. Neither will do for a generator.
+_PLAIN_TYPES = frozenset({str, int, float, bool, list, tuple, dict, type(None)})
+_SHAPES_KEPT = 1000
+_FOLDERS_OF_STREAMS = ("/dev", "/dev/fd", "/proc/self/fd")  # of /dev/stdin, and a shell's <(...)
+
+
+def defaults_here() -> JobSpec:
+    """What a job typed in this directory, in this user's shell, has unless it says otherwise."""
+    try:
+        folder = os.getcwd()
+    except FileNotFoundError:
+        raise BadInput("the current directory no longer exists") from None
+    return _defaults_in(folder)._replace(shell=from_locale(os.environ.get("SHELL") or "/bin/sh"))
+
+
+def defaults_for_file(path: str) -> JobSpec:
+    """The same for jobs in a file, which mean the same whoever submits them and from where."""
+    if path == "-" or (folder := os.path.dirname(os.path.abspath(path))) in _FOLDERS_OF_STREAMS:
+        return defaults_here()._replace(shell="/bin/sh")
+    return _defaults_in(folder)
+
+
+def _defaults_in(folder: str) -> JobSpec:
+    top = folder
+    while not os.path.exists(os.path.join(top, ".git")) and top != os.path.dirname(top):
+        top = os.path.dirname(top)
+    project = values.label(os.path.basename(top).strip() or "default")
+    return JobSpec("", cwd=from_locale(folder), project=project)
+
+
+def read_job(fields: Mapping[str, object], defaults: JobSpec) -> Iterator[JobSpec]:
+    """The jobs that these fields ask for. Only a fault in a value of `each` is raised late."""
+    return filter(None, build_jobs(right_fields(fields, OF_JOB), defaults))
+
+
+def read_jobs(
+    items: Iterable[JobSpec | Mapping[str, object] | str | None], defaults: JobSpec
+) -> Iterator[JobSpec | None]:
+    """Jobs in bulk. A None here or in an `each` means "no more for now", and is passed on."""
+    new, rest, shortcut = tuple.__new__, defaults[1:], Shortcut(defaults)
+    for item in items:
+        if (
+            type(item) is dict
+            and _PLAIN_TYPES.issuperset(map(type, item.values()))
+            and (spec := shortcut.job(item))
+        ):
+            yield spec
+        elif isinstance(item, str):
+            try:
+                yield new(JobSpec, (values.filled_word(item), *rest))
+            except BadInput as error:
+                raise FieldError("command", str(error)) from None
+        elif item is None or isinstance(item, JobSpec):
+            yield item
+        elif isinstance(item, Mapping):
+            yield from build_jobs(right_fields(item, OF_JOB), defaults)
+        else:
+            raise BadInput(f"a job is a command line or a table of fields, not {shown(item)}")
+
+
+class Shortcut:
+    """For the jobs of a bulk load, which mostly differ only in their commands and names."""
+
+    def __init__(self, defaults: JobSpec) -> None:
+        self._defaults = defaults
+        self._alike: dict[str, JobSpec] = {}
+
+    def job(self, fields: dict[str, object]) -> JobSpec | None:
+        """None for a job that needs the long way, whether it is right or wrong."""
+        if len(fields) <= 3 and (spec := _plain_job(fields, self._defaults)):
+            return spec
+        if "command" not in fields or not fields.keys() <= _REUSABLE:
+            return None
+        shared = fields.copy()
+        own = {name: shared.pop(name) for name in _OWN if name in shared}
+        # Keyed by its text, since lists are not hashable and True would equal 1.
+        if (like := self._alike.get(text := repr(shared))) is None:
+            if len(self._alike) >= _SHAPES_KEPT:
+                self._alike.clear()
+            try:
+                [like] = read_job({"command": "-", **shared}, self._defaults)
+            except BadInput:
+                return None
+            self._alike[text] = like
+        return _plain_job(own, like)
+
+
+def _plain_job(fields: Mapping[str, object], defaults: JobSpec) -> JobSpec | None:
+    row = list(defaults)
+    try:
+        for key, value in fields.items():
+            place, parse = _INDEPENDENT[key]
+            row[place] = parse(value)
+    except (KeyError, BadInput):
+        return None
+    return tuple.__new__(JobSpec, row) if row[0] and not row[1] else None
+
+
+def read_schedule(fields: Mapping[str, object], defaults: JobSpec) -> ScheduleSpec:
+    return build_schedule(right_fields(fields, OF_SCHEDULE), defaults)
+
+
+def read_overrides(fields: Mapping[str, object]) -> dict[str, Any]:
+    """Job fields that were given beside a file, so a relative `cwd` does not start from there."""
+    overrides = right_fields(fields, OF_JOB)
+    if "cwd" in overrides:
+        overrides["cwd"] = os.path.join(from_locale(os.getcwd()), overrides["cwd"])
+    return overrides
+
+
+def overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """Parsed fields laid over others: variables add up, and either start time replaces both."""
+    merged = dict(under)
+    if "delay" in over or "at" in over:
+        merged.update(delay=None, at=None)
+    merged.update(over)
+    if "env" in over and under.get("env"):
+        merged["env"] = tuple(dict(under["env"] + over["env"]).items())
+    return merged
+
+
+def build_jobs(parsed: Mapping[str, Any], defaults: JobSpec) -> Iterator[JobSpec | None]:
+    """The jobs for fields that `parse_fields` has passed."""
+    spec = _build_spec(parsed, defaults)
+    if "batch" in parsed and "each" not in parsed:
+        raise FieldError("batch", "needs `each`, whose values it groups")
+    if "each" not in parsed and not parsed.get("matrix"):
+        return iter((spec,))
+    from tuirunner.jobspec.expansion import Expansion
+
+    return Expansion(spec, parsed, defaults.cwd).jobs()
+
+
+def _build_spec(parsed: Mapping[str, Any], defaults: JobSpec) -> JobSpec:
+    merged = overlay({"env": defaults.env}, parsed)
+    if "cwd" in parsed:
+        merged["cwd"] = values.within(defaults.cwd, parsed["cwd"])
+    spec = JobSpec._make(map(merged.get, JobSpec._fields, defaults))
+    if not spec.command:
+        raise FieldError("command", "is missing")
+    if spec.delay is not None and spec.at is not None:
+        raise FieldError("at", "cannot be given with `delay`: choose one")
+    if spec.args and not isinstance(spec.command, str):
+        raise FieldError("args", "is for a command given as one line; add them to its list")
+    if spec.on_conflict != "block" and spec.key is None:
+        raise FieldError("on_conflict", "needs a `key` for jobs to conflict over")
+    return spec
+
+
+def build_schedule(parsed: Mapping[str, Any], defaults: JobSpec) -> ScheduleSpec:
+    if "name" not in parsed:
+        raise FieldError("name", "is missing; a schedule is known by its name")
+    if len(parsed["name"]) > values.MAX_LABEL:
+        raise FieldError("name", f"is longer than the limit of {values.MAX_LABEL} characters")
+    if ("cron" in parsed) == ("every" in parsed):
+        raise FieldError("cron", "give either `cron` or `every`, to say when it falls due")
+    for field in ("needs", "after"):
+        for parent in parsed.get(field, ()):
+            if isinstance(parent, str):
+                raise FieldError(field, f"a schedule waits only for job ids, not {shown(parent)}")
+    timing = {field.name: parsed[field.name] for field in SCHEDULE_FIELDS if field.name in parsed}
+    return ScheduleSpec(parsed["name"], _build_spec(parsed, defaults), **timing)

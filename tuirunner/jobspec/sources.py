@@ -1,0 +1,99 @@
+"""Where a submission's jobs come from: a command line, a TOML job file or JSON Lines."""
+
+import os
+import stat
+from collections.abc import Iterable, Mapping, Sequence
+from typing import IO
+
+from tuirunner.jobspec.faults import FieldError
+from tuirunner.jobspec.files import file_name, open_input
+from tuirunner.jobspec.jobs import (
+    build_jobs,
+    defaults_for_file,
+    defaults_here,
+    read_jobs,
+    read_overrides,
+)
+from tuirunner.model.spec import JobSpec, ScheduleSpec
+from tuirunner.model.units import shown
+
+
+class Source:
+    """Jobs to submit. A list has been checked whole; anything else is read as it is stored."""
+
+    def __init__(
+        self,
+        jobs: Iterable[JobSpec | None],
+        *,
+        stream: IO[bytes] | None = None,
+        job_file: str | None = None,
+        schedules: Sequence[ScheduleSpec] = (),
+    ) -> None:
+        self.jobs = jobs
+        self.job_file = job_file
+        self.schedules = schedules
+        self._stream = stream
+
+    def share_read(self, stored: int) -> float | None:
+        """How far along the submission is, if that can be known."""
+        if isinstance(self.jobs, list):
+            return stored / max(len(self.jobs), 1)
+        if self._stream is None:
+            return None
+        found = os.fstat(self._stream.fileno())
+        known = stat.S_ISREG(found.st_mode) and found.st_size
+        return self._stream.tell() / found.st_size if known else None
+
+    def close(self) -> None:
+        if self._stream is not None:
+            self._stream.close()
+
+
+def from_fields(fields: dict[str, object], *, null: bool) -> Source:
+    stream = None
+    if isinstance(path := fields.get("each"), str):
+        from tuirunner.jobspec.lines import read_lines
+
+        _check_for_glob(path, fields.get("command"))
+        stream = open_input(path)
+        fields = fields | {"each": read_lines(stream, file_name(path), null=null)}
+    return Source(read_jobs([fields], defaults_here()), stream=stream)
+
+
+def _check_for_glob(path: str, command: object) -> None:
+    """After `--each *.sh wc`, the first match is the list and the second is the program."""
+    program = command[0] if isinstance(command, list) and command else command
+    if not isinstance(program, str) or path.count("/") != program.count("/"):
+        return
+    if not (os.path.exists(path) and os.path.exists(program)):
+        return
+    from shutil import which
+
+    extension = os.path.splitext(path)[1]
+    alike = extension == os.path.splitext(program)[1] and (extension or os.access(path, os.X_OK))
+    if alike or (isinstance(command, list) and not which(program)):
+        raise FieldError(
+            "each",
+            f"takes one file that lists the values, and {shown(program)} would be run as the "
+            "program. Did the shell expand a pattern? For a job for each match, write: "
+            "printf '%s\\n' PATTERN | tuirunner add --each - COMMAND. If it is the program, give "
+            "the list on standard input: --each - < FILE",
+        )
+
+
+def from_file(path: str, overrides: Mapping[str, object]) -> Source:
+    """`overrides` are job fields that beat the file's."""
+    if path != "-" and not path.lower().endswith((".jsonl", ".ndjson")):
+        from tuirunner.jobspec.jobfile import read_job_file
+
+        found = read_job_file(path, overrides)
+        return Source(found.jobs, job_file=os.path.realpath(path), schedules=found.schedules)
+
+    from tuirunner.jobspec.jsonl import read_jsonl
+
+    overrides = read_overrides(overrides)
+    stream = open_input(path)
+    jobs = read_jsonl(stream, file_name(path), defaults_for_file(path))
+    if overrides:
+        jobs = (made for job in jobs for made in (build_jobs(overrides, job) if job else [None]))
+    return Source(jobs, stream=stream)

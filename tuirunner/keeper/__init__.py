@@ -1,0 +1,1 @@
+"""Processes: starting them, their output, their deadlines and their trees."""

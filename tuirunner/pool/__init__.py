@@ -1,0 +1,1 @@
+"""`open_pool`: callables in a trio program, run by the same rules as the queue's jobs."""

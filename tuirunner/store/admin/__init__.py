@@ -1,0 +1,1 @@
+"""Looking after a store: audit, backup, transfer and retention."""

@@ -1,0 +1,79 @@
+"""Deleting what `keep` no longer covers. Dead letters stay until a person deals with them, except
+that a schedule, which may make a new one every minute, keeps only its latest."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from tuirunner.model.ids import Ids
+from tuirunner.store.db.database import Database
+from tuirunner.store.jobs import dependencies, operations, schedules
+from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.query import logs, rows
+from tuirunner.store.query.rows import Row
+
+_STEP = 100
+EVENTS_KEPT = 100_000
+FAILED_RUNS_KEPT = 10
+_OLDEST = """stage = ? AND sort_key > ? AND (sort_key, id) < (?, ?)
+             ORDER BY sort_key DESC, id DESC LIMIT ?"""
+
+
+def prune(db: Database) -> Iterator[None]:
+    """One pass, which pauses at each `yield` with no transaction open."""
+    cutoff = db.now() - db.settings.keep
+    recurring = [stored.spec.job for stored in schedules.waiting_for_jobs(db)]
+    for_schedules = {parent for job in recurring for parent in job.needs + job.after}
+    for expired in chain(_expired(db, cutoff), _expired_failed_runs(db, cutoff)):
+        # This may read very many dependencies, so it comes before the turn to write.
+        linked = [row.id for row in expired if row.needed or row.has_needs]
+        wanted = dependencies.still_wanted(db, linked) | for_schedules
+        if unwanted := {row.id: row for row in expired if row.id not in wanted}:
+            with Ledger(db, wakes=False) as ledger:
+                # One may have been retried since it was read.
+                doomed = [row for row in rows.by_ids(db, list(unwanted)) if row == unwanted[row.id]]
+                if doomed:
+                    operations.delete(ledger, doomed)
+            logs.remove(db, doomed)
+        yield
+    while db.query("SELECT 1 FROM stray_dependencies WHERE expires_at <= ? LIMIT 1", (db.now(),)):
+        with Ledger(db, wakes=False) as ledger:
+            dependencies.delete_some_strays(db, ledger.now)
+        yield
+    yield from _trim_events(db)
+    unused = """FROM submissions WHERE created_at < ?
+                AND NOT EXISTS (SELECT 1 FROM jobs WHERE submission = submissions.id)"""
+    if db.query(f"SELECT 1 {unused} LIMIT 1", (cutoff,)):
+        with Ledger(db, wakes=False):
+            db.execute(f"DELETE {unused}", (cutoff,))
+
+
+def _expired(db: Database, cutoff: float) -> Iterator[list[Row]]:
+    for stage in ("succeeded", "cancelled"):
+        after = (0.0, 0)
+        while expired := rows.select(db, _OLDEST, (stage, -cutoff, *after, _STEP)):
+            after = (expired[-1].sort_key, expired[-1].id)
+            yield expired
+
+
+def _expired_failed_runs(db: Database, cutoff: float) -> Iterator[list[Row]]:
+    """Of schedules that have been removed too, so they are found by their runs."""
+    following = "SELECT min(schedule) FROM jobs WHERE schedule > ?"
+    newest_first = """SELECT id, finished_at FROM jobs WHERE schedule = ? AND stage = 'failed'
+                      ORDER BY sort_key + 0, id DESC"""
+    name = ""
+    while (name := db.value(following, (name,))) is not None:
+        older = db.query(newest_first, (name,))[FAILED_RUNS_KEPT:]
+        for ids in Ids(job_id for job_id, ended in older if ended < cutoff).chunks(_STEP):
+            yield [
+                row
+                for row in rows.by_ids(db, ids)
+                if row.stage == "failed" and (row.finished_at or 0) < cutoff
+            ]
+
+
+def _trim_events(db: Database) -> Iterator[None]:
+    [(first, last)] = db.query("SELECT (SELECT min(id) FROM events), last_event FROM state")
+    for start in range(first or last, last - EVENTS_KEPT, 2000):
+        with Ledger(db, wakes=False):
+            db.execute("DELETE FROM events WHERE id < ?", (min(start + 2000, last - EVENTS_KEPT),))
+        yield

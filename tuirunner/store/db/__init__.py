@@ -1,0 +1,1 @@
+"""Connections, dialects and migrations. Nothing outside knows which database it is."""

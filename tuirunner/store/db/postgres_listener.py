@@ -1,0 +1,84 @@
+"""A runner's wake-ups on PostgreSQL, whose connection also shows that the runner lives."""
+
+import os
+from binascii import crc32
+from collections.abc import Collection
+
+import psycopg
+
+from tuirunner.model.errors import Refused, StoreError
+from tuirunner.store.db.database import Database, Listener, WakeUp
+from tuirunner.store.db.postgres_server import (
+    Connection,
+    Server,
+    is_direct_sql,
+    keep_their_sessions,
+)
+from tuirunner.store.jobs.inbox import CHANNEL
+
+_RUNNERS = 0x74756973  # the first half of these advisory locks' keys
+_NEEDS_A_SESSION = (
+    "a runner needs a database session of its own, which a pooler in transaction mode does not "
+    "give ({}). Point its database_url at the server, or pool by session"
+)
+
+
+def _lock_key(token: str) -> int:
+    return crc32(token.encode()) >> 1
+
+
+def notify_sql(wake_up: WakeUp, sender: str = "") -> str:
+    return f"NOTIFY {CHANNEL}, '{wake_up} {sender}'"
+
+
+def listening(db: Database, tokens: Collection[str]) -> list[str]:
+    held = db.column(
+        f"""SELECT objid::bigint FROM pg_locks
+            WHERE locktype = 'advisory' AND classid = {_RUNNERS}
+            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
+    )
+    return [token for token in tokens if _lock_key(token) in held]
+
+
+class Notifications(Listener):
+    def __init__(self, server: Server, sender: Connection, token: str) -> None:
+        self._token = token
+        self._connection = server.connect()
+        try:
+            with server.explaining():
+                self._listen(sender)
+                # This connection holds the lock, as it is never in a transaction to be timed out.
+                self._connection.execute(
+                    f"SELECT pg_advisory_lock_shared({_RUNNERS}, {_lock_key(token)})".encode()
+                )
+                # A copy, because libpq closes its own as soon as it finds the connection lost.
+                self._descriptor = os.dup(self._connection.fileno())
+        except BaseException:
+            self._connection.close()
+            raise
+
+    def _listen(self, sender: Connection) -> None:
+        """Refuses before it leaves anything on a session that other clients will get."""
+        connection = self._connection
+        [(is_direct,)] = connection.execute(f"SELECT {is_direct_sql(connection)}".encode())
+        if not (is_direct or keep_their_sessions(connection, sender)):
+            raise Refused(_NEEDS_A_SESSION.format("its connections share sessions"))
+        connection.execute(f"LISTEN {CHANNEL}")
+        sender.execute(notify_sql("work").encode(), prepare=False)
+        if not list(connection.notifies(timeout=5, stop_after=1)):
+            connection.execute(f"UNLISTEN {CHANNEL}")
+            raise Refused(_NEEDS_A_SESSION.format("a notification was not delivered"))
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def heard(self) -> Collection[str]:
+        try:
+            notes = [note.payload.partition(" ") for note in self._connection.notifies(timeout=0)]
+        except psycopg.Error:
+            raise StoreError("the connection for wake-ups was lost") from None
+        return {wake_up for wake_up, _, sender in notes if sender != self._token}
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+        self._connection.close()

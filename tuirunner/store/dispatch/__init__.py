@@ -1,0 +1,1 @@
+"""What a runner asks of the store: claims, lanes, timers and leases."""

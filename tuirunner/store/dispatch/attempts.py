@@ -1,0 +1,203 @@
+"""Claiming jobs and finishing their attempts."""
+
+import time
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any, NamedTuple
+
+from tuirunner.model.backoff import backoff_delay
+from tuirunner.model.states import FINAL, WAITING, Cause, Stage, stage_after
+from tuirunner.store.db.database import Database
+from tuirunner.store.dispatch.lanes import Lane, Reach, ReachableLanes
+from tuirunner.store.jobs import max_failures, placement
+from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.query import rows
+from tuirunner.store.query.rows import Row
+
+_ATTEMPT = (
+    *("job", "number", "runner", "slot", "cause", "message", "exit_code"),
+    *("started_at", "finished_at", "cpu_time", "peak_memory", "last_line", "output", "log_size"),
+)
+_LOCKED_RETRY = 1.0
+
+
+class Result(NamedTuple):
+    """How an attempt ended, as its runner saw it."""
+
+    job_id: int
+    attempt: int
+    cause: Cause | None = None
+    message: str | None = None
+    exit_code: int | None = None
+    ended: float | None = None  # on the monotonic clock, since only the store's wall clock counts
+    run_time: float | None = None
+    cpu_time: float | None = None
+    peak_memory: int | None = None
+    last_line: str | None = None
+    output: bytes | None = None  # all of it, if it was so little that it has no file
+    log_size: int | None = None
+    started: bool = True  # False gives the claim back, as if it had not been made
+
+
+class Note(NamedTuple):
+    """What a running attempt is waiting for, which people see as its job's `why`."""
+
+    job_id: int
+    attempt: int
+    message: str
+
+
+class Claimed(NamedTuple):
+    row: Row  # as it was before the claim
+    slot: int
+    key_slot: int | None
+
+
+class Ended(NamedTuple):
+    """A job that has become final."""
+
+    row: Row  # as it was while running
+    stage: Stage
+    result: Result
+    run_time: float
+
+
+def claim(ledger: Ledger, runner: str, reach: Reach, slots: Sequence[int]) -> list[Claimed]:
+    """Start a job in each of the slots, for as long as the rules find one."""
+    db = ledger.db
+    lanes = ReachableLanes(db, ledger.state, reach)
+    chosen: list[Row] = []
+    passed: dict[int, Lane] = {}
+    while wanted := len(slots) - len(chosen):
+        if not (taken := lanes.take(wanted)):
+            break
+        unlocked = rows.by_ids(db, list(taken), db.skip_locked)
+        for row in max_failures.without_halted(ledger, unlocked):
+            chosen.append(row)
+            del taken[row.id]
+        passed |= taken
+        if len(unlocked) == wanted or not taken:
+            break
+    key_slots = {key: _free_key_slots(ledger, key) for key in {row.key for row in chosen} if key}
+    claimed = []
+    for row, slot in zip(chosen, slots, strict=False):
+        columns: dict[str, Any] = {"runner": runner, "slot": slot, "started_at": ledger.now}
+        if row.key:
+            columns["key_slot"] = next(key_slots[row.key])
+        if row.message:
+            columns["message"] = None
+        ledger.move(row, "running", attempt=row.attempt + 1, **columns)
+        claimed.append(Claimed(row, slot, columns.get("key_slot")))
+    for job_id, lane in passed.items():
+        ledger.unclaim((lane.project, lane.runs_on, lane.level, lane.key), job_id)
+        ledger.due(ledger.now + _LOCKED_RETRY)
+    return claimed
+
+
+def _free_key_slots(ledger: Ledger, key: str) -> Iterator[int]:
+    held = set(
+        ledger.db.column(
+            "SELECT key_slot FROM jobs WHERE key = ? AND key <> '' AND stage = 'running'", (key,)
+        )
+    )
+    return (slot for slot in count() if slot not in held)
+
+
+def annotate(ledger: Ledger, runner: str, notes: Sequence[Note]) -> None:
+    latest = {note.job_id: note for note in notes}
+    for row in rows.by_ids(ledger.db, list(latest)):
+        note = latest[row.id]
+        is_current = (row.stage, row.runner, row.attempt) == ("running", runner, note.attempt)
+        # The message of a job that is being cancelled is the canceller's.
+        if is_current and not row.cause:
+            ledger.update(row, message=rows.storable(note.message))
+
+
+def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended]:
+    """Record each attempt once: a result for one that is no longer this runner's is ignored."""
+    by_job = {result.job_id: result for result in results}
+    monotonic_now = time.monotonic()
+    attempts, ended = [], []
+    jobs = rows.by_ids(ledger.db, list(by_job))
+    for row in jobs:
+        result = by_job[row.id]
+        if (row.stage, row.runner, row.attempt) != ("running", runner, result.attempt):
+            continue
+        if not result.started:
+            _give_back(ledger, row, result.message)
+            continue
+        assert row.started_at is not None
+        ended_at = ledger.now - (monotonic_now - (result.ended or monotonic_now))
+        finished_at = max(ended_at, row.started_at)  # the clock may have been set back
+        result = _first_cause(row, result)
+        stage = _move_on(ledger, row, result, ended_at, finished_at)
+        run_time = finished_at - row.started_at if result.run_time is None else result.run_time
+        wait = max(0.0, row.started_at - (row.queued_at or row.submitted_at))
+        ledger.tally.time(row.project, wait, run_time)
+        last_line = result.last_line and rows.storable(result.last_line)
+        attempts.append(
+            (
+                *(row.id, row.attempt, runner, row.slot, result.cause, result.message),
+                *(result.exit_code, row.started_at, finished_at, result.cpu_time),
+                *(result.peak_memory, last_line, result.output, result.log_size),
+            )
+        )
+        if stage in FINAL:
+            ended.append(Ended(row, stage, result, run_time))
+    if attempts:
+        ledger.db.insert("attempts", _ATTEMPT, attempts)
+        max_failures.count_failures(ledger, [end.row for end in ended if end.stage == "failed"])
+    # While a job ran, what it needs may have been retried.
+    if put_back := {row.id for row in jobs if row.has_needs} - {end.row.id for end in ended}:
+        for row in rows.by_ids(ledger.db, sorted(put_back)):
+            if row.stage in WAITING:
+                placement.place(ledger, row)
+    return ended
+
+
+def _first_cause(row: Row, result: Result) -> Result:
+    """A cancel that was stored beats a result that was not, unless the runner was already
+    stopping the job for a reason of its own."""
+    if row.cause and result.cause not in ("timeout", "drain", "lease_lost"):
+        return result._replace(cause=row.cause, message=row.message)
+    return result._replace(message=rows.storable(result.message)) if result.message else result
+
+
+def _move_on(
+    ledger: Ledger, row: Row, result: Result, ended_at: float, finished_at: float
+) -> Stage:
+    options = rows.options_of(row.options)
+    stage = stage_after(result.cause, 0 if row.cause else options.retries, row.failures)
+    columns: dict[str, Any] = {"frozen": 0} if row.frozen else {}
+    if row.message:
+        columns["message"] = None
+    if stage == "backoff":
+        columns["failures"] = row.failures + 1
+        columns["due_at"] = ended_at + backoff_delay(options.backoff, row.failures + 1)
+    elif stage in FINAL:
+        columns |= {"exit_code": result.exit_code, "finished_at": finished_at}
+        if result.cause:
+            columns |= {"cause": result.cause, "message": result.message}
+    ledger.move(row, stage, **columns)
+    return stage
+
+
+def _give_back(ledger: Ledger, row: Row, message: str | None) -> None:
+    unstarted = {"attempt": row.attempt - 1, "runner": None, "started_at": None, "frozen": 0}
+    if row.cause:
+        ledger.move(row, "cancelled", finished_at=ledger.now, **unstarted)
+    else:
+        ledger.move(row, "queued", message=message, **unstarted)
+
+
+def waiting_for(db: Database, job_id: int) -> set[int]:
+    """A running job, and every job that cannot start until it has ended."""
+    return set(
+        db.column(
+            """WITH RECURSIVE waiting (id) AS (
+                   SELECT CAST(? AS BIGINT) UNION
+                   SELECT job FROM dependencies JOIN waiting ON parent = waiting.id WHERE status = 1
+               ) SELECT id FROM waiting""",
+            (job_id,),
+        )
+    )

@@ -1,0 +1,210 @@
+"""A runner's side of the store: it registers, then repeats one step until it leaves.
+
+A step is one transaction, and so one wait for the disk, for all that is pending: it records
+results, does what has fallen due, claims jobs and reads what is asked of the runner.
+"""
+
+import os
+import time
+from collections.abc import Mapping
+from functools import lru_cache, partial
+from itertools import count, islice
+from math import inf
+
+from tuirunner.model.version import __version__
+from tuirunner.store.db.database import Database
+from tuirunner.store.dispatch import attempts, leases, limits, timers
+from tuirunner.store.dispatch.attempts import Ended, Result
+from tuirunner.store.dispatch.lanes import Reach
+from tuirunner.store.dispatch.steps import Claim, Orders, Pruned, Report, Step
+from tuirunner.store.jobs import environments, inbox, schedules
+from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.query import logs, rows, runners
+
+CLOCK_JUMP = 2.0  # a wall clock that leaves the monotonic one by more has jumped
+_CLAIMS_IN_ONE_STEP = 64  # starting them keeps the runner from its other jobs
+
+
+class Duty:
+    """One thread uses it at a time. A step that raises changes nothing here and may be repeated."""
+
+    def __init__(self, db: Database, token: str) -> None:
+        self.db = db
+        self.token = token
+        self.name = ""
+        self._reach = Reach(db.settings.labels, db.settings.projects)
+        self._inheritance = lru_cache(maxsize=16)(partial(environments.read, db))
+        self._slots: dict[int, int] = {}  # of the jobs it holds
+        self._orders = Orders()
+        self._orders_seen = -1
+        self._clock_offset: float | None = None
+        self._renew_at = 0.0 if db.shared else inf
+        self._prune_after = 0.0
+        self._in_doubt = False
+        self._recovered: list[Ended] = []  # for the next step to report
+
+    def register(self) -> None:
+        """On SQLite the caller holds the home's lock and has stopped what a dead runner left."""
+        db, settings = self.db, self.db.settings
+        self._slots.clear()
+        with Ledger(db) as ledger:
+            # A first try may have been committed though its answer was lost.
+            runners.remove(ledger, self.token)
+            recovered = leases.prune(ledger)
+            # One that comes back after being pruned must not undo the limits set since its start.
+            workers = self._orders.max_workers or limits.adopt_settings(ledger).value("max_workers")
+            self.name = runners.free_name(db, settings.runner_name)
+            runner = {
+                "name": self.name,
+                "token": self.token,
+                "host": os.uname().nodename,
+                "pid": os.getpid(),
+                "state": "running",
+                "max_workers": workers,
+                "labels": rows.to_json(settings.labels),
+                "projects": rows.to_json(settings.projects),
+                "grace": settings.grace,
+                "started_at": ledger.now,
+                "seen_at": ledger.now,
+                "expires_at": leases.expiry(ledger),
+                "version": __version__,
+            }
+            db.insert("runners", list(runner), [list(runner.values())])
+            schedules.bring_back(ledger)
+            ledger.order()
+        self._recovered += recovered
+
+    def leave(self) -> None:
+        """A runner that still has jobs in its name stays registered, so that they are recovered."""
+        with Ledger(self.db) as ledger:
+            if not runners.jobs_of(self.db, self.name):
+                runners.remove(ledger, self.token)
+
+    def step(self, report: Report) -> Step:
+        began = time.monotonic()
+        # After a failed step, nothing is known of what its transaction did.
+        in_doubt, self._in_doubt = self._in_doubt, True
+        slots = self._slots.copy()
+        for result in report.results:
+            slots.pop(result.job_id, None)
+
+        with Ledger(self.db) as ledger:
+            clock_offset = self._follow_clock(ledger)
+            if report.drain_by is not None:
+                self._record_drain(ledger, report.drain_by, clock_offset)
+            orders = self._orders_now(ledger, clock_offset)
+            renewing = self.db.shared and (in_doubt or began >= self._renew_at)
+            ended = [*self._recovered, *(self._renew(ledger) if renewing else ())]
+            if report.notes:
+                attempts.annotate(ledger, self.name, report.notes)
+            if report.results:
+                ended += attempts.finish(ledger, self.name, report.results)
+            if in_doubt:
+                self._give_back_unheard_claims(ledger, slots)
+            if self.db.shared and (renewing or report.summoned or ledger.chores_due()):
+                inbox.admit(ledger)
+            if ledger.chores_due():
+                timers.do_chores(ledger)
+            claims = []
+            if orders.state == "running" and report.claiming and not ledger.state.paused:
+                claims = self._claim(ledger, slots, orders.max_workers)
+            elif orders.state == "draining" and not (slots or report.results or report.busy):
+                runners.drained(ledger, self.name)
+            orders = self._orders_now(ledger, clock_offset)
+            if left := report.leaving and orders.state == "drained":
+                # In the same commit, so that no abort is accepted by a runner that is going.
+                runners.remove(ledger, self.token)
+            idle = bool(ended) and not slots and self._nothing_is_due(ledger)
+            ledger.wakes = not orders.alone
+
+        changed = orders if orders is not self._orders else None
+        self._slots, self._orders, self._orders_seen = slots, orders, ledger.state.orders
+        self._clock_offset, self._in_doubt, self._recovered = clock_offset, False, []
+        if renewing:
+            self._renew_at = began + leases.heartbeat(self.db.settings)
+        next_step = min(ledger.state.next_due - clock_offset, self._renew_at)
+        if orders.state == "draining" and report.results:
+            next_step = began
+        renewed = began if renewing else None
+        return Step(claims, ended, changed, next_step - time.monotonic(), idle, renewed, left)
+
+    def _renew(self, ledger: Ledger) -> list[Ended]:
+        leases.renew(ledger, self.token)
+        return leases.prune(ledger) if time.monotonic() >= self._prune_after else []
+
+    def _follow_clock(self, ledger: Ledger) -> float:
+        offset = ledger.now - time.monotonic()
+        jump = offset - (self._clock_offset or offset)
+        if abs(jump) > CLOCK_JUMP:
+            # Every lease looks expired after a jump forward, until its runner renews it.
+            if self.db.shared:
+                self._renew_at, self._prune_after = 0, time.monotonic() + self.db.settings.lease
+            # The time is read again in case this process was only stopped for a while.
+            offset = self.db.now() - time.monotonic()
+            jump = offset - (self._clock_offset or offset)
+            first = self.db.value("SELECT token FROM runners ORDER BY name LIMIT 1")
+            if abs(jump) > CLOCK_JUMP and first == self.token:
+                timers.follow_clock(ledger, jump)
+        return offset
+
+    def _record_drain(self, ledger: Ledger, deadline: float, clock_offset: float) -> None:
+        grace = None if deadline == inf else deadline + clock_offset - ledger.now
+        runners.drain(ledger, self.name, grace)
+
+    def _orders_now(self, ledger: Ledger, clock_offset: float) -> Orders:
+        if ledger.state.orders == self._orders_seen:
+            return self._orders
+        mine = self.db.query(
+            """SELECT state, drain_deadline, max_workers, (SELECT count(*) FROM runners)
+               FROM runners WHERE token = ?""",
+            (self.token,),
+        )
+        if not mine:
+            raise Pruned(f"{self.name} missed its lease, and its jobs have been recovered")
+        [(state, deadline, max_workers, registered)] = mine
+        asked = ledger.db.query(
+            """SELECT id, cause, message, frozen FROM jobs WHERE stage = 'running'
+               AND runner = ? AND (cause IS NOT NULL OR frozen = 1)""",
+            (self.name,),
+        )
+        return Orders(
+            state,
+            None if deadline is None else deadline - clock_offset,
+            max_workers,
+            {job_id: (cause, message) for job_id, cause, message, _ in asked if cause},
+            frozenset(job_id for job_id, *_, frozen in asked if frozen),
+            registered == 1,
+        )
+
+    def _give_back_unheard_claims(self, ledger: Ledger, slots: Mapping[int, int]) -> None:
+        """A commit can succeed though its answer is lost. Such claims were never started."""
+        unheard = [
+            Result(row.id, row.attempt, started=False)
+            for row in runners.jobs_of(ledger.db, self.name)
+            if row.id not in slots
+        ]
+        attempts.finish(ledger, self.name, unheard)
+
+    def _claim(self, ledger: Ledger, slots: dict[int, int], max_workers: int) -> list[Claim]:
+        held = set(slots.values())
+        wanted = max(0, min(max_workers - len(held), _CLAIMS_IN_ONE_STEP))
+        free = list(islice((slot for slot in count() if slot not in held), wanted))
+        claims = []
+        for row, slot, key_slot in attempts.claim(ledger, self.name, self._reach, free):
+            slots[row.id] = slot
+            inheritance = self._inheritance(row.environment)
+            spec = rows.spec_of(row)
+            attempt = row.attempt + 1
+            log = logs.log_path(self.db.settings, row.id, attempt)
+            # Before the commit, from which on readers take the file for this attempt's.
+            has_file = logs.empty_if_there(log)
+            claims.append(Claim(row.id, attempt, spec, inheritance, slot, key_slot, log, has_file))
+        if len(claims) == _CLAIMS_IN_ONE_STEP:
+            ledger.due(0)
+        return claims
+
+    @staticmethod
+    def _nothing_is_due(ledger: Ledger) -> bool:
+        return not ledger.db.query(
+            "SELECT 1 FROM jobs WHERE stage IN ('running', 'queued', 'backoff') LIMIT 1"
+        )

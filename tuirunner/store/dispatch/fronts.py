@@ -1,0 +1,170 @@
+"""Fronts: each sums up some of one project's lanes, so that a runner need not read them all.
+
+Most jobs are behind their project's *plain* front. Those that ask for labels, or whose key is
+crowded (see `keys.py`), are counted in a *backlog* that has a front of its own. A runner can then
+pass over all the fronts with labels that it lacks, or with a full key, without reading one.
+
+Every start and finish rewrites all of its project's fronts. So a backlog that asks for labels lies
+*dormant*, without a front, until a runner that has those labels looks for work.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from tuirunner.store.db.database import Database, marks
+
+
+class Front(NamedTuple):
+    project: str
+    runs_on: str = ""
+    key: str = ""  # a crowded one
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.runs_on or self.key)
+
+
+def open_lanes(project: str, runs_on: str, key: str) -> str:
+    """SQL for those behind the front that these three expressions name."""
+    return f"""FROM lanes WHERE project = {project} AND runs_on = {runs_on}
+               AND front_key = {key} AND open = 1"""
+
+
+def of_project(column: str, project: str) -> str:
+    """SQL for a figure of the whole project, which its plain front always has."""
+    return f"""(SELECT {column} FROM fronts plain
+                WHERE plain.project = {project} AND plain.runs_on = '' AND plain.key = '')"""
+
+
+def _project_limit(project: str) -> str:
+    return f"""coalesce(
+        (SELECT value FROM limits WHERE scope = 'project_limits' AND name = {project}),
+        (SELECT value FROM limits WHERE scope = 'max_per_project' AND name = ''),
+        1000000000)"""
+
+
+OPEN = open_lanes("fronts.project", "fronts.runs_on", "fronts.key")
+BEST_LANE = f"""FROM lanes WHERE id = (SELECT id {OPEN} ORDER BY level, head LIMIT 1)
+    AND NOT EXISTS (SELECT 1 FROM projects WHERE name = fronts.project AND paused = 1)"""
+LIMIT = _project_limit("fronts.project")
+
+_NAMED = "project = ? AND runs_on = ? AND key = ?"
+# Not min() and max(), for which PostgreSQL may read every lane if it expects few.
+_BEST_AND_OLDEST = f"""(top, head, lane) = (SELECT level, head, id {BEST_LANE}),
+                       oldest = (SELECT served {OPEN} ORDER BY served LIMIT 1)"""
+_SUM_UP = f"""UPDATE fronts SET {_BEST_AND_OLDEST},
+              worst = (SELECT level {OPEN} ORDER BY level DESC, head DESC LIMIT 1)"""
+_STARTED = f"""UPDATE fronts SET running = running + ?, served = ?, {_BEST_AND_OLDEST}
+               WHERE project = ?"""
+_ADD_PLAIN = f"""INSERT INTO fronts (project, runs_on, key, max_running)
+                 VALUES (?, '', '', {_project_limit("?")}) ON CONFLICT DO NOTHING"""
+_OF_PROJECT = ("running", "served", "max_running")
+_ADD_FOR_BACKLOG = f"""
+    INSERT INTO fronts (project, runs_on, key, {", ".join(_OF_PROJECT)})
+    SELECT project, runs_on, key,
+        {", ".join(of_project(column, "backlogs.project") for column in _OF_PROJECT)}
+    FROM backlogs WHERE {_NAMED} AND dormant + 0 = 0 ON CONFLICT DO NOTHING"""
+
+
+def add_plain(db: Database, projects: Iterable[str]) -> None:
+    db.execute_many(_ADD_PLAIN, [(project, project) for project in projects])
+
+
+def copy_limits(db: Database, projects: Iterable[str] | None = None) -> None:
+    """After these projects' limits have changed, or the one for every project has."""
+    update = f"UPDATE fronts SET max_running = {LIMIT} WHERE max_running <> {LIMIT}"
+    if projects is None:
+        db.execute(update)
+    else:
+        db.execute_many(f"{update} AND project = ?", [(project,) for project in projects])
+
+
+def sum_up(db: Database, fronts: Iterable[Front]) -> None:
+    """After their lanes have changed."""
+    db.execute_many(f"{_SUM_UP} WHERE {_NAMED}", fronts)
+
+
+def sum_up_projects(db: Database, projects: Iterable[str]) -> None:
+    """After they have been paused or resumed."""
+    db.execute_many(f"{_SUM_UP} WHERE project = ?", [(project,) for project in projects])
+
+
+def count_started(db: Database, project: str, started: int, turn: int) -> None:
+    db.execute(_STARTED, (started, turn, project))
+
+
+def count_released(db: Database, projects: Mapping[str, int]) -> None:
+    db.execute_many(
+        "UPDATE fronts SET running = running - ? WHERE project = ?",
+        [(released, project) for project, released in projects.items()],
+    )
+
+
+def resize_backlogs(db: Database, changes: Mapping[Front, int]) -> None:
+    """Count so many more jobs, or fewer, behind each front. Their projects have plain fronts."""
+    labelled: dict[str, int] = {}
+    for front, change in changes.items():
+        if front.is_plain:
+            continue
+        db.execute(
+            """INSERT INTO backlogs (project, runs_on, key, size, dormant) VALUES (?, ?, ?, ?, ?)
+               ON CONFLICT (runs_on, key, project)
+               DO UPDATE SET size = backlogs.size + excluded.size""",
+            (*front, change, int(bool(front.runs_on))),
+        )
+        if change < 0:
+            size = f"(SELECT size FROM backlogs WHERE {_NAMED})"
+            db.execute(f"DELETE FROM fronts WHERE {_NAMED} AND {size} = 0", front * 2)
+            db.execute(f"DELETE FROM backlogs WHERE {_NAMED} AND size = 0", front)
+        elif not front.runs_on:
+            db.execute(_ADD_FOR_BACKLOG, front)
+        if front.runs_on:
+            labelled[front.project] = labelled.get(front.project, 0) + change
+    for project, change in labelled.items():
+        db.execute(
+            f"UPDATE fronts SET labelled = labelled + ? WHERE {_NAMED}", (change, *Front(project))
+        )
+
+
+def wake(db: Database, runs_on: str) -> None:
+    """Give fronts to the dormant backlogs that ask for these labels."""
+    dormant = "runs_on = ? AND dormant = 1"
+    found = db.query(f"SELECT project, runs_on, key FROM backlogs WHERE {dormant}", (runs_on,))
+    db.execute(f"UPDATE backlogs SET dormant = 0 WHERE {dormant}", (runs_on,))
+    db.execute_many(_ADD_FOR_BACKLOG, found)
+    sum_up(db, found)
+
+
+def rebuild(db: Database, projects: Sequence[str]) -> None:
+    """Make their backlogs and fronts anew from their lanes. They have plain fronts."""
+    theirs = f"project IN ({marks(projects)})"
+    copy_limits(db, projects)
+    db.execute(f"DELETE FROM backlogs WHERE {theirs}", projects)
+    db.execute(f"DELETE FROM fronts WHERE {theirs} AND runs_on || key <> ''", projects)
+    db.execute(f"UPDATE fronts SET labelled = 0 WHERE {theirs}", projects)
+    sizes = db.query(
+        f"SELECT project, runs_on, front_key, sum(size) FROM lanes WHERE {theirs} GROUP BY 1, 2, 3",
+        projects,
+    )
+    resize_backlogs(db, {Front(*name): int(size) for *name, size in sizes})
+    sum_up_projects(db, projects)
+
+
+def label_sets(labels: Collection[str]) -> str:
+    """SQL that defines the table `met (runs_on)`: the empty set, and each set of these labels that
+    a backlog's set is or begins with. Its parameters are the labels, each as `label_text` has it.
+
+    The sets are grown a label at a time, so that those with any other label are never read.
+    """
+    offered = ", ".join(["(CAST(? AS TEXT))"] * len(labels))
+    if not offered:
+        return "WITH met (runs_on) AS (SELECT CAST('' AS TEXT))"
+    # Whatever follows in a longer set begins with "[", which sorts before "]".
+    return f"""
+        WITH RECURSIVE offered (label) AS (VALUES {offered}), met (runs_on) AS (
+            SELECT CAST('' AS TEXT)
+            UNION SELECT met.runs_on || label FROM met, offered WHERE (
+                SELECT 1 FROM backlogs b WHERE b.runs_on >= met.runs_on || label
+                AND b.runs_on < met.runs_on || label || ']'
+                ORDER BY b.runs_on, b.key, b.project LIMIT 1
+            ) = 1)"""

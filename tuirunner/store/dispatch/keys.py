@@ -1,0 +1,75 @@
+"""Keys: how many jobs hold each, and keeping the lanes of a full one from starting more.
+
+A key with a few lanes closes each of them when it fills, and opens each when it has room. With
+many lanes that would make every start slow, so such a key becomes *crowded*: its lanes stay open
+behind fronts of their own, and runners pass over those fronts while the key's one row is closed.
+"""
+
+from collections import Counter
+
+from tuirunner.store.db.database import Database
+from tuirunner.store.dispatch import fronts
+from tuirunner.store.dispatch.fronts import Front
+
+# Each crowded key costs a runner one more query for each start, which is worth this many lanes.
+# So the more keys are crowded already, the more lanes the next one must have.
+_FEW_LANES = 8
+
+_OF_KEY = "key = ? AND key <> ''"
+
+
+def has_room(key: str) -> str:
+    """SQL for 1 or 0, about the key that this expression names. It appears twice."""
+    return f"""CASE WHEN EXISTS (
+        SELECT 1 FROM keys k WHERE k.name = {key} AND k.running >= coalesce(
+            (SELECT value FROM limits WHERE scope = 'key_limits' AND name = k.name), 1)
+        UNION ALL SELECT 1 FROM superseding s WHERE s.key = {key}
+        ) THEN 0 ELSE 1 END"""
+
+
+def front_key(key: str) -> str:
+    """SQL for what a lane with this key has in that column."""
+    return f"coalesce((SELECT name FROM crowded_keys WHERE name = {key}), '')"
+
+
+def lane_is_open(key: str) -> str:
+    """SQL for what a lane with this key has in its `open` column. The key appears three times."""
+    return f"coalesce((SELECT 1 FROM crowded_keys WHERE name = {key}), {has_room(key)})"
+
+
+_STANDING = f"SELECT {has_room('?')}, {front_key('?')}, (SELECT count(*) FROM crowded_keys)"
+
+
+def count(db: Database, key: str, change: int) -> None:
+    """So many more jobs hold it, or fewer."""
+    db.execute(
+        """INSERT INTO keys (name, running) VALUES (?, ?) ON CONFLICT (name)
+           DO UPDATE SET running = keys.running + excluded.running""",
+        (key, change),
+    )
+    if change < 0:
+        db.execute("DELETE FROM keys WHERE name = ? AND running = 0", (key,))
+    gate(db, key)
+
+
+def gate(db: Database, key: str) -> None:
+    """Open or close it, after its lanes or what `has_room` reads have changed."""
+    [(is_open, is_crowded, crowded_keys)] = db.query(_STANDING, (key,) * 3)
+    if is_crowded:
+        db.execute("UPDATE crowded_keys SET open = ? WHERE name = ?", (is_open, key))
+        any_lane = f"SELECT 1 FROM lanes WHERE {_OF_KEY} ORDER BY open DESC LIMIT 1"
+        db.execute(f"DELETE FROM crowded_keys WHERE name = ? AND ({any_lane}) IS NULL", (key, key))
+        return
+    lanes = db.query(f"SELECT project, runs_on, size, open FROM lanes WHERE {_OF_KEY}", (key,))
+    if len(lanes) > _FEW_LANES * (1 + crowded_keys):
+        db.execute("INSERT INTO crowded_keys (name, open) VALUES (?, ?)", (key, is_open))
+        db.execute(f"UPDATE lanes SET front_key = key, open = 1 WHERE {_OF_KEY}", (key,))
+        moved = Counter[Front]()
+        for project, runs_on, size, _ in lanes:
+            moved[Front(project, runs_on)] -= size
+            moved[Front(project, runs_on, key)] += size
+        fronts.resize_backlogs(db, moved)
+        fronts.sum_up(db, moved)
+    elif stale := {Front(*lane[:2]) for lane in lanes if lane[-1] != is_open}:
+        db.execute(f"UPDATE lanes SET open = ? WHERE {_OF_KEY}", (is_open, key))
+        fronts.sum_up(db, stale)

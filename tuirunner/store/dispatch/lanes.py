@@ -1,0 +1,306 @@
+"""The queued jobs, kept in the orders that the rules in `model/turns.py` ask for.
+
+A start is a few index seeks, however many jobs, priorities, projects, keys and labels there are.
+`fronts.py` and `keys.py` say how the lanes that may not start are kept out of its way.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from heapq import merge
+from itertools import count
+from typing import Any, NamedTuple
+
+from tuirunner.model.turns import RANK, Turns
+from tuirunner.store.db.database import Database, Params, marks
+from tuirunner.store.dispatch import fronts, keys
+from tuirunner.store.dispatch.fronts import Front
+from tuirunner.store.query.rows import Row, label_text, storable
+
+LaneName = tuple[str, str, int, str]  # project, runs_on, level, key
+# The fronts of all projects that have the same `runs_on` and the same crowded key.
+Section = tuple[str, str]
+
+
+def lane_name(row: Row) -> LaneName:
+    return row.project, row.runs_on, -row.priority, row.key
+
+
+class Lane(NamedTuple):
+    id: int
+    project: str
+    runs_on: str
+    level: int
+    key: str
+    size: int
+    head: int
+    served: int
+    front_key: str
+
+    @property
+    def front(self) -> Front:
+        return Front(self.project, self.runs_on, self.front_key)
+
+
+_FEW_LEVELS = 6
+_FEW_BELOW = 16
+_PLAIN: Section = ("", "")
+_LANE = ", ".join(f"l.{column}" for column in Lane._fields)
+_NAMED = "project = ? AND runs_on = ? AND level = ? AND key = ?"
+_JOIN, _JOIN_WITH_KEY = (
+    f"""INSERT INTO lanes (id, project, runs_on, level, key, size, head, served, front_key, open)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, {gating})
+        ON CONFLICT (project, runs_on, level, key) DO UPDATE
+        SET size = lanes.size + excluded.size,
+            head = CASE WHEN excluded.head < lanes.head THEN excluded.head ELSE lanes.head END"""
+    for gating in ("'', 1", f"{keys.front_key('?')}, {keys.lane_is_open('?')}")
+)
+# Of a front's lanes below a level, which it is given three times. A few are simply compared, since
+# a walk in order of service might first pass any number of lanes that are at that level.
+_BELOW = f"{fronts.OPEN} AND level > ? ORDER BY level, head"
+_LONGEST_UNSERVED_BELOW = f"""CASE WHEN (SELECT 1 {_BELOW} LIMIT 1 OFFSET {_FEW_BELOW}) IS NULL
+    THEN (SELECT id FROM (SELECT id, served {_BELOW} LIMIT {_FEW_BELOW}) AS few
+          ORDER BY served LIMIT 1)
+    ELSE (SELECT id {fronts.OPEN} AND level + 0 > ? ORDER BY served LIMIT 1) END"""
+
+
+class Lanes:
+    """Changes to the lanes, inside a write transaction."""
+
+    def __init__(self, db: Database, turns: Turns) -> None:
+        self._db = db
+        self._turns = turns
+
+    def add(self, arrivals: dict[LaneName, list[int]]) -> None:
+        line: list[tuple[int, int]] = []
+        grown, with_new_head, full_keys = Counter[Front](), set(), set()
+        for name, ids in arrivals.items():
+            project, runs_on, _, key = name
+            turn, first = self._turns.next_turn(), min(ids)
+            values = (turn, *name, len(ids), first, turn)
+            if key:
+                self._db.execute(_JOIN_WITH_KEY, (*values, key, key, key, key))
+            else:
+                self._db.execute(_JOIN, values)
+            [(lane, head, front_key, is_open)] = self._db.query(
+                f"SELECT id, head, front_key, open FROM lanes WHERE {_NAMED}", name
+            )
+            line += [(lane, job_id) for job_id in ids]
+            grown[front := Front(project, runs_on, front_key)] += len(ids)
+            if head == first:
+                with_new_head.add(front)
+            if lane == turn and not is_open:
+                full_keys.add(key)
+        self._db.insert("line", ("lane", "job"), line)
+        if with_new_head:
+            fronts.add_plain(self._db, {front.project for front in with_new_head})
+        fronts.resize_backlogs(self._db, grown)
+        if with_new_head:
+            fronts.sum_up(self._db, with_new_head)
+        for key in sorted(full_keys):  # one more lane may have made it crowded
+            self.gate(key)
+
+    def remove(self, departures: dict[LaneName, list[int]]) -> None:
+        shrunk = Counter[Front]()
+        for name, ids in departures.items():
+            [found] = self._db.query(f"SELECT {_LANE} FROM lanes l WHERE {_NAMED}", name)
+            lane = Lane._make(found)
+            self._db.execute_many(
+                "DELETE FROM line WHERE lane = ? AND job = ?", [(lane.id, job_id) for job_id in ids]
+            )
+            self._shorten(lane, len(ids))
+            shrunk[lane.front] -= len(ids)
+        fronts.resize_backlogs(self._db, shrunk)
+        fronts.sum_up(self._db, shrunk)
+        for key in {front.key for front in shrunk if front.key}:  # it may have no lane left
+            self.gate(key)
+
+    def _shorten(self, lane: Lane, removed: int, turn: int | None = None) -> None:
+        if lane.size == removed:
+            self._db.execute("DELETE FROM lanes WHERE id = ?", (lane.id,))
+        else:
+            self._db.execute(
+                """UPDATE lanes SET size = ?, served = coalesce(?, served),
+                   head = (SELECT min(job) FROM line WHERE lane = ? AND job >= head)
+                   WHERE id = ?""",
+                (lane.size - removed, turn, lane.id, lane.id),
+            )
+
+    def _serve(self, lane: Lane, first_ids: Sequence[int]) -> None:
+        turn, started = self._turns.next_turn(), len(first_ids)
+        self._db.execute(
+            "DELETE FROM line WHERE lane = ? AND job BETWEEN ? AND ?",
+            (lane.id, lane.head, first_ids[-1]),
+        )
+        self._shorten(lane, started, turn)
+        fronts.resize_backlogs(self._db, {lane.front: -started})
+        fronts.count_started(self._db, lane.project, started, turn)
+        if lane.size == started:
+            fronts.sum_up(self._db, [lane.front])
+        if lane.key:
+            keys.count(self._db, lane.key, started)
+
+    def release(self, projects: dict[str, int], held_keys: dict[str, int]) -> None:
+        """Count so many jobs of each project and key as running no longer."""
+        fronts.count_released(self._db, projects)
+        for key, released in held_keys.items():
+            keys.count(self._db, key, -released)
+
+    def gate(self, key: str) -> None:
+        """After the key's limit has changed, or its superseding has begun or ended."""
+        keys.gate(self._db, key)
+
+    def refresh(self, projects: Iterable[str]) -> None:
+        """After they have been paused or resumed."""
+        fronts.sum_up_projects(self._db, projects)
+
+
+class Reach:
+    """The fronts that one runner may take from, as SQL. Most of it reads one section."""
+
+    def __init__(self, labels: Collection[str], projects: Collection[str]) -> None:
+        self.labels = [label_text([label]) for label in labels]
+        self.projects = [*map(storable, projects)]
+        # `+ 0` keeps the planners off an index. Here it makes them look up the runner's own
+        # projects, and not walk past all the others in order of rank.
+        whose = f"project IN ({marks(projects)}) AND top + 0" if projects else "top"
+        section = f"""FROM fronts WHERE runs_on = ? AND key = ?
+                      AND {whose} IS NOT NULL AND running < max_running"""
+
+        self.sections = f"""{fronts.label_sets(labels)}
+            SELECT runs_on, key, dormant FROM (
+                SELECT met.runs_on, k.name AS key,
+                    (SELECT 1 FROM backlogs b WHERE b.dormant = 1 AND b.runs_on = met.runs_on
+                     ORDER BY b.dormant, b.runs_on LIMIT 1) AS dormant,
+                    (SELECT 1 FROM backlogs b WHERE b.runs_on = met.runs_on AND b.key = k.name
+                     ORDER BY b.project LIMIT 1) AS any_job
+                FROM met,
+                    (SELECT '' AS name UNION ALL SELECT name FROM crowded_keys WHERE open = 1) k
+            ) AS sections WHERE any_job = 1"""
+
+        # These two always give one row. It begins by saying whether `sections` is worth asking,
+        # so that a queue of plain jobs needs no second query.
+        beyond_plain = "backlogs" if labels else "crowded_keys WHERE open = 1"
+        self.first, self.contest = (
+            f"""SELECT EXISTS (SELECT 1 FROM {beyond_plain}), {_LANE}, {columns}
+                FROM (SELECT 1) AS one LEFT JOIN lanes l
+                ON l.id = (SELECT lane {section} ORDER BY {", ".join(RANK)} LIMIT 1)"""
+            for columns in (
+                f"(SELECT worst {section} ORDER BY worst DESC LIMIT 1)",
+                f"""{fronts.of_project("max_running - running", "l.project")}, coalesce(
+                    (SELECT lane {section} ORDER BY top LIMIT 1 OFFSET 1),
+                    (SELECT id {fronts.open_lanes("l.project", "l.runs_on", "l.front_key")}
+                     ORDER BY level, head LIMIT 1 OFFSET 1))""",
+            )
+        )
+
+        self.next_worst = f"SELECT worst {section} AND worst > ? ORDER BY worst LIMIT 1"
+        self.below_at_any_level, self.below_at_one_level = (
+            f"""SELECT f.oldest, {_LANE} FROM (
+                    SELECT oldest, {_LONGEST_UNSERVED_BELOW} AS lane
+                    {section} AND {which} ORDER BY oldest LIMIT ? OFFSET ?
+                ) f JOIN lanes l ON l.id = f.lane ORDER BY f.oldest"""
+            for which in ("worst + 0 > ?", "worst = ?")
+        )
+
+    def params(self, section: Section) -> tuple[str, ...]:
+        return *section, *self.projects
+
+
+class ReachableLanes(Lanes):
+    """The lanes as one runner sees them."""
+
+    def __init__(self, db: Database, turns: Turns, reach: Reach) -> None:
+        super().__init__(db, turns)
+        self._reach = reach
+        self._other_sections: list[Section] | None = None  # None until they have been looked for
+        self._worst: dict[Section, int] = {}  # as `first` last found them
+
+    def take(self, wanted: int) -> dict[int, Lane]:
+        """Up to so many jobs, in the order that the rules give them."""
+        taken: dict[int, Lane] = {}
+        self._other_sections = None
+        if wanted > 1:
+            if not (found := self._best_of_each_section(self._reach.contest)):
+                return taken
+            lane, (room, rival) = found[0]
+            if len(found) == 1 and rival is None and not lane.key:
+                return self._take_uncontested(lane, min(wanted, room))
+        fair_share = self._db.settings.fair_share
+        while len(taken) < wanted and (chosen := self._turns.take(self, fair_share)):
+            taken[chosen[1]] = chosen[0]
+        return taken
+
+    def _take_uncontested(self, lane: Lane, wanted: int) -> dict[int, Lane]:
+        """With one lane to choose from there is nothing to decide, and nothing is passed over."""
+        ids = self._db.column(
+            "SELECT job FROM line WHERE lane = ? AND job >= ? ORDER BY job LIMIT ?",
+            (lane.id, lane.head, wanted),
+        )
+        self._turns.streak = 0
+        self._serve(lane, ids)
+        return dict.fromkeys(ids, lane)
+
+    def _best_of_each_section(self, sql: str) -> list[tuple[Lane, Sequence[Any]]]:
+        """Each one's best lane, and the columns that follow it in this query."""
+        rows = self._db.query(sql, self._reach.params(_PLAIN) * 2)
+        if rows[0][0]:
+            if self._other_sections is None:
+                self._other_sections = self._find_sections()
+            for section in self._other_sections:
+                rows += self._db.query(sql, self._reach.params(section) * 2)
+        end = 1 + len(Lane._fields)
+        return [(Lane._make(row[1:end]), row[end:]) for row in rows if row[1] is not None]
+
+    def _find_sections(self) -> list[Section]:
+        found = self._db.query(self._reach.sections, self._reach.labels)
+        for runs_on in {runs_on for runs_on, _, dormant in found if dormant}:
+            fronts.wake(self._db, runs_on)
+        return [(runs_on, key) for runs_on, key, _ in found]
+
+    def first(self) -> tuple[Lane, int] | None:
+        found = self._best_of_each_section(self._reach.first)
+        if not found:
+            return None
+        self._worst = {(lane.runs_on, lane.front_key): worst for lane, (worst,) in found}
+        return self._first_by_rank([lane for lane, _ in found]), max(self._worst.values())
+
+    def _first_by_rank(self, best_lanes: list[Lane]) -> Lane:
+        """Of the best lanes of several sections."""
+        if len(best_lanes) == 1:
+            return best_lanes[0]
+        by_id = {lane.id: lane for lane in best_lanes}
+        projects = [*{lane.project for lane in best_lanes}]
+        ranked = self._db.column(
+            f"""SELECT lane FROM fronts WHERE project IN ({marks(projects)})
+                ORDER BY {", ".join(RANK)}""",
+            projects,
+        )
+        return next(by_id[lane] for lane in ranked if lane in by_id)
+
+    def below(self, level: int) -> Iterable[tuple[int, Lane]]:
+        sections = [section for section, worst in self._worst.items() if worst > level]
+        return merge(*(walk for section in sections for walk in self._walks(section, level)))
+
+    def _walks(self, section: Section, level: int) -> list[Iterator[tuple[int, Lane]]]:
+        # Going level by level skips the fronts that have nothing below, however many they are.
+        reach, params, worsts = self._reach, self._reach.params(section), [level]
+        while worsts[-1] < self._worst[section]:
+            if len(worsts) == _FEW_LEVELS:
+                return [self._walk(reach.below_at_any_level, level, (*params, level))]
+            worsts.append(self._db.value(reach.next_worst, (*params, worsts[-1])))
+        return [self._walk(reach.below_at_one_level, level, (*params, each)) for each in worsts[1:]]
+
+    def _walk(self, sql: str, level: int, params: Params) -> Iterator[tuple[int, Lane]]:
+        offset = 0
+        for size in (2 * 4**step for step in count()):
+            rows = self._db.query(sql, (level, level, level, *params, size, offset))
+            yield from ((row[0], Lane._make(row[1:])) for row in rows)
+            if len(rows) < size:
+                return
+            offset += size
+
+    def pop(self, lane: Lane) -> int:
+        self._serve(lane, [lane.head])
+        if lane.key:  # it may now be full, or crowded
+            self._other_sections = None
+        return lane.head

@@ -1,0 +1,55 @@
+"""Runners that are gone, and the jobs that they leave.
+
+On a shared store a runner renews its lease with a heartbeat. Counting from its last one:
+
+    lease + heartbeat                  it stops its own jobs, or its watchdog does
+    that + kill_grace + heartbeat      they are surely gone, so another runner may prune it
+"""
+
+from tuirunner.model.settings import Settings
+from tuirunner.store.dispatch import attempts
+from tuirunner.store.dispatch.attempts import Ended, Result
+from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.query import runners
+
+
+def heartbeat(settings: Settings) -> float:
+    return settings.lease / 8
+
+
+def holds_for(settings: Settings) -> float:
+    """An outage may begin just before a heartbeat, and still has a whole lease to end in."""
+    return settings.lease + heartbeat(settings)
+
+
+def expiry(ledger: Ledger) -> float | None:
+    settings = ledger.settings
+    if not ledger.db.shared:
+        return None
+    return ledger.now + holds_for(settings) + settings.kill_grace + heartbeat(settings)
+
+
+def renew(ledger: Ledger, token: str) -> None:
+    ledger.db.execute(
+        "UPDATE runners SET seen_at = ?, expires_at = ? WHERE token = ?",
+        (ledger.now, expiry(ledger), token),
+    )
+
+
+def prune(ledger: Ledger) -> list[Ended]:
+    """On SQLite only the holder of the home's lock calls this, so any other runner is dead."""
+    gone = ledger.db.query(
+        "SELECT name, token FROM runners WHERE expires_at IS NULL OR expires_at < ?", (ledger.now,)
+    )
+    ended = []
+    for name, token in gone:
+        lost = Result(0, 0, "lost", f"its runner, {name}, died")
+        if ledger.db.shared and ledger.db.attending([token]):
+            lost = Result(0, 0, "lease_lost", f"its runner, {name}, missed its lease")
+        results = [
+            lost._replace(job_id=row.id, attempt=row.attempt)
+            for row in runners.jobs_of(ledger.db, name)
+        ]
+        ended += attempts.finish(ledger, name, results)
+        runners.remove(ledger, token)
+    return ended

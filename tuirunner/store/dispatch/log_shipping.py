@@ -1,0 +1,76 @@
+"""Copying a runner's log files into a shared store, so that any machine can read them."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from tuirunner.store.db.database import Database
+from tuirunner.store.query.logs import BLOCK, Cut, Log, LogFile, log_path, spool_prefix
+
+_PUT = """INSERT INTO log_chunks VALUES (?, ?, ?, ?)
+          ON CONFLICT (job, attempt, position) DO UPDATE SET data = excluded.data"""
+_MOST_AT_ONCE = 16 * BLOCK
+_SPOOLED = re.compile(r"(\d+)\.(\d+)\.log(\.\w+)?")
+_UNREPORTED = "SELECT 1 FROM attempts WHERE job = ? AND number = ? AND cpu_time IS NULL"
+
+
+class Shipped(NamedTuple):
+    """How far one attempt's log has been copied."""
+
+    job_id: int
+    attempt: int
+    size: int = 0
+    cut: Cut = Cut()
+
+
+def ship(db: Database, progress: Shipped) -> Shipped:
+    """Copy some more. It may be repeated after an error; when nothing is new it changes nothing."""
+    log, mine = LogFile(log_path(db.settings, *progress[:2])), progress[:2]
+    cut = log.cut()
+    if cut != progress.cut:
+        if cut == Cut():  # the files have been removed, which must not empty the copy
+            return progress
+        # One statement, so that no reader sees the new cut with the old chunks.
+        db.execute(
+            """WITH past AS (DELETE FROM log_chunks
+                   WHERE job = ? AND attempt = ? AND position >= ?),
+               across AS (UPDATE log_chunks SET data = substr(data, 1, (? - position)::integer)
+                   WHERE job = ? AND attempt = ? AND position BETWEEN 0 AND ? - 1
+                   AND position + length(data) > ?)"""
+            + _PUT,
+            (*mine, cut.head, cut.head, *mine, cut.head, cut.head, *mine, -1, cut.encode()),
+        )
+        return progress._replace(size=min(progress.size, cut.head), cut=cut)
+    data = log.read(progress.size, _MOST_AT_ONCE)
+    if log.cut() != cut:
+        return ship(db, progress)
+    starts = range(0, len(data), BLOCK)
+    db.execute_many(_PUT, [(*mine, progress.size + at, data[at : at + BLOCK]) for at in starts])
+    return progress._replace(size=progress.size + len(data))
+
+
+def salvage(db: Database) -> Iterator[None]:
+    """Copy the rest of the logs that dead runners left in this home, and remove their files.
+
+    It pauses at each `yield`. A live runner removes a log before it reports the attempt's end.
+    """
+    prefix = spool_prefix(db.settings)
+    paths = sorted(glob.glob(glob.escape(prefix) + "*"))  # each log before the note of its cut
+    running = set(db.query("SELECT id, attempt FROM jobs WHERE stage = 'running'"))
+    for path in paths:
+        if not (name := _SPOOLED.fullmatch(path.removeprefix(prefix))):
+            continue
+        attempt, suffix = (int(name[1]), int(name[2])), name[3]
+        in_use = suffix == ".copy" and db.query("SELECT 1 FROM jobs WHERE id = ?", attempt[:1])
+        if in_use or attempt in running:
+            continue
+        if not suffix and db.query(_UNREPORTED, attempt):
+            stored = Log(db, *attempt)
+            progress = Shipped(*attempt, stored.size(), stored.cut())
+            while progress != (progress := ship(db, progress)):
+                yield
+        with suppress(FileNotFoundError):
+            os.unlink(path)

@@ -1,0 +1,59 @@
+"""What passes between a runner and the store in one step."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from tuirunner.model.errors import StoreError
+from tuirunner.model.inheritance import Inheritance
+from tuirunner.model.spec import JobSpec
+from tuirunner.model.states import Cause
+from tuirunner.model.views import RunnerState
+from tuirunner.store.dispatch.attempts import Ended, Note, Result
+
+
+class Pruned(StoreError):
+    """Another runner found this one's lease expired and took its jobs away."""
+
+
+class Claim(NamedTuple):
+    job_id: int
+    attempt: int
+    spec: JobSpec
+    inheritance: Inheritance
+    slot: int
+    key_slot: int | None
+    log_path: str
+    has_log_file: bool
+
+
+class Orders(NamedTuple):
+    """What people have asked of this runner."""
+
+    state: RunnerState = "running"
+    drain_deadline: float | None = None  # on the monotonic clock
+    max_workers: int = 0
+    stops: Mapping[int, tuple[Cause, str | None]] = {}
+    frozen: frozenset[int] = frozenset()
+    alone: bool = True  # no other runner is there to be woken by its steps
+
+
+class Report(NamedTuple):
+    """What the runner brings to a step."""
+
+    results: Sequence[Result] = ()
+    claiming: bool = True
+    busy: bool = False  # with something besides jobs, which a drain waits for
+    leaving: bool = False  # once drained
+    summoned: bool = False  # it has heard an urgent wake-up
+    drain_by: float | None = None  # a drain that a signal began: monotonic, or infinite
+    notes: Sequence[Note] = ()
+
+
+class Step(NamedTuple):
+    claims: list[Claim]
+    ended: list[Ended]
+    orders: Orders | None  # None when they have not changed
+    next_step_in: float
+    idle: bool  # the last job that was due has just ended
+    renewed: float | None  # when the lease was renewed, on the monotonic clock
+    left: bool  # it has drained, and is no longer registered

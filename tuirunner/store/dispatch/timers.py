@@ -1,0 +1,44 @@
+"""What falls due with time. Any runner may do it: writers take turns, and each step is small."""
+
+from tuirunner.store.jobs import drafts, max_failures, placement, schedules, supersession
+from tuirunner.store.jobs.ledger import NEVER, STEP, Ledger
+from tuirunner.store.query import rows
+
+_NEXT_DUE = """
+    SELECT (SELECT min(sort_key) FROM jobs WHERE stage = 'scheduled'),
+           (SELECT min(sort_key) FROM jobs WHERE stage = 'backoff'),
+           (SELECT min(next_due) FROM schedules WHERE paused = 0),
+           (SELECT min(expires_at) FROM drafts)"""
+_DUE = "stage = ? AND sort_key <= ? ORDER BY sort_key, id LIMIT ?"
+
+
+def do_chores(ledger: Ledger) -> None:
+    """One step of everything that is due; `next_due` then says when there is more."""
+    for stage in ("backoff", "scheduled"):
+        for row in rows.select(ledger.db, _DUE, (stage, ledger.now, STEP)):
+            placement.place(ledger, row)
+    schedules.fire_due(ledger)
+    drafts.expire(ledger)
+    more = max_failures.hold_halted(ledger) | supersession.go_on(ledger) | placement.settle(ledger)
+    [times] = ledger.db.query(_NEXT_DUE)
+    ledger.state.next_due = 0 if more else min(NEVER if at is None else at for at in times)
+
+
+def follow_clock(ledger: Ledger, jump: float) -> None:
+    """Backoffs and drains are lengths of time, so they move with a wall clock that has jumped."""
+    ledger.write(
+        "UPDATE jobs SET due_at = due_at + ?, sort_key = sort_key + ? WHERE stage = 'backoff'",
+        (jump, jump),
+    )
+    ledger.write(
+        "UPDATE jobs SET due_at = due_at + ? WHERE stage = 'held' AND failures > 0", (jump,)
+    )
+    ledger.write(
+        """UPDATE runners SET drain_started_at = drain_started_at + ?,
+           drain_deadline = drain_deadline + ?""",
+        (jump, jump),
+    )
+    ledger.write("UPDATE drafts SET expires_at = expires_at + ?", (jump,))
+    schedules.bring_back(ledger)
+    ledger.order()
+    ledger.due(0)

@@ -1,0 +1,1 @@
+"""Writes: submitting jobs, operating on them and moving them between stages."""

@@ -1,0 +1,152 @@
+"""New jobs."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+from tuirunner.model.errors import BadInput
+from tuirunner.model.spec import JobSpec
+from tuirunner.model.states import Stage
+from tuirunner.store.jobs import dependencies, environments, placement, supersession
+from tuirunner.store.jobs.ledger import Ledger, sort_key
+from tuirunner.store.query import rows
+from tuirunner.store.query.rows import OWN_COLUMNS, Row
+
+
+class Names(dict[int | str, list[range]]):
+    """The ids of a submission's named jobs, for later ones that wait for them."""
+
+    def add(self, name: str, job_id: int) -> None:
+        runs = self.setdefault(name, [])
+        start = runs.pop().start if runs and runs[-1].stop == job_id else job_id
+        runs.append(range(start, job_id + 1))
+
+    def resolve(self, parents: tuple[int | str, ...]) -> tuple[int, ...]:
+        ids: list[int] = []
+        for parent in parents:
+            if isinstance(parent, int):
+                ids.append(parent)
+            elif parent in self:
+                ids += chain(*self[parent])
+            else:
+                raise BadInput(f"no job in this submission is named {parent!r}")
+        return tuple(ids)
+
+
+class Admitted(NamedTuple):
+    ids: list[int]  # one for each job given; where its `unique` value was taken, the holder's
+    new: list[int]
+
+
+def admit(
+    ledger: Ledger,
+    specs: Sequence[JobSpec],
+    environment: int | None,
+    *,
+    names: Names | None = None,
+    ids: Sequence[int] | None = None,
+    linked: bool = False,
+    **columns: Any,
+) -> Admitted:
+    """Store the jobs, each after those it waits for.
+
+    If they are `linked`, their dependencies are stored and their `unique` values are free.
+    """
+    columns = {"environment": environment, "submitted_at": ledger.now} | columns
+    if "schedule" in columns:
+        columns["needed"] = 1  # its end is news for the schedule's next run
+    names = Names() if names is None else names
+    unused = iter(ledger.db.new_ids(len(specs), ledger.state.last_id) if ids is None else ids)
+    given: list[int] = []
+    new: list[int] = []
+    alike: dict[tuple[Any, ...], tuple[list[int], list[JobSpec]]] = {}
+
+    def store_alike() -> None:
+        for group_ids, group in alike.values():
+            _store(ledger, group_ids, group, columns, gated=bool(group[0].needs))
+        alike.clear()
+
+    for spec in specs:
+        # These look at other jobs, so all that came before must be in place.
+        looks_up = not linked and (spec.needs or spec.after or spec.unique)
+        if particular := looks_up or spec.on_conflict != "block":
+            store_alike()
+        job_id = rows.holder_of(ledger.db, spec.unique) if looks_up and spec.unique else None
+        if job_id is None:
+            new.append(job_id := next(unused))
+            if particular:
+                if looks_up and (spec.needs or spec.after):
+                    needs, after = names.resolve(spec.needs), names.resolve(spec.after)
+                    dependencies.link(ledger.db, job_id, JobSpec("", needs=needs, after=after))
+                _store_alone(ledger, job_id, spec, columns)
+            else:
+                if (group := alike.get(shared := spec[3:])) is None:
+                    group = alike[shared] = ([], [])
+                group[0].append(job_id)
+                group[1].append(spec)
+        given.append(job_id)
+        if spec.name:
+            names.add(spec.name, job_id)
+    store_alike()
+    ledger.state.last_id = max([ledger.state.last_id, *new[-1:]])
+    environments.count_uses(ledger, environment, len(new))
+    return Admitted(given, new)
+
+
+def admit_unattended(
+    ledger: Ledger,
+    spec: JobSpec,
+    environment: int | None,
+    job_id: int | None = None,
+    **columns: Any,
+) -> int:
+    """Store a job whose submitter is no longer there to be refused: it is cancelled instead.
+
+    A `cause` among the columns cancels it too.
+    """
+    try:
+        dependencies.parent_stages(ledger.db, spec)
+    except BadInput as error:
+        columns |= placement.cancelled(ledger, "dependency", str(error))
+    if job_id and spec.unique and (holder := rows.holder_of(ledger.db, spec.unique)):
+        columns |= placement.cancelled(ledger, "skipped", f"job {holder} has its `unique` value")
+    if "cause" in columns:
+        spec = spec._replace(needs=(), after=(), unique=None, on_conflict="block")
+    return admit(ledger, [spec], environment, ids=[job_id] if job_id else None, **columns).ids[0]
+
+
+def _store_alone(ledger: Ledger, job_id: int, spec: JobSpec, extra: dict[str, Any]) -> None:
+    stage = _store(ledger, [job_id], [spec], extra, gated=False)
+    # A job that will never run takes nobody's place.
+    if spec.key and spec.on_conflict == "supersede" and stage != "cancelled":
+        supersession.begin(ledger, rows.storable(spec.key), job_id)
+
+
+def _store(
+    ledger: Ledger, ids: list[int], specs: list[JobSpec], extra: dict[str, Any], *, gated: bool
+) -> Stage:
+    """Jobs that are `gated` all wait for their load's gate, whatever else each waits for."""
+    columns = rows.shared_columns(specs[0], ledger.now) | extra
+    stage: Stage = "cancelled"
+    if "cause" not in extra:
+        stage, outcome = placement.resting_stage(ledger, Row(ids[0], **columns), gated=gated)
+        columns |= outcome
+    order = sort_key(stage, columns["priority"], columns["due_at"], ledger.now)
+    columns |= {"stage": stage, "sort_key": order}
+    # Binding is much of an insert's cost, so what the schema has as its default is left out.
+    needed = {
+        name: value for name, value in columns.items() if value or name in ("priority", "sort_key")
+    }
+    shared = tuple(needed.values())
+    ledger.insert(
+        Row(**columns),
+        ids,
+        ("id", *OWN_COLUMNS, *needed),
+        [
+            (job_id, *rows.own_values(spec), *shared)
+            for job_id, spec in zip(ids, specs, strict=True)
+        ],
+    )
+    if specs[0].tags:
+        ledger.tag(ids, specs[0].tags)
+    return stage

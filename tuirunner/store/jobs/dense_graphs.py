@@ -1,0 +1,166 @@
+"""Storing jobs that have very many dependencies, whole or not at all, with no long transaction.
+
+Their ids are reserved, and their dependencies are written in steps while the jobs do not exist
+yet. One short transaction then stores the jobs. Each that has dependencies also waits for a *gate*,
+which that transaction opens, so they are placed in steps as any job's many dependants are.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from tuirunner.model.ids import Ids
+from tuirunner.model.spec import JobSpec
+from tuirunner.model.states import FINAL, Stage
+from tuirunner.store.db.database import Database, marks
+from tuirunner.store.jobs import admission, dependencies
+from tuirunner.store.jobs.admission import Admitted, Names
+from tuirunner.store.jobs.dependencies import EDGES_IN_ONE_STEP, PENDING
+from tuirunner.store.jobs.ledger import STEP, Ledger
+from tuirunner.store.query import rows
+
+_EDGES_LIKE_A_LOOKUP = 10  # what it costs to store a job that must look at others first
+_TILE = 64
+_ABANDONED_AFTER = 3600.0  # with no step taken
+
+Edge = tuple[int, int, bool]  # a job, its parent, and whether that must succeed
+
+
+def is_heavy(specs: Sequence[JobSpec], names: Names) -> bool:
+    """Whether storing these in one transaction would keep other writers waiting."""
+    work, sizes = 0, dict[int | str | None, int]()
+    for spec in specs:
+        if spec.needs or spec.after or spec.unique:
+            work += _EDGES_LIKE_A_LOOKUP
+        for parent in chain(spec.needs, spec.after):
+            work += sizes.get(parent, 0) + sum(map(len, names.get(parent, ()))) or 1
+            if work > EDGES_IN_ONE_STEP:
+                return True
+        sizes[spec.name] = sizes.get(spec.name, 0) + 1
+    return work > EDGES_IN_ONE_STEP
+
+
+class Load:
+    """Take each of `steps`, and then in one transaction `confirm` and `admit`."""
+
+    def __init__(self, db: Database, specs: Sequence[JobSpec], names: Names) -> None:
+        self._db = db
+        self._specs = specs
+        self._names = names
+        self._given: list[int] = []
+        self._new: dict[int, JobSpec] = {}
+        self._awaited: set[int] = set()  # of the new jobs
+
+    def steps(self) -> Iterator[None]:
+        """It pauses at each `yield`, with no transaction open."""
+        self._reserve_ids()
+        edges = self._edges()
+        while step := list(islice(edges, EDGES_IN_ONE_STEP)):
+            stored = {parent for _, parent, _ in step if parent > 0} - self._new.keys()
+            with Ledger(self._db, wakes=False) as ledger:
+                if not self._is_whole():
+                    return
+                self._link(step, stored)
+                self._expire_at(ledger.now + _ABANDONED_AFTER)
+            yield
+        for job_id, spec in self._new.items():
+            if spec.needs or spec.after:
+                self._new[job_id] = spec._replace(needs=(self._gate,), after=())
+
+    def _reserve_ids(self) -> None:
+        uniques = [spec.unique for spec in self._specs if spec.unique]
+        holders = rows.holders_of(self._db, uniques)
+        count = len(self._specs) - len(uniques) + len(set(uniques) - holders.keys())
+        with Ledger(self._db, wakes=False) as ledger:
+            reserved = self._db.new_ids(count, ledger.state.last_id)
+            ledger.state.last_id = max([ledger.state.last_id, *reserved])
+            self._reserved, self._reserved_at = Ids(reserved), ledger.now
+            self._expire_at(ledger.now + _ABANDONED_AFTER)
+        self._gate = -next(iter(reserved), 0)
+        unused = iter(reserved)
+        for spec in self._specs:
+            if (job_id := holders.get(spec.unique or "")) is None:
+                self._new[job_id := next(unused)] = spec
+                if spec.unique:
+                    holders[spec.unique] = job_id
+            self._given.append(job_id)
+
+    def _expire_at(self, moment: float) -> None:
+        dependencies.note_strays(self._db, self._reserved, moment)
+
+    def _is_whole(self) -> bool:
+        """False if this process was stopped for so long that its load was taken for abandoned."""
+        expiry = "SELECT expires_at FROM stray_dependencies WHERE first_job = ?"
+        return all(self._db.value(expiry, (run[0],)) for run in self._reserved.runs)
+
+    def _edges(self) -> Iterator[Edge]:
+        """In square tiles of jobs and parents, so that a step writes few pages of either index."""
+        waiting = self._parents_of_each()
+        while band := list(islice(waiting, _TILE)):
+            for start in range(0, max(len(parents) for _, parents in band), _TILE):
+                for job_id, parents in band:
+                    for parent, strict in parents[start : start + _TILE]:
+                        yield job_id, parent, strict
+
+    def _parents_of_each(self) -> Iterator[tuple[int, list[tuple[int, bool]]]]:
+        # A copy of the names in use, so that a load which is given up leaves the real ones alone.
+        used = {parent for spec in self._specs for parent in chain(spec.needs, spec.after)}
+        names = Names({name: list(self._names[name]) for name in used & self._names.keys()})
+        seen: set[int] = set()
+        for job_id, spec in zip(self._given, self._specs, strict=True):
+            if (spec.needs or spec.after) and job_id in self._new and job_id not in seen:
+                needs, after = names.resolve(spec.needs), names.resolve(spec.after)
+                parents = dict.fromkeys((self._gate, *after), False) | dict.fromkeys(needs, True)
+                yield job_id, list(parents.items())
+            seen.add(job_id)
+            if spec.name:
+                names.add(spec.name, job_id)
+
+    def _link(self, edges: list[Edge], stored: set[int]) -> None:
+        stages = dependencies.parent_stages(self._db, JobSpec("", needs=tuple(sorted(stored))))
+        dependencies.mark_needed(self._db, sorted(stored))
+        self._awaited.update(parent for _, parent, _ in edges if parent in self._new)
+        self._db.insert(
+            "dependencies",
+            ("job", "parent", "strict", "status"),
+            [
+                (job, parent, int(strict), PENDING)
+                if parent not in stages
+                else (job, parent, int(strict), dependencies.status_of(stages[parent], strict))
+                for job, parent, strict in edges
+            ],
+        )
+
+    def confirm(self, ledger: Ledger) -> bool:
+        """False if it must be given up for a new load, as when another job has taken one of its
+        `unique` values meanwhile."""
+        uniques = [spec.unique for spec in self._new.values() if spec.unique]
+        if self._is_whole() and not rows.holders_of(ledger.db, uniques):
+            return True
+        self._expire_at(0)
+        return False
+
+    def admit(self, ledger: Ledger, environment: int | None, **columns: Any) -> Admitted:
+        specs = list(self._new.values())
+        # Searches by time rely on ids being in the order of their `submitted_at`.
+        columns["submitted_at"] = self._reserved_at
+        admission.admit(ledger, specs, environment, ids=list(self._new), linked=True, **columns)
+        db = ledger.db
+        dependencies.mark_needed(db, sorted(self._awaited))
+        news: list[tuple[int, Stage]] = [(self._gate, "succeeded")] if self._new else []
+        for ids in Ids(sorted(self._awaited)).chunks(STEP):  # those skipped or superseded at once
+            news += db.query(
+                f"""SELECT id, stage FROM jobs WHERE id IN ({marks(ids)})
+                    AND stage || '' IN ({marks(FINAL)})""",
+                [*ids, *FINAL],
+            )
+        dependencies.note_news(db, news)
+        ledger.due(0)
+        db.execute_many(
+            "DELETE FROM stray_dependencies WHERE first_job = ?",
+            [(run[0],) for run in self._reserved.runs],
+        )
+        for job_id, spec in zip(self._given, self._specs, strict=True):
+            if spec.name:
+                self._names.add(spec.name, job_id)
+        return Admitted(self._given, list(self._new))

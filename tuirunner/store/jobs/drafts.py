@@ -1,0 +1,86 @@
+"""Keeping a job from starting while someone edits it, with no change to the job itself.
+
+An editor may be killed, so a draft expires. It lasts while its process can be seen from the
+runner's machine, even if that process is stopped, or else for as long as the editor renews it.
+"""
+
+import os
+import time
+
+from tuirunner.model.errors import Refused
+from tuirunner.model.states import WAITING
+from tuirunner.store.db.database import Database
+from tuirunner.store.jobs import placement
+from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.query import rows
+from tuirunner.store.query.rows import HELD_BY_EDITOR, Row
+
+_LOCAL_LEASE = 2.0
+
+
+def lease(db: Database) -> float:
+    return db.settings.lease if db.shared else _LOCAL_LEASE
+
+
+def refuse_if_running(row: Row) -> None:
+    if row.stage == "running":
+        raise Refused(f"job {row.id} is running; cancel it first, or edit it once it has ended")
+
+
+def begin(ledger: Ledger, row: Row) -> int:
+    """Returns the draft's id. A final job is marked too, since a retry may bring it back."""
+    refuse_if_running(row)
+    draft, expires_at = ledger.state.next_turn(), ledger.now + lease(ledger.db)
+    ledger.write(
+        "INSERT INTO drafts (id, job, host, pid, opened_at, expires_at) VALUES (?, ?, ?, ?, ?, ?)",
+        (draft, row.id, os.uname().nodename, os.getpid(), time.time(), expires_at),
+    )
+    ledger.due(expires_at)
+    _set_hold(ledger, row, row.hold | HELD_BY_EDITOR)
+    return draft
+
+
+def renew(ledger: Ledger, draft: int) -> None:
+    expires_at = ledger.now + lease(ledger.db)
+    ledger.db.execute("UPDATE drafts SET expires_at = ? WHERE id = ?", (expires_at, draft))
+
+
+def end(ledger: Ledger, draft: int, job_id: int) -> None:
+    ledger.write("DELETE FROM drafts WHERE id = ?", (draft,))
+    for row in rows.by_ids(ledger.db, [job_id]):
+        if row.hold & HELD_BY_EDITOR and not editor_of(ledger.db, job_id):
+            _set_hold(ledger, row, row.hold & ~HELD_BY_EDITOR)
+
+
+def _set_hold(ledger: Ledger, row: Row, hold: int) -> None:
+    if row.stage not in WAITING:
+        ledger.update(row, hold=hold)
+    elif row.queued_at is None:
+        placement.place(ledger, row, hold=hold)
+    else:  # its time in line goes on counting
+        placement.place(ledger, row, hold=hold, queued_at=row.queued_at)
+
+
+def editor_of(db: Database, job_id: int) -> str | None:
+    found = db.query("SELECT pid, host FROM drafts WHERE job = ? LIMIT 1", (job_id,))
+    return "pid {} on {}".format(*found[0]) if found else None
+
+
+def expire(ledger: Ledger) -> None:
+    expired = "SELECT id, job, host, pid, opened_at FROM drafts WHERE expires_at <= ?"
+    for draft, job_id, host, pid, opened_at in ledger.db.query(expired, (ledger.now,)):
+        if host == os.uname().nodename and _has_lived_since(pid, opened_at):
+            renew(ledger, draft)
+        else:
+            end(ledger, draft, job_id)
+
+
+def _has_lived_since(pid: int, moment: float) -> bool:
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        # Linux gives a start time only to within a second, since it counts from the boot.
+        return process.create_time() <= moment + 1 and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

@@ -1,0 +1,48 @@
+"""Changing some of the fields that a job was submitted with."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tuirunner.model.errors import Refused
+from tuirunner.model.states import WAITING
+from tuirunner.store.jobs import dependencies, drafts, max_failures, operations, placement
+from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.query import rows
+from tuirunner.store.query.rows import HELD_BY_USER, Row
+
+
+def edit(ledger: Ledger, row: Row, changes: Mapping[str, Any]) -> None:
+    """The fields are checked already, and so is that the new parents make no cycle."""
+    drafts.refuse_if_running(row)
+    db, old = ledger.db, rows.spec_of(row)
+    holder = changes.get("unique") and rows.holder_of(db, changes["unique"])
+    if holder and holder != row.id:
+        raise Refused(f"job {holder} already has that `unique` value")
+    spec = old._replace(**changes)
+    columns = rows.shared_columns(spec, ledger.now)
+    columns.update(zip(rows.OWN_COLUMNS, rows.own_values(spec), strict=True))
+    # These follow from more than the spec, so they change only with the fields that they stand for.
+    del columns["hold"], columns["has_needs"]
+    if not changes.keys() & {"delay", "at"}:
+        del columns["due_at"]
+    elif row.stage not in WAITING:
+        columns["failures"] = 0  # or a retry would take the new time for a backoff, and drop it
+    if changes.get("hold"):
+        columns["hold"] = row.hold | HELD_BY_USER
+    elif "hold" in changes:
+        columns |= operations.released(ledger, row, max_failures.halted(db, [row.submission]))
+    if changes.keys() & {"needs", "after"}:
+        linked = dependencies.with_parents(db, row.id, old)
+        wanted = linked._replace(**changes)
+        dependencies.relink(db, row.id, linked, wanted)
+        columns["has_needs"] = int(bool(wanted.needs or wanted.after))
+    if "tags" in changes:
+        operations.untag(db, [row])
+        ledger.tag([row.id], spec.tags)
+    if row.stage in WAITING:
+        placement.place(ledger, row, **columns)
+    else:
+        ledger.leave(row)
+        ledger.tally.count(columns["project"], row.stage, row.cause, 1)
+        ledger.update(row, **columns)
+    operations.forget_empty_projects(ledger, [row.project])

@@ -1,0 +1,69 @@
+"""Submitters' environments. They hold secrets: each is stored once and goes with its last use."""
+
+import json
+import os
+from binascii import crc32
+from collections.abc import Mapping
+
+from tuirunner.model import variables
+from tuirunner.model.inheritance import LOCALE_IS_UTF8, Inheritance, ProcessAttributes, from_locale
+from tuirunner.store.db.database import Database
+from tuirunner.store.jobs import submitter
+from tuirunner.store.jobs.ledger import Ledger
+
+
+def keep(ledger: Ledger, environ: Mapping[str, str] | None) -> int | None:
+    """The id of these variables, or of this process's, together with this process's umask, nice
+    value and limits. `count_uses` must follow. A shared store is never given variables."""
+    shared = ledger.db.shared
+    text = json.dumps(None if shared else _inherited(environ), sort_keys=True)
+    host = os.uname().nodename if shared else None
+    attributes = json.dumps({**submitter.attributes()._asdict(), "host": host})
+    checksum = crc32((text + attributes).encode())
+    found: int | None = ledger.db.value(
+        "SELECT id FROM environments WHERE checksum = ? AND variables = ? AND attributes = ?",
+        (checksum, text, attributes),
+    )
+    if found is None:
+        found = ledger.state.next_turn()  # never reused, so runners can cache by it
+        ledger.write(
+            "INSERT INTO environments (id, checksum, variables, attributes) VALUES (?, ?, ?, ?)",
+            (found, checksum, text, attributes),
+        )
+    return found
+
+
+def _inherited(environ: Mapping[str, str] | None) -> dict[str, str]:
+    if environ is None or environ is os.environ:
+        environ = submitter.variables()
+    return variables.submitters(as_stored(environ))
+
+
+def as_stored(environ: Mapping[str, str]) -> Mapping[str, str]:
+    """Variables in this process's locale, as the text that stands for the same bytes."""
+    if LOCALE_IS_UTF8:
+        return environ
+    return {from_locale(name): from_locale(value) for name, value in environ.items()}
+
+
+def count_uses(ledger: Ledger, environment: int | None, change: int) -> None:
+    if environment is not None:
+        ledger.write("UPDATE environments SET uses = uses + ? WHERE id = ?", (change, environment))
+        ledger.write("DELETE FROM environments WHERE id = ? AND uses = 0", (environment,))
+
+
+def read(db: Database, environment: int | None) -> Inheritance:
+    if environment is None:
+        return Inheritance()
+    [(text, attributes)] = db.query(
+        "SELECT variables, attributes FROM environments WHERE id = ?", (environment,)
+    )
+    return Inheritance(json.loads(text), _attributes_from(attributes) if attributes else None)
+
+
+def _attributes_from(text: str) -> ProcessAttributes:
+    stored = json.loads(text)
+    # Limits are sized for one machine: a laptop's number of processes would cripple a server.
+    limits = stored["limits"] if stored["host"] in (None, os.uname().nodename) else {}
+    pairs = {name: (soft, hard) for name, (soft, hard) in limits.items()}
+    return ProcessAttributes(stored["umask"], stored["nice"], pairs)

@@ -1,0 +1,258 @@
+"""One write transaction. Every change of a job's stage goes through it, and it keeps the counts,
+the lanes, the dependencies and the events in step."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any, Self
+
+from tuirunner.model.errors import Refused
+from tuirunner.model.ids import Ids
+from tuirunner.model.states import FINAL, WAITING, Cause, Stage, check_move
+from tuirunner.model.turns import Turns
+from tuirunner.store.db.database import Database, Params, WakeUp
+from tuirunner.store.db.job_control import stops_deferred
+from tuirunner.store.dispatch.lanes import LaneName, Lanes, lane_name
+from tuirunner.store.jobs import dependencies
+from tuirunner.store.jobs.counters import Tally
+from tuirunner.store.query.rows import Row, storable
+
+NEVER = 1e18
+STEP = 500  # jobs changed in one transaction, so that no other writer waits long
+
+_STATE = (
+    *("changes", "orders", "last_id", "last_submitted", "last_event"),
+    *("turn", "streak", "waiting", "paused", "next_due"),
+)
+_READ_STATE = f"SELECT {', '.join(_STATE)} FROM state"
+_WRITE_STATE = f"UPDATE state SET {', '.join(f'{column} = ?' for column in _STATE)}"
+_state_values = attrgetter(*_STATE)
+
+
+class State(Turns):
+    """The one row of the `state` table."""
+
+    changes: int
+    orders: int
+    last_id: int
+    last_submitted: int
+    last_event: int
+    waiting: int
+    paused: int
+    next_due: float
+
+
+def sort_key(stage: Stage, priority: int, due_at: float | None, now: float) -> float:
+    """Waiting jobs go by priority or due time, running ones by start, final ones newest first."""
+    if stage == "running":
+        return now
+    if stage in FINAL:
+        return -now
+    return (due_at or now) if stage in ("backoff", "scheduled") else -priority
+
+
+@lru_cache(maxsize=128)
+def _update(columns: tuple[str, ...]) -> str:
+    return f"UPDATE jobs SET {', '.join(f'{column} = ?' for column in columns)} WHERE id = ?"
+
+
+class Ledger:
+    """Moves are gathered and written together. Reading `db` writes them first, so that a query
+    never sees stale rows; a row that has been moved must be read again before its next move."""
+
+    now: float
+
+    def __init__(self, db: Database, *, wakes: bool = True) -> None:
+        if db.read_only:
+            raise Refused("this queue was opened read-only")
+        self._db = db
+        self.wakes = wakes
+        self._changed = False
+        self.settings = db.settings
+        self.state = State()
+        self.tally = Tally()
+        self._lanes = Lanes(db, self.state)
+        self._events: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+        self._clear_pending()
+
+    def _clear_pending(self) -> None:
+        self._pending = False
+        self._inserts: defaultdict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
+        self._updates: defaultdict[tuple[str, ...], list[Params]] = defaultdict(list)
+        self._arrivals: defaultdict[LaneName, list[int]] = defaultdict(list)
+        self._departures: defaultdict[LaneName, list[int]] = defaultdict(list)
+        self._released: list[LaneName] = []
+        self._tags: list[tuple[str, int]] = []
+        self._parents: list[tuple[int, Stage]] = []
+
+    def __enter__(self) -> Self:
+        self._deferral = ExitStack()
+        try:
+            # A server gives the turn even to a process that was stopped while it waited for it.
+            # On SQLite, stops are put off only once the turn is taken.
+            if self._db.shared:
+                self._deferral.enter_context(stops_deferred())
+            self.now = self._db.begin()
+            [self._state_before] = self._db.query(_READ_STATE)
+        except BaseException:
+            self._end(committed=False)
+            raise
+        vars(self.state).update(zip(_STATE, self._state_before, strict=True))
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        committed = False
+        try:
+            if kind is None:
+                self._commit()
+                committed = True
+        finally:
+            self._end(committed=committed)
+
+    def _end(self, *, committed: bool) -> None:
+        with self._deferral:
+            if not committed:
+                self._db.rollback()
+
+    @property
+    def db(self) -> Database:
+        """For reading, and for writes that nobody need hear of."""
+        if self._pending:
+            self._flush()
+        return self._db
+
+    @property
+    def lanes(self) -> Lanes:
+        if self._pending:
+            self._flush()
+        return self._lanes
+
+    def chores_due(self) -> bool:
+        return bool(self._parents) or self.state.next_due <= self.now
+
+    def write(self, sql: str, params: Params = ()) -> None:
+        self.db.execute(sql, params)
+        self._changed = True
+
+    def order(self) -> None:
+        """Make the runners reread what is asked of them."""
+        self.state.orders += 1
+
+    def due(self, at: float) -> None:
+        """Make sure that a runner does its chores by then."""
+        self.state.next_due = min(self.state.next_due, at)
+
+    def insert(
+        self, like: Row, ids: Sequence[int], columns: tuple[str, ...], rows: list[tuple[Any, ...]]
+    ) -> None:
+        """Store new jobs that have `like`'s project, lane, stage and cause. `id` comes first."""
+        self._inserts[columns] += rows
+        self._enter(like, like.stage, like.cause, like.due_at, ids)
+        self._events[like.stage, like.cause or ""] += ids
+
+    def tag(self, ids: Sequence[int], tags: Sequence[str]) -> None:
+        self._tags += [(storable(tag), job_id) for tag in set(tags) for job_id in ids]
+        self._pending = True
+
+    def move(self, row: Row, stage: Stage, **columns: Any) -> None:
+        """Change a job's stage, or its place within one, and any other columns."""
+        check_move(row.stage, stage)
+        if stage == "queued" != row.stage:
+            columns.setdefault("queued_at", self.now)
+        due_at = columns.get("due_at", row.due_at)
+        new = row._replace(**columns) if "priority" in columns else row
+        at = columns.get("finished_at") or self.now
+        self.update(row, stage=stage, sort_key=sort_key(stage, new.priority, due_at, at), **columns)
+        self.leave(row, claimed=stage == "running")
+        cause = columns.get("cause", row.cause)
+        self._enter(new, stage, cause, due_at, (row.id,))
+        if stage != row.stage:
+            self._events[stage, cause or ""].append(row.id)
+        if row.needed and (stage in FINAL or row.stage in FINAL):
+            self._parents.append((row.id, stage))
+
+    def update(self, row: Row, **columns: Any) -> None:
+        """Change columns that bear on no count and no lane."""
+        self._updates[tuple(columns)].append((*columns.values(), row.id))
+        self._pending = self._changed = True
+
+    def leave(self, row: Row, *, claimed: bool = False) -> None:
+        """Stop counting a job where it is. A claim has already taken it from its lane."""
+        self.tally.count(row.project, row.stage, row.cause, -1)
+        if row.stage == "running":
+            self._released.append(lane_name(row))
+        elif row.stage in WAITING:
+            self.state.waiting -= 1
+            if row.stage == "queued" and not claimed:
+                self._departures[lane_name(row)].append(row.id)
+        self._pending = self._changed = True
+
+    def discard(self, row: Row) -> None:
+        """Stop counting a job that is being deleted. Whoever waits for it must still learn that
+        it did not succeed."""
+        self.leave(row)
+        if row.stage != "succeeded":
+            self._events["discarded", ""].append(row.id)
+
+    def unclaim(self, lane: LaneName, job_id: int) -> None:
+        """Return a job that was taken from its lane but not moved."""
+        self._released.append(lane)
+        self._arrivals[lane].append(job_id)
+        self._pending = True
+
+    def _enter(
+        self, row: Row, stage: Stage, cause: Cause | None, due_at: float | None, ids: Sequence[int]
+    ) -> None:
+        self.tally.count(row.project, stage, cause, len(ids))
+        if stage in WAITING:
+            self.state.waiting += len(ids)
+            if stage == "queued":
+                self._arrivals[lane_name(row)] += ids
+            elif stage in ("backoff", "scheduled") and due_at is not None:
+                self.due(due_at)
+        self._pending = self._changed = True
+
+    def _flush(self) -> None:
+        db = self._db
+        for columns, inserts in self._inserts.items():
+            db.insert("jobs", columns, sorted(inserts))
+        for columns, updates in self._updates.items():
+            db.execute_many(_update(columns), updates)
+        if self._tags:
+            db.insert("tags", ("tag", "job"), self._tags)
+        if self._departures:
+            self._lanes.remove(self._departures)
+        if self._released:
+            self._lanes.release(
+                Counter(name[0] for name in self._released),
+                Counter(name[3] for name in self._released if name[3]),
+            )
+        if self._arrivals:
+            self._lanes.add(self._arrivals)
+        if self._parents:
+            dependencies.note_news(db, self._parents)
+            self.due(0)
+        self._clear_pending()
+
+    def _commit(self) -> None:
+        db, state = self.db, self.state
+        self.tally.write(db)
+        if self._events:
+            events = [
+                (number, self.now, stage, cause, str(Ids(sorted(ids))))
+                for number, ((stage, cause), ids) in enumerate(
+                    self._events.items(), state.last_event + 1
+                )
+            ]
+            db.insert("events", ("id", "at", "stage", "cause", "jobs"), events)
+            state.last_event += len(events)
+        _, orders, *_, paused, next_due = self._state_before
+        urgent = state.orders != orders or state.next_due < next_due
+        changed = self._changed or urgent or state.paused != paused
+        state.changes += changed
+        if (values := _state_values(state)) != self._state_before:
+            db.execute(_WRITE_STATE, values)
+        wake_up: WakeUp = "orders" if urgent else "work"
+        db.commit(wake_up if changed and self.wakes else None)

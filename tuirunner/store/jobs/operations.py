@@ -1,0 +1,206 @@
+"""The logic of each operation that `model/operations.py` declares, under the same name."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+from tuirunner.model.ids import Ids
+from tuirunner.model.states import CAUSES, STAGES, WAITING
+from tuirunner.model.units import MAX_PRIORITY
+from tuirunner.store.db.database import Database, marks
+from tuirunner.store.jobs import (
+    dependencies,
+    drafts,
+    environments,
+    max_failures,
+    placement,
+    schedules,
+)
+from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.query import logs, rows
+from tuirunner.store.query.rows import HELD_BY_EDITOR, HELD_BY_FAILURES, HELD_BY_USER, Row
+
+WORTH_A_RETRY = tuple(cause for cause in CAUSES if cause not in ("skipped", "superseded"))
+
+
+class Change(NamedTuple):
+    """`apply` gets the jobs that the operation applies to, unless `objection` gives a reason to
+    leave one alone."""
+
+    apply: Callable[[Ledger, list[Row]], object]
+    objection: Callable[[Database, Row], str | None] = lambda db, row: None
+    afterwards: Callable[[Database, list[Row]], None] = lambda db, jobs: None  # once committed
+    stops_jobs: bool = False
+    prepare: Callable[[Database, Ids], None] = lambda db, ids: None  # given all the jobs, first
+    # A job that comes back brings back its dependants, so a later step may find its jobs waiting.
+    # It also reads each job's dependencies, so a step takes fewer jobs when those are many.
+    brings_back: bool = False
+
+
+def _each(change: Callable[[Ledger, Row], object]) -> Callable[[Ledger, list[Row]], object]:
+    return lambda ledger, jobs: [change(ledger, row) for row in jobs]
+
+
+def cancel(message: str | None) -> Change:
+    return Change(
+        _each(lambda ledger, row: placement.cancel(ledger, row, "user", message)), stops_jobs=True
+    )
+
+
+def priority(priority: int) -> Change:
+    return Change(_each(lambda ledger, row: ledger.move(row, row.stage, priority=priority)))
+
+
+def front() -> Change:
+    """The jobs go ahead together, so they keep their order among themselves."""
+    rival, best = 0, -MAX_PRIORITY - 1
+
+    def prepare(db: Database, ids: Ids) -> None:
+        nonlocal rival, best
+        line = "SELECT id, priority FROM jobs WHERE stage = 'queued' ORDER BY sort_key, id LIMIT ?"
+        chosen = set(ids)
+        others = (job for job in db.query(line, (len(chosen) + 1,)) if job[0] not in chosen)
+        rival, best = next(others, (rival, best))
+
+    def objection(_: Database, row: Row) -> str | None:
+        if best < MAX_PRIORITY:
+            return None
+        return f"cannot go ahead of job {rival}, which has the highest priority that there is"
+
+    def apply(ledger: Ledger, row: Row) -> None:
+        if best >= row.priority:
+            ledger.move(row, row.stage, priority=best + 1)
+        ledger.state.streak = 0  # or the very next start might be the fair share's
+
+    return Change(_each(apply), objection, prepare=prepare)
+
+
+def hold() -> Change:
+    return Change(
+        _each(lambda ledger, row: placement.place(ledger, row, hold=row.hold | HELD_BY_USER))
+    )
+
+
+def release() -> Change:
+    def objection(db: Database, row: Row) -> str | None:
+        editor = row.hold == HELD_BY_EDITOR and drafts.editor_of(db, row.id)
+        return f"is being edited by {editor}, and goes on when that ends" if editor else None
+
+    def apply(ledger: Ledger, jobs: list[Row]) -> None:
+        halted = max_failures.halted(ledger.db, [row.submission for row in jobs])
+        for row in jobs:
+            placement.place(ledger, row, **released(ledger, row, halted))
+
+    return Change(apply, objection)
+
+
+def released(ledger: Ledger, row: Row, halted: Collection[int]) -> dict[str, Any]:
+    """The columns of a job that a person lets go on. An open editor still holds it."""
+    edited = row.hold & HELD_BY_EDITOR and drafts.editor_of(ledger.db, row.id)
+    columns = {"hold": HELD_BY_EDITOR if edited else 0, **_excused(row, halted)}
+    return columns | ({"message": None} if row.stage == "held" else {})
+
+
+def _excused(row: Row, halted: Collection[int]) -> dict[str, Any]:
+    """A person who sends a job on after `--max-failures` has halted its submission overrules that.
+    Before the halt, the job stays subject to it."""
+    return {"submission": None} if row.submission in halted else {}
+
+
+def freeze(frozen: int = 1) -> Change:
+    def apply(ledger: Ledger, row: Row) -> None:
+        ledger.update(row, frozen=frozen)
+        ledger.order()
+
+    return Change(_each(apply))
+
+
+def thaw() -> Change:
+    return freeze(0)
+
+
+def retry(hold: bool) -> Change:
+    taken: dict[str, int] = {}
+    coming_back: set[int] = set()
+
+    def objection(db: Database, row: Row) -> str | None:
+        if row.stage in WAITING:
+            return None
+        for parent in dependencies.broken_parents(db, row.id) if row.has_needs else ():
+            if parent in coming_back:
+                continue
+            if rows.by_ids(db, [parent]):
+                return f"needs job {parent}, which did not succeed: retry that one"
+            return (
+                f"needs job {parent}, which did not succeed and was discarded: "
+                "edit it to take that need away"
+            )
+        if row.unique_key:
+            holder = rows.holder_of(db, row.unique_key)
+            holder = taken.setdefault(row.unique_key, holder or row.id)
+            if holder != row.id:
+                return f"has the same `unique` value as job {holder}"
+        if row.needed:
+            coming_back.add(row.id)
+        return None
+
+    def apply(ledger: Ledger, jobs: list[Row]) -> None:
+        halted = max_failures.halted(ledger.db, [row.submission for row in jobs])
+        for row in jobs:
+            if row.has_needs:  # or it might start before a parent that is retried with it
+                dependencies.catch_up(ledger.db, row.id)
+            if row.stage == "failed" and row.submission and row.submission not in halted:
+                max_failures.uncount_failure(ledger, row.submission)
+            placement.place(
+                ledger,
+                row,
+                hold=row.hold & ~HELD_BY_FAILURES | (HELD_BY_USER if hold else 0),
+                failures=0,
+                # A backoff is over, but a time that the job was given still holds.
+                due_at=None if row.failures else row.due_at,
+                **_excused(row, halted),
+            )
+
+    return Change(apply, objection, brings_back=True)
+
+
+def discard() -> Change:
+    return Change(delete, afterwards=logs.remove)
+
+
+def delete(ledger: Ledger, jobs: list[Row]) -> None:
+    """Remove final jobs. The caller removes their logs, once this has been committed."""
+    schedules.stop_waiting_for(ledger, jobs)
+    ids = [row.id for row in jobs]
+    for row in jobs:
+        ledger.discard(row)
+    untag(ledger.db, jobs)
+    dependencies.forget(ledger.db, ids)
+    ledger.write(f"DELETE FROM attempts WHERE job IN ({marks(ids)})", ids)
+    ledger.write(f"DELETE FROM jobs WHERE id IN ({marks(ids)})", ids)
+    for environment, uses in Counter(row.environment for row in jobs).items():
+        environments.count_uses(ledger, environment, -uses)
+    placement.pass_turns(ledger, jobs)
+    forget_empty_projects(ledger, list({row.project for row in jobs}))
+
+
+def untag(db: Database, jobs: Sequence[Row]) -> None:
+    db.execute_many(
+        "DELETE FROM tags WHERE tag = ? AND job = ?",
+        [(rows.storable(tag), row.id) for row in jobs for tag in rows.options_of(row.options).tags],
+    )
+
+
+def forget_empty_projects(ledger: Ledger, projects: list[str]) -> None:
+    ledger.tally.write(ledger.db)
+    found = ledger.db.query(
+        f"""SELECT name, attempts FROM projects WHERE name IN ({marks(projects)})
+            AND paused + {" + ".join(STAGES)} = 0""",
+        projects,
+    )
+    if not found:
+        return
+    empty, attempts = zip(*found, strict=True)
+    ledger.write(f"DELETE FROM projects WHERE name IN ({marks(empty)})", empty)
+    ledger.write("UPDATE state SET forgotten_attempts = forgotten_attempts + ?", (sum(attempts),))
+    ledger.write(f"DELETE FROM fronts WHERE project IN ({marks(empty)})", empty)

@@ -1,0 +1,53 @@
+"""`on_conflict = "supersede"`: a key's earlier jobs are cancelled, in steps if they are many."""
+
+from tuirunner.model.states import WAITING
+from tuirunner.store.db.database import Database, marks
+from tuirunner.store.jobs import placement
+from tuirunner.store.jobs.dependencies import PENDING
+from tuirunner.store.jobs.ledger import STEP, Ledger
+from tuirunner.store.query import rows
+
+# A job spares those whose success it waits for, directly or not: their end would be its own.
+_EARLIER = f"""key = ? AND key <> '' AND id + 0 < ? AND id + 0 NOT IN (
+    WITH RECURSIVE awaited (job) AS (
+        SELECT CAST(? AS BIGINT) UNION SELECT d.parent FROM awaited
+        JOIN dependencies d ON d.job = awaited.job AND d.strict = 1 AND d.status + 0 = {PENDING})
+    SELECT job FROM awaited)"""
+
+
+def begin(ledger: Ledger, key: str, job_id: int) -> None:
+    for row in rows.select(ledger.db, f"{_EARLIER} AND stage = 'running'", (key, job_id, job_id)):
+        placement.cancel(ledger, row, "superseded", f"by job {job_id}")
+    under_way = ledger.db.value("SELECT job FROM superseding WHERE key = ?", (key,))
+    if under_way:
+        ledger.write("UPDATE superseding SET job = ? WHERE key = ?", (max(under_way, job_id), key))
+    elif _cancel_some(ledger, key, job_id):
+        ledger.write("INSERT INTO superseding (key, job) VALUES (?, ?)", (key, job_id))
+        ledger.lanes.gate(key)
+        ledger.due(0)
+
+
+def go_on(ledger: Ledger) -> bool:
+    """Take one more step. True if there may be others."""
+    for key, job_id in ledger.db.query("SELECT key, job FROM superseding LIMIT 1"):
+        if not _cancel_some(ledger, key, job_id):
+            ledger.write("DELETE FROM superseding WHERE key = ?", (key,))
+            ledger.lanes.gate(key)
+        return True
+    return False
+
+
+def finish(db: Database) -> None:
+    """A runner would too, but none may be live."""
+    while db.query("SELECT 1 FROM superseding LIMIT 1"):
+        with Ledger(db) as ledger:
+            go_on(ledger)
+
+
+def _cancel_some(ledger: Ledger, key: str, job_id: int) -> bool:
+    """True if more may remain."""
+    waiting = f"{_EARLIER} AND stage IN ({marks(WAITING)}) LIMIT ?"
+    jobs = rows.select(ledger.db, waiting, (key, job_id, job_id, *WAITING, STEP))
+    for row in jobs:
+        placement.cancel(ledger, row, "superseded", f"by job {job_id}")
+    return len(jobs) == STEP

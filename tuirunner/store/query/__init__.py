@@ -1,0 +1,1 @@
+"""Reads: selecting, paging and reporting."""

@@ -1,0 +1,191 @@
+"""A selection as SQL: which jobs it holds, and how many."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from tuirunner.model.ids import Ids
+from tuirunner.model.selection import ALL, Selection, is_search
+from tuirunner.model.states import STAGES, STATES, Stage, State
+from tuirunner.store.db.database import Database
+from tuirunner.store.jobs import inbox
+from tuirunner.store.query import conditions, rows
+from tuirunner.store.query.conditions import Condition, all_of, among, any_of, negated
+from tuirunner.store.query.counts import PARTS, KeptCounts, Part, stage_of
+from tuirunner.store.query.obstacles import Obstacles
+
+FEW = 48  # lanes or projects, that may be read one by one
+_NAMED = 2000  # ids, that are looked up with no thought for how many jobs are stored
+_HALVES: tuple[Part, ...] = ("queued", "blocked")
+
+
+def literals(words: Collection[str]) -> str:
+    """For our own vocabulary, never for what a user typed."""
+    return ", ".join(f"'{word}'" for word in words) or "NULL"
+
+
+class Finder:
+    """`column || ''` in a query keeps both planners off that column's index."""
+
+    def __init__(
+        self, obstacles: Obstacles, selection: Selection, within: Sequence[Stage] = STAGES
+    ) -> None:
+        self.obstacles = obstacles
+        self.db = obstacles.db
+        if selection.last:
+            named = Ids(selection.ids or ())
+            named.extend(self.db.column("SELECT last_submitted FROM state"))
+            selection = selection._replace(ids=named)
+        self.selection = selection
+        self.kept = KeptCounts(obstacles, selection, within)
+        self.is_plain = not is_search(selection)
+        # Not `len`, which overflows on ranges that a person may type.
+        self._id_count = sum(run.stop - run.start for run in (selection.ids or Ids()).runs)
+        has_few_ids = selection.ids is not None and self._id_count <= _NAMED
+        self._is_named = has_few_ids or bool(selection.tags)
+
+    # Which jobs
+
+    @cached_property
+    def _last_id(self) -> int:
+        return int(self.db.value("SELECT last_id FROM state"))
+
+    @cached_property
+    def _too_old(self) -> int:
+        """No job up to this id is selected."""
+        if self.selection.since is None or self._is_named:
+            return 0
+        return conditions.last_id_before(
+            self.db, self.obstacles.now - self.selection.since, self._last_id
+        )
+
+    @cached_property
+    def by_id(self) -> bool:
+        """Whether its jobs are best looked up by their ids."""
+        if self._is_named or not (self._id_count or self._too_old):
+            return self._is_named
+        candidates = self._id_count or self._last_id - self._too_old
+        return candidates * 4 < self.kept.by_part.total()
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        """Those in which it may have jobs."""
+        return self.kept.parts if self._is_named else [*self.kept.by_part]
+
+    @cached_property
+    def filters(self) -> Condition:
+        """All but the projects and states."""
+        selection = self.selection
+        found: list[Condition] = []
+        if selection.ids is not None:
+            found.append((conditions.among_ids(selection.ids.ascending()), []))
+        if selection.causes:
+            found.append(among("cause", selection.causes))
+        for tag in selection.tags:
+            found.append(("id IN (SELECT job FROM tags WHERE tag = ?)", [rows.storable(tag)]))
+        if selection.since is not None:
+            since = self.obstacles.now - selection.since
+            found.append(("id > ? AND submitted_at >= ?", [self._too_old, since]))
+        if selection.match:
+            found.append(conditions.matches(self.db, selection.match))
+        return all_of(*found)
+
+    def where(self, parts: Collection[Part] | None = None, along: str = "") -> Condition:
+        """For some of its parts, or all. `along` is "id" or "project", if the query could just as
+        well walk the jobs in that order."""
+        if parts is None:
+            if len(self.kept.parts) == len(PARTS) and not self.kept.projects:
+                return self.filters
+            parts = self._parts
+        if self.by_id or (along and self.is_dense(parts)):
+            project = "project" if along == "project" and not self.by_id else "project || ''"
+            in_parts = self.in_parts(parts, "stage || ''")
+            return all_of(self.filters, self.kept.in_projects(project), in_parts)
+        if lanes := self.few_lanes(parts):
+            others, params = self.where([part for part in parts if stage_of(part) != "queued"])
+            found = f"""id IN (SELECT job FROM line WHERE lane IN ({", ".join(map(str, lanes))})
+                               UNION ALL SELECT id FROM jobs WHERE {others})"""
+            return all_of(self.filters, (found, params))
+        return all_of(self.filters, self.kept.in_projects("project"), self.in_parts(parts))
+
+    def in_parts(self, parts: Collection[Part], column: str = "stage") -> Condition:
+        stages: Condition = f"{column} IN ({literals(dict.fromkeys(map(stage_of, parts)))})", []
+        if half := self._half(parts):
+            return all_of(stages, any_of(("stage || '' <> 'queued'", []), half))
+        return stages if parts else any_of()
+
+    def _half(self, parts: Collection[Part]) -> Condition | None:
+        """If these hold only the free jobs or only the blocked ones, what tells them apart."""
+        missing = [half for half in _HALVES if half not in parts]
+        if len(missing) != 1 or not (self._is_named or self.kept.every_part[missing[0]]):
+            return None
+        blocked = self.obstacles.condition()
+        return negated(blocked) if "queued" in parts else blocked
+
+    def few_lanes(self, parts: Collection[Part]) -> dict[int, int]:
+        """The lanes of such a half and their levels, if few. A few jobs that are free to start may
+        lie behind a million that are not."""
+        if not (half := self._half(parts)):
+            return {}
+        projects = self.kept.projects_with("blocked" if "blocked" in parts else "queued", FEW + 1)
+        if "blocked" not in parts and (free := self.obstacles.free_lanes(projects, FEW + 1)):
+            return free if len(free) <= FEW else {}
+        where, params = all_of(among("project", projects), half)
+        # The order keeps PostgreSQL on the index of projects when one of them has most lanes.
+        lanes = self.db.query(
+            f"""SELECT id, level FROM lanes WHERE {where}
+                ORDER BY project, runs_on, level, key LIMIT {FEW + 1}""",
+            params,
+        )
+        return dict(lanes) if len(lanes) <= FEW else {}
+
+    def is_dense(self, parts: Collection[Part]) -> bool:
+        """Whether walking all the jobs finds these sooner than an index and a sort."""
+        return sum(self.kept.by_part[part] for part in parts) * 10 > self.kept.whole_store
+
+    def ids(self, limit: int | None = None) -> Ids:
+        where, params = self.where(along="id")
+        bound = "" if limit is None else f"LIMIT {limit:d}"
+        found = self.db.stream(f"SELECT id FROM jobs WHERE {where} ORDER BY id {bound}", params)
+        return Ids(row[0] for row in found)
+
+    # How many
+
+    @cached_property
+    def totals(self) -> Counter[Part]:
+        if self.is_plain:
+            return self.kept.by_part
+        [(_, *counts)] = self._search([[part] for part in self._parts], by_project=False)
+        return Counter(dict(zip(self._parts, counts, strict=True)))
+
+    def counts(self) -> dict[str, dict[State, int]]:
+        """By project, in order, and state."""
+        if self.is_plain:
+            return {
+                name: counts for name, counts, _ in self.kept.by_project() if any(counts.values())
+            }
+        found = self._search([*map(self.kept.parts_in, STATES)], by_project=True)
+        return {name: dict(zip(STATES, counts, strict=True)) for name, *counts in sorted(found)}
+
+    def _search(self, groups: list[list[Part]], *, by_project: bool) -> list[Any]:
+        """The project or else the total, and then the count in each group of parts."""
+        tests = [*map(self.in_parts, groups), where := self.where(along="id")]
+        counts = [f"count(CASE WHEN {sql} THEN 1 END)" for sql, _ in tests[:-1]]
+        first, grouping = ("project || ''", "GROUP BY 1") if by_project else ("count(*)", "")
+        return self.db.query(
+            f"SELECT {', '.join([first, *counts])} FROM jobs WHERE {where[0]} {grouping}",
+            all_of(*tests)[1],
+        )
+
+
+@contextmanager
+def find(
+    db: Database, selection: Selection = ALL, within: Sequence[Stage] = STAGES
+) -> Iterator[Finder]:
+    """All that is read inside it is of one moment."""
+    if db.shared:
+        inbox.admit_all(db)
+    with db.snapshot():
+        yield Finder(Obstacles(db), selection, within)

@@ -1,0 +1,200 @@
+"""Why a queued job would not start even with a free worker. It is worked out on reading.
+
+Either its whole project is *stopped*, or its lane is *gated* by its key or its labels.
+"""
+
+from collections import Counter
+from functools import cached_property
+from itertools import product
+
+from tuirunner.model.states import Reason
+from tuirunner.store.db.database import Database
+from tuirunner.store.dispatch import fronts, limits
+from tuirunner.store.query import rows, runners
+from tuirunner.store.query.conditions import Condition, all_of, among, any_of, negated
+from tuirunner.store.query.rows import Row
+
+_PAUSED = "SELECT name FROM projects WHERE paused = 1"
+_FEW_FRONTS = 8  # that may be read with a query each
+_FEW_PAUSED = 50  # projects; if there are more, each is looked up when a job of it is shown
+
+
+class Obstacles:
+    """The limits, pauses and runners of one moment. Make it inside a snapshot."""
+
+    def __init__(self, db: Database) -> None:
+        self.db = db
+        self.now = db.now()
+        self.runners = runners.live(db)
+        self.limits = limits.in_force(db, bool(self.runners))
+        self.all_paused = bool(db.value("SELECT paused FROM state"))
+        self._looked_up: dict[str, bool] = {}
+
+    @cached_property
+    def max_workers(self) -> int:
+        live = sum(runner.max_workers for runner in self.runners)
+        return live or self.limits.value("max_workers") or self.db.settings.max_workers
+
+    def project_limit(self, project: str) -> int:
+        return min(self.limits.project(project) or self.max_workers, self.max_workers)
+
+    @cached_property
+    def _some_paused(self) -> set[str]:
+        return set(self.db.column(f"{_PAUSED} ORDER BY name LIMIT {_FEW_PAUSED}"))
+
+    def _is_paused(self, project: str) -> bool:
+        if len(self._some_paused) < _FEW_PAUSED:
+            return project in self._some_paused
+        if project not in self._looked_up:
+            self._looked_up[project] = bool(self.db.query(f"{_PAUSED} AND name = ?", (project,)))
+        return self._looked_up[project]
+
+    @cached_property
+    def _full_projects(self) -> dict[str, str]:
+        running = "SELECT project || '', count(*) FROM jobs WHERE stage = 'running' GROUP BY 1"
+        return {
+            name: f"project limit {count}/{limit}"
+            for name, count in self.db.query(running)
+            if (limit := self.limits.project(name)) and count >= limit
+        }
+
+    @cached_property
+    def _full_keys(self) -> dict[str, str]:
+        return {
+            name: f"key {name} {running}/{self.limits.key(name)}"
+            for name, running in self.db.query(
+                """SELECT name, running FROM keys WHERE (
+                   SELECT 1 FROM lanes WHERE key = keys.name AND key <> '' AND open = 0 LIMIT 1
+                   ) = 1 OR name IN (SELECT name FROM crowded_keys WHERE open = 0)"""
+            )
+        }
+
+    def _is_taken(self, project: str, runs_on: str) -> bool:
+        """By some live runner. With none live, no job is blamed for it."""
+        return not self.runners or any(
+            project in (runner.projects or [project]) and not _strike_out(runs_on, runner.labels)
+            for runner in self.runners
+        )
+
+    def before(self, row: Row) -> tuple[Reason, str] | None:
+        if self.all_paused:
+            return "paused", "everything is paused"
+        if not self._is_taken(row.project, row.runs_on):
+            labels = " and ".join(rows.options_of(row.options).runs_on)
+            wanted = f"{row.project} with {labels}" if labels else row.project
+            return "no_runner", f"no live runner takes {wanted}"
+        if self._is_paused(row.project):
+            return "paused", "project paused"
+        if row.project in self._full_projects:
+            return "project_limit", self._full_projects[row.project]
+        return ("key", self._full_keys[row.key]) if row.key in self._full_keys else None
+
+    def stopped(self, project: str) -> Condition:
+        """Holds if no job may start of the project that this expression names."""
+        if self.all_paused:
+            return all_of()
+        ways = [among(project, self._full_projects)]
+        if self._some_paused:
+            ways.append((f"{project} IN ({_PAUSED})", []))
+        if self.runners and all(runner.projects for runner in self.runners):
+            served = {name for runner in self.runners for name in runner.projects}
+            ways.append(negated(among(project, served)))
+        return any_of(*ways)
+
+    @cached_property
+    def _labelled(self) -> dict[str, int]:
+        """For each project, how many of its queued jobs ask for labels. With no runner live, no
+        job is blamed for that."""
+        labelled = "SELECT project, labelled FROM fronts WHERE labelled > 0 ORDER BY labelled"
+        return dict(self.db.query(labelled)) if self.runners else {}
+
+    @cached_property
+    def _offers(self) -> list[tuple[list[str], tuple[str, ...]]]:
+        """For each kind of live runner, the sets of labels that it meets and its projects."""
+        return [
+            (
+                self.db.column(
+                    f"{fronts.label_sets(labels)} SELECT runs_on FROM met",
+                    [rows.label_text([label]) for label in labels],
+                ),
+                projects,
+            )
+            for labels, projects in {(runner.labels, runner.projects) for runner in self.runners}
+        ]
+
+    @cached_property
+    def _met_by_any(self) -> set[str]:
+        return {runs_on for met, _ in self._offers for runs_on in met}
+
+    @cached_property
+    def _labels_are_met(self) -> Condition:
+        """Holds for a job, lane or backlog that asks for none, or that a live runner takes."""
+        if not self._labelled:
+            return all_of()
+        taken = [
+            all_of(
+                among("runs_on || ''", met),
+                among("project || ''", projects) if projects else all_of(),
+            )
+            for met, projects in self._offers
+        ]
+        return any_of(("runs_on || '' = ''", []), *taken)
+
+    def condition(self) -> Condition:
+        """Holds for a blocked job's row, or its lane's."""
+        ways = [self.stopped("project || ''")]
+        if self._full_keys:
+            ways.append(all_of(among("key", self._full_keys), ("key <> ''", [])))
+        if self._labelled:
+            ways.append(negated(self._labels_are_met))
+        return any_of(*ways)
+
+    def free_lanes(self, projects: list[str], most: int) -> dict[int, int] | None:
+        """Some lanes of these projects that are not blocked, and their levels, found without
+        reading the blocked ones. None if they cannot be found in this way."""
+        if not self.runners or self.db.query("SELECT 1 FROM superseding LIMIT 1"):
+            return None
+        crowded = self.db.column("SELECT name FROM crowded_keys")
+        open_keys = {"", *crowded} - self._full_keys.keys()
+        names = [*product(projects, self._met_by_any, open_keys)]
+        if len(names) > _FEW_FRONTS:
+            return None
+        free, params = negated(self.condition())
+        one_front = f"""SELECT id, level {fronts.open_lanes("?", "?", "?")} AND {free}
+                        ORDER BY level, head LIMIT {most:d}"""
+        return {
+            lane: level
+            for name in names
+            for lane, level in self.db.query(one_front, (*name, *params))
+        }
+
+    def _sizes(self, table: str, *conditions: Condition) -> dict[str, int]:
+        """For each project, the jobs of those lanes or backlogs whose labels are met."""
+        where, params = all_of(*conditions, self._labels_are_met)
+        sizes = f"SELECT project || '', sum(size) FROM {table} WHERE {where} GROUP BY 1"
+        return {project: int(size) for project, size in self.db.query(sizes, params)}
+
+    @cached_property
+    def blocked(self) -> Counter[str]:
+        """For each project, how many of its queued jobs are."""
+        gated, may_be_met = Counter(self._labelled), all_of()
+        if self._labelled:
+            # Any number of sets of labels may be unmet, so it is the others that are read.
+            may_be_met = among("runs_on", self._met_by_any)
+            gated.subtract(self._sizes("backlogs", may_be_met, ("runs_on <> ''", [])))
+        if self._full_keys:
+            full = among("key", self._full_keys)
+            gated.update(self._sizes("lanes", full, ("key <> '' AND open = 0", [])))
+            gated.update(self._sizes("backlogs", may_be_met, full))
+        counts = dict(+gated)
+        where, params = self.stopped("name")
+        counts.update(
+            self.db.query(f"SELECT name, queued FROM projects WHERE {where} AND queued > 0", params)
+        )
+        return Counter(counts)
+
+
+def _strike_out(runs_on: str, labels: tuple[str, ...]) -> str:
+    for label in labels:
+        runs_on = runs_on.replace(rows.label_text([label]), "")
+    return runs_on

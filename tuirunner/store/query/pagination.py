@@ -1,0 +1,221 @@
+"""A window on a selection in some order, at a cost that follows the window and not the store.
+
+An order is a series of sections. Each is read from indexes that are already in order, and from
+whichever of its ends is nearer.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from tuirunner.model.selection import Order
+from tuirunner.model.states import FINAL
+from tuirunner.store.db.database import Database
+from tuirunner.store.query.conditions import Condition, all_of
+from tuirunner.store.query.counts import Part
+from tuirunner.store.query.finder import FEW, Finder
+
+_IN_LINE: tuple[Part, ...] = ("queued", "blocked", "needs", "held")  # `sort_key` is -priority
+_DUE_LATER: tuple[Part, ...] = ("backoff", "scheduled")
+_LINE: tuple[tuple[Part, ...], ...] = (
+    ("running",),
+    *((part,) for part in _IN_LINE),
+    _DUE_LATER,
+    FINAL,
+)
+# What the partial indexes `jobs_by_priority` and `jobs_by_run_time` hold, spelled as they spell it.
+_RANKED = "priority <> 0 AND stage NOT IN ('running', 'queued', 'needs', 'held')"
+_LONG = "started_at - finished_at <= -1"
+_ZERO = "(0 + 0)"  # a bare number in ORDER BY would name a column
+_NEAR = 5000  # rows from an end, within which no step counts the whole
+
+
+class _Source(NamedTuple):
+    """Rows in a table, and expressions for their sort keys; the last one is the job's id."""
+
+    table: str
+    keys: tuple[str, ...]
+    where: Condition
+    constant: int = 0  # how many leading keys are the same for all its rows
+
+    @property
+    def select(self) -> str:
+        return f"SELECT {', '.join(self.keys)} FROM {self.table} WHERE {self.where[0]}"
+
+
+class _Section(NamedTuple):
+    sources: list[_Source]
+    size: int
+    descending: bool = False
+
+    def read(self, db: Database, offset: int, limit: int) -> list[int]:
+        backwards = offset > self.size // 2
+        if backwards:
+            offset = self.size - offset - limit
+        direction = "DESC" if backwards != self.descending else "ASC"
+        width = len(self.sources[0].keys)
+
+        def order(first: int = 0) -> str:
+            return ", ".join(f"{n + 1} {direction}" for n in range(first, width))
+
+        def rows(source: _Source) -> str:
+            # SQLite merges plain selects best. Otherwise each must be put in order by itself.
+            if not (source.constant or db.shared):
+                return source.select
+            head = f"{source.select} ORDER BY {order(source.constant)} LIMIT {offset + limit:d}"
+            return f"SELECT * FROM ({head}) AS head"
+
+        sql = f"{' UNION ALL '.join(map(rows, self.sources))} ORDER BY {order()}"
+        if len(self.sources) == 1:
+            sql = f"{self.sources[0].select} ORDER BY {order(self.sources[0].constant)}"
+        params = [param for source in self.sources for param in source.where[1]]
+        ids = [row[-1] for row in db.query(f"{sql} LIMIT {limit:d} OFFSET {offset:d}", params)]
+        return ids[::-1] if backwards else ids
+
+    def key_of(self, db: Database, job_id: int) -> list[object] | None:
+        for source in self.sources:
+            sql = f"{source.select} AND {source.keys[-1]} = ?"
+            if found := db.query(sql, [*source.where[1], job_id]):
+                return [*map(_int_if_whole, found[0])]
+        return None
+
+    def position(self, db: Database, key: list[object]) -> int:
+        before, after = "><" if self.descending else "<>"
+        if (ahead := self.rows_on(db, before, key, _NEAR)) < _NEAR:
+            return ahead
+        if (behind := self.rows_on(db, after, key, _NEAR)) < _NEAR:
+            return self.size - 1 - behind
+        return self.rows_on(db, before, key, self.size)
+
+    def rows_on(self, db: Database, side: str, key: list[object], most: int) -> int:
+        """One range for each part of the key, since SQLite seeks badly on a row value. Of two
+        bounds on one side it seeks by the first."""
+        total = 0
+        for source in self.sources:
+            for depth, last in enumerate(source.keys):
+                tests = [f"{same} = ?" for same in source.keys[:depth]] + [f"{last} {side} ?"]
+                where = " AND ".join([*tests, source.where[0]])
+                found = f"SELECT 1 FROM {source.table} WHERE {where} LIMIT {most - total:d}"
+                params = [*key[: depth + 1], *source.where[1]]
+                total += db.value(f"SELECT count(*) FROM ({found}) AS found", params)
+        return total
+
+
+def _int_if_whole(key: object) -> object:
+    """PostgreSQL does not seek for a float in an index of integers."""
+    return int(key) if isinstance(key, float) and key.is_integer() else key
+
+
+def _sections(finder: Finder, order: Order, sizes: Counter[Part]) -> Iterator[_Section]:
+    for group in _LINE if order == "line" else [tuple(sizes)]:
+        if parts := [part for part in group if sizes[part]]:
+            size = sum(sizes[part] for part in parts)
+            yield _Section(_sources(finder, order, parts), size, descending=order == "newest")
+
+
+def _sources(finder: Finder, order: Order, parts: list[Part]) -> list[_Source]:
+    match order:
+        case "line":
+            return [source for part in parts for source in _by_sort_key(finder, part)]
+        case "newest" | "oldest":
+            return [_Source("jobs", ("id",), finder.where(parts, along="id"))]
+        case "project":
+            keys = ("project", "stage", "sort_key", "id")
+            return [_Source("jobs", keys, finder.where(parts, along="project"))]
+        case "priority":
+            return [*_by_priority(finder, parts)]
+        case "time":
+            return [*_by_time(finder, parts)]
+
+
+def _by_sort_key(finder: Finder, part: Part) -> list[_Source]:
+    if finder.is_plain and (lanes := finder.few_lanes([part])):
+        return [
+            _Source("line", (f"({level:d} + 0)", "job"), ("lane = ?", [lane]), constant=1)
+            for lane, level in lanes.items()
+        ]
+    wheres = [finder.where([part])]
+    if not finder.by_id and 1 < len(finder.kept.projects) <= FEW // len(FINAL):
+        of_any = finder.filters, finder.in_parts([part])
+        wheres = [all_of(("project = ?", [project]), *of_any) for project in finder.kept.projects]
+    return [_Source("jobs", ("sort_key", "id"), where) for where in wheres]
+
+
+def _by_priority(finder: Finder, parts: list[Part]) -> Iterator[_Source]:
+    keys = ("(-priority)", "id")
+    for part in _only(parts, _IN_LINE):
+        yield from _by_sort_key(finder, part)
+    if "running" in parts:
+        yield _Source("jobs", keys, finder.where(["running"]))
+    if others := _only(parts, _DUE_LATER + FINAL):
+        where = finder.where(others, along="id")
+        if finder.is_plain and finder.is_dense(others):
+            yield _Source("jobs", keys, all_of(where, (_RANKED, [])))
+            yield _Source("jobs", (_ZERO, "id"), all_of(where, ("priority = 0", [])), constant=1)
+        else:
+            yield _Source("jobs", keys, where)
+
+
+def _by_time(finder: Finder, parts: list[Part]) -> Iterator[_Source]:
+    if "running" in parts:
+        yield _running_for(finder, all_of())
+    if final := _only(parts, FINAL):
+        keys = ("coalesce(started_at - finished_at, 0)", "id")
+        yield _Source("jobs", keys, finder.where(final, along="id"))
+    if waiting := _only(parts, _IN_LINE + _DUE_LATER):
+        yield _Source("jobs", (_ZERO, "id"), finder.where(waiting, along="id"), constant=1)
+
+
+def _running_for(finder: Finder, also: Condition) -> _Source:
+    keys = (f"(started_at - {finder.obstacles.now!r})", "id")
+    return _Source("jobs", keys, all_of(finder.where(["running"]), also))
+
+
+def _longest(finder: Finder, order: Order) -> _Section | None:
+    """The start of the order by time, where only an index can find it quickly."""
+    if order != "time" or not finder.is_plain:
+        return None
+    if not finder.is_dense(final := _only(finder.kept.by_part, FINAL)):
+        return None
+    where = all_of(finder.where(final, along="id"), (_LONG, []))
+    sources = [_Source("jobs", ("(started_at - finished_at)", "id"), where)]
+    if finder.kept.by_part["running"]:
+        sources.append(_running_for(finder, ("started_at - ? <= -1", [finder.obstacles.now])))
+    return _Section(sources, size=2 * _NEAR)  # unknown, but only its start is read
+
+
+def _only(parts: Collection[Part], wanted: Collection[Part]) -> list[Part]:
+    return [part for part in parts if part in wanted]
+
+
+def page(finder: Finder, order: Order, offset: int, limit: int) -> list[int]:
+    longest = offset <= _NEAR and _longest(finder, order)
+    if longest and len(ids := longest.read(finder.db, offset, limit)) == limit:
+        return ids
+    if finder.is_plain or finder.by_id or offset > _NEAR:
+        return _read(finder, order, finder.totals, offset, limit)
+    # Reading from the start needs no true sizes, which would take a search of all the jobs.
+    return _read(finder, order, finder.kept.by_part, 0, offset + limit)[offset:]
+
+
+def _read(finder: Finder, order: Order, sizes: Counter[Part], offset: int, limit: int) -> list[int]:
+    ids: list[int] = []
+    for section in _sections(finder, order, sizes):
+        if offset < section.size:
+            ids += section.read(finder.db, offset, min(section.size - offset, limit - len(ids)))
+            if len(ids) >= limit:
+                break
+        offset = max(0, offset - section.size)
+    return ids
+
+
+def position(finder: Finder, order: Order, job_id: int) -> int | None:
+    db, longest, passed = finder.db, _longest(finder, order), 0
+    key = longest and longest.key_of(db, job_id)
+    if longest and key and (ahead := longest.rows_on(db, "<", key, _NEAR)) < _NEAR:
+        return ahead
+    for section in _sections(finder, order, finder.totals):
+        if key := section.key_of(db, job_id):
+            return passed + section.position(db, key)
+        passed += section.size
+    return None

@@ -1,0 +1,115 @@
+"""Views of the whole queue."""
+
+from tuirunner.model.ids import Ids
+from tuirunner.model.spec import JobSpec
+from tuirunner.model.states import FINAL, STATE_OF, STATES
+from tuirunner.model.views import Attempt, Event, Key, Project, Status
+from tuirunner.store.db.database import Database, marks
+from tuirunner.store.query import job_views, rows, runners
+from tuirunner.store.query.counts import KeptCounts
+from tuirunner.store.query.obstacles import Obstacles
+
+_HISTORY_SEARCHED = 2000
+_KEYS_SHOWN = 1000
+
+
+def status(obstacles: Obstacles) -> Status:
+    projects = [
+        Project(
+            name,
+            obstacles.project_limit(name),
+            bool(paused) or obstacles.all_paused,
+            counts,
+            total_run / attempts if attempts else None,
+        )
+        for name, counts, (paused, attempts, total_run) in KeptCounts(obstacles).by_project(
+            "paused", "attempts", "total_run"
+        )
+    ]
+    return Status(
+        now=obstacles.now,
+        runners=runners.with_running(obstacles.db, obstacles.runners),
+        max_workers=obstacles.max_workers,
+        max_per_project=obstacles.limits.value("max_per_project"),
+        paused=obstacles.all_paused,
+        projects=projects,
+        counts={state: sum(project.counts[state] for project in projects) for state in STATES},
+    )
+
+
+def keys(obstacles: Obstacles) -> list[Key]:
+    db = obstacles.db
+    running = dict(db.query("SELECT name, running FROM keys"))
+    waiting = dict(
+        db.query(
+            "SELECT key, sum(size) FROM lanes WHERE key <> '' GROUP BY key ORDER BY key LIMIT ?",
+            (_KEYS_SHOWN,),
+        )
+    )
+    limited = (name for scope, name in obstacles.limits if scope == "key_limits")
+    return [
+        Key(name, obstacles.limits.key(name), running.get(name, 0), int(waiting.get(name, 0)))
+        for name in sorted({*running, *waiting, *limited})
+    ]
+
+
+def timeline(db: Database, seconds: float, limit: int) -> list[Attempt]:
+    since = db.now() - seconds
+    running = rows.select(db, "stage = 'running'")
+    recent = {row.id for row in running}
+    # A job that waits to be retried has an attempt to show too.
+    for event in db.query(
+        """SELECT jobs FROM (SELECT * FROM events ORDER BY id DESC LIMIT ?) AS latest
+           WHERE stage = 'backoff' AND at >= ?""",
+        (limit, since),
+    ):
+        recent.update(Ids.from_text(event[0]))
+    for stage in FINAL:
+        recent.update(
+            db.column(
+                "SELECT id FROM jobs WHERE stage = ? AND sort_key <= ? ORDER BY sort_key LIMIT ?",
+                (stage, -since, limit),
+            )
+        )
+    ended = [
+        attempt
+        for ids in Ids(recent).chunks(1000)
+        for attempt in job_views.ended_attempts(
+            db, f"a.job IN ({marks(ids)}) AND a.finished_at >= ?", (*ids, since)
+        )
+    ]
+    ended.sort(key=lambda attempt: attempt.finished_at or 0)
+    return ended[-limit:] + [job_views.running_attempt(row) for row in running]
+
+
+def history(db: Database, limit: int) -> list[JobSpec]:
+    latest: dict[tuple[str, str], JobSpec] = {}
+    for row in rows.select(db, "1 = 1 ORDER BY id DESC LIMIT ?", (_HISTORY_SEARCHED,)):
+        if len(latest) < limit and not row.schedule and (row.command, row.args) not in latest:
+            latest[row.command, row.args] = rows.spec_of(row)
+    return list(latest.values())
+
+
+def events(db: Database, after: int, limit: int) -> list[Event]:
+    return [
+        Event(cursor, at, Ids.from_text(jobs), STATE_OF[stage], cause or None)
+        for cursor, at, jobs, stage, cause in db.query(
+            """SELECT id, at, jobs, stage, cause FROM events WHERE id > ? AND stage <> 'discarded'
+               ORDER BY id LIMIT ?""",
+            (after, limit),
+        )
+    ]
+
+
+def discarded(db: Database, ids: Ids, after: int) -> int:
+    found = db.column("SELECT jobs FROM events WHERE id > ? AND stage = 'discarded'", (after,))
+    return sum(job_id in ids for jobs in found for job_id in Ids.from_text(jobs))
+
+
+def event_cursor(db: Database) -> int:
+    return int(db.value("SELECT last_event FROM state"))
+
+
+def finished_attempts(db: Database) -> int:
+    kept = "SELECT coalesce(sum(attempts), 0) FROM projects"
+    return int(db.value(f"SELECT forgotten_attempts + ({kept}) FROM state"))

@@ -1,0 +1,226 @@
+"""A job's row, and a JobSpec to and from it."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from json.encoder import encode_basestring
+from typing import Any, NamedTuple
+
+from tuirunner.model.errors import BadInput, NoSuchJob
+from tuirunner.model.spec import JobSpec
+from tuirunner.model.states import UNFINISHED, Cause, Stage
+from tuirunner.model.unique import text_and_directory
+from tuirunner.store.db.database import Database, marks
+
+
+class Row(NamedTuple):
+    id: int = 0
+    stage: Stage = "held"
+    sort_key: float = 0
+    project: str = ""
+    priority: int = 0
+    key: str = ""
+    runs_on: str = ""
+    command: str = ""
+    args: str = ""
+    name: str = ""
+    options: str = ""
+    environment: int | None = None
+    submitted_at: float = 0
+    due_at: float | None = None
+    queued_at: float | None = None
+    started_at: float | None = None
+    finished_at: float | None = None
+    hold: int = 0  # a sum of the HELD_BY values
+    attempt: int = 0
+    failures: int = 0
+    cause: Cause | None = None
+    message: str | None = None
+    exit_code: int | None = None
+    runner: str | None = None
+    slot: int | None = None
+    key_slot: int | None = None
+    frozen: int = 0
+    has_needs: int = 0
+    needed: int = 0
+    unique_key: str | None = None
+    schedule: str | None = None
+    fired_for: float | None = None
+    submission: int | None = None
+
+
+HELD_BY_USER, HELD_BY_FAILURES, HELD_BY_EDITOR = 1, 2, 4
+MAX_ID = 2**63 - 1
+_LISTED = 500  # values in one statement
+_MOST_INDEXED = 2000  # bytes; PostgreSQL takes 2,704 in one entry of an index
+SELECT_ROWS = f"SELECT {', '.join(Row._fields)} FROM jobs"
+OWN_COLUMNS = ("command", "args", "name")
+# The fields that no query looks at are kept together, as JSON. So a new one needs no migration.
+_STORED_APART = (*OWN_COLUMNS, "project", "priority", "key", "unique", "hold", "needs", "after")
+_OPTIONS = tuple(name for name in JobSpec._fields if name not in _STORED_APART)
+# What a stored spec has for each field that it leaves out. Formats 1 and 2 had no `background`, and
+# their jobs always had what was left of them stopped.
+_BLANK = JobSpec("", background="stop")
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def select(db: Database, where: str, params: Sequence[object] = ()) -> list[Row]:
+    return list(map(Row._make, db.query(f"{SELECT_ROWS} WHERE {where}", params)))
+
+
+def by_ids(db: Database, ids: Sequence[int], suffix: str = "") -> list[Row]:
+    """In the order given, without those that do not exist."""
+    found = {row.id: row for row in select(db, f"id IN ({marks(ids)}) {suffix}", ids)}
+    return [found[job_id] for job_id in ids if job_id in found]
+
+
+def holder_of(db: Database, unique: str) -> int | None:
+    return holders_of(db, [unique]).get(unique)
+
+
+def holders_of(db: Database, uniques: Sequence[str]) -> dict[str, int]:
+    """The job that stands for each `unique` value: one that is unfinished or has succeeded.
+
+    For a value of one directory, so does a job in that directory that has only its text.
+    """
+    holders: dict[str, int] = {}
+    for start in range(0, len(uniques), _LISTED // 2):
+        stored = {storable(unique): unique for unique in uniques[start : start + _LISTED // 2]}
+        local = {parts: stored[key] for key in stored if (parts := text_and_directory(key))}
+        keys = [*stored, *(text for text, _ in local)]
+        found = db.query(
+            f"""SELECT unique_key, id, options FROM jobs WHERE unique_key IN ({marks(keys)})
+                AND stage || '' NOT IN ('failed', 'cancelled')""",
+            keys,
+        )
+        for key, job_id, options in found:
+            if key in stored:
+                holders[stored[key]] = job_id
+            elif unique := local.get((key, os.path.realpath(options_of(options).cwd))):
+                holders.setdefault(unique, job_id)
+    return holders
+
+
+def unfinished_run(db: Database, schedule: str, before: int = MAX_ID) -> int | None:
+    """The latest."""
+    latest: int | None = db.value(
+        f"""SELECT max(id + 0) FROM jobs WHERE schedule = ? AND stage IN ({marks(UNFINISHED)})
+            AND id + 0 < ?""",
+        (schedule, *UNFINISHED, before),
+    )
+    return latest
+
+
+def run_in_the_way(db: Database, row: Row) -> int | None:
+    """Another run of the job's schedule that must end first: one that has its turn already, as a
+    later one may when this one is retried, or an earlier one."""
+    if not row.schedule:
+        return None
+    has_turn: int | None = db.value(
+        """SELECT id FROM jobs WHERE schedule = ? AND stage IN ('running', 'queued')
+           AND id + 0 <> ? LIMIT 1""",
+        (row.schedule, row.id),
+    )
+    return has_turn or unfinished_run(db, row.schedule, before=row.id)
+
+
+def storable(text: str) -> str:
+    """Text that both databases accept: bytes that were not UTF-8, and NUL, become escapes."""
+    if not text.isascii():
+        text = text.encode("utf-8", "backslashreplace").decode()
+    return text.replace("\0", "\\0")
+
+
+def to_json(value: object) -> str:
+    """Exact: what `storable` makes of a lone surrogate is also JSON's escape for it."""
+    return storable(_encode(value))
+
+
+def _words_json(words: Iterable[str]) -> str:
+    return f"[{','.join(map(encode_basestring, words))}]"
+
+
+def own_values(spec: JobSpec) -> tuple[str, str, str]:
+    """For OWN_COLUMNS. It runs for each job of a bulk load, so it avoids the general encoder."""
+    command, args, name = spec[:3]
+    return (
+        storable(encode_basestring(command) if isinstance(command, str) else _words_json(command)),
+        storable(_words_json(args)) if args else "",
+        storable(name) if name else "",
+    )
+
+
+def label_text(labels: Iterable[str]) -> str:
+    """Bracketed, so that SQL's `replace` can strike out the labels that a runner has."""
+    return "".join(f"[{storable(label)}]" for label in sorted(set(labels)))
+
+
+@lru_cache(maxsize=64)
+def _options_json(values: tuple[object, ...]) -> str:
+    pairs = zip(_OPTIONS, values, strict=True)
+    return to_json({name: value for name, value in pairs if value != getattr(_BLANK, name)})
+
+
+def check_storable(spec: JobSpec) -> None:
+    lane = f"{spec.project}{spec.key or ''}{label_text(spec.runs_on) if spec.runs_on else ''}"
+    for what, text in (("project, key and runs_on together", lane), ("unique", spec.unique)):
+        if text and len(storable(text).encode()) > _MOST_INDEXED:
+            raise BadInput(f"{what}: longer than the limit of {_MOST_INDEXED:,} bytes")
+
+
+def shared_columns(spec: JobSpec, now: float) -> dict[str, Any]:
+    """The columns that follow from the fields which a batch of jobs has in common."""
+    check_storable(spec)
+    return {
+        "project": storable(spec.project),
+        "priority": spec.priority,
+        "key": storable(spec.key or ""),
+        "runs_on": label_text(spec.runs_on),
+        "options": _options_json(tuple([getattr(spec, name) for name in _OPTIONS])),
+        "due_at": spec.at if spec.delay is None else now + spec.delay,
+        "hold": int(spec.hold),
+        "has_needs": int(bool(spec.needs or spec.after)),
+        "unique_key": spec.unique and storable(spec.unique),
+    }
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def spec_from_fields(fields: dict[str, Any]) -> JobSpec:
+    return _BLANK._replace(**{name: _tuples(value) for name, value in fields.items()})
+
+
+@lru_cache(maxsize=64)
+def options_of(options: str) -> JobSpec:
+    """A spec with only the fields that are kept in the `options` column."""
+    return spec_from_fields(json.loads(options))
+
+
+@lru_cache(maxsize=64)
+def _shared_fields(
+    options: str, project: str, priority: int, key: str, hold: int, unique: str | None
+) -> tuple[Any, ...]:
+    held = bool(hold & ~HELD_BY_EDITOR)
+    return options_of(options)._replace(
+        project=project, priority=priority, key=key or None, hold=held, unique=unique
+    )[3:]
+
+
+def spec_of(row: Row) -> JobSpec:
+    """Without `needs` and `after`, which have a table of their own."""
+    command = json.loads(row.command)
+    return JobSpec(
+        command if isinstance(command, str) else tuple(command),
+        tuple(json.loads(row.args)) if row.args else (),
+        row.name or None,
+        *_shared_fields(row.options, row.project, row.priority, row.key, row.hold, row.unique_key),
+    )
+
+
+def one(db: Database, job_id: int) -> Row:
+    if 0 < job_id <= MAX_ID and (found := by_ids(db, [job_id])):
+        return found[0]
+    raise NoSuchJob(f"there is no job {job_id}")

@@ -1,0 +1,98 @@
+"""How each project has fared: from the kept figures, or counted for a selection of jobs."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tuirunner.model.selection import ALL
+from tuirunner.model.states import CAUSES, FINAL, Cause, State
+from tuirunner.model.views import ERRORS_SHOWN, Failure, ProjectSummary, Times
+from tuirunner.store.query import job_views, rows
+from tuirunner.store.query.finder import Finder, literals
+
+# A project, its jobs by state and by cause, its peak, and then its attempts and their total
+# and longest wait and run.
+Figures = tuple[str, dict[State, int], dict[Cause, int], int, Sequence[Any]]
+
+
+def summarise(finder: Finder) -> list[ProjectSummary]:
+    whole_projects = finder.selection._replace(projects=()) == ALL
+    summaries = []
+    for name, counts, causes, peak, times in _kept(finder) if whole_projects else _counted(finder):
+        attempts, total_wait, longest_wait, total_run, longest_run = times
+        summaries.append(
+            ProjectSummary(
+                name=name,
+                limit=finder.obstacles.project_limit(name),
+                peak=peak,
+                counts=counts,
+                causes=causes,
+                wait=Times.of(attempts, total_wait, longest_wait),
+                run=Times.of(attempts, total_run, longest_run),
+                errors=_errors(finder, name) if counts["failed"] else [],
+            )
+        )
+    return summaries
+
+
+def _kept(finder: Finder) -> Iterator[Figures]:
+    columns = ("peak", "attempts", "total_wait", "longest_wait", "total_run", "longest_run")
+    by_cause = (f"by_{cause}" for cause in CAUSES)
+    for name, counts, figures in finder.kept.by_project(*columns, *by_cause):
+        if any(counts.values()):
+            causes = {cause: n for cause, n in zip(CAUSES, figures[6:], strict=True) if n}
+            yield name, counts, causes, figures[0], figures[1:6]
+
+
+def _counted(finder: Finder) -> Iterator[Figures]:
+    """Waits and runs are those of each job's latest attempt."""
+    db, (where, params) = finder.db, finder.where(along="id")
+    ended = f"FROM jobs WHERE {where} AND stage || '' IN ({literals(FINAL)})"
+    causes: defaultdict[str, dict[Cause, int]] = defaultdict(dict)
+    for name, cause, count in db.query(
+        f"SELECT project || '', cause, count(*) {ended} AND cause IS NOT NULL GROUP BY 1, 2", params
+    ):
+        causes[name][cause] = count
+    times = {
+        name: figures
+        for name, *figures in db.query(
+            f"""SELECT name, count(*), sum(wait), max(wait), sum(run), max(run) FROM (
+                    SELECT project || '' AS name, finished_at - started_at AS run,
+                           started_at - coalesce(queued_at, submitted_at) AS wait
+                    {ended} AND started_at >= coalesce(queued_at, submitted_at)
+                ) AS times GROUP BY name""",
+            params,
+        )
+    }
+    peaks = dict(
+        db.query(
+            f"""WITH mine AS (SELECT id, project, stage, started_at FROM jobs WHERE {where}),
+                edges (project, at, change) AS (
+                    SELECT project, a.started_at, 1 FROM mine JOIN attempts a ON a.job = mine.id
+                    UNION ALL
+                    SELECT project, finished_at, -1 FROM mine JOIN attempts a ON a.job = mine.id
+                    UNION ALL SELECT project, started_at, 1 FROM mine WHERE stage = 'running')
+                SELECT project, max(running) FROM (
+                    SELECT project, sum(change) OVER (PARTITION BY project ORDER BY at) AS running
+                    FROM edges) AS sweep GROUP BY project""",
+            params,
+        )
+    )
+    for name, counts in finder.counts().items():
+        yield name, counts, causes[name], int(peaks.get(name, 0)), times.get(name, (0,) * 5)
+
+
+def _errors(finder: Finder, project: str) -> list[Failure]:
+    (where, params), db = finder.filters, finder.db
+    failed = rows.select(
+        db,
+        f"project = ? AND stage = 'failed' AND {where} ORDER BY sort_key LIMIT {ERRORS_SHOWN}",
+        [project, *params],
+    )
+    last_line = "SELECT last_line FROM attempts WHERE job = ? AND number = ?"
+    return [
+        Failure(
+            job_views.describe(finder.obstacles, row), db.value(last_line, (row.id, row.attempt))
+        )
+        for row in failed
+    ]

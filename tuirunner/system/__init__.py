@@ -1,1 +1,0 @@
-"""Processes, as the operating system shows and signals them."""
