@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Self
 
 from tuirunner.client import selection, waiting
+from tuirunner.client.logs import follow
 from tuirunner.model.errors import Refused
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import ALL, Order, Target, as_selection
@@ -188,7 +189,7 @@ class QueueReader:
         self, job_id: int, *, attempt: int | None = None, tail: int | None = None
     ) -> Iterator[bytes]:
         """Output as it comes, through retries, until the job (or the given attempt) has ended."""
-        return waiting.follow(self._db, self.job(job_id).id, attempt, tail)
+        return follow(self._db, self.job(job_id).id, attempt, tail)
 
     def wait(
         self,
