@@ -98,7 +98,7 @@ SETTINGS: tuple[Setting, ...] = (
     Setting("max_log", "1GB",
             "Output kept for an attempt; past it the middle is cut out", _max_log),
     Setting("keep", "30d",
-            "How long succeeded and cancelled jobs and their logs are kept", parse_duration),
+            "How long finished jobs and their logs are kept; dead letters stay", parse_duration),
     Setting("on_finish", "none", "A shell line run when a job has ended", _hook),
     Setting("on_idle", "none", "A shell line run when no work is left", _hook),
     Setting("hook_timeout", "1m",
@@ -170,7 +170,8 @@ def _folders(flag: object, environ: Mapping[str, str]) -> tuple[str, str]:
 
     def folder_for(variable: str, usual: str) -> str:
         base = environ.get(variable, "")
-        if not os.path.isabs(base):  # the XDG specification has a relative path ignored
+        # The XDG specification says to ignore a relative path.
+        if not os.path.isabs(base):
             on_mac = sys.platform == "darwin"
             base = os.path.join(user, "Library/Application Support" if on_mac else usual)
         return os.path.abspath(os.path.join(base, "tuirunner"))

@@ -56,7 +56,8 @@ class Command:
         raise NotImplementedError
 
     def sizes(self, widest: Mapping[str, int]) -> tuple[int, int, int]:
-        """At most how many bytes it takes: alone, for each value, and for each byte of a value."""
+        """Upper bounds on its size in bytes: the fixed part, what each value adds, and what each
+        byte of a value adds."""
         alone = per_value = per_byte = 0
         for part in self.parts:
             size = byte_size("".join(part.pieces)) + POINTER
@@ -76,7 +77,7 @@ class Argv(Command):
         self.simple_commands = [SimpleCommand(words, [])]
         self.parts = [Template(pattern.split(word)) for word in argv]
         self._words = list(argv)
-        # From the end, so that a repeated word moves none that is still to be filled.
+        # Filled from the end, because repeating a word shifts the positions of those after it.
         self._to_fill = [
             (place, part, part.takes_value) for place, part in enumerate(self.parts) if part.keys
         ][::-1]
@@ -101,7 +102,8 @@ class Line(Command):
         self._single = {key: parameter(shell, n) for n, key in enumerate(self._passed, 1)}
         self._line = self._with(self._single | {NUMBER: ""})
         repeated = [part for part in self.parts if part.takes_value]
-        # With nothing else to pass, a batch is "$@", and the line is as short for any number.
+        # If the values are the only parameters, a batch is written as "$@". The line then has the
+        # same length however many values there are.
         self._as_list = len(self._passed) == 1 and all(
             part.pieces == ["", *self._passed, ""] for part in repeated
         )
@@ -145,7 +147,7 @@ class Line(Command):
 def _cut(line: str, spots: list[Spot]) -> list[Template]:
     """A line as the shell words that hold placeholders, and the text between them."""
     parts, at, index = [], 0, 0
-    # A word within another, as in {}$(basename {}), goes with the outer one.
+    # A word inside another, as in {}$(basename {}), is treated as part of the outer one.
     for start, end in sorted({spot.word for spot in spots}, key=lambda word: (word[0], -word[1])):
         if start < at:
             continue

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tuirunner.jobspec.fields import right_fields
+from tuirunner.jobspec.fields import checked_fields
 from tuirunner.jobspec.files import file_name, read_text
 from tuirunner.jobspec.jobfile import MAX_SCHEDULES
 from tuirunner.jobspec.jobs import build_schedule, overlay
@@ -22,12 +22,13 @@ _ENTRY = re.compile(r"(@\S*+|(?:\S++\s++){4}\S++)\s*+(.*)")
 class Crontab(NamedTuple):
     schedules: list[ScheduleSpec]
     refused: list[str]  # for each line that could not be taken, its place and why
-    notes: list[str]  # for each that was taken, but will not do all that it did
+    # One for each line that was imported, but will behave differently than under cron.
+    notes: list[str]
 
 
 def read_crontab(path: str, overrides: Mapping[str, object] | None = None) -> Crontab:
     """`-` is standard input. `overrides` are fields for every schedule."""
-    overrides = right_fields(overrides or {}, OF_SCHEDULE)
+    overrides = checked_fields(overrides or {}, OF_SCHEDULE)
     name, lines = file_name(path), read_text(path).split("\n")
     if len(lines) > MAX_SCHEDULES + 1:
         raise BadInput(f"{name}: longer than the limit of {MAX_SCHEDULES:,} lines")
@@ -48,7 +49,7 @@ def read_crontab(path: str, overrides: Mapping[str, object] | None = None) -> Cr
                 notes.append(f"{place}: no mail is sent; output is kept in each job's log")
             continue
         try:
-            parsed = right_fields(_fields(line, variables, of_system), OF_SCHEDULE)
+            parsed = checked_fields(_fields(line, variables, of_system), OF_SCHEDULE)
             if parsed["name"] in schedules:  # the same line again
                 parsed["name"] += f"-{number}"
             defaults = JobSpec("", project="cron", cwd=os.path.expanduser("~"))
@@ -85,7 +86,8 @@ def _fields(line: str, variables: dict[str, str], of_system: bool) -> dict[str, 
         "cwd": variables.get("HOME"),
         "env": {key: value for key, value in variables.items() if key != "CRON_TZ"},
         "timezone": variables.get("CRON_TZ") or None,
-        # Cron makes up for nothing that it missed, and starts a job whether or not the last ended.
+        # Cron never catches up on a missed time, and never skips a run because the last is still
+        # going.
         "catch_up": "none",
         "overlap": "queue",
     }
@@ -104,7 +106,7 @@ def _split_at_percent(command: str) -> tuple[str, str]:
 
 
 def _name(line: str) -> str:
-    """The same for the same line, so that a second import replaces the first."""
+    """A line always gets the same name, so that importing it again replaces its schedule."""
     fields = line.split()
     command = re.split("&&|[|<>;%]", " ".join(fields[1 if line.startswith("@") else 5 :]))
     words = [word for part in command if not part.startswith("cd ") for word in part.split()]

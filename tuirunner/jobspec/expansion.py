@@ -18,7 +18,8 @@ from tuirunner.model.spec import OF_JOB, JobSpec
 from tuirunner.model.unique import in_directory
 
 MAX_COMBINATIONS = 10_000_000
-# Of the system's limit on arguments and variables, kept for what the runner and a shell add.
+# The system limits the bytes of a program's arguments and variables. This many are left free for
+# those that the runner and a shell add.
 HEADROOM = 16_384
 
 
@@ -34,7 +35,7 @@ class Expansion:
             [NUMBER, *self.matrix, *(() if self.each is None else FORMS)]
         )
         self.templates: dict[str, Template] = {}
-        # By field, the placeholders that it holds.
+        # The placeholders that each field uses.
         self.fields = {
             name: keys
             for name, field in OF_JOB.items()
@@ -53,7 +54,8 @@ class Expansion:
         texts = [value] if kind == "text" else dict(value).values() if kind == "table" else value
         keys: set[str] = set()
         for text in texts:
-            # A name that is waited for may hold the placeholders of the job that has it.
+            # In `needs` and `after`, braces may be another job's placeholders, as in
+            # `test-{suite}`, so they are not checked here.
             if isinstance(text, str) and name not in ("needs", "after"):
                 lookalikes.check_field(name, text, self.matrix)
             if isinstance(text, str) and (template := Template(self.pattern.split(text))).keys:
@@ -115,7 +117,8 @@ class Expansion:
                 yield self._fill_fields(job, rows[0]) if self.fields else job
 
     def _batches(self) -> Iterator[tuple[list[str] | None, bool]]:
-        """Values that go in one job, and whether it is too small to need measuring."""
+        """The values of each job, and whether that job is surely small enough to skip the size
+        check."""
         widest = {name: max(map(values.byte_size, texts)) for name, texts in self.matrix.items()}
         alone, per_value, per_byte = self.command.sizes(widest | {NUMBER: 20})
         most = min(self.batch, self.command.most_values)

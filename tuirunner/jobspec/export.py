@@ -48,7 +48,8 @@ def export_jobs(jobs: Iterable[tuple[int, JobSpec]]) -> Iterator[str]:
 def _names_to_wait_by(specs: dict[int, JobSpec]) -> dict[int | str, str]:
     sharing = Counter(spec.name for spec in specs.values())
     awaited: dict[int, None] = {}
-    partly_awaited: set[str | None] = {None}  # names that would stand for too many jobs
+    # A name cannot be used if it is shared with a job that is not waited for.
+    partly_awaited: set[str | None] = {None}
     for references in {each for spec in specs.values() for each in (spec.needs, spec.after)}:
         ids = {each: None for each in references if isinstance(each, int) and each in specs}
         awaited |= ids

@@ -22,7 +22,7 @@ class FieldError(BadInput):
 
 
 class FileError(BadInput):
-    """All that is wrong with a file, a fault to a line."""
+    """Everything that is wrong with a file, with one fault on each line of the message."""
 
     def __init__(self, faults: list[str]) -> None:
         super().__init__(faults)

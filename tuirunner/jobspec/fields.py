@@ -168,7 +168,8 @@ PARSERS = {name: _parser_of(field) for name, field in (OF_JOB | OF_SCHEDULE).ite
 def parse_fields(
     given: Mapping[str, object], table: Mapping[str, Field]
 ) -> tuple[dict[str, Any], list[FieldError]]:
-    """The values of the right fields, and the faults of the others. None is "not given"."""
+    """The parsed values of the valid fields, and a fault for each of the others. A value of None
+    means that the field was not given."""
     parsed: dict[str, Any] = {}
     faults = []
     for key, value in given.items():
@@ -188,8 +189,8 @@ def parse_fields(
     return parsed, faults
 
 
-def right_fields(given: Mapping[str, object], table: Mapping[str, Field]) -> dict[str, Any]:
-    """The same, but the first fault is raised."""
+def checked_fields(given: Mapping[str, object], table: Mapping[str, Field]) -> dict[str, Any]:
+    """As `parse_fields`, but raises the first fault."""
     parsed, faults = parse_fields(given, table)
     if faults:
         raise faults[0]

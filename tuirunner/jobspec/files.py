@@ -92,7 +92,8 @@ def _load_toml(text: str, name: str) -> dict[str, Any]:
 
 
 def _check_nesting(text: str, name: str) -> None:
-    """tomllib recurses into brackets, and takes time by the square of a dotted key's length."""
+    """Refuse deep nesting before tomllib sees it: it recurses into brackets, and its time grows
+    with the square of a dotted key's length."""
     if text.count("[") + text.count("{") <= MAX_NESTING and text.count(".") < MAX_NESTING:
         return  # every verb reads config.toml, and the pattern takes long to compile
     depth = dots = 0

@@ -36,7 +36,7 @@ def in_dependency_order(specs: Sequence[JobSpec]) -> list[int]:
     for first, spec in enumerate(specs):
         if placed[first]:
             continue
-        # The way down from `first`, kept by hand: a chain may be deeper than Python's stack.
+        # A depth-first search with its own stack, since a chain may be too deep for recursion.
         path = {first: prerequisites(first) if spec.needs or spec.after else iter(())}
         while path:
             index, waiting = path.popitem()

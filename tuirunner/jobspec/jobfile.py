@@ -72,7 +72,8 @@ class _Reader:
         found = JobFile(self._jobs(sections["job"]), self._schedules(sections["schedule"]))
         self.faults.raise_any()
         if not (sections["job"] or sections["schedule"]):
-            # Perhaps what a failed write left, which must not remove the schedules it gave before.
+            # An empty file may be the remains of a failed write. Accepting it would remove the
+            # schedules that it gave before.
             raise FileError([f"{self.file}: has no [[job]] or [[schedule]]"])
         return found
 
@@ -110,7 +111,8 @@ class _Reader:
         return None if faults else parsed
 
     def _complete(self, place: str, table: Table, fields: Mapping[str, Field]) -> Table | None:
-        """A table's fields between the defaults and the overrides; None if any is wrong."""
+        """A table's fields, laid over the defaults and under the overrides. None if any is
+        wrong."""
         parsed = self._parse(place, table, fields)
         if parsed is None or not self.defaults_are_right:
             return None
@@ -121,7 +123,7 @@ class _Reader:
         return overlay(overlay(defaults, parsed), overrides)
 
     def _jobs(self, tables: list[Table]) -> list[JobSpec]:
-        # By each name as it is written, the names of the jobs that it was expanded to.
+        # Maps each name as written, such as `test-{suite}`, to the names that it was expanded to.
         names: dict[str, dict[str, None]] = {
             str(table["name"]).strip(): {} for table in tables if "name" in table
         }
@@ -141,7 +143,8 @@ class _Reader:
         return self._linked(groups, names)
 
     def _counted(self, parsed: Table) -> Iterator[JobSpec]:
-        """A short file can ask for any amount, and all of it is held in memory to be checked."""
+        """Count jobs against the limits as they are made, because a short file can expand to more
+        than memory holds."""
         batches = length_hint(parsed.get("each", [None])) // parsed.get("batch", 1)
         foreseen = self.jobs_made + batches * math.prod(map(len, parsed.get("matrix", {}).values()))
         for spec in filter(None, build_jobs(parsed, self.base)):
@@ -160,7 +163,8 @@ class _Reader:
     def _linked(
         self, groups: list[tuple[str, list[JobSpec]]], names: dict[str, dict[str, None]]
     ) -> list[JobSpec]:
-        """The jobs, with each name that they wait for checked, and standing for its whole group."""
+        """The jobs, with the names in `needs` and `after` checked, and each name that has
+        placeholders replaced by all those that it was expanded to."""
         known = {name: {name: None} for made in names.values() for name in made} | names
         jobs: list[JobSpec] = []
         pairs = 0
@@ -231,6 +235,7 @@ def _keep_names(table: Table) -> Table:
 def _whole(
     references: tuple[int | str, ...], known: Mapping[str, Mapping[str, None]]
 ) -> tuple[int | str, ...]:
-    """Unknown names, which are reported apart, are left out."""
+    """Expand the names that have placeholders. Unknown ones are left out, and reported
+    separately."""
     groups = (known.get(each, ()) if isinstance(each, str) else (each,) for each in references)
     return tuple(dict.fromkeys(each for group in groups for each in group))

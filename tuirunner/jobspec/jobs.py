@@ -6,19 +6,21 @@ from typing import Any
 
 from tuirunner.jobspec import values
 from tuirunner.jobspec.faults import FieldError
-from tuirunner.jobspec.fields import PARSERS, right_fields
+from tuirunner.jobspec.fields import PARSERS, checked_fields
 from tuirunner.model.errors import BadInput
 from tuirunner.model.inheritance import from_locale
 from tuirunner.model.spec import OF_JOB, OF_SCHEDULE, SCHEDULE_FIELDS, JobSpec, ScheduleSpec
 from tuirunner.model.units import shown
 
-# The fields whose meaning depends on no other field or default: their place in a spec, and parser.
+# The position in a spec, and the parser, of each field that can be read without looking at any
+# other field or default.
 _INDEPENDENT = {
     name: (place, PARSERS[name])
     for place, name in enumerate(JobSpec._fields)
     if name not in ("args", "on_conflict", "delay", "at", "cwd", "env")
 }
-# Not `at`: what "18:30" means changes while a stream stays open.
+# The fields whose parsed value may be reused for a later job. `at` is not one, because "18:30"
+# comes to mean another day while a stream stays open.
 _REUSABLE = OF_JOB.keys() - {"each", "batch", "matrix", "args", "at"}
 _OWN: tuple[str, ...] = ("command", "name", "unique")
 # The shortcut may read a value twice, and knows it by its `repr`. Neither will do for a generator.
@@ -28,7 +30,8 @@ _FOLDERS_OF_STREAMS = ("/dev", "/dev/fd", "/proc/self/fd")  # of /dev/stdin, and
 
 
 def defaults_here() -> JobSpec:
-    """What a job typed in this directory, in this user's shell, has unless it says otherwise."""
+    """The defaults for a job that is typed here: this directory, its project and the user's
+    shell."""
     try:
         folder = os.getcwd()
     except FileNotFoundError:
@@ -37,7 +40,8 @@ def defaults_here() -> JobSpec:
 
 
 def defaults_for_file(path: str) -> JobSpec:
-    """The same for jobs in a file, which mean the same whoever submits them and from where."""
+    """The defaults for a file's jobs. They depend only on where the file is, so that it means the
+    same whoever submits it."""
     if path == "-" or (folder := os.path.dirname(os.path.abspath(path))) in _FOLDERS_OF_STREAMS:
         return defaults_here()._replace(shell="/bin/sh")
     return _defaults_in(folder)
@@ -52,8 +56,9 @@ def _defaults_in(folder: str) -> JobSpec:
 
 
 def read_job(fields: Mapping[str, object], defaults: JobSpec) -> Iterator[JobSpec]:
-    """The jobs that these fields ask for. Only a fault in a value of `each` is raised late."""
-    return filter(None, build_jobs(right_fields(fields, OF_JOB), defaults))
+    """The jobs that these fields ask for. Faults are raised at once, except that a bad value of
+    `each` is found only when it is reached."""
+    return filter(None, build_jobs(checked_fields(fields, OF_JOB), defaults))
 
 
 def read_jobs(
@@ -76,20 +81,21 @@ def read_jobs(
         elif item is None or isinstance(item, JobSpec):
             yield item
         elif isinstance(item, Mapping):
-            yield from build_jobs(right_fields(item, OF_JOB), defaults)
+            yield from build_jobs(checked_fields(item, OF_JOB), defaults)
         else:
             raise BadInput(f"a job is a command line or a table of fields, not {shown(item)}")
 
 
 class Shortcut:
-    """For the jobs of a bulk load, which mostly differ only in their commands and names."""
+    """Speeds up a bulk load, whose jobs mostly differ only in their commands and names, by parsing
+    the fields that they share once."""
 
     def __init__(self, defaults: JobSpec) -> None:
         self._defaults = defaults
         self._alike: dict[str, JobSpec] = {}
 
     def job(self, fields: dict[str, object]) -> JobSpec | None:
-        """None for a job that needs the long way, whether it is right or wrong."""
+        """None if the job must be parsed in full, as it must to report a fault."""
         if len(fields) <= 3 and (spec := _plain_job(fields, self._defaults)):
             return spec
         if "command" not in fields or not fields.keys() <= _REUSABLE:
@@ -120,12 +126,13 @@ def _plain_job(fields: Mapping[str, object], defaults: JobSpec) -> JobSpec | Non
 
 
 def read_schedule(fields: Mapping[str, object], defaults: JobSpec) -> ScheduleSpec:
-    return build_schedule(right_fields(fields, OF_SCHEDULE), defaults)
+    return build_schedule(checked_fields(fields, OF_SCHEDULE), defaults)
 
 
 def read_overrides(fields: Mapping[str, object]) -> dict[str, Any]:
-    """Job fields that were given beside a file, so a relative `cwd` does not start from there."""
-    overrides = right_fields(fields, OF_JOB)
+    """Job fields that were given as options beside a file. Their relative `cwd` starts from the
+    current directory, not from the file's."""
+    overrides = checked_fields(fields, OF_JOB)
     if "cwd" in overrides:
         overrides["cwd"] = os.path.join(from_locale(os.getcwd()), overrides["cwd"])
     return overrides

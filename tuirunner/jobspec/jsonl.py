@@ -14,7 +14,8 @@ from tuirunner.model.spec import NAMES_KEPT, JobSpec
 from tuirunner.model.units import shown
 
 MAX_LINE = 4_000_000  # characters
-MAX_NESTING = 4  # no field goes deeper than the bytes among a matrix's values
+# The deepest valid value is a `{"hex": ...}` in a list in a job's `matrix`.
+MAX_NESTING = 4
 
 _EXAMPLE = 'each line is one job, such as {"command": "make test"}'
 
@@ -46,7 +47,8 @@ def read_jsonl(file: IO[bytes], name: str, defaults: JobSpec) -> Iterator[JobSpe
 
 
 class _Names(OrderedDict[str, None]):
-    """Those of the latest jobs. The store would find an unknown one too, but not its line."""
+    """The names of the latest jobs. The store would also refuse an unknown name, but could not say
+    which line had it."""
 
     def checked(self, spec: JobSpec) -> JobSpec:
         if spec.needs or spec.after:

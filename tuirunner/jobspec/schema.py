@@ -36,7 +36,8 @@ _BY_NAME: dict[str, Schema] = {
 
 
 def job_file_schema() -> Schema:
-    """It describes the usual spellings; the reader takes more, and checks more."""
+    """It lists only the usual spellings. The real parser accepts more of them, and also checks
+    rules that a schema cannot state."""
     fields = {"$ref": "#/definitions/job"}
     one_timing = {"oneOf": [{"required": ["cron"]}, {"required": ["every"]}]}
     raw_bytes = {
@@ -71,5 +72,5 @@ def _property(field: Field) -> Schema:
     if field.choices:
         return {"description": field.help, "enum": list(field.choices)}
     shape = _BY_NAME.get(field.name) or _BY_KIND[field.kind]
-    # In this draft a reference hides whatever stands beside it.
+    # In draft 7 of JSON Schema, keys beside a `$ref` are ignored, so it is wrapped in `allOf`.
     return {"description": field.help} | ({"allOf": [shape]} if "$ref" in shape else shape)

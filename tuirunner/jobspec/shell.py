@@ -96,7 +96,8 @@ class _Scanner:
         self.spots: dict[int, Spot] = {}
         self.found: list[SimpleCommand] = []
         self.inert: set[int] = set()
-        self.here_documents: list[str] = []  # the end markers of those yet to begin
+        # The end markers of here-documents whose text has not begun yet.
+        self.here_documents: list[str] = []
         self.function_braces: int | None = None  # how many are open, while in a function
         self.shifted = False
 

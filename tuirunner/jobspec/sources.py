@@ -61,7 +61,8 @@ def from_fields(fields: dict[str, object], *, null: bool) -> Source:
 
 
 def _check_for_glob(path: str, command: object) -> None:
-    """After `--each *.sh wc`, the first match is the list and the second is the program."""
+    """Refuse `--each *.sh wc`. The shell expands the pattern, so the first file would be read as
+    the list and the second run as the program."""
     program = command[0] if isinstance(command, list) and command else command
     if not isinstance(program, str) or path.count("/") != program.count("/"):
         return

@@ -143,7 +143,7 @@ def _on_day(day: str, at: time, now: float) -> float:
 
 
 def _date(text: str, today: date) -> date:
-    """One with no year is the next such, from today."""
+    """A date with no year means its next occurrence, counting today."""
     if re.fullmatch(r"[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2,4}", text):
         raise BadInput(
             f"{shown(text)} is ambiguous, as countries differ on the order of day and month: "
@@ -165,7 +165,7 @@ def parse_zone(value: object) -> str:
     import zoneinfo
 
     text = spelling(value).replace(" ", "_")
-    # As a rule, UTC+3 is three hours behind UTC, which nobody who types it means.
+    # Read as a POSIX rule, UTC+3 would be three hours behind UTC, which nobody who types it means.
     if isinstance(value, str) and re.match(r"(?!(?:UTC|GMT)[+-]?[0-9])[A-Z<]", value):
         try:
             zone(value)

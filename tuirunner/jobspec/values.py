@@ -102,7 +102,8 @@ def exact_label(value: object, limit: int = MAX_LABEL) -> str:
 
 
 def label(value: object, limit: int = MAX_LABEL) -> str:
-    """A name by which things are grouped and looked up, so the same however its é was typed."""
+    """A name by which things are grouped and looked up. It is normalised, so that the two ways of
+    encoding a letter such as é give the same name."""
     if type(value) is str and value.isascii() and len(value) <= limit and "\0" not in value:
         return value.strip() or filled_word(value)
     from unicodedata import normalize
@@ -125,7 +126,7 @@ def items(value: object, limit: int = MAX_ITEMS) -> list[object]:
 
 
 def labels(value: object) -> tuple[str, ...]:
-    """Commas part labels anywhere; so do spaces, unless a list was given."""
+    """Labels are separated by commas, and also by spaces if one text was given and not a list."""
     if isinstance(value, str):
         parts = word(value).replace(",", " ").split()
     else:

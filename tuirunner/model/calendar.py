@@ -93,7 +93,8 @@ def parse_cron(value: object) -> str:
         alone = " ".join(part if other == place else "*" for other in range(len(parts)))
         try:
             CronSim(alone, start)
-        except (CronSimError, TypeError, AssertionError):  # the last two: `1#2/2` and its like
+        # cronsim raises the last two for forms such as `1#2/2`.
+        except (CronSimError, TypeError, AssertionError):
             raise BadInput(
                 f"{shown(value)} has a bad {name}, {shown(part)}: use {allowed}"
             ) from None

@@ -52,7 +52,8 @@ def spelling(value: object) -> str:
 
 def parse_integer(value: object, least: int, most: int) -> int:
     if type(value) is str and len(value) < 20 and value.isascii() and value.isdigit():
-        value = int(value)  # without the half millisecond that compiling the pattern takes
+        # Plain digits skip the pattern below, which takes half a millisecond to compile.
+        value = int(value)
     elif type(value) is not int:
         match = re.fullmatch(r"([+-]?[0-9]+(?:_[0-9]+)*)(?:\.0*)?", spelling(value))
         if not match:

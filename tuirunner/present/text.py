@@ -19,7 +19,8 @@ ASCII_GLYPHS = dict(zip(GLYPHS, ">o#@+x-", strict=True))
 TAB_STOP = 8
 MAX_CARRIED_COLOURS = 16
 
-# Patterns stay as text, so that a verb which meets only ordinary characters compiles none.
+# These patterns are not compiled here, so that a verb which prints only ordinary characters does
+# not pay for them.
 # Controls, line separators, and the marks that reorder the text around them.
 _UNSAFE = "\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _COLOUR = r"\x1b\[[0-9;:]{0,64}m"
@@ -69,7 +70,8 @@ def output_text(data: bytes) -> str:
 
 
 class _Line:
-    """A line of a terminal on which text written after a return replaces all that was there."""
+    """A simple model of one line of a terminal. Text that follows a carriage return replaces the
+    whole line, as a progress bar means it to."""
 
     def __init__(self) -> None:
         self.pieces: list[str] = []  # text and colours

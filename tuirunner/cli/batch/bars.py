@@ -10,7 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from tuirunner.cli.batch.counts import Standing
+from tuirunner.cli.batch.counts import JobCounts
 from tuirunner.cli.batch.display import Display
 from tuirunner.cli.output.messages import roughly, style_of
 from tuirunner.client.queue import Queue
@@ -31,7 +31,7 @@ class Bars(Display):
         self._console = Console(stderr=True)
         self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)
         self._next_paint = 0.0
-        self._standing: Standing | None = None
+        self._job_counts: JobCounts | None = None
 
     def __enter__(self) -> Self:
         self._live.start()
@@ -39,8 +39,8 @@ class Bars(Display):
 
     def __exit__(self, *_: object) -> None:
         try:
-            if self._standing:
-                self._paint(self._standing)
+            if self._job_counts:
+                self._paint(self._job_counts)
         finally:
             self._live.stop()
         self._console.line()
@@ -52,23 +52,23 @@ class Bars(Display):
         return ""
 
     def report_success(self, job: Job) -> None:
-        """The bar says it."""
+        """A success gets no line of its own, since the bar counts it."""
 
-    def show_standing(self, standing: Standing) -> None:
-        self._standing = standing
+    def show_counts(self, job_counts: JobCounts) -> None:
+        self._job_counts = job_counts
         if (began := time.monotonic()) >= self._next_paint:
-            self._paint(standing)
+            self._paint(job_counts)
             self._next_paint = began + max(_REPAINT, (time.monotonic() - began) * _REST_PER_WORK)
 
-    def _paint(self, standing: Standing) -> None:
+    def _paint(self, job_counts: JobCounts) -> None:
         # Each project as a whole gives the limit and the mean run time; the counts are our own.
         status = self.queue.status()
         projects = [
-            project._replace(counts=Counter(standing.projects[project.name]))
+            project._replace(counts=Counter(job_counts.projects[project.name]))
             for project in status.projects
-            if project.name in standing.projects
+            if project.name in job_counts.projects
         ]
-        others = [project for project in status.projects if project.name not in standing.projects]
+        others = [project for project in status.projects if project.name not in job_counts.projects]
         left = times_left(projects + others, status.max_workers)
         room = max(self._console.height - 3, 1)
         if len(projects) > room:

@@ -1,4 +1,4 @@
-"""How some jobs stand: their counts, kept up while they run."""
+"""The number of a submission's jobs in each state, kept up to date while they run."""
 
 import time
 from collections import Counter
@@ -17,7 +17,7 @@ _REST_PER_WORK = 20
 _REST_PER_JOB = 0.0003
 
 
-class Standing:
+class JobCounts:
     def __init__(self, queue: Queue, ids: Ids, receipt: Receipt) -> None:
         self._queue = queue
         self._ids = ids

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 from typing import Self
 
-from tuirunner.cli.batch.counts import Standing
-from tuirunner.cli.output.messages import Painter, is_terminal, named, outcome_of, style_of, tell
-from tuirunner.cli.verbs.wait import background_news
+from tuirunner.cli.batch.background import background_news
+from tuirunner.cli.batch.counts import JobCounts
+from tuirunner.cli.output.messages import Painter, named, outcome_of, style_of, tell
 from tuirunner.client.queue import Queue
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
@@ -23,16 +23,6 @@ _MOST_CANCELS_NAMED = 10
 _LONGEST_SILENCE = 60.0
 _STALLED_AFTER = 2.0
 _BACKGROUND_EVERY = 1.0
-
-
-def open_display(queue: Queue, ids: Ids, cursor: int) -> "Display":
-    """`cursor` is that of the events from before the jobs were submitted."""
-    if not is_terminal(sys.stderr):
-        return Display(queue, ids, cursor)
-
-    from tuirunner.cli.batch.bars import Bars
-
-    return Bars(queue, ids, cursor)
 
 
 class Display:
@@ -62,7 +52,7 @@ class Display:
     def note(self, message: str) -> None:
         self.write(self.paint(plain(message), "yellow"))
 
-    def update(self, standing: Standing) -> None:
+    def update(self, job_counts: JobCounts) -> None:
         ended, cancelled = Ids(), Ids()
         for event in self._new_events():
             own = (job_id for job_id in event.job_ids if job_id in self.ids)
@@ -78,16 +68,16 @@ class Display:
             for line in background_news(self.queue, self.ids, self._background_named):
                 self.note(line)
             self._looked_at = time.monotonic()
-        self.show_standing(standing)
+        self.show_counts(job_counts)
 
-    def show_standing(self, standing: Standing) -> None:
-        now, running = time.monotonic(), standing.totals["running"]
-        if running or not standing.unfinished:
+    def show_counts(self, job_counts: JobCounts) -> None:
+        now, running = time.monotonic(), job_counts.totals["running"]
+        if running or not job_counts.unfinished:
             self._ran_at, self._stall_told = now, False
         stalled = now - self._ran_at > _STALLED_AFTER and not self._stall_told
         if stalled or now - self._spoke_at > _LONGEST_SILENCE:
             self._stall_told |= stalled
-            waiting = counted(standing.unfinished - running)
+            waiting = counted(job_counts.unfinished - running)
             self.write(
                 f"{self.tally()}{running} running, {waiting} waiting: {self.first_in_line()}"
             )
@@ -112,7 +102,7 @@ class Display:
     def _report(self, ids: Ids) -> None:
         if not ids:
             return
-        # A page, because that passes over a job that has been discarded meanwhile.
+        # Unlike `jobs`, `page` raises no error for a job that has been discarded meanwhile.
         for job in self.queue.page(ids, limit=len(ids), order="oldest"):
             self._ended += 1
             if job.state == "succeeded":

@@ -6,13 +6,15 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import State
 from tuirunner.model.units import format_duration
-from tuirunner.model.views import Job
 from tuirunner.present.text import ASCII_GLYPHS, GLYPHS, counted, plain
+
+if TYPE_CHECKING:  # `add` has no use for the views, which are slow to import
+    from tuirunner.model.views import Job
 
 INTERRUPTED = 130  # the exit status by which a shell reports death by SIGINT
 
@@ -90,7 +92,8 @@ def print_ids(ids: Iterable[int]) -> None:
 
 
 def tell(line: str) -> None:
-    """Write text that is already safe to standard error. No work stops for want of a reader."""
+    """Write text that is already sanitised to standard error. If nobody is reading that any more,
+    the work goes on without it."""
     with suppress(OSError):  # the last flush reports it
         sys.stdout.flush()  # so that the two streams keep their order in one file
     try:
@@ -127,12 +130,12 @@ def named(ids: Ids) -> str:
     return f"{counted(len(ids))} ({ids})" if 0 < len(ids.runs) <= 8 else counted(len(ids))
 
 
-def why_of(job: Job) -> str:
+def why_of(job: "Job") -> str:
     """Why a job waits or how it ended, for a place where its state is already said."""
     return "" if job.why == job.state else job.why.removeprefix(f"{job.state}: ")
 
 
-def outcome_of(job: Job) -> str:
+def outcome_of(job: "Job") -> str:
     return f"{job.state}: {why}" if (why := why_of(job)) else job.state
 
 

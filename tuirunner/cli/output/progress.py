@@ -86,4 +86,5 @@ class Meter:
         bar.add_task(self._doing, total=None, jobs="")
         self._bar = bar
         bar.start()
-        bar.console.show_cursor()  # or SIGTERM and Ctrl+Z would leave it hidden
+        # Rich hides the cursor, and SIGTERM or Ctrl+Z would leave it hidden.
+        bar.console.show_cursor()

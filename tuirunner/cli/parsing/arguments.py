@@ -145,7 +145,7 @@ def parse(name: str, verb: Verb, words: list[str]) -> Arguments:
 
 
 def is_option(word: str) -> bool:
-    """Not so `-`, which is standard input, nor a negative number."""
+    """Whether it starts with a dash, unless it is `-` for standard input or a negative number."""
     return word.startswith("-") and word != "-" and not word[1].isdigit()
 
 
@@ -167,7 +167,8 @@ def _read_option(
             raise args.misuse(f"{spelling} takes no value")
     elif not attached:
         following = next(iter(rest), None)
-        # Taking `--hold` as the value of a `--name` left empty would run what was meant to wait.
+        # An option is never taken as a value. In `--name $unset --hold`, that would start a job
+        # that was meant to be held.
         if following is None or following == "--" or following.partition("=")[0] in options:
             raise args.misuse(f"{spelling} needs a value: {spelling} {option.value}")
         value = following

@@ -38,7 +38,8 @@ def fields_of(args: Arguments) -> dict[str, object]:
 
 
 def job_fields_of(args: Arguments, queue: Queue) -> dict[str, object]:
-    """The same, with `last` as its id. Only a file's jobs can be waited for by name."""
+    """As `fields_of`, with `last` in `needs` and `after` replaced by its id. Names are refused
+    there unless a job file is given."""
     fields = fields_of(args)
     for name in ("needs", "after"):
         words = [word.strip() for text in args.texts(name) for word in text.split(",")]

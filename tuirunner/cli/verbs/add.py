@@ -128,9 +128,10 @@ def _go_on(args: Arguments, queue: Queue, submitter: Submitter, cursor: int) -> 
     if not submitter.receipt.ids:
         return 0
 
-    from tuirunner.cli.batch.counts import Standing
+    from tuirunner.cli.batch.background import naming_background
+    from tuirunner.cli.batch.counts import JobCounts
     from tuirunner.cli.verbs.logs import print_logs
-    from tuirunner.cli.verbs.wait import naming_background, report, say_if_stuck
+    from tuirunner.cli.verbs.wait import report, say_if_stuck
     from tuirunner.preload import preload
 
     preload()
@@ -144,11 +145,11 @@ def _go_on(args: Arguments, queue: Queue, submitter: Submitter, cursor: int) -> 
             if args.flag("follow"):
                 print_logs(queue, ids, follow=True)
             if submitter.max_failures:
-                standing = Standing(queue, ids, submitter.receipt)
-                while standing.unfinished and not standing.halted:
-                    standing.rest()
-                if standing.unfinished:
-                    say(standing.halt_notice(), "red")
+                job_counts = JobCounts(queue, ids, submitter.receipt)
+                while job_counts.unfinished and not job_counts.halted:
+                    job_counts.rest()
+                if job_counts.unfinished:
+                    say(job_counts.halt_notice(), "red")
                     return 1
             return report(queue.wait(ids, after=cursor))
     except KeyboardInterrupt:

@@ -113,7 +113,8 @@ def _split(line: str) -> tuple[list[str], str]:
     """The words of a half-typed line, of which the last may be empty, and its open quote."""
     for quote in ("", "'", '"'):
         with suppress(ValueError):
-            # The extra letter makes a word of a last space, and completes a last backslash.
+            # With a letter added, a line that ends in a space gets an empty last word, and one that
+            # ends in a backslash can be split.
             *before, last = shlex.split(f"{line}x{quote}")
             return [*before, last[:-1]], quote
     raise BadInput("the line cannot be split into words")

@@ -36,7 +36,8 @@ def events(args: Arguments) -> int:
         if cursor is None:
             cursor = queue.event_cursor() if follow else 0
         while (found := queue.events(cursor)) or follow:
-            # A cursor may be passed over for other reasons, but not those before the oldest event.
+            # Some cursors never have an event. Events were missed only if the gap ends at the
+            # oldest one that is still kept.
             if cursor and found and cursor + 1 < found[0].cursor <= queue.events(limit=1)[0].cursor:
                 say(f"Events {cursor + 1} to {found[0].cursor - 1} are no longer kept.", "yellow")
             for event in found:

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+from tuirunner.cli.batch.background import naming_background
 from tuirunner.cli.connection import open_queue
 from tuirunner.cli.output.messages import Painter, is_terminal, say
 from tuirunner.cli.parsing.arguments import Arguments, Option, Verb, whole_number
 from tuirunner.cli.parsing.selection import SELECTION_OPTIONS, required_selection, search
-from tuirunner.cli.verbs.wait import naming_background, report, say_if_left_waiting
+from tuirunner.cli.verbs.wait import report, say_if_left_waiting
 from tuirunner.client.own_job import without_own_job
 from tuirunner.client.queue import Queue
 from tuirunner.model.errors import NoSuchJob, Refused

@@ -5,19 +5,20 @@ import sys
 import time
 from contextlib import ExitStack, closing
 
-from tuirunner.cli.batch.counts import Standing
-from tuirunner.cli.batch.display import Display, open_display
+from tuirunner.cli.batch.counts import JobCounts
+from tuirunner.cli.batch.display import Display
 from tuirunner.cli.batch.submission import SUBMIT_OPTIONS, Submitter, rehearse
 from tuirunner.cli.hosting.options import RUNNER_OPTIONS, runner_settings
 from tuirunner.cli.hosting.run_host import runner_at_hand
 from tuirunner.cli.interrupts import Interrupts
-from tuirunner.cli.output.messages import INTERRUPTED, say
+from tuirunner.cli.output.messages import INTERRUPTED, is_terminal, say
 from tuirunner.cli.parsing.arguments import Arguments, Verb
 from tuirunner.cli.verbs.summary import print_summary
 from tuirunner.client.queue import Queue
 from tuirunner.client.submission import Receipt
 from tuirunner.jobspec.sources import from_file
 from tuirunner.model.errors import TuirunnerError
+from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Runner
@@ -79,13 +80,13 @@ def run(args: Arguments) -> int:
 
         submitter.say_if_reused()
         ids = receipt.ids.ascending()
-        standing = Standing(queue, ids, receipt)
-        with open_display(queue, ids, cursor) as display:
-            _Minder(queue, receipt, standing, display, interrupts).see_through()
-        standing.look_at(ids)
+        job_counts = JobCounts(queue, ids, receipt)
+        with _open_display(queue, ids, cursor) as display:
+            _Waiter(queue, receipt, job_counts, display, interrupts).see_through()
+        job_counts.look_at(ids)
         print_summary(sys.stdout, queue.summary(ids))
         # Not the number that are stored as succeeded: `keep` may have deleted some by now.
-        others = standing.totals.total() - standing.totals["succeeded"]
+        others = job_counts.totals.total() - job_counts.totals["succeeded"]
         succeeded = len(ids) - others - queue.discarded(ids, cursor)
         took = format_duration(time.monotonic() - began)
         ok = succeeded == len(ids)
@@ -93,14 +94,24 @@ def run(args: Arguments) -> int:
         return INTERRUPTED if interrupts.count else 0 if ok else 1
 
 
-class _Minder:
+def _open_display(queue: Queue, ids: Ids, cursor: int) -> Display:
+    """`cursor` is that of the events from before the jobs were submitted."""
+    if not is_terminal(sys.stderr):
+        return Display(queue, ids, cursor)
+
+    from tuirunner.cli.batch.bars import Bars
+
+    return Bars(queue, ids, cursor)
+
+
+class _Waiter:
     """Stays with the jobs until they are final, or until nothing would make them so."""
 
     def __init__(
         self,
         queue: Queue,
         receipt: Receipt,
-        standing: Standing,
+        job_counts: JobCounts,
         display: Display,
         interrupts: Interrupts,
     ) -> None:
@@ -110,36 +121,36 @@ class _Minder:
         self._own_ids = receipt.new.ascending()
         self._own = Selection(ids=self._own_ids)
         self._waiting = self._own._replace(states=("scheduled", "queued", "blocked"))
-        self._standing = standing
+        self._job_counts = job_counts
         self._display = display
         self._interrupts = interrupts
         self._signals_heeded = 0
         self._deadline = math.inf
 
     def see_through(self) -> None:
-        standing, served_at = self._standing, time.monotonic()
+        job_counts, served_at = self._job_counts, time.monotonic()
         self._interrupts.urgent = lambda: self._interrupts.count > 2
-        while standing.unfinished:
-            self._display.update(standing)
+        while job_counts.unfinished:
+            self._display.update(job_counts)
             runners = self._queue.runners()
             if self._interrupts.count:
                 self._stop(runners)
-            elif standing.halted:
-                self._display.note(standing.halt_notice())
+            elif job_counts.halted:
+                self._display.note(job_counts.halt_notice())
                 break
             if self._served(runners):
                 served_at = time.monotonic()
             elif time.monotonic() - served_at > PATIENCE:
-                left = counted(standing.unfinished)
+                left = counted(job_counts.unfinished)
                 self._display.note(f"No runner takes them, so {left} did not finish.")
                 break
-            standing.rest(until=lambda: self._interrupts.count > self._signals_heeded)
-        self._display.update(standing)
+            job_counts.rest(until=lambda: self._interrupts.count > self._signals_heeded)
+        self._display.update(job_counts)
 
     def _stop(self, runners: list[Runner]) -> None:
         first, self._signals_heeded = not self._signals_heeded, self._interrupts.count
         if first:
-            self._standing.look_at(self._own_ids)
+            self._job_counts.look_at(self._own_ids)
             grace = max((runner.grace for runner in runners), default=0)
             self._deadline = time.monotonic() + grace
             self._display.note(
@@ -149,18 +160,18 @@ class _Minder:
         if self._signals_heeded > 1 or time.monotonic() >= self._deadline:
             self._queue.cancel(self._own, _WHY_CANCELLED, progress=self._show_progress)
         # Not only at first: a job that fails meanwhile may wait for a retry.
-        elif first or self._standing.unfinished > self._standing.totals["running"]:
+        elif first or self._job_counts.unfinished > self._job_counts.totals["running"]:
             self._queue.cancel(self._waiting, _WHY_CANCELLED, progress=self._show_progress)
 
     def _show_progress(self, *_: int) -> None:
-        self._standing.refresh()
-        self._display.show_standing(self._standing)
+        self._job_counts.refresh()
+        self._display.show_counts(self._job_counts)
 
     def _served(self, runners: list[Runner]) -> bool:
         if not any(runner.state == "running" or runner.running for runner in runners):
             return False
         # A cluster may yet be joined by a runner with the right labels, but a home has only one.
-        all_blocked = self._standing.unfinished == self._standing.totals["blocked"]
+        all_blocked = self._job_counts.unfinished == self._job_counts.totals["blocked"]
         if self._queue.settings.database_url or not all_blocked:
             return True
         return all(job.reason != "no_runner" for job in self._queue.page(self._all, limit=1))

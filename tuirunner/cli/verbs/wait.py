@@ -1,16 +1,12 @@
 """`wait`, and how the outcome of jobs becomes an exit status."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-
+from tuirunner.cli.batch.background import naming_background
 from tuirunner.cli.connection import open_queue, say_if_nothing_starts
 from tuirunner.cli.output.messages import complain, outcome_of, say
 from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
 from tuirunner.cli.parsing.selection import SELECTION_OPTIONS, search, selection_of
 from tuirunner.client.own_job import without_own_job
 from tuirunner.client.queue import Queue
-from tuirunner.model.errors import TuirunnerError
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import FINAL, STATES
@@ -21,8 +17,6 @@ from tuirunner.present.text import counted, fit, title
 TIMED_OUT = 124
 
 _UNFINISHED = tuple(state for state in STATES if state not in FINAL)
-_FIRST_LOOK, _LONGEST_PAUSE = 0.5, 5.0
-_OLDEST_RUNNING = 100
 
 
 @Verb(
@@ -68,36 +62,6 @@ def say_if_left_waiting(args: Arguments, queue: Queue, ids: Ids) -> None:
 def say_if_stuck(job: Job) -> None:
     if job.reason in ("held", "paused", "no_runner"):
         say(f"Waiting for job {job.id}, which is blocked: {job.why}.", "yellow")
-
-
-def background_news(queue: Queue, ids: Ids, named: set[tuple[int, int]]) -> Iterator[str]:
-    """A line for each attempt that only its background processes keep running, unless it is among
-    those `named`, to which it is added."""
-    for job in queue.page(Selection(ids=ids, states=("running",)), limit=_OLDEST_RUNNING):
-        if job.why and not (job.stopping or job.frozen) and (job.id, job.attempt) not in named:
-            named.add((job.id, job.attempt))
-            yield f"Job {job.id}'s command has exited, and it is {job.why}."
-
-
-@contextmanager
-def naming_background(queue: Queue, ids: Ids) -> Iterator[None]:
-    """While the block waits for these jobs, name the background processes that hold them up."""
-    done, named = threading.Event(), set[tuple[int, int]]()
-
-    def look_now_and_then() -> None:
-        pause = _FIRST_LOOK
-        while not done.wait(pause):
-            with suppress(TuirunnerError):  # the wait itself reports a store that is away
-                for line in background_news(queue, ids, named):
-                    say(line, "yellow")
-            pause = min(pause * 1.5, _LONGEST_PAUSE)
-
-    # Not joined: a store that has stopped answering must not delay Ctrl+C or a timeout.
-    threading.Thread(target=look_now_and_then, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
 
 
 def report(waited: Waited) -> int:
