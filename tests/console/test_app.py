@@ -8,6 +8,7 @@ from unittest.mock import Mock
 
 import pytest
 from rich.color import ColorSystem
+from textual import events
 
 from tuirunner.client.queue import Queue
 from tuirunner.config.theme import load_theme
@@ -282,3 +283,12 @@ def test_closing_leaves_no_thread(queue, console):
     ui.type("strue", "enter", "enter")
     ui.close()
     assert set(threading.enumerate()) <= before
+
+
+def test_keys_work_after_the_terminals_window_has_lost_the_focus(queue, console):
+    queue.submit_many(["true"] * 2)
+    ui = console()
+    ui.app.post_message(events.AppBlur())
+    ui.burst()
+    ui.burst("j")
+    assert ui.job == 2

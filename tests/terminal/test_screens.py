@@ -75,3 +75,38 @@ def test_a_dumb_terminal_gets_a_line(console):
     window = console(env={"TERM": "dumb"}, wait=False)
     assert window.exit_status() == 2
     assert "needs a terminal" in window.farewell
+
+
+def test_a_change_behind_a_dialog_sends_only_the_lines_that_changed(console, queue):
+    queue.submit("true", name="first", hold=True)
+    window = console()
+    window.type("/")
+    window.wait_for("Enter done")
+    for name in ("second", "third"):  # by the third, the prompt has long finished opening
+        sent = len(window.raw)
+        queue.submit("true", name=name, hold=True)
+        window.wait_for(name)
+    assert b"Dead letters" not in window.raw[sent:]
+
+
+NEW_OPERATION = """
+from tuirunner.client.queue import Queue
+from tuirunner.model.operations import OPERATIONS
+words = {"name": "park", "do": "park", "did": "Parked", "summary": "Set jobs aside", "key": "K"}
+OPERATIONS["park"] = OPERATIONS["hold"]._replace(**words)
+Queue.park = Queue.hold"""
+
+
+def test_a_new_operation_gets_its_key_footer_palette_and_help(console, queue):
+    queue.submit("true", delay="1h")
+    window = console(fault=NEW_OPERATION)
+    window.resize(260, 60)
+    window.wait_for("K park")
+    for keys, shown in [("?", "Park: set jobs aside"), ("?:park", "Commands"), ("\r", "Parked 1")]:
+        window.type(keys)
+        window.wait_for(shown)
+    assert queue.job(1).reason == "held"
+    queue.cancel(1)
+    window.wait_for("r retry")
+    window.type("K")
+    window.wait_for("Job 1 is cancelled")

@@ -18,6 +18,7 @@ class Action(NamedTuple):
     help: str
     hint: str = ""  # its word in the footer
     writes: bool = False  # absent from a read-only console
+    method: str = ""  # if several actions share one method, which is then given the name
 
 
 def _reads(name: str, keys: str, text: str, hint: str = "") -> Action:
@@ -26,6 +27,10 @@ def _reads(name: str, keys: str, text: str, hint: str = "") -> Action:
 
 def _writes(name: str, keys: str, text: str, hint: str = "") -> Action:
     return Action(name, tuple(keys.split()), text, hint, writes=True)
+
+
+def _operates(name: str, keys: str, text: str, hint: str) -> Action:
+    return _writes(name, keys, text, hint)._replace(method="operate")
 
 
 # The keys + and - set the priority to the next level, so they need no value typed.
@@ -44,15 +49,17 @@ def _of_operation(operation: Operation) -> Action:
     if not text.lower().startswith(name):  # the palette must find it by its name
         names = f"{name}, or {UNDO[name].name}" if name in UNDO else name
         text = f"{names.capitalize()}: {text[0].lower()}{text[1:]}"
-    return _writes(name, operation.key, text, name)
+    return _operates(name, operation.key, text, name)
 
+
+TABS = ("Jobs", "Timeline", "Dead letters", "Keys", "Runners", "Schedules", "Summary")
 
 GROUPS: dict[str, tuple[Action, ...]] = {
     "Jobs": (
         _writes("submit", "s", "Submit a job or a job file", "submit"),
         _reads("log", "enter", "Open the job's log", "log"),
-        _writes("priority_up", "+ =", "Raise the priority", "raise"),
-        _writes("priority_down", "-", "Lower the priority", "lower"),
+        _operates("priority_up", "+ =", "Raise the priority", "raise"),
+        _operates("priority_down", "-", "Lower the priority", "lower"),
         *map(_of_operation, _WITH_KEYS),
         _writes("edit", "e", "Edit a job that is not running", "edit"),
         _writes("submit_copy", "S", "Submit a copy, with changes"),
@@ -92,14 +99,9 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         _reads("zoom_in", "+ =", "Show less time", "zoom in"),
         _reads("zoom_out", "-", "Show more time", "zoom out"),
     ),
-    "Views": (
-        _reads("show_jobs", "1", "Jobs"),
-        _reads("show_timeline", "2", "Timeline"),
-        _reads("show_dead_letters", "3", "Dead letters"),
-        _reads("show_keys", "4", "Keys"),
-        _reads("show_runners", "5", "Runners"),
-        _reads("show_schedules", "6", "Schedules"),
-        _reads("show_summary", "7", "Summary"),
+    "Views": tuple(
+        Action(f"show_{tab.lower().replace(' ', '_')}", (str(number),), tab, method="show")
+        for number, tab in enumerate(TABS, 1)
     ),
     "Moving": (
         _reads("up", "up k", "Up"),
@@ -140,12 +142,12 @@ def bindings(*names: str) -> list[BindingType]:
 
     As usual in Textual, `screen.x` binds the key here, but calls the screen's `action_x`.
     """
-    return [
-        Binding(key, f"operate({name!r})" if name in JOB_OPERATIONS else target, id=name)
-        for target in " ".join(names).split()
-        for name in [target.removeprefix("screen.")]
-        for key in ACTIONS[name].keys
-    ]
+    found: list[BindingType] = []
+    for target in " ".join(names).split():
+        action = ACTIONS[target.removeprefix("screen.")]
+        call = f"{action.method}({action.name!r})" if action.method else target
+        found += (Binding(key, call, id=action.name) for key in action.keys)
+    return found
 
 
 class Unavailable(Exception):

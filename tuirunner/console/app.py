@@ -134,7 +134,7 @@ class Console(BaseApp[Outcome]):
 
     def on_mount(self) -> None:
         self._tell_guide(None)
-        self.keyboard.enqueue(self.main.action_show_jobs)
+        self.keyboard.enqueue(partial(self.main.action_show, "show_jobs"))
         self.spawn(self.keyboard.run)
         self.spawn(self.poller.run)
         if self._theme_fault:
@@ -161,11 +161,15 @@ class Console(BaseApp[Outcome]):
             if self.monitor.quit_after_drain:
                 self.exit("quit")
 
+        async def show_summary() -> None:
+            if not self.dialog:  # someone who is typing is not interrupted
+                await self.main.action_show("show_summary")
+
         if self.monitor.quit_after_drain:
             self.spawn(leave)
         else:
             self._ring()
-            self.keyboard.enqueue(lambda: None if self.dialog else self.main.action_show_summary())
+            self.keyboard.enqueue(show_summary)
 
     # Keys and the mouse
 
@@ -228,8 +232,10 @@ class Console(BaseApp[Outcome]):
             await dialog.ready.wait()
         elif before and before.accepted and self._last_action:
             self._tell_guide(self._last_action)  # an action that asks is done only now
-        if not (dialog and self.keyboard.typed_ahead):  # a burst of text is drawn only once
+        if not dialog or dialog is not before:
             self.repaint()
+        elif not self.keyboard.typed_ahead:  # a burst of text is drawn only once
+            self._repaint_dialog(dialog)
 
     def _bound_keys(self) -> Keymap:
         """The bindings in force. They depend only on the focus, and are slow to collect."""
@@ -264,11 +270,16 @@ class Console(BaseApp[Outcome]):
         while self._news and not dialog:
             severity, (title, message) = self._news.popitem()
             toast(self, title, message, severity)
-        if dialog and dialog.ready.is_set():
-            dialog.redraw()
-        self.main.footer.for_dialog = bool(dialog)
-        self.main.footer.hints = dialog.hints() if dialog else self._hints()
+        if not dialog:
+            self.main.footer.hints, self.main.footer.for_dialog = self._hints(), False
+        elif dialog.ready.is_set():
+            self._repaint_dialog(dialog)
         self.main.redraw()
+
+    def _repaint_dialog(self, dialog: Dialog) -> None:
+        dialog.redraw()
+        self.main.footer.hints, self.main.footer.for_dialog = dialog.hints(), True
+        self.main.footer.redraw()
 
     def _hints(self) -> Hints:
         offered, words = self._offered(), self.main.reworded()

@@ -2,8 +2,6 @@
 
 import asyncio
 
-from textual.screen import Screen
-
 from tuirunner.console.actions import GROUPS, bindings
 from tuirunner.console.data.activity import SLOW
 from tuirunner.console.data.context import Context
@@ -12,6 +10,7 @@ from tuirunner.console.data.operations import toggle_pause
 from tuirunner.console.dialogs.drain import open_drain
 from tuirunner.console.dialogs.job_forms import open_submit
 from tuirunner.console.dialogs.limits import open_limits
+from tuirunner.console.textual_private import BaseScreen
 from tuirunner.console.views.dead_letters import DeadLettersView
 from tuirunner.console.views.details import DetailsView, OneJobView
 from tuirunner.console.views.jobs import JobsView
@@ -27,9 +26,12 @@ from tuirunner.console.widgets.header import Header
 from tuirunner.console.widgets.too_small import TooSmall
 
 LEAST_BAR_ROWS = 3
+# These are made afresh each time. The list of jobs is always kept, at the bottom of the stack.
+TAB_VIEWS = (TimelineView, DeadLettersView, KeysView, RunnersView, SchedulesView, SummaryView)
 
 
-class MainScreen(Screen[None], inherit_bindings=False):
+class MainScreen(BaseScreen):
+    BLANK = True  # its widgets cover it, so Textual need not render it
     BINDINGS = bindings(
         "submit drain limits pause_all back", *(action.name for action in GROUPS["Views"])
     )
@@ -95,7 +97,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
     async def action_drain(self) -> None:
         async def leave_summary() -> None:
             if isinstance(self.view, SummaryView):
-                await self.action_show_jobs()
+                await self.action_show("show_jobs")
 
         await open_drain(self._data, self._runner, on_resume=leave_summary)
 
@@ -128,26 +130,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
             await self.reload()
         self.check_idle()  # Textual does not itself retry a layout that fell due during the batch
 
-    async def action_show_jobs(self) -> None:
-        await self._show(self.jobs)
-
-    async def action_show_timeline(self) -> None:
-        await self._show(self.jobs, TimelineView(self._data))
-
-    async def action_show_dead_letters(self) -> None:
-        await self._show(self.jobs, DeadLettersView(self._data))
-
-    async def action_show_keys(self) -> None:
-        await self._show(self.jobs, KeysView(self._data))
-
-    async def action_show_runners(self) -> None:
-        await self._show(self.jobs, RunnersView(self._data))
-
-    async def action_show_schedules(self) -> None:
-        await self._show(self.jobs, SchedulesView(self._data))
-
-    async def action_show_summary(self) -> None:
-        await self._show(self.jobs, SummaryView(self._data))
+    async def action_show(self, tab: str) -> None:
+        await self._show(self.jobs, *(view(self._data) for view in TAB_VIEWS if view.tab == tab))
 
     async def action_log(self) -> None:
         if isinstance(self.view, LogView):

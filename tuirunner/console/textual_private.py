@@ -14,6 +14,8 @@ from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XT
 from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
 from textual.keys import _character_to_key as key_of_character
+from textual.screen import Screen
+from textual.strip import Strip
 from textual.widgets import Input
 
 from tuirunner.present.text import plain
@@ -31,6 +33,31 @@ class BaseApp(App[T], inherit_bindings=False):
     def _fatal_error(self) -> None:
         # Textual's own report prints local variables, and those can hold a job's environment.
         self.panic(Text("\n".join(map(plain, traceback.format_exc().splitlines()))))
+
+
+class BaseScreen(Screen[None], inherit_bindings=False):
+    """A screen that stays cheap to update while a dialog is open over it.
+
+    Textual would draw all of it again, and send all of it to the terminal, at each tick of a clock.
+    """
+
+    picture: list[Strip] | None = None
+
+    def strips(self) -> list[Strip]:
+        """What it shows, for a dialog to use as its background."""
+        self.picture = self.picture or self._compositor.render_strips()
+        return self.picture
+
+    def _compositor_refresh(self) -> None:
+        self.picture = None
+        if self.is_active:
+            super()._compositor_refresh()
+        else:
+            changed = self._compositor._dirty_regions
+            if changed:
+                self.app.screen.refresh(*changed)
+            changed.clear()
+            self._dirty_widgets.clear()
 
 
 class BaseDriver(LinuxDriver):

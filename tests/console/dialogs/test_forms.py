@@ -192,3 +192,28 @@ def test_limits_of_workers_project_and_key(queue, serve, console):
     status = queue.status()
     assert (status.max_workers, status.projects[0].limit, queue.keys()[0].limit) == (6, 3, 2)
     ui.see("1/6", "1/3")
+
+
+def test_a_submission_says_how_many_jobs_were_there_already(queue, console, tmp_path):
+    queue.submit("make a", unique="a")
+    ui = console()
+    ui.type("smake")
+    fill(ui, "unique", "a")
+    ui.press("enter")
+    ui.see("Job 1 has this unique value already")
+    ui.type("smake {}")
+    fill(ui, "unique", "{}")
+    fill(ui, "each", "a b c")
+    ui.press("enter")
+    ui.see("Submitted 2 jobs; 1 already there")
+
+
+def test_the_mouse_chooses_an_entry_and_presses_only_the_footers_keys(queue, console):
+    ui = console((120, 50))
+    ui.type("smake")
+    ui.click("retries")
+    ui.type("2")
+    ui.click("Runners")
+    ui.click("Enter submit")
+    assert (queue.job(1).spec.command, queue.job(1).spec.retries) == ("make", 2)
+    ui.see("Projects")

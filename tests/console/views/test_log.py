@@ -124,3 +124,12 @@ def test_the_pager_gets_the_log(log_of, tmp_path, monkeypatch):
     monkeypatch.setenv("PAGER", f"sh -c 'cat \"$0\" > {tmp_path}/seen'")
     ui.press("v")
     assert (tmp_path / "seen").read_text() == "paged\n"
+
+
+def test_a_log_that_was_deleted_is_said_to_be_gone(queue, log_of):
+    ui = log_of("seq 100000")  # too much to be kept with the result
+    os.unlink(queue.log(1).path())
+    ui.burst("escape")
+    ui.see("Output", "The log is gone: ")
+    ui.burst("enter")
+    ui.see("/ search", "The log is gone: ", "emptied")

@@ -8,11 +8,13 @@ from inspect import isawaitable
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.geometry import Offset
+from textual.geometry import Offset, Region
 from textual.message import Message
 from textual.screen import ModalScreen
+from textual.strip import Strip
 
 from tuirunner.console.lines import Line, Span
+from tuirunner.console.textual_private import BaseScreen
 from tuirunner.console.widgets.footer import Hints
 from tuirunner.console.widgets.line_input import LineInput
 from tuirunner.console.widgets.scrolling import Document
@@ -149,6 +151,12 @@ class Dialog(ModalScreen[None], inherit_bindings=False):
 
     def release(self) -> None:
         """Give up whatever the dialog holds. It is called however it or the console ends."""
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Show the screen below. Textual's own way renders that afresh for every letter typed."""
+        below = self.app.screen_stack[0]
+        strips = below.strips() if isinstance(below, BaseScreen) else []
+        return [strip.crop(crop.x, crop.right) for strip in strips[crop.y : crop.bottom]]
 
     def redraw(self) -> None:
         self.fit_box()

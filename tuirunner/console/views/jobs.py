@@ -81,6 +81,10 @@ class JobListView(JobActions):
             self.table.set_filter("")
 
 
+class _Group(Widget):
+    BLANK = True
+
+
 class JobsView(JobListView):
     DEFAULT_CSS = """
     JobsView #upper { width: 1fr; height: 1fr; }
@@ -99,7 +103,7 @@ class JobsView(JobListView):
         super().__init__(data, table, self.projects, self._details)
 
     def compose(self) -> ComposeResult:
-        yield Widget(Widget(self.projects, self._details, id="side"), self.table, id="upper")
+        yield _Group(_Group(self.projects, self._details, id="side"), self.table, id="upper")
         yield self.output
 
     def arrange_panes(self, rows: int) -> None:

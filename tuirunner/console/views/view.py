@@ -16,6 +16,7 @@ from tuirunner.model.views import Job
 
 class View(Widget):
     DEFAULT_CSS = "View { width: 1fr; height: 1fr; }"
+    BLANK = True  # its panes cover it, so Textual need not render it
 
     tab: ClassVar[str] = "show_jobs"  # the action of the header's tab that stands for it
     hints: ClassVar[str] = ""  # actions for the footer, the most useful first
