@@ -77,6 +77,18 @@ def test_a_dumb_terminal_gets_a_line(console):
     assert "needs a terminal" in window.farewell
 
 
+def test_a_resize_while_a_form_is_open(console, queue):
+    window = console()
+    window.type("secho kept")
+    window.wait_for("echo kept")
+    window.resize(30, 8)
+    window.wait_for("Too small")
+    window.resize(120, 50)
+    window.wait_for("matrix")
+    window.type("\r")
+    window.wait_for("Submitted job 1")
+
+
 def test_a_change_behind_a_dialog_sends_only_the_lines_that_changed(console, queue):
     queue.submit("true", name="first", hold=True)
     window = console()

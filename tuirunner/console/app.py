@@ -256,7 +256,7 @@ class Console(BaseApp[Outcome]):
         if self._guide:
             self.main.footer.guidance = plain(self._guide(action))
 
-    # Drawing and telling
+    # Drawing, toasts and the bell
 
     def repaint(self) -> None:
         """Draw again soon. Several calls in a row lead to one drawing."""
@@ -291,6 +291,10 @@ class Console(BaseApp[Outcome]):
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii_filter]
+
+    def copy_to_clipboard(self, text: str) -> None:
+        # A command may hold bytes that are not UTF-8, on which Textual would crash.
+        super().copy_to_clipboard(text.encode(errors="replace").decode())
 
     def announce(self, title: str, message: str, severity: SeverityLevel = "information") -> None:
         """News that nobody asked for. The bell rings now; the toast waits for a dialog to close."""

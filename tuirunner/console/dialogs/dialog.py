@@ -156,7 +156,9 @@ class Dialog(ModalScreen[None], inherit_bindings=False):
         """Show the screen below. Textual's own way renders that afresh for every letter typed."""
         below = self.app.screen_stack[0]
         strips = below.strips() if isinstance(below, BaseScreen) else []
-        return [strip.crop(crop.x, crop.right) for strip in strips[crop.y : crop.bottom]]
+        # Just after a resize, the screen below may still have its old size.
+        rows = (strips[y] if y < len(strips) else Strip([]) for y in crop.line_range)
+        return [row.crop_extend(crop.x, crop.right, self.rich_style) for row in rows]
 
     def redraw(self) -> None:
         self.fit_box()

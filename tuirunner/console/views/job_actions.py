@@ -83,8 +83,7 @@ class JobActions(View):
         if self.marks.count > MOST_COPIED:
             raise Unavailable(f"At most {MOST_COPIED:,} commands can be copied at once")
         jobs = await self._first_jobs("copy", MOST_COPIED)
-        commands = "\n".join(command_text(job.spec) for job in jobs)
-        self.app.copy_to_clipboard(commands.encode(errors="replace").decode())
+        self.app.copy_to_clipboard("\n".join(command_text(job.spec) for job in jobs))
         what = f"the command of job {jobs[0].id}" if len(jobs) == 1 else f"{len(jobs):,} commands"
         self.data.activity.say(f"Copied {what}")
 
