@@ -163,12 +163,15 @@ def test_a_bad_word_cannot_write_to_the_terminal(call):
     assert "\x1b" not in call("list", "--\x1b]0;title\x07", status=2).err
 
 
+ONLY_SOME_JOBS_NEED = ["jobs.dependencies", "query.dependencies", "jobs.inbox", "jobs.schedules"]
+
+
 @pytest.mark.parametrize(
     ("line", "unused"),
     [
-        ("add true", ["jobs.operations", "query.finder", "query.logs"]),
+        ("add true", ["jobs.operations", "query.finder", "query.logs", *ONLY_SOME_JOBS_NEED]),
         ("status", ["jobs.ledger", "query.pagination", "query.logs"]),
-        ("list --limit 20", ["jobs.ledger", "query.reports", "query.logs"]),
+        ("list --limit 20", ["jobs.ledger", "query.summaries", "query.logs"]),
     ],
 )
 def test_quick_verbs_import_nothing_heavy_and_only_their_part_of_the_store(home, line, unused):

@@ -3,7 +3,7 @@
 import pytest
 
 from tuirunner import StoreError
-from tuirunner.store.db import postgres_batch
+from tuirunner.store.db.postgres import batch
 from tuirunner.store.jobs.ledger import Ledger
 
 
@@ -33,7 +33,7 @@ def test_an_error_undoes_the_whole_batch_and_spoils_no_later_one(queue):
 
 
 def test_the_server_is_left_with_a_bounded_number_of_statements(queue, monkeypatch):
-    monkeypatch.setattr(postgres_batch, "_MOST_PREPARED", 5)
+    monkeypatch.setattr(batch, "_MOST_PREPARED", 5)
     prepared = "SELECT count(*) FROM pg_prepared_statements WHERE from_sql"
     before = queue._db.value(prepared)
     with Ledger(queue._db) as ledger:

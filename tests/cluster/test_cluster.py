@@ -19,7 +19,7 @@ from tests.support import SOAK, TUIRUNNER, alive, finished, output, until, wait_
 from tuirunner import BadInput, Refused, Selection, StoreError
 from tuirunner.client.migration import move_to_postgres
 from tuirunner.store.admin import audit, transfer
-from tuirunner.store.dispatch.dispatcher import Duty
+from tuirunner.store.dispatch.dispatcher import Dispatcher
 from tuirunner.store.query.logs import Log, log_path
 
 SHORT_LEASE = {"TUIRUNNER_LEASE": "2s", "TUIRUNNER_KILL_GRACE": "0.2s"}
@@ -288,13 +288,13 @@ def test_a_runner_short_of_connections_gives_the_numbers(postgres, home, cli):
 
 
 def test_a_runner_is_live_from_the_moment_that_it_is_registered(queue, serve, monkeypatch):
-    register, seen = Duty.register, []
+    register, seen = Dispatcher.register, []
 
     def register_and_look(duty):
         register(duty)
         seen.extend(runner.name for runner in queue.runners())
 
-    monkeypatch.setattr(Duty, "register", register_and_look)
+    monkeypatch.setattr(Dispatcher, "register", register_and_look)
     assert [serve().name] == seen
 
 
@@ -308,7 +308,7 @@ def test_a_missing_extra_and_a_newer_schema_are_explained(queue, monkeypatch):
     queue._db.set_version(99)
     with pytest.raises(StoreError, match="newer tuirunner"):
         tuirunner.connect()
-    monkeypatch.delitem(sys.modules, "tuirunner.store.db.postgres")
+    monkeypatch.delitem(sys.modules, "tuirunner.store.db.postgres.connection")
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(BadInput, match="`postgres` extra"):
         tuirunner.connect()

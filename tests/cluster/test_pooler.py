@@ -8,7 +8,7 @@ import pytest
 import tuirunner
 from tests.support import SOAK, finished, output
 from tuirunner import Refused, StoreError
-from tuirunner.store.db.database import open_database
+from tuirunner.store.db.connect import open_database
 from tuirunner.store.jobs.ledger import Ledger
 
 # One server session, so that whatever is left on it is met by the next client.

@@ -12,7 +12,7 @@ from tests.support import both_databases, finished, output
 from tuirunner.model.states import STAGES
 from tuirunner.store.admin import audit
 from tuirunner.store.db import schema
-from tuirunner.store.db.database import open_database
+from tuirunner.store.db.connect import open_database
 
 
 def within(old, new):

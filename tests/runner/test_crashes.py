@@ -40,7 +40,7 @@ def submit(n):
 DIES_AT_A_COMMIT = f"""
 import os, sys
 from tuirunner.runner.host import RunnerThread
-from tuirunner.store.db.sqlite import SQLite
+from tuirunner.store.db.sqlite.connection import SQLite
 left, commit = int(sys.argv[1]), SQLite.commit
 def boundary():
     global left

@@ -4,7 +4,7 @@ import pytest
 
 from tests.store.simulation import Clock, PaperRunner
 from tuirunner.store.admin import audit
-from tuirunner.store.db.database import open_database
+from tuirunner.store.db.connect import open_database
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import time
 from contextlib import contextmanager
 
 from tuirunner.model.states import WAITING
-from tuirunner.store.dispatch import fronts
-from tuirunner.store.jobs.ledger import STEP, Ledger
+from tuirunner.store.jobs import lane_groups
+from tuirunner.store.jobs.ledger import CHUNK, Ledger
 
 # The columns in which the nth job differs from a plain queued one.
 SHAPES = {
@@ -85,7 +85,7 @@ def _count_and_line_up(ledger):
     for project, stage, count in db.query(
         "SELECT project, stage, count(*) FROM jobs GROUP BY 1, 2"
     ):
-        ledger.tally.count(project, stage, None, count)
+        ledger.counters.count(project, stage, None, count)
         ledger.state.waiting += count if stage in WAITING else 0
     # A lane takes its first job's id as its own id and its turn.
     with _without_indexes(db, "lanes"):
@@ -101,9 +101,9 @@ def _count_and_line_up(ledger):
                 WHERE stage || '' = 'queued' ORDER BY 1, 2"""
         )
     projects = db.column("SELECT DISTINCT project FROM lanes")
-    fronts.add_plain(db, projects)
-    for start in range(0, len(projects), STEP):
-        fronts.rebuild(db, projects[start : start + STEP])
+    lane_groups.add_plain(db, projects)
+    for start in range(0, len(projects), CHUNK):
+        lane_groups.rebuild(db, projects[start : start + CHUNK])
     ledger.due(0)
 
 

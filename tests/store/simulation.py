@@ -7,11 +7,12 @@ from types import SimpleNamespace
 import hypothesis
 
 from tuirunner.config.settings import load_settings
-from tuirunner.store.db import postgres, sqlite
-from tuirunner.store.db.database import open_database
+from tuirunner.store.db.connect import open_database
+from tuirunner.store.db.postgres import connection as postgres
+from tuirunner.store.db.sqlite import connection as sqlite
 from tuirunner.store.dispatch import dispatcher
 from tuirunner.store.dispatch.attempts import Result
-from tuirunner.store.dispatch.dispatcher import Duty
+from tuirunner.store.dispatch.dispatcher import Dispatcher
 from tuirunner.store.dispatch.steps import Report
 
 _POSTGRES_NOW = postgres._NOW
@@ -46,7 +47,7 @@ class Clock:
 class PaperRunner:
     def __init__(self, **overrides):
         self.db = open_database(load_settings(overrides))
-        self.duty = Duty(self.db, os.urandom(8).hex())
+        self.duty = Dispatcher(self.db, os.urandom(8).hex())
         self.db.attend(self.duty.token)
         self.duty.register()
         self._listener = self.db.listen()

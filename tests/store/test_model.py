@@ -421,7 +421,7 @@ class Machine(RuleBasedStateMachine):
 
 @both_databases
 def test_any_history_leaves_the_store_as_the_model(queue, db, clock, monkeypatch):
-    monkeypatch.setattr(changing, "STEP", 2)  # so that a selection may take several steps
+    monkeypatch.setattr(changing, "CHUNK", 2)  # so that a selection may take several steps
     settings, seen = scaled(db, stateful_step_count=50), Counter()
     if SOAK:
         settings = hypothesis.settings(settings, max_examples=LONG_FORM[db.name])

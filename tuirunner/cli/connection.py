@@ -1,18 +1,25 @@
 """From a command line to its settings and its queue."""
 
+from typing import TYPE_CHECKING
+
 from tuirunner.cli.output.messages import say
 from tuirunner.cli.parsing.arguments import Arguments
-from tuirunner.client.queue import Queue
 from tuirunner.config.settings import load_settings
+from tuirunner.model.runner import Runner
 from tuirunner.model.settings import Settings
-from tuirunner.model.views import Runner
+
+if TYPE_CHECKING:
+    from tuirunner.client.queue import Queue
 
 
 def settings_of(args: Arguments) -> Settings:
     return load_settings({"home": args.text("home")})
 
 
-def open_queue(args: Arguments) -> Queue:
+def open_queue(args: Arguments) -> "Queue":
+    """The whole queue. `add`, `list` and `status` start sooner by opening only their part."""
+    from tuirunner.client.queue import Queue
+
     return Queue(settings_of(args))
 
 

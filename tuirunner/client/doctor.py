@@ -11,9 +11,11 @@ from tuirunner.model.errors import Interrupted, StoreError
 from tuirunner.model.settings import Settings
 from tuirunner.model.units import format_size
 from tuirunner.store.admin import audit
-from tuirunner.store.db.database import Database, open_database
+from tuirunner.store.db.connect import open_database
+from tuirunner.store.db.database import Database
 from tuirunner.store.db.home import open_private
-from tuirunner.store.query import runners
+from tuirunner.store.jobs import inbox
+from tuirunner.store.query import runners, schedules
 from tuirunner.store.query.finder import find
 from tuirunner.store.query.reports import status
 
@@ -77,9 +79,10 @@ def _store(db: Database, repair: bool) -> Iterator[Finding]:
 
 
 def _runners(db: Database) -> Iterator[Finding]:
+    inbox.admit_all(db)
     with find(db) as finder:
         now, registered = status(finder.obstacles), runners.registered(db)
-        due = db.query("SELECT 1 FROM schedules WHERE paused = 0 LIMIT 1")
+        due = schedules.any_active(db)
     for runner, live in registered:
         text = f"runner {runner.name} (pid {runner.pid})"
         if live:

@@ -9,10 +9,12 @@ from tuirunner.jobspec.revision import changed_fields
 from tuirunner.model.errors import Refused, StoreError
 from tuirunner.model.settings import Settings
 from tuirunner.model.spec import JobSpec
-from tuirunner.store.db.database import Database, open_database
-from tuirunner.store.jobs import dependencies, drafts, edits
+from tuirunner.store.db.connect import open_database
+from tuirunner.store.db.database import Database
+from tuirunner.store.jobs import drafts, edits
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import job_views, rows
+from tuirunner.store.query.dependencies import refuse_cycle, relinks
 
 
 def edit(db: Database, job_id: int, spec: JobSpec) -> None:
@@ -28,10 +30,10 @@ def _store(
     while True:
         # The search may walk millions of dependencies, so it is made before the turn to write.
         with db.snapshot():
-            relinks = dependencies.relinks(db)
-            dependencies.refuse_cycle(db, job_id, parents)
+            before = relinks(db)
+            refuse_cycle(db, job_id, parents)
         with Ledger(db) as ledger:
-            if parents and dependencies.relinks(db) != relinks:
+            if parents and relinks(db) != before:
                 continue
             if changes:
                 edits.edit(ledger, rows.one(db, job_id), changes)
@@ -52,8 +54,8 @@ class Draft:
             self.spec = job_views.whole_spec(db, row)
             self._attempt = row.attempt
             self._id = drafts.begin(ledger, row)
-        if db.shared:
-            period = drafts.lease(db) / 4
+        if db.lease:
+            period = db.lease / 4
             threading.Thread(target=self._renew, args=(db.settings, period), daemon=True).start()
 
     def __enter__(self) -> Self:

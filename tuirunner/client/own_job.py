@@ -6,9 +6,8 @@ from contextlib import closing
 from tuirunner.model.ids import Ids
 from tuirunner.model.settings import Settings
 from tuirunner.model.variables import MARKER
-from tuirunner.store.db.database import open_database
-from tuirunner.store.dispatch import attempts
-from tuirunner.store.query import runners
+from tuirunner.store.db.connect import open_database
+from tuirunner.store.query import dependencies, runners
 
 
 def without_own_job(settings: Settings, ids: Ids) -> Ids:
@@ -20,5 +19,5 @@ def without_own_job(settings: Settings, ids: Ids) -> Ids:
         own = [job_id for job_id, known in runners.markers(db).items() if known == marker]
         if not own:
             return ids
-        left_out = attempts.waiting_for(db, own[0])
+        left_out = dependencies.waiting_for(db, own[0])
     return Ids(job_id for job_id in ids if job_id not in left_out)

@@ -2,37 +2,37 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
-from tuirunner.client.reader import QueueReader
+from tuirunner.client.operations import ChangeOptions, change
+from tuirunner.client.producer import Producer
+from tuirunner.client.watcher import QueueWatcher
 from tuirunner.config.settings import parse_limit
+from tuirunner.jobspec.jobs import defaults_here, read_schedule
+from tuirunner.jobspec.locales import fields_from_locale
 from tuirunner.jobspec.values import MAX_NAME, label
 from tuirunner.model.errors import BadInput
-from tuirunner.model.ids import Ids
 from tuirunner.model.operations import OPERATIONS, Operation
 from tuirunner.model.selection import Target, as_selection
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.model.units import parse_duration, parse_priority
 from tuirunner.model.views import Changed, Runner
-from tuirunner.store.admin import backup as copying
-from tuirunner.store.dispatch import limits
-from tuirunner.store.jobs import inbox, max_failures, operations, schedules
+from tuirunner.store.admin import backup
+from tuirunner.store.dispatch import registry
+from tuirunner.store.jobs import limits, operations, schedules
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import runners
+from tuirunner.store.query.schedules import schedule_named
 
 if TYPE_CHECKING:  # a verb loads only what it uses
     from tuirunner.client.drafts import Draft
-    from tuirunner.client.operations import ChangeOptions
-    from tuirunner.client.submission import Receipt, SubmitOptions
 
 
-class Queue(QueueReader):
+class Queue(Producer, QueueWatcher):
     """A connection to the store, which threads may share.
 
-    Operations on many jobs go in short steps, and take `dry_run` and `progress(done, total)`.
+    Operations on many jobs go in short chunks, and take `dry_run` and `progress(done, total)`.
     """
 
     if TYPE_CHECKING:  # each operation that has no parameters gets its method below
@@ -41,78 +41,10 @@ class Queue(QueueReader):
 
         discard = front = hold = release = freeze = thaw = _plain
 
-    def submit(
-        self, command: str | Sequence[str], *, connection: Any = None, **fields: object
-    ) -> int:
-        """Store one job, given a job file's fields, and return its id once it is on disk.
-
-        Given the caller's psycopg `connection`, the job exists only if its transaction commits.
-        """
-        from tuirunner.jobspec.jobs import defaults_here, read_job
-        from tuirunner.jobspec.locales import fields_from_locale
-
-        if "each" in fields or "matrix" in fields:
-            raise BadInput("`each` and `matrix` make several jobs: give them to submit_many")
-        [spec] = read_job(fields_from_locale({"command": command, **fields}), defaults_here())
-        if connection is not None:
-            return inbox.enqueue(self._db, connection, spec)
-        [job_id] = self.submit_many([spec])
-        return job_id
-
-    def submit_many(
-        self,
-        jobs: Iterable[JobSpec | Mapping[str, object] | str | None],
-        **options: Unpack[SubmitOptions],
-    ) -> Ids:
-        """Store command lines, or tables of a job file's fields.
-
-        A list or tuple is checked whole first, may name its own jobs in `needs` in any order, and
-        up to 10,000 is stored whole or not at all. Any other iterable is streamed; a None in it
-        means "no more for now", and stores what has come so far. `on_stored` gets each step's
-        ids once they are on disk. `on_full` is called at each poll while waiting for room, and
-        `on_linked` after each step of storing very many dependencies; both may raise to give up.
-        """
-        from tuirunner.client.submission import Submission
-        from tuirunner.jobspec.jobs import defaults_here, read_jobs
-        from tuirunner.jobspec.locales import jobs_from_locale
-
-        if isinstance(jobs, str | Mapping):
-            raise BadInput("submit_many takes many jobs; give one to submit")
-        if self._db.shared:
-            inbox.admit_all(self._db)
-        specs = read_jobs(jobs_from_locale(jobs), defaults_here())
-        submission = Submission(self._db, options)
-        if isinstance(jobs, list | tuple):
-            return submission.store_list(list(filter(None, specs)))
-        return submission.store_stream(specs)
-
-    def submit_file(
-        self,
-        path: str | os.PathLike[str],
-        overrides: Mapping[str, object] | None = None,
-        **options: Unpack[SubmitOptions],
-    ) -> Ids:
-        """A TOML job file, whose schedules replace those that it gave before, or JSON Lines."""
-        from tuirunner.jobspec.locales import fields_from_locale
-        from tuirunner.jobspec.sources import from_file
-
-        overrides = fields_from_locale(dict(overrides or {}))
-        with closing(from_file(os.fspath(path), overrides)) as source:
-            options |= {"source": source.job_file, "schedules": source.schedules}
-            return self.submit_many(source.jobs, **options)
-
-    def halted(self, receipt: Receipt) -> bool:
-        """Whether `max_failures` has stopped this submission."""
-        return bool(max_failures.halted(self._db, [receipt.submission]))
-
-    def _ledger(self) -> Ledger:
-        return Ledger(self._db)
-
     def _operate(
         self, name: str, target: Target, options: ChangeOptions, **parameters: object
     ) -> Changed:
-        from tuirunner.client.operations import change
-
+        self._admit_inbox()
         what = getattr(operations, name)(**parameters)
         return change(self._db, OPERATIONS[name], as_selection(target), what, options)
 
@@ -154,12 +86,12 @@ class Queue(QueueReader):
 
     def pause(self, *projects: str) -> None:
         """Start nothing from these projects, or with none, from any."""
-        with self._ledger() as ledger:
+        with Ledger(self._db) as ledger:
             limits.pause(ledger, tuple(map(label, projects)), True)
 
     def resume(self, *projects: str) -> None:
         """Undo a pause of these projects, or with none, every pause."""
-        with self._ledger() as ledger:
+        with Ledger(self._db) as ledger:
             limits.pause(ledger, tuple(map(label, projects)), False)
 
     def set_limit(
@@ -177,14 +109,14 @@ class Queue(QueueReader):
             raise BadInput("a limit is for one project, one key, each project or one runner")
         if "" in (project, key):
             raise BadInput("a limit's project or key cannot be empty")
-        with self._ledger() as ledger:
+        with Ledger(self._db) as ledger:
             if project is not None:
                 limits.change(ledger, "project_limits", label(project), limit)
             elif key is not None:
                 limits.change(ledger, "key_limits", label(key), limit)
             elif runner is not None:
                 [chosen] = runners.chosen(self._db, runner)
-                runners.set_workers(ledger, chosen.name, limit or self.settings.max_workers)
+                registry.set_workers(ledger, chosen.name, limit or self.settings.max_workers)
             else:
                 limits.change(
                     ledger, "max_per_project" if per_project else "max_workers", "", limit
@@ -193,14 +125,14 @@ class Queue(QueueReader):
     def drain(self, grace: float | str | None = None, *, runner: str | None = None) -> list[Runner]:
         """Begin a drain, or give it a new deadline `grace` from now. Returns at once."""
         seconds = None if grace is None else parse_duration(grace)
-        return self._to_runners(runner, lambda ledger, name: runners.drain(ledger, name, seconds))
+        return self._to_runners(runner, lambda ledger, name: registry.drain(ledger, name, seconds))
 
     def abort_drain(self, *, runner: str | None = None) -> list[Runner]:
         """Also resumes a drained runner that a console still hosts."""
-        return self._to_runners(runner, runners.abort_drain)
+        return self._to_runners(runner, registry.abort_drain)
 
     def _to_runners(self, name: str | None, order: Callable[[Ledger, str], None]) -> list[Runner]:
-        with self._ledger() as ledger:
+        with Ledger(self._db) as ledger:
             chosen = runners.with_running(self._db, runners.chosen(self._db, name))
             for runner in chosen:
                 order(ledger, runner.name)
@@ -208,9 +140,6 @@ class Queue(QueueReader):
 
     def schedule(self, name: str, command: str | Sequence[str], **fields: object) -> None:
         """Add or replace a recurring job, given the fields of a job file's `[[schedule]]`."""
-        from tuirunner.jobspec.jobs import defaults_here, read_schedule
-        from tuirunner.jobspec.locales import fields_from_locale
-
         fields = fields_from_locale({"name": name, "command": command, **fields})
         self.add_schedules([read_schedule(fields, defaults_here())])
 
@@ -222,13 +151,13 @@ class Queue(QueueReader):
         environ: Mapping[str, str] | None = None,
     ) -> None:
         """Add or replace by name; with `source`, also remove the others that it gave before."""
-        with self._ledger() as ledger:
+        with Ledger(self._db) as ledger:
             schedules.replace(ledger, specs, source, environ)
 
     def remove_schedule(self, name: str) -> None:
         """The jobs that it has already fired stay."""
-        with self._ledger() as ledger:
-            schedules.remove(ledger, schedules.named(self._db, name))
+        with Ledger(self._db) as ledger:
+            schedules.remove(ledger, schedule_named(self._db, name))
 
     def pause_schedule(self, name: str) -> None:
         """Times that pass while it is paused are not caught up."""
@@ -239,20 +168,20 @@ class Queue(QueueReader):
         self._pause_schedule(name, False)
 
     def _pause_schedule(self, name: str, paused: bool) -> None:
-        with self._ledger() as ledger:
-            schedules.pause(ledger, schedules.named(self._db, name), paused)
+        with Ledger(self._db) as ledger:
+            schedules.pause(ledger, schedule_named(self._db, name), paused)
 
     def run_schedule(self, name: str) -> int:
         """Fire it now, after any run of it that is unfinished, and return the job's id."""
-        with self._ledger() as ledger:
-            stored = schedules.named(self._db, name)
+        with Ledger(self._db) as ledger:
+            stored = schedule_named(self._db, name)
             job_id = schedules.fire(ledger, stored, ledger.now, may_skip=False)
             ledger.state.last_submitted = job_id
             return job_id
 
     def backup(self, path: str) -> None:
         """Write a consistent, private copy of a SQLite store to a file that does not exist."""
-        copying.backup(self._db, path)
+        backup.backup(self._db, path)
 
 
 def _add_method(operation: Operation) -> None:

@@ -1,34 +1,24 @@
-"""Storing jobs, in steps that are short enough never to hold up a cancel."""
+"""Storing jobs, in chunks that are short enough never to hold up a cancel."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Literal, TypedDict
 
-from tuirunner.client.waiting import Watch, polls
 from tuirunner.model.errors import BadInput, QueueFull
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import NAMES_KEPT, JobSpec, ScheduleSpec
 from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import (
-    admission,
-    dense_graphs,
-    dependencies,
-    environments,
-    placement,
-    schedules,
-    supersession,
-)
-from tuirunner.store.jobs import max_failures as submissions
+from tuirunner.store.jobs import admission, environments
 from tuirunner.store.jobs.admission import Admitted
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
 
 if TYPE_CHECKING:
-    from tuirunner.store.jobs.dense_graphs import Load
+    from tuirunner.store.jobs.dense_graphs import GraphLoad
 
 WHOLE = 10_000  # up to this many jobs of a list are stored in one transaction
-_STEP = 2000
+_CHUNK = 2000
 
 
 class Receipt:
@@ -78,7 +68,7 @@ class Submission:
 
             order = in_dependency_order(specs)
             stored = {p for spec in specs for p in spec.needs + spec.after if isinstance(p, int)}
-            dependencies.parent_stages(self._db, JobSpec("", needs=tuple(stored)))
+            self._check_stored(stored)
         if len(specs) > WHOLE or self._options.get("dry_run"):
             for spec in specs:
                 rows.check_storable(spec)
@@ -91,30 +81,35 @@ class Submission:
             self._stored(by_place)
             return by_place
         if self._options.get("if_full") == "refuse":
-            self._check_room(len(specs), self._db.value("SELECT waiting FROM state"))
-        ids = list(self._store_steps(_steps(ordered), forgets=False))
+            self._check_room(len(specs), rows.count_waiting(self._db))
+        ids = list(self._store_chunks(_chunks(ordered), forgets=False))
         return Ids(job_id for _, job_id in sorted(zip(order, ids, strict=True)))
 
     def store_stream(self, specs: Iterable[JobSpec | None]) -> Ids:
         if not self._options.get("dry_run"):
-            return self._store_steps(_steps(specs), forgets=True)
-        for step in _steps(specs):
-            for spec in step:
+            return self._store_chunks(_chunks(specs), forgets=True)
+        for chunk in _chunks(specs):
+            for spec in chunk:
                 unnamed = [p for p in spec.needs + spec.after if p not in self._names]
-                dependencies.parent_stages(self._db, JobSpec("", needs=tuple(unnamed)))
+                self._check_stored(unnamed)
                 if spec.name:
                     self._names[spec.name] = []
             self._forget_old_names()
         return Ids()
 
-    def _store_steps(self, steps: Iterable[list[JobSpec]], *, forgets: bool) -> Ids:
+    def _check_stored(self, parents: Iterable[int | str]) -> None:
+        from tuirunner.store.query.dependencies import parent_stages
+
+        parent_stages(self._db, JobSpec("", needs=tuple(parents)))
+
+    def _store_chunks(self, chunks: Iterable[list[JobSpec]], *, forgets: bool) -> Ids:
         given = Ids()
-        for step in steps:
-            while step:
-                ids = Ids(self._store(step, whole=False))
+        for chunk in chunks:
+            while chunk:
+                ids = Ids(self._store(chunk, whole=False))
                 self._stored(ids)
                 given.extend(ids)
-                del step[: len(ids)]
+                del chunk[: len(ids)]
             if forgets:
                 self._forget_old_names()
         return given
@@ -128,9 +123,13 @@ class Submission:
         if on_stored := self._options.get("on_stored"):
             on_stored(ids)
         if self._supersedes:
+            from tuirunner.store.jobs import supersession
+
             supersession.finish(self._db)
         if self._linked_ahead:
-            placement.settle_all(self._db)
+            from tuirunner.store.jobs import dependencies
+
+            dependencies.settle_all(self._db)
 
     def _store(self, specs: list[JobSpec], *, whole: bool) -> list[int]:
         """All of them, or if not `whole`, as many as there is room for."""
@@ -138,8 +137,7 @@ class Submission:
         self._supersedes = any(spec.on_conflict == "supersede" for spec in specs)
         if settings.timeout is not None:
             specs = [spec._replace(timeout=spec.timeout or settings.timeout) for spec in specs]
-        may_be_heavy = any(spec.needs or spec.after or spec.unique for spec in specs)
-        self._linked_ahead = may_be_heavy and dense_graphs.is_heavy(specs, self._names)
+        self._linked_ahead = self._is_heavy(specs)
         while True:
             load = (
                 self._link_ahead(specs[: self._wait_for_room(least)])
@@ -158,24 +156,40 @@ class Submission:
         self._receipt.submission = submission
         return admitted.ids
 
-    def _link_ahead(self, specs: list[JobSpec]) -> "Load":
-        load = dense_graphs.Load(self._db, specs, self._names)
-        for _ in load.steps():
+    def _is_heavy(self, specs: list[JobSpec]) -> bool:
+        if not any(spec.needs or spec.after or spec.unique for spec in specs):
+            return False
+
+        from tuirunner.store.jobs import dense_graphs
+
+        return dense_graphs.is_heavy(specs, self._names)
+
+    def _link_ahead(self, specs: list[JobSpec]) -> "GraphLoad":
+        from tuirunner.store.jobs import dense_graphs
+
+        load = dense_graphs.GraphLoad(self._db, specs, self._names)
+        for _ in load.chunks():
             if on_linked := self._options.get("on_linked"):
                 on_linked()
         return load
 
-    def _admit(self, ledger: Ledger, jobs: "list[JobSpec] | Load") -> tuple[Admitted, int | None]:
+    def _admit(
+        self, ledger: Ledger, jobs: "list[JobSpec] | GraphLoad"
+    ) -> tuple[Admitted, int | None]:
         submission = self._receipt.submission
         if self._source:
+            from tuirunner.store.jobs import schedules
+
             given = self._options.get("schedules", ())
             schedules.replace(ledger, given, self._source, self._environ)
             self._source = None
         if not jobs:
             return Admitted([], []), submission
-        if max_failures := self._options.get("max_failures"):
-            submission = submission or submissions.begin(ledger, max_failures)
-            submissions.more_to_hold(ledger, submission)
+        if most_failures := self._options.get("max_failures"):
+            from tuirunner.store.jobs import max_failures
+
+            submission = submission or max_failures.begin(ledger, most_failures)
+            max_failures.more_to_hold(ledger, submission)
         environment = environments.keep(ledger, self._environ)
         if isinstance(jobs, list):
             admitted = admission.admit(
@@ -198,15 +212,18 @@ class Submission:
 
     def _wait_for_room(self, needed: int) -> int:
         """Returns how much there is."""
+        from tuirunner.client.waiting import Watch, polls
+        from tuirunner.store.jobs import max_failures
+
         watch, polling, max_queued = Watch(self._db), polls(), self._db.settings.max_queued
         while True:
             next(polling)
             with watch:
-                waiting = int(self._db.value("SELECT waiting FROM state"))
+                waiting = rows.count_waiting(self._db)
                 if self._check_room(needed, waiting):
                     return max_queued - waiting
                 # The jobs that it holds may be all that fills the queue, and they will not go.
-                if submissions.halted(self._db, [self._receipt.submission]):
+                if max_failures.halted(self._db, [self._receipt.submission]):
                     raise QueueFull(
                         "--max-failures has held the jobs that were stored, and the queue has no "
                         f"room for the rest: max_queued is {max_queued:,}"
@@ -215,17 +232,17 @@ class Submission:
                 on_full()
 
 
-def _steps(specs: Iterable[JobSpec | None]) -> Iterator[list[JobSpec]]:
-    """A None ends a step early. So does bad input, so that all before it is stored."""
-    step: list[JobSpec] = []
+def _chunks(specs: Iterable[JobSpec | None]) -> Iterator[list[JobSpec]]:
+    """A None ends a chunk early. So does bad input, so that all before it is stored."""
+    chunk: list[JobSpec] = []
     try:
         for spec in specs:
             if spec is not None:
-                step.append(spec)
-            if step and (spec is None or len(step) >= _STEP):
-                yield step
-                step = []
+                chunk.append(spec)
+            if chunk and (spec is None or len(chunk) >= _CHUNK):
+                yield chunk
+                chunk = []
     except BadInput:
-        yield step
+        yield chunk
         raise
-    yield step
+    yield chunk

@@ -33,7 +33,8 @@ class Sampler:
             if members[tree]:
                 now, percent = time.monotonic(), None
                 if earlier := before.get(tree.marker):
-                    percent = max(0.0, 100 * (cpu - earlier[1]) / (now - earlier[0]))
+                    then, cpu_then = earlier
+                    percent = max(0.0, 100 * (cpu - cpu_then) / (now - then))
                 self._before[tree.marker] = (now, cpu)
                 usage[job_id] = Usage(percent, memory, len(members[tree]))
         return usage

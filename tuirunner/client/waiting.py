@@ -6,19 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from tuirunner.model.errors import Interrupted, StoreError
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
-from tuirunner.model.states import UNFINISHED
 from tuirunner.model.views import Runner, Waited
 from tuirunner.store.db.database import Database
-from tuirunner.store.query import finder as finding
-from tuirunner.store.query import job_views, reports, runners
+from tuirunner.store.query import job_views, reports, rows, runners
+from tuirunner.store.query.finder import find, first_unfinished
 
 _QUICKEST, _SLOWEST = 0.002, 0.05
 _NAMED = 20  # jobs that did not succeed
 _RECONNECT_TIME = 3.0  # that a live runner of a shared store may need to show itself again
-
-
-def changes(db: Database) -> int:
-    return int(db.value("SELECT changes FROM state"))
 
 
 def polls(timeout: float | None = None) -> Iterator[None]:
@@ -47,12 +42,12 @@ class Watch:
         if error is None:
             self._reached = time.monotonic()
         self._seen = None if error else self._seen
-        patient = self._db.shared and time.monotonic() - self._reached < self._db.settings.lease
+        patient = time.monotonic() - self._reached < (self._db.lease or 0)
         return patient and isinstance(error, StoreError) and not isinstance(error, Interrupted)
 
     def news(self) -> bool:
         """Whether anything has been written since the last look."""
-        seen, self._seen = self._seen, changes(self._db)
+        seen, self._seen = self._seen, rows.count_changes(self._db)
         return seen != self._seen
 
 
@@ -67,7 +62,7 @@ def until_final(
         with watch:
             if watch.news():
                 # One that was passed may have been retried since, so the last look is at them all.
-                reached = _first_unfinished(db, ids, reached or 0) or _first_unfinished(db, ids, 0)
+                reached = first_unfinished(db, ids, reached or 0) or first_unfinished(db, ids, 0)
                 if reached is None:
                     return _outcome(db, ids, cursor)
         if on_poll:
@@ -75,28 +70,10 @@ def until_final(
 
 
 def _outcome(db: Database, ids: Ids, cursor: int) -> Waited:
-    with finding.find(db, Selection(ids=ids, states=("failed", "cancelled"))) as finder:
+    with find(db, Selection(ids=ids, states=("failed", "cancelled"))) as finder:
         examples = job_views.describe_ids(finder.obstacles, list(finder.ids(_NAMED)))
         stored = finder.totals.total() if examples else 0
         return Waited(len(ids), stored + reports.discarded(db, ids, cursor), examples)
-
-
-def _first_unfinished(db: Database, ids: Ids, start: int) -> int | None:
-    if not db.value("SELECT waiting FROM state") and not db.query(
-        "SELECT 1 FROM jobs WHERE stage = 'running' LIMIT 1"
-    ):
-        return None
-    unfinished = finding.literals(UNFINISHED)
-    for run in ids.runs:
-        if run.stop > start and (
-            found := db.value(
-                f"""SELECT id FROM jobs WHERE id BETWEEN ? AND ?
-                    AND stage || '' IN ({unfinished}) ORDER BY id LIMIT 1""",
-                (max(run.start, start), run[-1]),
-            )
-        ):
-            return int(found)
-    return None
 
 
 def until_drained(db: Database, draining: Iterable[Runner]) -> bool:
@@ -122,7 +99,7 @@ def until_drained(db: Database, draining: Iterable[Runner]) -> bool:
                 waiting[name] = None
             elif dead_since is None:
                 waiting[name] = time.monotonic()
-            elif not db.shared or time.monotonic() - dead_since > _RECONNECT_TIME:
+            elif not db.lease or time.monotonic() - dead_since > _RECONNECT_TIME:
                 return False
         if not waiting:
             break

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from tuirunner.model.eligibility import Obstacle
 from tuirunner.model.ids import Ids
+from tuirunner.model.runner import Runner as Runner
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.model.states import FINAL, Cause, Reason, Stage, State
-
-RunnerState = Literal["running", "draining", "drained"]
 
 
 class _Unread(tuple[int, ...]):
@@ -39,6 +39,8 @@ class Job(NamedTuple):
     frozen: bool
     schedule: str | None
     stage: Stage
+    obstacle: Obstacle | None = None  # what a waiting job waits for, which `why` puts into words
+    note: str | None = None  # what the runner or the store last said of an unfinished job
 
     @property
     def name(self) -> str | None:
@@ -83,23 +85,6 @@ class Details(NamedTuple):
 
 
 MAX_PLACE = 10_000
-
-
-class Runner(NamedTuple):
-    name: str
-    host: str
-    pid: int
-    state: RunnerState
-    max_workers: int
-    running: int
-    labels: tuple[str, ...]
-    projects: tuple[str, ...]
-    grace: float
-    drain_started_at: float | None
-    drain_deadline: float | None  # None while draining means no deadline
-    started_at: float
-    seen_at: float
-    version: str
 
 
 class Project(NamedTuple):
@@ -183,6 +168,16 @@ class Changed(NamedTuple):
 
     ids: Ids
     refusals: list[str]  # in words, for the first few jobs that were named and left as they were
+
+
+class Refusal(NamedTuple):
+    """Why an operation left a job as it was. `present/reasons.py` puts it into words."""
+
+    job_id: int
+    kind: Literal["state", "top_priority", "edited", "needs_failed", "needs_discarded", "unique"]
+    other: int | str = ""  # the job that is in the way, or the editor
+    stage: Stage = "queued"  # this and `frozen` are the job's, for the kind "state"
+    frozen: int = 0
 
 
 class Waited(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any
 import trio
 
 from tuirunner.model.backoff import backoff_delay
+from tuirunner.model.eligibility import Obstacle
 from tuirunner.model.states import FINAL, Cause, Stage, check_move, stage_after
 from tuirunner.model.turns import Turns
 from tuirunner.pool.job import PoolJob
@@ -55,6 +56,9 @@ class Dispatcher:
     def _limit_of(self, project: str) -> int | None:
         return self._limits.get(project) or self._limits.get(None)
 
+    def obstacle_to(self, job: PoolJob[Any]) -> Obstacle | None:
+        return self.projects[job.project].obstacle() if job.stage == "queued" else None
+
     def reprioritise(self, job: PoolJob[Any], priority: int) -> None:
         if job.stage == "queued":
             self._lanes.remove(self.projects[job.project], -job.priority, job.id)
@@ -80,7 +84,8 @@ class Dispatcher:
         while self.running < self.max_workers and not self.closed:
             if (taken := self._turns.take(self._lanes, self._fair_share)) is None:
                 return
-            job = self.unfinished[taken[1]]
+            _, job_id = taken
+            job = self.unfinished[job_id]
             job._stopper = stopper = Stopper(job.timeout or self._timeout)
             self.running += 1
             self._move(job, "running")

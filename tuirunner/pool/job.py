@@ -2,18 +2,16 @@
 
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar
+from typing import Any, Generic, Protocol, TypedDict, TypeVar
 
 import trio
 
+from tuirunner.model.eligibility import REASONS, Obstacle
 from tuirunner.model.errors import BadInput, JobStopped
 from tuirunner.model.spec import DEFAULT_BACKOFF
-from tuirunner.model.states import FINAL, Cause, Reason, Stage, State
+from tuirunner.model.states import FINAL, STATE_OF, Cause, Reason, Stage, State
 from tuirunner.model.units import parse_duration, parse_integer, parse_priority
 from tuirunner.runner.stopper import Stopper
-
-if TYPE_CHECKING:
-    from tuirunner.pool.dispatcher import Dispatcher
 
 T = TypeVar("T", covariant=True)
 Duration = float | str
@@ -35,6 +33,14 @@ def whole(name: str, value: object, least: int = 1) -> int:
         raise BadInput(f"{name}: {error}") from None
 
 
+class Owner(Protocol):
+    """What a job needs of its pool's dispatcher."""
+
+    def obstacle_to(self, job: "PoolJob[Any]") -> Obstacle | None: ...
+    def stop(self, job: "PoolJob[Any]", cause: Cause, message: str | None) -> None: ...
+    def reprioritise(self, job: "PoolJob[Any]", priority: int) -> None: ...
+
+
 class PoolJob(Generic[T]):
     """Made by `Pool.submit`. A job that raised has failed with cause `exit`; see `error`.
 
@@ -43,7 +49,7 @@ class PoolJob(Generic[T]):
 
     def __init__(
         self,
-        dispatcher: "Dispatcher",
+        dispatcher: Owner,
         function: Callable[..., Any],
         args: tuple[Any, ...],
         name: str | None = None,
@@ -81,11 +87,12 @@ class PoolJob(Generic[T]):
 
     @property
     def state(self) -> State:
-        return self._dispatcher.projects[self.project].state_of(self.stage)
+        return "blocked" if self.reason else STATE_OF[self.stage]
 
     @property
     def reason(self) -> Reason | None:
-        return "project_limit" if self.state == "blocked" else None
+        obstacle = self._dispatcher.obstacle_to(self)
+        return REASONS[obstacle.kind] if obstacle else None
 
     def cancel(self, message: str | None = None) -> None:
         """The message is kept. A running job keeps its worker until it has unwound."""

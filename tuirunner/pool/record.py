@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from tuirunner.model.states import FINAL, STAGES, STATE_OF, STATES, Cause, Stage, State
 from tuirunner.model.views import ERRORS_SHOWN, Times
 from tuirunner.pool.job import PoolJob
-from tuirunner.pool.lanes import Front
+from tuirunner.pool.lanes import LaneGroup
 
 
 class PoolSummary(NamedTuple):
@@ -19,7 +19,7 @@ class PoolSummary(NamedTuple):
     errors: list[PoolJob[Any]]  # the latest few that failed
 
 
-class Project(Front):
+class Project(LaneGroup):
     def __init__(self, limit: int | None) -> None:
         super().__init__(limit)
         self.stages = dict.fromkeys(STAGES, 0)
@@ -49,7 +49,7 @@ class Project(Front):
                 self._errors = [job, *self._errors][:ERRORS_SHOWN]
 
     def state_of(self, stage: Stage) -> State:
-        return "blocked" if stage == "queued" and not self.has_room() else STATE_OF[stage]
+        return "blocked" if stage == "queued" and self.obstacle() else STATE_OF[stage]
 
     def summary(self, name: str, max_workers: int) -> PoolSummary:
         counts = dict.fromkeys(STATES, 0)

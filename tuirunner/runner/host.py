@@ -23,8 +23,9 @@ from tuirunner.runner.exception_groups import lone
 from tuirunner.runner.runner import Runner, make_room_for
 from tuirunner.runner.runner_log import own_log
 from tuirunner.store.db import home
-from tuirunner.store.db.database import Database, open_database
-from tuirunner.store.dispatch.dispatcher import Duty
+from tuirunner.store.db.connect import open_database
+from tuirunner.store.db.database import Database
+from tuirunner.store.dispatch.dispatcher import Dispatcher
 from tuirunner.store.query import runners
 
 logger = logging.getLogger(__name__)
@@ -116,7 +117,7 @@ class RunnerThread:
         home.prepare(settings.home)
         keep_descriptors_from_children()
         db = stack.enter_context(closing(open_database(settings)))
-        duty = Duty(db, db.identity + os.urandom(8).hex())
+        duty = Dispatcher(db, db.identity + os.urandom(8).hex())
         db.attend(duty.token)
         make_room_for(settings.max_workers)
         stack.enter_context(own_log(settings.home))
@@ -143,7 +144,7 @@ class RunnerThread:
                 duty.leave()
         logger.info("stopped")
 
-    async def _run(self, duty: Duty, second: Database, guard: Guard) -> None:
+    async def _run(self, duty: Dispatcher, second: Database, guard: Guard) -> None:
         token = trio.lowlevel.current_trio_token()
 
         def make_calls() -> None:

@@ -20,7 +20,7 @@ from tuirunner.runner.maintenance import Upkeep
 from tuirunner.runner.workers import LEASE_LOST, Crew
 from tuirunner.store.db.database import Database, Listener
 from tuirunner.store.dispatch import leases
-from tuirunner.store.dispatch.dispatcher import Duty
+from tuirunner.store.dispatch.dispatcher import Dispatcher
 from tuirunner.store.dispatch.steps import Orders, Pruned, Report, Step
 
 logger = logging.getLogger(__name__)
@@ -47,10 +47,10 @@ def make_room_for(max_workers: int) -> None:
 
 
 class Runner:
-    """Everything here runs on the trio thread; only `Duty` and `Upkeep` wait for the store."""
+    """All of this runs on the trio thread; only `Dispatcher` and `Upkeep` wait for the store."""
 
     def __init__(
-        self, duty: Duty, second: Database, guard: Guard, children: Children, *, stay: bool
+        self, duty: Dispatcher, second: Database, guard: Guard, children: Children, *, stay: bool
     ) -> None:
         """With `stay`, a drain that no signal began leaves it ready to resume."""
         self.stay = stay

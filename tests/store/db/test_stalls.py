@@ -15,8 +15,10 @@ import pytest
 from tests.support import TUIRUNNER, both_databases, finished, until
 from tuirunner import Queue, StoreError
 from tuirunner.client import doctor
-from tuirunner.store.db import postgres, schema, sqlite
-from tuirunner.store.db.database import open_database
+from tuirunner.store.db import schema
+from tuirunner.store.db.connect import open_database
+from tuirunner.store.db.postgres import connection as postgres
+from tuirunner.store.db.sqlite import connection as sqlite
 from tuirunner.store.jobs.ledger import Ledger
 
 # It has the turn from when it prints a line until it reads one.
@@ -229,8 +231,9 @@ def test_writers_meet_at_a_new_lock_file(impatient, queue, home, writer):
     queue.pause()
     os.unlink(f"{home}/write.lock")
     process = writer()
-    assert not queue._db._turn.take(0)
-    assert queue._db._turn.holder() == process.pid
+    [connection] = queue._db._idle
+    assert not connection._write_lock.take(0)
+    assert connection._write_lock.holder() == process.pid
 
 
 def test_a_migration_notices_an_older_runner_whose_fifo_is_gone(queue, home, serve_process):

@@ -8,7 +8,7 @@ from tests.store.simulation import PaperRunner
 from tests.support import both_databases
 from tuirunner.store.admin import audit
 from tuirunner.store.db import schema
-from tuirunner.store.db.database import open_database
+from tuirunner.store.db.connect import open_database
 
 # Each is a lane of one job: its id, project, labels, priority and key.
 JOBS = [

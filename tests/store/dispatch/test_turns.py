@@ -13,7 +13,8 @@ from tests.store.reference import Job, Rules
 from tests.store.simulation import PaperRunner, scaled, wipe
 from tests.support import both_databases
 from tuirunner.store.admin import audit
-from tuirunner.store.dispatch import keys, lanes
+from tuirunner.store.dispatch import lanes
+from tuirunner.store.jobs import keys
 
 LIMITS = {"a": 1, "b": 2}
 submissions = st.tuples(st.sampled_from("abcd"), st.sampled_from([-10, 0, 0, 10, 10, 11]))

@@ -9,7 +9,7 @@ from tuirunner import ALL, BadInput, NoSuchJob, Queue, QueueFull, Refused, Selec
 from tuirunner.store.admin import retention
 from tuirunner.store.dispatch.steps import Report
 from tuirunner.store.jobs import operations
-from tuirunner.store.jobs.ledger import STEP, Ledger
+from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.query import reports, rows
 
 pytestmark = both_databases
@@ -86,7 +86,7 @@ def test_skip_and_supersede(queue, paper):
 
 
 def test_a_supersede_of_many_goes_in_steps_and_lets_none_of_them_start(queue, paper, db):
-    queue.submit_many([{"command": "x", "key": "k"}] * (3 * STEP))
+    queue.submit_many([{"command": "x", "key": "k"}] * (3 * CHUNK))
     other = queue.submit("x")
 
     def killed(ids):
@@ -95,29 +95,29 @@ def test_a_supersede_of_many_goes_in_steps_and_lets_none_of_them_start(queue, pa
     superseder = {"command": "x", "key": "k", "on_conflict": "supersede"}
     with pytest.raises(KeyboardInterrupt):
         queue.submit_many([superseder] * 2, on_stored=killed)
-    assert queue.status().counts["cancelled"] == STEP
+    assert queue.status().counts["cancelled"] == CHUNK
     assert paper().run_all() == [other, other + 2]
-    assert queue.count(Selection(causes=("superseded",))) == 3 * STEP + 1
+    assert queue.count(Selection(causes=("superseded",))) == 3 * CHUNK + 1
 
 
 def test_a_supersede_of_many_needs_no_runner(queue):
-    queue.submit_many([{"command": "x", "key": "k"}] * (2 * STEP + 1))
+    queue.submit_many([{"command": "x", "key": "k"}] * (2 * CHUNK + 1))
     queue.submit("x", key="k", on_conflict="supersede")
-    assert queue.status().counts["cancelled"] == 2 * STEP + 1
+    assert queue.status().counts["cancelled"] == 2 * CHUNK + 1
 
 
 def test_many_dependants_are_told_in_steps_and_hold_up_no_others(queue, paper):
     large, small = queue.submit_many(["x", "x"])
-    queue.submit_many([{"command": "x", "needs": [large]}] * (3 * STEP))
+    queue.submit_many([{"command": "x", "needs": [large]}] * (3 * CHUNK))
     waiting = queue.submit("x", needs=[small])
     runner = paper()
     runner.step()
     runner.duty.step(Report([runner.result(large, "exit")]))
-    assert queue.status().counts["cancelled"] == STEP
+    assert queue.status().counts["cancelled"] == CHUNK
     [claim] = runner.duty.step(Report([runner.result(small)])).claims
-    assert (claim.job_id, queue.status().counts["cancelled"] < 2 * STEP) == (waiting, True)
+    assert (claim.job_id, queue.status().counts["cancelled"] < 2 * CHUNK) == (waiting, True)
     runner.step()
-    assert queue.status().counts["cancelled"] == 3 * STEP
+    assert queue.status().counts["cancelled"] == 3 * CHUNK
 
 
 @pytest.mark.parametrize("ending", ["succeeded", "cancelled"])

@@ -8,7 +8,7 @@ from tests.support import both_databases
 from tuirunner import ALL, Queue
 from tuirunner.client.submission import Receipt
 from tuirunner.store.admin import retention
-from tuirunner.store.jobs.dependencies import EDGES_IN_ONE_STEP
+from tuirunner.store.query.dependencies import EDGES_IN_A_CHUNK
 
 SIDE = 100
 DENSE = [{"command": "x", "name": "a"}] * SIDE + [{"command": "x", "needs": ["a"]}] * SIDE
@@ -25,21 +25,21 @@ def other(settings):
 
 
 def test_no_transaction_writes_more_than_a_step_of_dependencies(queue, db, monkeypatch):
-    written, commit = [0], queue._db.commit
+    written, commit, [connection] = [0], queue._db.commit, queue._db._idle
 
     def counted_commit(*args):
         commit(*args)
-        written.append(queue._db._connection.total_changes)
+        written.append(connection._connection.total_changes)
 
     monkeypatch.setattr(queue._db, "commit", counted_commit)
     queue.submit_many(DENSE)
-    assert edges(db) > 2 * EDGES_IN_ONE_STEP
+    assert edges(db) > 2 * EDGES_IN_A_CHUNK
     queue.cancel(ALL)
     queue.retry(ALL)
     queue.cancel(ALL)
     queue.discard(ALL)
     steps = [after - before for before, after in pairwise(written)]
-    assert max(steps) < 1.5 * EDGES_IN_ONE_STEP
+    assert max(steps) < 1.5 * EDGES_IN_A_CHUNK
     list(retention.prune(db))
     assert edges(db) == 0
 

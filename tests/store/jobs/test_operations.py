@@ -12,7 +12,7 @@ from tuirunner import ALL, BadInput, Refused, Selection
 from tuirunner.client.submission import Receipt
 from tuirunner.model.units import MAX_PRIORITY
 from tuirunner.store.admin import retention
-from tuirunner.store.jobs.ledger import STEP
+from tuirunner.store.jobs.ledger import CHUNK
 
 pytestmark = both_databases
 
@@ -42,9 +42,9 @@ def test_a_time_given_to_a_failed_job_is_not_taken_for_its_backoff(queue, paper,
 
 def test_a_large_retry_holds_and_counts_the_jobs_that_came_back_with_their_parent(queue):
     parent = queue.submit("x")
-    queue.submit_many([{"command": "x", "needs": [parent]}] * (STEP + 5))
+    queue.submit_many([{"command": "x", "needs": [parent]}] * (CHUNK + 5))
     queue.cancel(parent)
-    assert len(queue.retry(ALL, hold=True).ids) == STEP + 6
+    assert len(queue.retry(ALL, hold=True).ids) == CHUNK + 6
     assert {job.reason for job in queue.jobs()} == {"held"}
 
 
@@ -57,10 +57,10 @@ def test_a_retry_takes_a_job_whose_need_comes_back_with_another_of_its_jobs(queu
 
 def test_a_large_cancel_is_not_undone_by_a_retry_of_its_first_job(queue):
     parent = queue.submit("x")
-    queue.submit_many([{"command": "x", "needs": [parent], "hold": True}] * (STEP + 5))
+    queue.submit_many([{"command": "x", "needs": [parent], "hold": True}] * (CHUNK + 5))
     queue.cancel(ALL)
     queue.retry(parent)
-    assert queue.count(Selection(causes=("user",))) == STEP + 5
+    assert queue.count(Selection(causes=("user",))) == CHUNK + 5
 
 
 def test_a_retry_says_that_the_job_it_needs_was_discarded(queue):

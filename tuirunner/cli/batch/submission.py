@@ -7,7 +7,7 @@ from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output.messages import say
 from tuirunner.cli.output.progress import Meter
 from tuirunner.cli.parsing.arguments import DRY_RUN, Arguments, Option, whole_number
-from tuirunner.client.queue import Queue
+from tuirunner.client.producer import Producer
 from tuirunner.client.submission import Receipt
 from tuirunner.jobspec.sources import Source
 from tuirunner.jobspec.values import one_of
@@ -32,7 +32,7 @@ class Submitter:
 
     def store(
         self,
-        queue: Queue,
+        queue: Producer,
         source: Source,
         interrupts: Interrupts,
         on_stored: Callable[[Ids], None] = lambda ids: None,
@@ -93,7 +93,7 @@ class Submitter:
             say(f"{reused:,} of {total} {were} already there, going by `unique`.")
 
 
-def rehearse(queue: Queue, source: Source) -> None:
+def rehearse(queue: Producer, source: Source) -> None:
     """Print the commands that would be queued, and store nothing."""
     total = 0
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from tuirunner.cli.parsing.arguments import Arguments, Option
-from tuirunner.client.queue import Queue
+from tuirunner.client.base import Client
 from tuirunner.jobspec.faults import FieldError
 from tuirunner.jobspec.locales import fields_from_locale
 from tuirunner.model.fields import Field
@@ -37,7 +37,7 @@ def fields_of(args: Arguments) -> dict[str, object]:
     return fields_from_locale(fields)
 
 
-def job_fields_of(args: Arguments, queue: Queue) -> dict[str, object]:
+def job_fields_of(args: Arguments, queue: Client) -> dict[str, object]:
     """As `fields_of`, with `last` in `needs` and `after` replaced by its id. Names are refused
     there unless a job file is given."""
     fields = fields_of(args)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tuirunner.cli.output.progress import Meter
 from tuirunner.cli.parsing.arguments import Arguments, Option
-from tuirunner.client.queue import Queue
+from tuirunner.client.base import Client
 from tuirunner.jobspec.selection import parse_ids
 from tuirunner.jobspec.values import Choice, filled_word, label, labels, one_of
 from tuirunner.model.errors import BadInput
@@ -47,12 +47,12 @@ def required_selection(args: Arguments, words: list[str] | None = None) -> Selec
     return selection
 
 
-def search(queue: Queue, selection: Selection) -> Ids:
+def search(queue: Client, selection: Selection) -> Ids:
     with Meter("Searching"):
         return queue.ids(selection)
 
 
-def one_job(queue: Queue, word: str) -> int:
+def one_job(queue: Client, word: str) -> int:
     selection = parse_ids([word])
     if len(selection.ids or ()) + selection.last != 1:
         raise BadInput(f"expected one job's id or `last`, not {word!r}")

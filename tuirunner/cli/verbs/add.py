@@ -3,19 +3,23 @@
 import os
 import sys
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from tuirunner.cli.batch.submission import SUBMIT_OPTIONS, Submitter, rehearse
-from tuirunner.cli.connection import open_queue, say_if_nothing_starts
+from tuirunner.cli.connection import open_queue, say_if_nothing_starts, settings_of
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output.messages import named, say, silence
 from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
 from tuirunner.cli.parsing.job_options import command_of, job_fields_of, options_for
-from tuirunner.client.queue import Queue
+from tuirunner.client.producer import Producer
 from tuirunner.jobspec.sources import Source, from_fields, from_file
 from tuirunner.model.errors import TuirunnerError
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JOB_FIELDS
 from tuirunner.present.text import counted
+
+if TYPE_CHECKING:
+    from tuirunner.client.queue import Queue
 
 _MOST_IDS_ON_A_TERMINAL = 20
 
@@ -54,21 +58,30 @@ def add(args: Arguments) -> int:
     args.at_most_one("wait", "follow")
     args.at_most_one("follow", "max-failures")
     submitter = Submitter(args)
-    with open_queue(args) as queue, closing(_source(args, queue)) as source:
+    if args.flag("dry-run") or not (args.flag("wait") or args.flag("follow")):
+        with Producer(settings_of(args)) as producer:
+            _add(args, producer, submitter)
+        return 0
+    with open_queue(args) as queue:
+        # From before the jobs exist, so that no discard of one goes unnoticed.
+        cursor = queue.event_cursor()
+        _add(args, queue, submitter)
+        return _go_on(args, queue, submitter, cursor)
+
+
+def _add(args: Arguments, queue: Producer, submitter: Submitter) -> None:
+    with closing(_source(args, queue)) as source:
         if args.flag("dry-run"):
             rehearse(queue, source)
-            return 0
-        # From before the jobs exist, so that no discard of one goes unnoticed.
-        cursor = queue.event_cursor() if args.flag("wait") or args.flag("follow") else None
+            return
         _store(queue, source, submitter)
         if submitter.receipt.ids or source.schedules:
             say_if_nothing_starts(args, queue.runners())
         else:
             say("No jobs were given.")
-        return 0 if cursor is None else _go_on(args, queue, submitter, cursor)
 
 
-def _source(args: Arguments, queue: Queue) -> Source:
+def _source(args: Arguments, queue: Producer) -> Source:
     fields = job_fields_of(args, queue)
     if args.flag("null") and not args.flag("each"):
         raise args.misuse("--null needs --each")
@@ -83,7 +96,7 @@ def _source(args: Arguments, queue: Queue) -> Source:
     return from_file(path, fields)
 
 
-def _store(queue: Queue, source: Source, submitter: Submitter) -> None:
+def _store(queue: Producer, source: Source, submitter: Submitter) -> None:
     on_terminal, receipt = sys.stdout.isatty(), submitter.receipt
     try:
         with Interrupts() as interrupts:
@@ -124,7 +137,7 @@ def _print(ids: Ids) -> None:
         silence(sys.stdout)  # `add ... | head` wants fewer ids, not fewer jobs
 
 
-def _go_on(args: Arguments, queue: Queue, submitter: Submitter, cursor: int) -> int:
+def _go_on(args: Arguments, queue: "Queue", submitter: Submitter, cursor: int) -> int:
     if not submitter.receipt.ids:
         return 0
 

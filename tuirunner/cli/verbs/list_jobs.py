@@ -5,13 +5,13 @@ import time
 from collections.abc import Iterable
 from typing import TextIO, get_args
 
-from tuirunner.cli.connection import open_queue
+from tuirunner.cli.connection import settings_of
 from tuirunner.cli.output.messages import Painter, print_ids, say, style_of, why_of
 from tuirunner.cli.output.progress import Meter
 from tuirunner.cli.output.table import Cell, print_table, terminal_size
 from tuirunner.cli.parsing.arguments import JSON, Arguments, Option, Verb, whole_number
 from tuirunner.cli.parsing.selection import SELECTION_OPTIONS, search, selection_of
-from tuirunner.client.queue import Queue
+from tuirunner.client.reader import QueueReader
 from tuirunner.jobspec.values import one_of
 from tuirunner.model.errors import Refused
 from tuirunner.model.selection import ALL, Order, Selection
@@ -50,7 +50,7 @@ def list_jobs(args: Arguments) -> int:
     order = args.value("order", one_of(_ORDERS)) or ("line" if paged else "oldest")
     if paged and limit is None:
         limit = max(terminal_size(sys.stdout).lines - _LINES_AROUND_A_PAGE, 10)
-    with open_queue(args) as queue:
+    with QueueReader(settings_of(args)) as queue:
         if args.flag("ids") and order == "oldest" and not limit:
             print_ids(search(queue, selection))
             return 0
@@ -76,7 +76,9 @@ def list_jobs(args: Arguments) -> int:
     return 0
 
 
-def _jobs(queue: Queue, selection: Selection, order: Order, limit: int | None) -> Iterable[Job]:
+def _jobs(
+    queue: QueueReader, selection: Selection, order: Order, limit: int | None
+) -> Iterable[Job]:
     if order == "oldest":
         return queue.jobs(selection, limit=limit)
     if not limit and queue.count(selection) > MAX_SORTED:

@@ -14,7 +14,7 @@ from tuirunner.cli.connection import open_queue
 from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
 from tuirunner.client.queue import Queue
 from tuirunner.model.errors import BadInput, Refused
-from tuirunner.model.views import RunnerState
+from tuirunner.model.runner import RunnerState
 from tuirunner.present.text import plain
 
 # Users make up project, key and schedule names, so each would otherwise be a series without bound.

@@ -3,10 +3,11 @@
 import sys
 from collections.abc import Mapping
 
-from tuirunner.cli.connection import command_here, open_queue, say_if_nothing_starts
+from tuirunner.cli.connection import command_here, say_if_nothing_starts, settings_of
 from tuirunner.cli.output.messages import roughly, say, style_of
 from tuirunner.cli.output.table import Cell, count_cell, print_table
 from tuirunner.cli.parsing.arguments import JSON, Arguments, Verb
+from tuirunner.client.reader import QueueReader
 from tuirunner.model.estimates import times_left
 from tuirunner.model.states import State
 from tuirunner.model.units import format_duration
@@ -27,7 +28,7 @@ def status(args: Arguments) -> int:
     """Show the live runners, and for each project its running jobs against its effective limit and
     its count in every other state.
     """
-    with open_queue(args) as queue:
+    with QueueReader(settings_of(args)) as queue:
         found = queue.status()
     if args.flag("json"):
         from tuirunner.present.json_views import print_json, status_json

@@ -6,12 +6,14 @@ from itertools import chain
 
 from tuirunner.model.ids import Ids
 from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import dependencies, operations, schedules
+from tuirunner.store.jobs import dependencies, operations
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import logs, rows
-from tuirunner.store.query.rows import Row
+from tuirunner.store.query.dependencies import still_wanted
+from tuirunner.store.query.rows import JobRow
+from tuirunner.store.query.schedules import waiting_for_jobs
 
-_STEP = 100
+_CHUNK = 100
 EVENTS_KEPT = 100_000
 FAILED_RUNS_KEPT = 10
 _OLDEST = """stage = ? AND sort_key > ? AND (sort_key, id) < (?, ?)
@@ -21,12 +23,12 @@ _OLDEST = """stage = ? AND sort_key > ? AND (sort_key, id) < (?, ?)
 def prune(db: Database) -> Iterator[None]:
     """One pass, which pauses at each `yield` with no transaction open."""
     cutoff = db.now() - db.settings.keep
-    recurring = [stored.spec.job for stored in schedules.waiting_for_jobs(db)]
+    recurring = [stored.spec.job for stored in waiting_for_jobs(db)]
     for_schedules = {parent for job in recurring for parent in job.needs + job.after}
     for expired in chain(_expired(db, cutoff), _expired_failed_runs(db, cutoff)):
         # This may read very many dependencies, so it comes before the turn to write.
         linked = [row.id for row in expired if row.needed or row.has_needs]
-        wanted = dependencies.still_wanted(db, linked) | for_schedules
+        wanted = still_wanted(db, linked) | for_schedules
         if unwanted := {row.id: row for row in expired if row.id not in wanted}:
             with Ledger(db, wakes=False) as ledger:
                 # One may have been retried since it was read.
@@ -47,15 +49,15 @@ def prune(db: Database) -> Iterator[None]:
             db.execute(f"DELETE {unused}", (cutoff,))
 
 
-def _expired(db: Database, cutoff: float) -> Iterator[list[Row]]:
+def _expired(db: Database, cutoff: float) -> Iterator[list[JobRow]]:
     for stage in ("succeeded", "cancelled"):
         after = (0.0, 0)
-        while expired := rows.select(db, _OLDEST, (stage, -cutoff, *after, _STEP)):
+        while expired := rows.select(db, _OLDEST, (stage, -cutoff, *after, _CHUNK)):
             after = (expired[-1].sort_key, expired[-1].id)
             yield expired
 
 
-def _expired_failed_runs(db: Database, cutoff: float) -> Iterator[list[Row]]:
+def _expired_failed_runs(db: Database, cutoff: float) -> Iterator[list[JobRow]]:
     """Of schedules that have been removed too, so they are found by their runs."""
     following = "SELECT min(schedule) FROM jobs WHERE schedule > ?"
     newest_first = """SELECT id, finished_at FROM jobs WHERE schedule = ? AND stage = 'failed'
@@ -63,7 +65,7 @@ def _expired_failed_runs(db: Database, cutoff: float) -> Iterator[list[Row]]:
     name = ""
     while (name := db.value(following, (name,))) is not None:
         older = db.query(newest_first, (name,))[FAILED_RUNS_KEPT:]
-        for ids in Ids(job_id for job_id, ended in older if ended < cutoff).chunks(_STEP):
+        for ids in Ids(job_id for job_id, ended in older if ended < cutoff).chunks(_CHUNK):
             yield [
                 row
                 for row in rows.by_ids(db, ids)

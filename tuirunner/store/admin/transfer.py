@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 from tuirunner.model.errors import Refused
 from tuirunner.model.states import STAGES, WAITING
-from tuirunner.store.db.database import Database
+from tuirunner.store.db.database import Database, literals
 from tuirunner.store.jobs import schedules
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import runners
-from tuirunner.store.query.finder import literals
+from tuirunner.store.query.schedules import select_schedules
 
 _TABLES = (
     *("jobs", "attempts", "tags", "dependencies", "untold", "superseding"),
     *("submissions", "projects", "limits"),
 )
-_STEP = 5000
+_CHUNK = 5000
 _NOT_HELD = [stage for stage in WAITING if stage != "held"]
 
 
@@ -55,7 +55,7 @@ def _check(source: Database, new: Ledger) -> None:
             "the SQLite store has a runner or running jobs: with database_url unset, "
             "start a runner if none is live and run `tuirunner drain`"
         )
-    if new.state.last_id or new.db.query("SELECT 1 FROM schedules UNION SELECT 1 FROM inbox"):
+    if new.state.last_id or new.db.query("SELECT 1 FROM schedules") or new.db.inbox(1):
         raise Refused("the PostgreSQL store has been used already; copy into an empty database")
 
 
@@ -84,14 +84,13 @@ def _describe(old: Ledger) -> Moved:
 
 def _copy(old: Ledger, new: Ledger) -> None:
     source, target = old.db, new.db
-    new.write("SET LOCAL idle_in_transaction_session_timeout = 0")
-    new.write("SET LOCAL statement_timeout = 0")
+    target.allow_long_transaction()
     for table in _TABLES:
         new.write(f"DELETE FROM {table}")
-        columns = source.column("SELECT name FROM pragma_table_info(?)", (table,))
+        columns = source.columns(table)
         rows = source.stream(f"SELECT {', '.join(columns)} FROM {table}")
-        while step := list(islice(rows, _STEP)):
-            target.insert(table, columns, step)
+        while chunk := list(islice(rows, _CHUNK)):
+            target.insert(table, columns, chunk)
     new.write(
         f"""UPDATE jobs SET stage = 'held', hold = 1, sort_key = -priority, environment = NULL,
             message = 'held: its environment was not copied' WHERE stage IN ({literals(WAITING)})"""
@@ -103,11 +102,11 @@ def _copy(old: Ledger, new: Ledger) -> None:
         """UPDATE jobs SET environment = NULL, hold = CASE WHEN cause = 'dependency' THEN 1
            ELSE hold END WHERE environment IS NOT NULL"""
     )
-    for stored in schedules.select(source):
+    for stored in select_schedules(source):
         spec = schedules.with_zone(stored.spec)
         schedules.add(new, stored._replace(spec=spec, environment=None, paused=1))
     new.write("DELETE FROM limits WHERE scope = 'max_workers' AND set_at IS NULL")
-    new.write("SELECT setval('job_ids', ?::bigint + 1, false)", (old.state.last_id,))
+    target.skip_ids(old.state.last_id)
     for column in ("last_id", "last_submitted", "turn", "waiting"):
         setattr(new.state, column, getattr(old.state, column))
     new.due(0)

@@ -1,16 +1,19 @@
 """What the queries need of a database. `sqlite.py` and `postgres*.py` hold what differs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from tuirunner.model.errors import BadInput, Refused, StoreError
 from tuirunner.model.settings import Settings
+from tuirunner.model.spec import JobSpec
 
 Params = Sequence[object]
 # A runner with no free worker may ignore "work", but never "orders".
 WakeUp = Literal["work", "orders"]
+
+Holder = Callable[[], int | None]
 
 LOCK_TIMEOUT = 30.0
 
@@ -39,13 +42,43 @@ class Listener(ABC):
     def close(self) -> None: ...
 
 
+class Dialect(ABC):
+    """The pieces of SQL that the databases spell differently."""
+
+    name: str  # as in the names of its own migration files
+    types: ClassVar[dict[str, str]]  # what each `$word` in a migration stands for
+    skip_locked: str  # ends a SELECT that passes over rows which another client has locked
+    position: str  # the function that finds one text in another, counting from 1
+    character: str  # the function that gives the character with a code point
+    merges_unions: bool  # whether an ordered UNION ALL reads each arm in order by itself
+
+    @abstractmethod
+    def like(self, expression: str, pattern: str) -> str:
+        """A test that ignores case, with one parameter for the pattern, whose escape is `!`."""
+
+    @abstractmethod
+    def has_other_than(self, expression: str, characters: str) -> str:
+        """A test for any character outside a set, which is written as between `[` and `]`."""
+
+    @abstractmethod
+    def has_between(self, expression: str, *choices: tuple[str, str, str]) -> str:
+        """A test for any of some texts, each given as `(before, text, after)`. The text must follow
+        one of the characters of `before` and, unless `after` is empty, precede one of those.
+
+        The choices are written into the SQL, so they must hold no `'`, `%`, `_`, `*` or `?`.
+        """
+
+
 class Database(ABC):
     """One connection. Queries are written with `?`, in SQL that both databases understand."""
 
-    name: str
-    shared: bool  # whether several machines may use it
-    spelling: ClassVar[dict[str, str]]  # of the `$words` in migrations
-    skip_locked: str
+    dialect: Dialect
+    # Whether several machines use the store. It is then given no job's environment variables, and
+    # it keeps the logs, since no one machine's files are within everyone's reach.
+    shared: bool
+    # For how many seconds a runner or an editor may be out of touch and still count as alive.
+    # None where the kernel tells at once that a process has died.
+    lease: float | None = None
     settings: Settings
     read_only: bool
     identity = ""  # tells a store from a copy of it, which holds the same runners' tokens
@@ -127,6 +160,25 @@ class Database(ABC):
         """Write a consistent copy of the store into an empty file."""
         raise Refused("this store is on PostgreSQL: back it up with `pg_dump --schema tuirunner`")
 
+    def add_to_inbox(self, connection: object, spec: JobSpec, encoded: str, holder: Holder) -> int:
+        """Leave a job in the inbox, inside the transaction of a caller's own connection, and return
+        its id. If `holder` finds a job that has its `unique` value, return that id instead."""
+        raise BadInput("`connection` is for a PostgreSQL store, and database_url is not set")
+
+    def inbox(self, limit: int) -> list[tuple[int, str]]:
+        """The ids and encoded specs of the first jobs in the inbox."""
+        return []
+
+    def allow_long_transaction(self) -> None:  # noqa: B027 - only a server has time limits
+        """Lift the time limits of the write transaction that is open."""
+
+    def skip_ids(self, last_id: int) -> None:  # noqa: B027 - only a server has a sequence
+        """Make `new_ids` go on after jobs that were copied in with their own ids."""
+
+    def columns(self, table: str) -> list[str]:
+        """The names of a table's columns, for copying the store into another."""
+        raise Refused("only a SQLite store can be copied into another")
+
     def value(self, sql: str, params: Params = ()) -> Any:
         rows = self.query(sql, params)
         return rows[0][0] if rows else None
@@ -145,28 +197,6 @@ def insert_sql(table: str, columns: Sequence[str], rows: int = 1) -> str:
     return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {values}"
 
 
-def open_database(settings: Settings, *, read_only: bool = False) -> Database:
-    """Connect to the store that the settings name, making or migrating it if need be."""
-    from tuirunner.store.db.schema import bring_up_to_date
-
-    database: Database
-    if settings.database_url is None:
-        from tuirunner.store.db.sqlite import SQLite
-
-        database = SQLite(settings)
-    else:
-        try:
-            from tuirunner.store.db.postgres import Postgres
-        except ImportError as error:
-            raise BadInput(
-                "database_url needs psycopg: install tuirunner with its `postgres` extra "
-                f"(pip install '.[postgres]' in a checkout): {error}"
-            ) from None
-        database = Postgres(settings)
-    try:
-        bring_up_to_date(database)
-    except BaseException:
-        database.close()
-        raise
-    database.read_only = read_only
-    return database
+def literals(words: Collection[str]) -> str:
+    """For our own vocabulary, never for what a user typed."""
+    return ", ".join(f"'{word}'" for word in words) or "NULL"

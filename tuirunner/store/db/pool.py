@@ -5,24 +5,36 @@ import sys
 import time
 from _thread import RLock, get_ident  # `threading` and `weakref` would slow every command's start
 from _weakrefset import WeakSet
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar, cast
 
 from tuirunner.model.errors import Refused
 from tuirunner.model.settings import Settings
+from tuirunner.store.db.connect import open_database
 from tuirunner.store.db.database import (
     LOCK_TIMEOUT,
     Database,
-    Listener,
     Params,
-    StuckWriter,
     WakeUp,
-    open_database,
 )
 
 MOST_CONNECTIONS = 8
 _POLL = 0.001
+
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _borrowing(method: _Method) -> _Method:
+    """A pool's form of a method of `Database`: it borrows a connection for the one call."""
+    name = method.__name__
+
+    def call(pool: "ConnectionPool", *args: object, **keywords: object) -> object:
+        with pool._borrowed() as db:
+            return getattr(db, name)(*args, **keywords)
+
+    return cast("_Method", call)
 
 
 class ConnectionPool(Database):
@@ -43,8 +55,8 @@ class ConnectionPool(Database):
         with _pools_lock:
             _pools.add(self)
         with self._borrowed() as db:
-            self.name, self.shared = db.name, db.shared
-            self.identity, self.skip_locked = db.identity, db.skip_locked
+            self.dialect, self.identity = db.dialect, db.identity
+            self.shared, self.lease = db.shared, db.lease
 
     @contextmanager
     def _borrowed(self) -> Iterator[Database]:
@@ -124,72 +136,26 @@ class ConnectionPool(Database):
         with self._borrowed() as db:
             yield from db.stream(sql, params)
 
-    def query(self, sql: str, params: Params = ()) -> list[Any]:
-        with self._borrowed() as db:
-            return db.query(sql, params)
-
-    def execute(self, sql: str, params: Params = ()) -> None:
-        with self._borrowed() as db:
-            db.execute(sql, params)
-
-    def execute_many(self, sql: str, rows: Iterable[Params]) -> None:
-        with self._borrowed() as db:
-            db.execute_many(sql, rows)
-
-    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Params]) -> None:
-        with self._borrowed() as db:
-            db.insert(table, columns, rows)
-
-    def now(self) -> float:
-        with self._borrowed() as db:
-            return db.now()
-
-    def new_ids(self, count: int, last_id: int) -> Sequence[int]:
-        with self._borrowed() as db:
-            return db.new_ids(count, last_id)
-
-    def version(self) -> int:
-        with self._borrowed() as db:
-            return db.version()
-
-    def set_version(self, version: int) -> None:
-        with self._borrowed() as db:
-            db.set_version(version)
-
-    def attend(self, token: str) -> None:
-        with self._borrowed() as db:
-            db.attend(token)
-
-    def attending(self, tokens: Collection[str]) -> Collection[str]:
-        with self._borrowed() as db:
-            return db.attending(tokens)
-
-    def listen(self) -> Listener:
-        with self._borrowed() as db:
-            return db.listen()
-
-    def still_in_place(self) -> bool:
-        with self._borrowed() as db:
-            return db.still_in_place()
-
-    def damage(self) -> list[str]:
-        with self._borrowed() as db:
-            return db.damage()
-
-    def stuck_writer(self, patience: float) -> StuckWriter | None:
-        with self._borrowed() as db:
-            return db.stuck_writer(patience)
-
-    def copy_to(self, path: str) -> None:
-        with self._borrowed() as db:
-            db.copy_to(path)
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> object:
-            """What only one kind of connection has, as found on the one that was last used."""
-            with self._borrowed() as db:
-                return getattr(db, name)
+    query = _borrowing(Database.query)
+    execute = _borrowing(Database.execute)
+    execute_many = _borrowing(Database.execute_many)
+    insert = _borrowing(Database.insert)
+    now = _borrowing(Database.now)
+    new_ids = _borrowing(Database.new_ids)
+    version = _borrowing(Database.version)
+    set_version = _borrowing(Database.set_version)
+    attend = _borrowing(Database.attend)
+    attending = _borrowing(Database.attending)
+    listen = _borrowing(Database.listen)
+    still_in_place = _borrowing(Database.still_in_place)
+    damage = _borrowing(Database.damage)
+    stuck_writer = _borrowing(Database.stuck_writer)
+    copy_to = _borrowing(Database.copy_to)
+    add_to_inbox = _borrowing(Database.add_to_inbox)
+    inbox = _borrowing(Database.inbox)
+    allow_long_transaction = _borrowing(Database.allow_long_transaction)
+    skip_ids = _borrowing(Database.skip_ids)
+    columns = _borrowing(Database.columns)
 
 
 _pools: WeakSet[ConnectionPool] = WeakSet()

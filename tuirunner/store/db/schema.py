@@ -51,9 +51,9 @@ def _checked_version(db: Database) -> int:
 
 def _statements(db: Database, number: int) -> list[str]:
     script = ""
-    for name in (f"{number:04}.sql", f"{number:04}.{db.name}.sql"):
+    for name in (f"{number:04}.sql", f"{number:04}.{db.dialect.name}.sql"):
         if os.path.exists(path := os.path.join(_FOLDER, name)):
             with open(path, encoding="utf-8") as file:
                 script += re.sub(r"--.*", "", file.read())
-    script = re.sub(r"\$(\w+)", lambda word: db.spelling[word[1]], script)
+    script = re.sub(r"\$(\w+)", lambda word: db.dialect.types[word[1]], script)
     return [statement for statement in script.split(";") if statement.strip()]

@@ -7,18 +7,31 @@ from typing import Any, NamedTuple
 
 from tuirunner.model.backoff import backoff_delay
 from tuirunner.model.states import FINAL, WAITING, Cause, Stage, stage_after
-from tuirunner.store.db.database import Database
-from tuirunner.store.dispatch.lanes import Lane, Reach, ReachableLanes
+from tuirunner.store.dispatch.lanes import Reach, ReachableLanes
 from tuirunner.store.jobs import max_failures, placement
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
-from tuirunner.store.query.rows import Row
+from tuirunner.store.query.lanes import Lane
+from tuirunner.store.query.rows import JobRow
 
-_ATTEMPT = (
-    *("job", "number", "runner", "slot", "cause", "message", "exit_code"),
-    *("started_at", "finished_at", "cpu_time", "peak_memory", "last_line", "output", "log_size"),
-)
 _LOCKED_RETRY = 1.0
+
+
+class _AttemptRow(NamedTuple):
+    job: int
+    number: int
+    runner: str
+    slot: int | None
+    cause: Cause | None
+    message: str | None
+    exit_code: int | None
+    started_at: float
+    finished_at: float
+    cpu_time: float | None
+    peak_memory: int | None
+    last_line: str | None
+    output: bytes | None
+    log_size: int | None
 
 
 class Result(NamedTuple):
@@ -48,7 +61,7 @@ class Note(NamedTuple):
 
 
 class Claimed(NamedTuple):
-    row: Row  # as it was before the claim
+    row: JobRow  # as it was before the claim
     slot: int
     key_slot: int | None
 
@@ -56,7 +69,7 @@ class Claimed(NamedTuple):
 class Ended(NamedTuple):
     """A job that has become final."""
 
-    row: Row  # as it was while running
+    row: JobRow  # as it was while running
     stage: Stage
     result: Result
     run_time: float
@@ -66,12 +79,12 @@ def claim(ledger: Ledger, runner: str, reach: Reach, slots: Sequence[int]) -> li
     """Start a job in each of the slots, for as long as the rules find one."""
     db = ledger.db
     lanes = ReachableLanes(db, ledger.state, reach)
-    chosen: list[Row] = []
+    chosen: list[JobRow] = []
     passed: dict[int, Lane] = {}
     while wanted := len(slots) - len(chosen):
         if not (taken := lanes.take(wanted)):
             break
-        unlocked = rows.by_ids(db, list(taken), db.skip_locked)
+        unlocked = rows.by_ids(db, list(taken), db.dialect.skip_locked)
         for row in max_failures.without_halted(ledger, unlocked):
             chosen.append(row)
             del taken[row.id]
@@ -89,7 +102,7 @@ def claim(ledger: Ledger, runner: str, reach: Reach, slots: Sequence[int]) -> li
         ledger.move(row, "running", attempt=row.attempt + 1, **columns)
         claimed.append(Claimed(row, slot, columns.get("key_slot")))
     for job_id, lane in passed.items():
-        ledger.unclaim((lane.project, lane.runs_on, lane.level, lane.key), job_id)
+        ledger.unclaim(lane.name, job_id)
         ledger.due(ledger.now + _LOCKED_RETRY)
     return claimed
 
@@ -133,19 +146,29 @@ def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended
         stage = _move_on(ledger, row, result, ended_at, finished_at)
         run_time = finished_at - row.started_at if result.run_time is None else result.run_time
         wait = max(0.0, row.started_at - (row.queued_at or row.submitted_at))
-        ledger.tally.time(row.project, wait, run_time)
-        last_line = result.last_line and rows.storable(result.last_line)
+        ledger.counters.time(row.project, wait, run_time)
         attempts.append(
-            (
-                *(row.id, row.attempt, runner, row.slot, result.cause, result.message),
-                *(result.exit_code, row.started_at, finished_at, result.cpu_time),
-                *(result.peak_memory, last_line, result.output, result.log_size),
+            _AttemptRow(
+                job=row.id,
+                number=row.attempt,
+                runner=runner,
+                slot=row.slot,
+                cause=result.cause,
+                message=result.message,
+                exit_code=result.exit_code,
+                started_at=row.started_at,
+                finished_at=finished_at,
+                cpu_time=result.cpu_time,
+                peak_memory=result.peak_memory,
+                last_line=result.last_line and rows.storable(result.last_line),
+                output=result.output,
+                log_size=result.log_size,
             )
         )
         if stage in FINAL:
             ended.append(Ended(row, stage, result, run_time))
     if attempts:
-        ledger.db.insert("attempts", _ATTEMPT, attempts)
+        ledger.db.insert("attempts", _AttemptRow._fields, attempts)
         max_failures.count_failures(ledger, [end.row for end in ended if end.stage == "failed"])
     # While a job ran, what it needs may have been retried.
     if put_back := {row.id for row in jobs if row.has_needs} - {end.row.id for end in ended}:
@@ -155,7 +178,7 @@ def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended
     return ended
 
 
-def _first_cause(row: Row, result: Result) -> Result:
+def _first_cause(row: JobRow, result: Result) -> Result:
     """A cancel that was stored beats a result that was not, unless the runner was already
     stopping the job for a reason of its own."""
     if row.cause and result.cause not in ("timeout", "drain", "lease_lost"):
@@ -164,7 +187,7 @@ def _first_cause(row: Row, result: Result) -> Result:
 
 
 def _move_on(
-    ledger: Ledger, row: Row, result: Result, ended_at: float, finished_at: float
+    ledger: Ledger, row: JobRow, result: Result, ended_at: float, finished_at: float
 ) -> Stage:
     options = rows.options_of(row.options)
     stage = stage_after(result.cause, 0 if row.cause else options.retries, row.failures)
@@ -182,22 +205,9 @@ def _move_on(
     return stage
 
 
-def _give_back(ledger: Ledger, row: Row, message: str | None) -> None:
+def _give_back(ledger: Ledger, row: JobRow, message: str | None) -> None:
     unstarted = {"attempt": row.attempt - 1, "runner": None, "started_at": None, "frozen": 0}
     if row.cause:
         ledger.move(row, "cancelled", finished_at=ledger.now, **unstarted)
     else:
         ledger.move(row, "queued", message=message, **unstarted)
-
-
-def waiting_for(db: Database, job_id: int) -> set[int]:
-    """A running job, and every job that cannot start until it has ended."""
-    return set(
-        db.column(
-            """WITH RECURSIVE waiting (id) AS (
-                   SELECT CAST(? AS BIGINT) UNION
-                   SELECT job FROM dependencies JOIN waiting ON parent = waiting.id WHERE status = 1
-               ) SELECT id FROM waiting""",
-            (job_id,),
-        )
-    )

@@ -13,11 +13,11 @@ from math import inf
 
 from tuirunner.model.version import __version__
 from tuirunner.store.db.database import Database
-from tuirunner.store.dispatch import attempts, leases, limits, timers
+from tuirunner.store.dispatch import attempts, leases, registry, timers
 from tuirunner.store.dispatch.attempts import Ended, Result
 from tuirunner.store.dispatch.lanes import Reach
 from tuirunner.store.dispatch.steps import Claim, Orders, Pruned, Report, Step
-from tuirunner.store.jobs import environments, inbox, schedules
+from tuirunner.store.jobs import environments, inbox, limits, schedules
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import logs, rows, runners
 
@@ -25,7 +25,7 @@ CLOCK_JUMP = 2.0  # a wall clock that leaves the monotonic one by more has jumpe
 _CLAIMS_IN_ONE_STEP = 64  # starting them keeps the runner from its other jobs
 
 
-class Duty:
+class Dispatcher:
     """One thread uses it at a time. A step that raises changes nothing here and may be repeated."""
 
     def __init__(self, db: Database, token: str) -> None:
@@ -38,7 +38,7 @@ class Duty:
         self._orders = Orders()
         self._orders_seen = -1
         self._clock_offset: float | None = None
-        self._renew_at = 0.0 if db.shared else inf
+        self._renew_at = 0.0 if db.lease else inf
         self._prune_after = 0.0
         self._in_doubt = False
         self._recovered: list[Ended] = []  # for the next step to report
@@ -49,7 +49,7 @@ class Duty:
         self._slots.clear()
         with Ledger(db) as ledger:
             # A first try may have been committed though its answer was lost.
-            runners.remove(ledger, self.token)
+            registry.remove(ledger, self.token)
             recovered = leases.prune(ledger)
             # One that comes back after being pruned must not undo the limits set since its start.
             workers = self._orders.max_workers or limits.adopt_settings(ledger).value("max_workers")
@@ -78,7 +78,7 @@ class Duty:
         """A runner that still has jobs in its name stays registered, so that they are recovered."""
         with Ledger(self.db) as ledger:
             if not runners.jobs_of(self.db, self.name):
-                runners.remove(ledger, self.token)
+                registry.remove(ledger, self.token)
 
     def step(self, report: Report) -> Step:
         began = time.monotonic()
@@ -93,7 +93,7 @@ class Duty:
             if report.drain_by is not None:
                 self._record_drain(ledger, report.drain_by, clock_offset)
             orders = self._orders_now(ledger, clock_offset)
-            renewing = self.db.shared and (in_doubt or began >= self._renew_at)
+            renewing = began >= self._renew_at or (in_doubt and bool(self.db.lease))
             ended = [*self._recovered, *(self._renew(ledger) if renewing else ())]
             if report.notes:
                 attempts.annotate(ledger, self.name, report.notes)
@@ -101,19 +101,19 @@ class Duty:
                 ended += attempts.finish(ledger, self.name, report.results)
             if in_doubt:
                 self._give_back_unheard_claims(ledger, slots)
-            if self.db.shared and (renewing or report.summoned or ledger.chores_due()):
+            if renewing or report.summoned or ledger.timers_due():
                 inbox.admit(ledger)
-            if ledger.chores_due():
-                timers.do_chores(ledger)
+            if ledger.timers_due():
+                timers.run_due(ledger)
             claims = []
             if orders.state == "running" and report.claiming and not ledger.state.paused:
                 claims = self._claim(ledger, slots, orders.max_workers)
             elif orders.state == "draining" and not (slots or report.results or report.busy):
-                runners.drained(ledger, self.name)
+                registry.drained(ledger, self.name)
             orders = self._orders_now(ledger, clock_offset)
             if left := report.leaving and orders.state == "drained":
                 # In the same commit, so that no abort is accepted by a runner that is going.
-                runners.remove(ledger, self.token)
+                registry.remove(ledger, self.token)
             idle = bool(ended) and not slots and self._nothing_is_due(ledger)
             ledger.wakes = not orders.alone
 
@@ -137,8 +137,8 @@ class Duty:
         jump = offset - (self._clock_offset or offset)
         if abs(jump) > CLOCK_JUMP:
             # Every lease looks expired after a jump forward, until its runner renews it.
-            if self.db.shared:
-                self._renew_at, self._prune_after = 0, time.monotonic() + self.db.settings.lease
+            if self.db.lease:
+                self._renew_at, self._prune_after = 0, time.monotonic() + self.db.lease
             # The time is read again in case this process was only stopped for a while.
             offset = self.db.now() - time.monotonic()
             jump = offset - (self._clock_offset or offset)
@@ -149,7 +149,7 @@ class Duty:
 
     def _record_drain(self, ledger: Ledger, deadline: float, clock_offset: float) -> None:
         grace = None if deadline == inf else deadline + clock_offset - ledger.now
-        runners.drain(ledger, self.name, grace)
+        registry.drain(ledger, self.name, grace)
 
     def _orders_now(self, ledger: Ledger, clock_offset: float) -> Orders:
         if ledger.state.orders == self._orders_seen:

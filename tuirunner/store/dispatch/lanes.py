@@ -4,154 +4,39 @@ A start is a few index seeks, however many jobs, priorities, projects, keys and 
 `fronts.py` and `keys.py` say how the lanes that may not start are kept out of its way.
 """
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from heapq import merge
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 from tuirunner.model.turns import RANK, Turns
 from tuirunner.store.db.database import Database, Params, marks
-from tuirunner.store.dispatch import fronts, keys
-from tuirunner.store.dispatch.fronts import Front
-from tuirunner.store.query.rows import Row, label_text, storable
+from tuirunner.store.jobs import lane_groups
+from tuirunner.store.jobs.lanes import Lanes
+from tuirunner.store.query.lanes import (
+    LANE_COLUMNS,
+    Lane,
+    label_sets,
+    of_project,
+    open_lanes,
+)
+from tuirunner.store.query.rows import label_text, storable
 
-LaneName = tuple[str, str, int, str]  # project, runs_on, level, key
 # The fronts of all projects that have the same `runs_on` and the same crowded key.
 Section = tuple[str, str]
-
-
-def lane_name(row: Row) -> LaneName:
-    return row.project, row.runs_on, -row.priority, row.key
-
-
-class Lane(NamedTuple):
-    id: int
-    project: str
-    runs_on: str
-    level: int
-    key: str
-    size: int
-    head: int
-    served: int
-    front_key: str
-
-    @property
-    def front(self) -> Front:
-        return Front(self.project, self.runs_on, self.front_key)
 
 
 _FEW_LEVELS = 6
 _FEW_BELOW = 16
 _PLAIN: Section = ("", "")
-_LANE = ", ".join(f"l.{column}" for column in Lane._fields)
-_NAMED = "project = ? AND runs_on = ? AND level = ? AND key = ?"
-_JOIN, _JOIN_WITH_KEY = (
-    f"""INSERT INTO lanes (id, project, runs_on, level, key, size, head, served, front_key, open)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, {gating})
-        ON CONFLICT (project, runs_on, level, key) DO UPDATE
-        SET size = lanes.size + excluded.size,
-            head = CASE WHEN excluded.head < lanes.head THEN excluded.head ELSE lanes.head END"""
-    for gating in ("'', 1", f"{keys.front_key('?')}, {keys.lane_is_open('?')}")
-)
-# Of a front's lanes below a level, which it is given three times. A few are simply compared, since
+_LANE_PART = slice(1, 1 + len(Lane._fields))  # of a row of `Reach.first` or `Reach.contest`
+# Of a group's lanes below a level, which it is given three times. A few are simply compared, since
 # a walk in order of service might first pass any number of lanes that are at that level.
-_BELOW = f"{fronts.OPEN} AND level > ? ORDER BY level, head"
+_BELOW = f"{lane_groups.OPEN} AND level > ? ORDER BY level, head"
 _LONGEST_UNSERVED_BELOW = f"""CASE WHEN (SELECT 1 {_BELOW} LIMIT 1 OFFSET {_FEW_BELOW}) IS NULL
     THEN (SELECT id FROM (SELECT id, served {_BELOW} LIMIT {_FEW_BELOW}) AS few
           ORDER BY served LIMIT 1)
-    ELSE (SELECT id {fronts.OPEN} AND level + 0 > ? ORDER BY served LIMIT 1) END"""
-
-
-class Lanes:
-    """Changes to the lanes, inside a write transaction."""
-
-    def __init__(self, db: Database, turns: Turns) -> None:
-        self._db = db
-        self._turns = turns
-
-    def add(self, arrivals: dict[LaneName, list[int]]) -> None:
-        line: list[tuple[int, int]] = []
-        grown, with_new_head, full_keys = Counter[Front](), set(), set()
-        for name, ids in arrivals.items():
-            project, runs_on, _, key = name
-            turn, first = self._turns.next_turn(), min(ids)
-            values = (turn, *name, len(ids), first, turn)
-            if key:
-                self._db.execute(_JOIN_WITH_KEY, (*values, key, key, key, key))
-            else:
-                self._db.execute(_JOIN, values)
-            [(lane, head, front_key, is_open)] = self._db.query(
-                f"SELECT id, head, front_key, open FROM lanes WHERE {_NAMED}", name
-            )
-            line += [(lane, job_id) for job_id in ids]
-            grown[front := Front(project, runs_on, front_key)] += len(ids)
-            if head == first:
-                with_new_head.add(front)
-            if lane == turn and not is_open:
-                full_keys.add(key)
-        self._db.insert("line", ("lane", "job"), line)
-        if with_new_head:
-            fronts.add_plain(self._db, {front.project for front in with_new_head})
-        fronts.resize_backlogs(self._db, grown)
-        if with_new_head:
-            fronts.sum_up(self._db, with_new_head)
-        for key in sorted(full_keys):  # one more lane may have made it crowded
-            self.gate(key)
-
-    def remove(self, departures: dict[LaneName, list[int]]) -> None:
-        shrunk = Counter[Front]()
-        for name, ids in departures.items():
-            [found] = self._db.query(f"SELECT {_LANE} FROM lanes l WHERE {_NAMED}", name)
-            lane = Lane._make(found)
-            self._db.execute_many(
-                "DELETE FROM line WHERE lane = ? AND job = ?", [(lane.id, job_id) for job_id in ids]
-            )
-            self._shorten(lane, len(ids))
-            shrunk[lane.front] -= len(ids)
-        fronts.resize_backlogs(self._db, shrunk)
-        fronts.sum_up(self._db, shrunk)
-        for key in {front.key for front in shrunk if front.key}:  # it may have no lane left
-            self.gate(key)
-
-    def _shorten(self, lane: Lane, removed: int, turn: int | None = None) -> None:
-        if lane.size == removed:
-            self._db.execute("DELETE FROM lanes WHERE id = ?", (lane.id,))
-        else:
-            self._db.execute(
-                """UPDATE lanes SET size = ?, served = coalesce(?, served),
-                   head = (SELECT min(job) FROM line WHERE lane = ? AND job >= head)
-                   WHERE id = ?""",
-                (lane.size - removed, turn, lane.id, lane.id),
-            )
-
-    def _serve(self, lane: Lane, first_ids: Sequence[int]) -> None:
-        turn, started = self._turns.next_turn(), len(first_ids)
-        self._db.execute(
-            "DELETE FROM line WHERE lane = ? AND job BETWEEN ? AND ?",
-            (lane.id, lane.head, first_ids[-1]),
-        )
-        self._shorten(lane, started, turn)
-        fronts.resize_backlogs(self._db, {lane.front: -started})
-        fronts.count_started(self._db, lane.project, started, turn)
-        if lane.size == started:
-            fronts.sum_up(self._db, [lane.front])
-        if lane.key:
-            keys.count(self._db, lane.key, started)
-
-    def release(self, projects: dict[str, int], held_keys: dict[str, int]) -> None:
-        """Count so many jobs of each project and key as running no longer."""
-        fronts.count_released(self._db, projects)
-        for key, released in held_keys.items():
-            keys.count(self._db, key, -released)
-
-    def gate(self, key: str) -> None:
-        """After the key's limit has changed, or its superseding has begun or ended."""
-        keys.gate(self._db, key)
-
-    def refresh(self, projects: Iterable[str]) -> None:
-        """After they have been paused or resumed."""
-        fronts.sum_up_projects(self._db, projects)
+    ELSE (SELECT id {lane_groups.OPEN} AND level + 0 > ? ORDER BY served LIMIT 1) END"""
 
 
 class Reach:
@@ -166,7 +51,7 @@ class Reach:
         section = f"""FROM fronts WHERE runs_on = ? AND key = ?
                       AND {whose} IS NOT NULL AND running < max_running"""
 
-        self.sections = f"""{fronts.label_sets(labels)}
+        self.sections = f"""{label_sets(labels)}
             SELECT runs_on, key, dormant FROM (
                 SELECT met.runs_on, k.name AS key,
                     (SELECT 1 FROM backlogs b WHERE b.dormant = 1 AND b.runs_on = met.runs_on
@@ -181,21 +66,21 @@ class Reach:
         # so that a queue of plain jobs needs no second query.
         beyond_plain = "backlogs" if labels else "crowded_keys WHERE open = 1"
         self.first, self.contest = (
-            f"""SELECT EXISTS (SELECT 1 FROM {beyond_plain}), {_LANE}, {columns}
+            f"""SELECT EXISTS (SELECT 1 FROM {beyond_plain}), {LANE_COLUMNS}, {columns}
                 FROM (SELECT 1) AS one LEFT JOIN lanes l
                 ON l.id = (SELECT lane {section} ORDER BY {", ".join(RANK)} LIMIT 1)"""
             for columns in (
                 f"(SELECT worst {section} ORDER BY worst DESC LIMIT 1)",
-                f"""{fronts.of_project("max_running - running", "l.project")}, coalesce(
+                f"""{of_project("max_running - running", "l.project")}, coalesce(
                     (SELECT lane {section} ORDER BY top LIMIT 1 OFFSET 1),
-                    (SELECT id {fronts.open_lanes("l.project", "l.runs_on", "l.front_key")}
+                    (SELECT id {open_lanes("l.project", "l.runs_on", "l.front_key")}
                      ORDER BY level, head LIMIT 1 OFFSET 1))""",
             )
         )
 
         self.next_worst = f"SELECT worst {section} AND worst > ? ORDER BY worst LIMIT 1"
         self.below_at_any_level, self.below_at_one_level = (
-            f"""SELECT f.oldest, {_LANE} FROM (
+            f"""SELECT f.oldest, {LANE_COLUMNS} FROM (
                     SELECT oldest, {_LONGEST_UNSERVED_BELOW} AS lane
                     {section} AND {which} ORDER BY oldest LIMIT ? OFFSET ?
                 ) f JOIN lanes l ON l.id = f.lane ORDER BY f.oldest"""
@@ -222,12 +107,13 @@ class ReachableLanes(Lanes):
         if wanted > 1:
             if not (found := self._best_of_each_section(self._reach.contest)):
                 return taken
-            lane, (room, rival) = found[0]
-            if len(found) == 1 and rival is None and not lane.key:
+            (lane, (room, rival)), *others = found
+            if not others and rival is None and not lane.key:
                 return self._take_uncontested(lane, min(wanted, room))
         fair_share = self._db.settings.fair_share
         while len(taken) < wanted and (chosen := self._turns.take(self, fair_share)):
-            taken[chosen[1]] = chosen[0]
+            lane, job_id = chosen
+            taken[job_id] = lane
         return taken
 
     def _take_uncontested(self, lane: Lane, wanted: int) -> dict[int, Lane]:
@@ -243,18 +129,19 @@ class ReachableLanes(Lanes):
     def _best_of_each_section(self, sql: str) -> list[tuple[Lane, Sequence[Any]]]:
         """Each one's best lane, and the columns that follow it in this query."""
         rows = self._db.query(sql, self._reach.params(_PLAIN) * 2)
-        if rows[0][0]:
+        [(has_other_sections, *_)] = rows
+        if has_other_sections:
             if self._other_sections is None:
                 self._other_sections = self._find_sections()
             for section in self._other_sections:
                 rows += self._db.query(sql, self._reach.params(section) * 2)
-        end = 1 + len(Lane._fields)
-        return [(Lane._make(row[1:end]), row[end:]) for row in rows if row[1] is not None]
+        found = ((Lane._make(row[_LANE_PART]), row[_LANE_PART.stop :]) for row in rows)
+        return [(lane, following) for lane, following in found if lane.id is not None]
 
     def _find_sections(self) -> list[Section]:
         found = self._db.query(self._reach.sections, self._reach.labels)
         for runs_on in {runs_on for runs_on, _, dormant in found if dormant}:
-            fronts.wake(self._db, runs_on)
+            lane_groups.wake(self._db, runs_on)
         return [(runs_on, key) for runs_on, key, _ in found]
 
     def first(self) -> tuple[Lane, int] | None:
@@ -294,7 +181,7 @@ class ReachableLanes(Lanes):
         offset = 0
         for size in (2 * 4**step for step in count()):
             rows = self._db.query(sql, (level, level, level, *params, size, offset))
-            yield from ((row[0], Lane._make(row[1:])) for row in rows)
+            yield from ((oldest, Lane._make(lane)) for oldest, *lane in rows)
             if len(rows) < size:
                 return
             offset += size

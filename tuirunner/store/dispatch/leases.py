@@ -7,7 +7,7 @@ On a shared store a runner renews its lease with a heartbeat. Counting from its 
 """
 
 from tuirunner.model.settings import Settings
-from tuirunner.store.dispatch import attempts
+from tuirunner.store.dispatch import attempts, registry
 from tuirunner.store.dispatch.attempts import Ended, Result
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import runners
@@ -24,7 +24,7 @@ def holds_for(settings: Settings) -> float:
 
 def expiry(ledger: Ledger) -> float | None:
     settings = ledger.settings
-    if not ledger.db.shared:
+    if ledger.db.lease is None:
         return None
     return ledger.now + holds_for(settings) + settings.kill_grace + heartbeat(settings)
 
@@ -39,17 +39,18 @@ def renew(ledger: Ledger, token: str) -> None:
 def prune(ledger: Ledger) -> list[Ended]:
     """On SQLite only the holder of the home's lock calls this, so any other runner is dead."""
     gone = ledger.db.query(
-        "SELECT name, token FROM runners WHERE expires_at IS NULL OR expires_at < ?", (ledger.now,)
+        "SELECT name, token, expires_at FROM runners WHERE expires_at IS NULL OR expires_at < ?",
+        (ledger.now,),
     )
     ended = []
-    for name, token in gone:
+    for name, token, expires_at in gone:
         lost = Result(0, 0, "lost", f"its runner, {name}, died")
-        if ledger.db.shared and ledger.db.attending([token]):
+        if expires_at is not None and ledger.db.attending([token]):
             lost = Result(0, 0, "lease_lost", f"its runner, {name}, missed its lease")
         results = [
             lost._replace(job_id=row.id, attempt=row.attempt)
             for row in runners.jobs_of(ledger.db, name)
         ]
         ended += attempts.finish(ledger, name, results)
-        runners.remove(ledger, token)
+        registry.remove(ledger, token)
     return ended

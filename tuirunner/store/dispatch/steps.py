@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from tuirunner.model.errors import StoreError
 from tuirunner.model.inheritance import Inheritance
+from tuirunner.model.runner import RunnerState
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import Cause
-from tuirunner.model.views import RunnerState
 from tuirunner.store.dispatch.attempts import Ended, Note, Result
 
 

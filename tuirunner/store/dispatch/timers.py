@@ -1,7 +1,14 @@
 """What falls due with time. Any runner may do it: writers take turns, and each step is small."""
 
-from tuirunner.store.jobs import drafts, max_failures, placement, schedules, supersession
-from tuirunner.store.jobs.ledger import NEVER, STEP, Ledger
+from tuirunner.store.jobs import (
+    dependencies,
+    drafts,
+    max_failures,
+    placement,
+    schedules,
+    supersession,
+)
+from tuirunner.store.jobs.ledger import CHUNK, NEVER, Ledger
 from tuirunner.store.query import rows
 
 _NEXT_DUE = """
@@ -12,14 +19,16 @@ _NEXT_DUE = """
 _DUE = "stage = ? AND sort_key <= ? ORDER BY sort_key, id LIMIT ?"
 
 
-def do_chores(ledger: Ledger) -> None:
+def run_due(ledger: Ledger) -> None:
     """One step of everything that is due; `next_due` then says when there is more."""
     for stage in ("backoff", "scheduled"):
-        for row in rows.select(ledger.db, _DUE, (stage, ledger.now, STEP)):
+        for row in rows.select(ledger.db, _DUE, (stage, ledger.now, CHUNK)):
             placement.place(ledger, row)
     schedules.fire_due(ledger)
     drafts.expire(ledger)
-    more = max_failures.hold_halted(ledger) | supersession.go_on(ledger) | placement.settle(ledger)
+    more = (
+        max_failures.hold_halted(ledger) | supersession.go_on(ledger) | dependencies.settle(ledger)
+    )
     [times] = ledger.db.query(_NEXT_DUE)
     ledger.state.next_due = 0 if more else min(NEVER if at is None else at for at in times)
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import Stage
-from tuirunner.store.jobs import dependencies, environments, placement, supersession
+from tuirunner.store.jobs import environments, placement
 from tuirunner.store.jobs.ledger import Ledger, sort_key
 from tuirunner.store.query import rows
-from tuirunner.store.query.rows import OWN_COLUMNS, Row
+from tuirunner.store.query.rows import OWN_COLUMNS, JobRow
 
 
 class Names(dict[int | str, list[range]]):
@@ -63,7 +63,7 @@ def admit(
 
     def store_alike() -> None:
         for group_ids, group in alike.values():
-            _store(ledger, group_ids, group, columns, gated=bool(group[0].needs))
+            _store(ledger, group_ids, group, columns, behind_barrier=bool(group[0].needs))
         alike.clear()
 
     for spec in specs:
@@ -76,14 +76,17 @@ def admit(
             new.append(job_id := next(unused))
             if particular:
                 if looks_up and (spec.needs or spec.after):
+                    from tuirunner.store.jobs import dependencies
+
                     needs, after = names.resolve(spec.needs), names.resolve(spec.after)
                     dependencies.link(ledger.db, job_id, JobSpec("", needs=needs, after=after))
                 _store_alone(ledger, job_id, spec, columns)
             else:
-                if (group := alike.get(shared := spec[3:])) is None:
+                if (group := alike.get(shared := rows.shared_fields(spec))) is None:
                     group = alike[shared] = ([], [])
-                group[0].append(job_id)
-                group[1].append(spec)
+                group_ids, group_specs = group
+                group_ids.append(job_id)
+                group_specs.append(spec)
         given.append(job_id)
         if spec.name:
             names.add(spec.name, job_id)
@@ -104,8 +107,10 @@ def admit_unattended(
 
     A `cause` among the columns cancels it too.
     """
+    from tuirunner.store.query.dependencies import parent_stages
+
     try:
-        dependencies.parent_stages(ledger.db, spec)
+        parent_stages(ledger.db, spec)
     except BadInput as error:
         columns |= placement.cancelled(ledger, "dependency", str(error))
     if job_id and spec.unique and (holder := rows.holder_of(ledger.db, spec.unique)):
@@ -116,20 +121,32 @@ def admit_unattended(
 
 
 def _store_alone(ledger: Ledger, job_id: int, spec: JobSpec, extra: dict[str, Any]) -> None:
-    stage = _store(ledger, [job_id], [spec], extra, gated=False)
+    stage = _store(ledger, [job_id], [spec], extra, behind_barrier=False)
     # A job that will never run takes nobody's place.
     if spec.key and spec.on_conflict == "supersede" and stage != "cancelled":
+        from tuirunner.store.jobs import supersession
+
         supersession.begin(ledger, rows.storable(spec.key), job_id)
 
 
 def _store(
-    ledger: Ledger, ids: list[int], specs: list[JobSpec], extra: dict[str, Any], *, gated: bool
+    ledger: Ledger,
+    ids: list[int],
+    specs: list[JobSpec],
+    extra: dict[str, Any],
+    *,
+    behind_barrier: bool,
 ) -> Stage:
-    """Jobs that are `gated` all wait for their load's gate, whatever else each waits for."""
+    """Store jobs that differ only in their commands and names, and return their stage.
+
+    Jobs that are `behind_barrier` belong to a dense graph, and all begin by waiting.
+    """
     columns = rows.shared_columns(specs[0], ledger.now) | extra
     stage: Stage = "cancelled"
     if "cause" not in extra:
-        stage, outcome = placement.resting_stage(ledger, Row(ids[0], **columns), gated=gated)
+        stage, outcome = placement.resting_stage(
+            ledger, JobRow(ids[0], **columns), behind_barrier=behind_barrier
+        )
         columns |= outcome
     order = sort_key(stage, columns["priority"], columns["due_at"], ledger.now)
     columns |= {"stage": stage, "sort_key": order}
@@ -139,7 +156,7 @@ def _store(
     }
     shared = tuple(needed.values())
     ledger.insert(
-        Row(**columns),
+        JobRow(**columns),
         ids,
         ("id", *OWN_COLUMNS, *needed),
         [

@@ -7,7 +7,7 @@ from tuirunner.model.states import FINAL, Cause, Stage
 from tuirunner.store.db.database import Database, insert_sql
 
 
-class Tally:
+class Counters:
     def __init__(self) -> None:
         self._changes: defaultdict[str, defaultdict[str, float]] = defaultdict(
             lambda: defaultdict(int)

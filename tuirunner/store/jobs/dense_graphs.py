@@ -1,27 +1,28 @@
 """Storing jobs that have very many dependencies, whole or not at all, with no long transaction.
 
-Their ids are reserved, and their dependencies are written in steps while the jobs do not exist
+Their ids are reserved, and their dependencies are written in chunks while the jobs do not exist
 yet. One short transaction then stores the jobs. Each that has dependencies also waits for a *gate*,
-which that transaction opens, so they are placed in steps as any job's many dependants are.
+which that transaction opens, so they are placed in chunks as any job's many dependants are.
 """
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
+from tuirunner.model.eligibility import PENDING, status_of
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import FINAL, Stage
 from tuirunner.store.db.database import Database, marks
 from tuirunner.store.jobs import admission, dependencies
 from tuirunner.store.jobs.admission import Admitted, Names
-from tuirunner.store.jobs.dependencies import EDGES_IN_ONE_STEP, PENDING
-from tuirunner.store.jobs.ledger import STEP, Ledger
+from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.query import rows
+from tuirunner.store.query.dependencies import EDGES_IN_A_CHUNK, parent_stages
 
 _EDGES_LIKE_A_LOOKUP = 10  # what it costs to store a job that must look at others first
 _TILE = 64
-_ABANDONED_AFTER = 3600.0  # with no step taken
+_ABANDONED_AFTER = 3600.0  # with no chunk taken
 
 Edge = tuple[int, int, bool]  # a job, its parent, and whether that must succeed
 
@@ -34,14 +35,14 @@ def is_heavy(specs: Sequence[JobSpec], names: Names) -> bool:
             work += _EDGES_LIKE_A_LOOKUP
         for parent in chain(spec.needs, spec.after):
             work += sizes.get(parent, 0) + sum(map(len, names.get(parent, ()))) or 1
-            if work > EDGES_IN_ONE_STEP:
+            if work > EDGES_IN_A_CHUNK:
                 return True
         sizes[spec.name] = sizes.get(spec.name, 0) + 1
-    return work > EDGES_IN_ONE_STEP
+    return work > EDGES_IN_A_CHUNK
 
 
-class Load:
-    """Take each of `steps`, and then in one transaction `confirm` and `admit`."""
+class GraphLoad:
+    """Take each of `chunks`, and then in one transaction `confirm` and `admit`."""
 
     def __init__(self, db: Database, specs: Sequence[JobSpec], names: Names) -> None:
         self._db = db
@@ -51,21 +52,21 @@ class Load:
         self._new: dict[int, JobSpec] = {}
         self._awaited: set[int] = set()  # of the new jobs
 
-    def steps(self) -> Iterator[None]:
+    def chunks(self) -> Iterator[None]:
         """It pauses at each `yield`, with no transaction open."""
         self._reserve_ids()
         edges = self._edges()
-        while step := list(islice(edges, EDGES_IN_ONE_STEP)):
-            stored = {parent for _, parent, _ in step if parent > 0} - self._new.keys()
+        while chunk := list(islice(edges, EDGES_IN_A_CHUNK)):
+            stored = {parent for _, parent, _ in chunk if parent > 0} - self._new.keys()
             with Ledger(self._db, wakes=False) as ledger:
                 if not self._is_whole():
                     return
-                self._link(step, stored)
+                self._link(chunk, stored)
                 self._expire_at(ledger.now + _ABANDONED_AFTER)
             yield
         for job_id, spec in self._new.items():
             if spec.needs or spec.after:
-                self._new[job_id] = spec._replace(needs=(self._gate,), after=())
+                self._new[job_id] = spec._replace(needs=(self._barrier,), after=())
 
     def _reserve_ids(self) -> None:
         uniques = [spec.unique for spec in self._specs if spec.unique]
@@ -76,7 +77,7 @@ class Load:
             ledger.state.last_id = max([ledger.state.last_id, *reserved])
             self._reserved, self._reserved_at = Ids(reserved), ledger.now
             self._expire_at(ledger.now + _ABANDONED_AFTER)
-        self._gate = -next(iter(reserved), 0)
+        self._barrier = -next(iter(reserved), 0)
         unused = iter(reserved)
         for spec in self._specs:
             if (job_id := holders.get(spec.unique or "")) is None:
@@ -94,7 +95,7 @@ class Load:
         return all(self._db.value(expiry, (run[0],)) for run in self._reserved.runs)
 
     def _edges(self) -> Iterator[Edge]:
-        """In square tiles of jobs and parents, so that a step writes few pages of either index."""
+        """In square tiles of jobs and parents, so that a chunk writes few pages of either index."""
         waiting = self._parents_of_each()
         while band := list(islice(waiting, _TILE)):
             for start in range(0, max(len(parents) for _, parents in band), _TILE):
@@ -110,14 +111,14 @@ class Load:
         for job_id, spec in zip(self._given, self._specs, strict=True):
             if (spec.needs or spec.after) and job_id in self._new and job_id not in seen:
                 needs, after = names.resolve(spec.needs), names.resolve(spec.after)
-                parents = dict.fromkeys((self._gate, *after), False) | dict.fromkeys(needs, True)
+                parents = dict.fromkeys((self._barrier, *after), False) | dict.fromkeys(needs, True)
                 yield job_id, list(parents.items())
             seen.add(job_id)
             if spec.name:
                 names.add(spec.name, job_id)
 
     def _link(self, edges: list[Edge], stored: set[int]) -> None:
-        stages = dependencies.parent_stages(self._db, JobSpec("", needs=tuple(sorted(stored))))
+        stages = parent_stages(self._db, JobSpec("", needs=tuple(sorted(stored))))
         dependencies.mark_needed(self._db, sorted(stored))
         self._awaited.update(parent for _, parent, _ in edges if parent in self._new)
         self._db.insert(
@@ -126,7 +127,7 @@ class Load:
             [
                 (job, parent, int(strict), PENDING)
                 if parent not in stages
-                else (job, parent, int(strict), dependencies.status_of(stages[parent], strict))
+                else (job, parent, int(strict), status_of(stages[parent], strict))
                 for job, parent, strict in edges
             ],
         )
@@ -147,16 +148,16 @@ class Load:
         admission.admit(ledger, specs, environment, ids=list(self._new), linked=True, **columns)
         db = ledger.db
         dependencies.mark_needed(db, sorted(self._awaited))
-        news: list[tuple[int, Stage]] = [(self._gate, "succeeded")] if self._new else []
-        for ids in Ids(sorted(self._awaited)).chunks(STEP):  # those skipped or superseded at once
+        news: list[tuple[int, Stage]] = [(self._barrier, "succeeded")] if self._new else []
+        for ids in Ids(sorted(self._awaited)).chunks(CHUNK):  # those skipped or superseded at once
             news += db.query(
                 f"""SELECT id, stage FROM jobs WHERE id IN ({marks(ids)})
                     AND stage || '' IN ({marks(FINAL)})""",
                 [*ids, *FINAL],
             )
-        dependencies.note_news(db, news)
+        ledger.tell_dependants(news)
         ledger.due(0)
-        db.execute_many(
+        ledger.db.execute_many(
             "DELETE FROM stray_dependencies WHERE first_job = ?",
             [(run[0],) for run in self._reserved.runs],
         )

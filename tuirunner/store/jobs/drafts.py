@@ -13,21 +13,21 @@ from tuirunner.store.db.database import Database
 from tuirunner.store.jobs import placement
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
-from tuirunner.store.query.rows import HELD_BY_EDITOR, Row
+from tuirunner.store.query.rows import HELD_BY_EDITOR, JobRow
 
 _LOCAL_LEASE = 2.0
 
 
 def lease(db: Database) -> float:
-    return db.settings.lease if db.shared else _LOCAL_LEASE
+    return db.lease or _LOCAL_LEASE
 
 
-def refuse_if_running(row: Row) -> None:
+def refuse_if_running(row: JobRow) -> None:
     if row.stage == "running":
         raise Refused(f"job {row.id} is running; cancel it first, or edit it once it has ended")
 
 
-def begin(ledger: Ledger, row: Row) -> int:
+def begin(ledger: Ledger, row: JobRow) -> int:
     """Returns the draft's id. A final job is marked too, since a retry may bring it back."""
     refuse_if_running(row)
     draft, expires_at = ledger.state.next_turn(), ledger.now + lease(ledger.db)
@@ -52,7 +52,7 @@ def end(ledger: Ledger, draft: int, job_id: int) -> None:
             _set_hold(ledger, row, row.hold & ~HELD_BY_EDITOR)
 
 
-def _set_hold(ledger: Ledger, row: Row, hold: int) -> None:
+def _set_hold(ledger: Ledger, row: JobRow, hold: int) -> None:
     if row.stage not in WAITING:
         ledger.update(row, hold=hold)
     elif row.queued_at is None:

@@ -8,10 +8,11 @@ from tuirunner.model.states import WAITING
 from tuirunner.store.jobs import dependencies, drafts, max_failures, operations, placement
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
-from tuirunner.store.query.rows import HELD_BY_USER, Row
+from tuirunner.store.query.dependencies import with_parents
+from tuirunner.store.query.rows import HELD_BY_USER, JobRow
 
 
-def edit(ledger: Ledger, row: Row, changes: Mapping[str, Any]) -> None:
+def edit(ledger: Ledger, row: JobRow, changes: Mapping[str, Any]) -> None:
     """The fields are checked already, and so is that the new parents make no cycle."""
     drafts.refuse_if_running(row)
     db, old = ledger.db, rows.spec_of(row)
@@ -32,7 +33,7 @@ def edit(ledger: Ledger, row: Row, changes: Mapping[str, Any]) -> None:
     elif "hold" in changes:
         columns |= operations.released(ledger, row, max_failures.halted(db, [row.submission]))
     if changes.keys() & {"needs", "after"}:
-        linked = dependencies.with_parents(db, row.id, old)
+        linked = with_parents(db, row.id, old)
         wanted = linked._replace(**changes)
         dependencies.relink(db, row.id, linked, wanted)
         columns["has_needs"] = int(bool(wanted.needs or wanted.after))
@@ -43,6 +44,6 @@ def edit(ledger: Ledger, row: Row, changes: Mapping[str, Any]) -> None:
         placement.place(ledger, row, **columns)
     else:
         ledger.leave(row)
-        ledger.tally.count(columns["project"], row.stage, row.cause, 1)
+        ledger.counters.count(columns["project"], row.stage, row.cause, 1)
         ledger.update(row, **columns)
     operations.forget_empty_projects(ledger, [row.project])

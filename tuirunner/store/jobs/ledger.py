@@ -3,24 +3,23 @@ the lanes, the dependencies and the events in step."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Self
 
+from tuirunner.model.eligibility import status_of
 from tuirunner.model.errors import Refused
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import FINAL, WAITING, Cause, Stage, check_move
 from tuirunner.model.turns import Turns
 from tuirunner.store.db.database import Database, Params, WakeUp
-from tuirunner.store.db.job_control import stops_deferred
-from tuirunner.store.dispatch.lanes import LaneName, Lanes, lane_name
-from tuirunner.store.jobs import dependencies
-from tuirunner.store.jobs.counters import Tally
-from tuirunner.store.query.rows import Row, storable
+from tuirunner.store.jobs.counters import Counters
+from tuirunner.store.jobs.lanes import Lanes
+from tuirunner.store.query.lanes import LaneName, lane_name
+from tuirunner.store.query.rows import JobRow, storable
 
 NEVER = 1e18
-STEP = 500  # jobs changed in one transaction, so that no other writer waits long
+CHUNK = 500  # jobs changed in one transaction, so that no other writer waits long
 
 _STATE = (
     *("changes", "orders", "last_id", "last_submitted", "last_event"),
@@ -72,7 +71,7 @@ class Ledger:
         self._changed = False
         self.settings = db.settings
         self.state = State()
-        self.tally = Tally()
+        self.counters = Counters()
         self._lanes = Lanes(db, self.state)
         self._events: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
         self._clear_pending()
@@ -88,18 +87,14 @@ class Ledger:
         self._parents: list[tuple[int, Stage]] = []
 
     def __enter__(self) -> Self:
-        self._deferral = ExitStack()
         try:
-            # A server gives the turn even to a process that was stopped while it waited for it.
-            # On SQLite, stops are put off only once the turn is taken.
-            if self._db.shared:
-                self._deferral.enter_context(stops_deferred())
             self.now = self._db.begin()
-            [self._state_before] = self._db.query(_READ_STATE)
+            [values] = self._db.query(_READ_STATE)
         except BaseException:
-            self._end(committed=False)
+            self._db.rollback()
             raise
-        vars(self.state).update(zip(_STATE, self._state_before, strict=True))
+        self._state_before = dict(zip(_STATE, values, strict=True))
+        vars(self.state).update(self._state_before)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -109,10 +104,6 @@ class Ledger:
                 self._commit()
                 committed = True
         finally:
-            self._end(committed=committed)
-
-    def _end(self, *, committed: bool) -> None:
-        with self._deferral:
             if not committed:
                 self._db.rollback()
 
@@ -129,7 +120,7 @@ class Ledger:
             self._flush()
         return self._lanes
 
-    def chores_due(self) -> bool:
+    def timers_due(self) -> bool:
         return bool(self._parents) or self.state.next_due <= self.now
 
     def write(self, sql: str, params: Params = ()) -> None:
@@ -145,7 +136,11 @@ class Ledger:
         self.state.next_due = min(self.state.next_due, at)
 
     def insert(
-        self, like: Row, ids: Sequence[int], columns: tuple[str, ...], rows: list[tuple[Any, ...]]
+        self,
+        like: JobRow,
+        ids: Sequence[int],
+        columns: tuple[str, ...],
+        rows: list[tuple[Any, ...]],
     ) -> None:
         """Store new jobs that have `like`'s project, lane, stage and cause. `id` comes first."""
         self._inserts[columns] += rows
@@ -156,7 +151,13 @@ class Ledger:
         self._tags += [(storable(tag), job_id) for tag in set(tags) for job_id in ids]
         self._pending = True
 
-    def move(self, row: Row, stage: Stage, **columns: Any) -> None:
+    def tell_dependants(self, parents: Sequence[tuple[int, Stage]]) -> None:
+        """Record that these jobs have entered these stages. Their dependants may be millions, so
+        `dependencies.settle` passes it on to them later, a chunk at a time."""
+        self._parents += parents
+        self._pending = True
+
+    def move(self, row: JobRow, stage: Stage, **columns: Any) -> None:
         """Change a job's stage, or its place within one, and any other columns."""
         check_move(row.stage, stage)
         if stage == "queued" != row.stage:
@@ -171,16 +172,16 @@ class Ledger:
         if stage != row.stage:
             self._events[stage, cause or ""].append(row.id)
         if row.needed and (stage in FINAL or row.stage in FINAL):
-            self._parents.append((row.id, stage))
+            self.tell_dependants([(row.id, stage)])
 
-    def update(self, row: Row, **columns: Any) -> None:
+    def update(self, row: JobRow, **columns: Any) -> None:
         """Change columns that bear on no count and no lane."""
         self._updates[tuple(columns)].append((*columns.values(), row.id))
         self._pending = self._changed = True
 
-    def leave(self, row: Row, *, claimed: bool = False) -> None:
+    def leave(self, row: JobRow, *, claimed: bool = False) -> None:
         """Stop counting a job where it is. A claim has already taken it from its lane."""
-        self.tally.count(row.project, row.stage, row.cause, -1)
+        self.counters.count(row.project, row.stage, row.cause, -1)
         if row.stage == "running":
             self._released.append(lane_name(row))
         elif row.stage in WAITING:
@@ -189,7 +190,7 @@ class Ledger:
                 self._departures[lane_name(row)].append(row.id)
         self._pending = self._changed = True
 
-    def discard(self, row: Row) -> None:
+    def discard(self, row: JobRow) -> None:
         """Stop counting a job that is being deleted. Whoever waits for it must still learn that
         it did not succeed."""
         self.leave(row)
@@ -203,9 +204,14 @@ class Ledger:
         self._pending = True
 
     def _enter(
-        self, row: Row, stage: Stage, cause: Cause | None, due_at: float | None, ids: Sequence[int]
+        self,
+        row: JobRow,
+        stage: Stage,
+        cause: Cause | None,
+        due_at: float | None,
+        ids: Sequence[int],
     ) -> None:
-        self.tally.count(row.project, stage, cause, len(ids))
+        self.counters.count(row.project, stage, cause, len(ids))
         if stage in WAITING:
             self.state.waiting += len(ids)
             if stage == "queued":
@@ -226,19 +232,23 @@ class Ledger:
             self._lanes.remove(self._departures)
         if self._released:
             self._lanes.release(
-                Counter(name[0] for name in self._released),
-                Counter(name[3] for name in self._released if name[3]),
+                Counter(name.project for name in self._released),
+                Counter(name.key for name in self._released if name.key),
             )
         if self._arrivals:
             self._lanes.add(self._arrivals)
         if self._parents:
-            dependencies.note_news(db, self._parents)
+            db.execute_many(
+                """INSERT INTO untold (parent, status) VALUES (?, ?)
+                   ON CONFLICT (parent) DO UPDATE SET status = excluded.status, reached = 0""",
+                [(parent, status_of(stage, strict=True)) for parent, stage in self._parents],
+            )
             self.due(0)
         self._clear_pending()
 
     def _commit(self) -> None:
         db, state = self.db, self.state
-        self.tally.write(db)
+        self.counters.write(db)
         if self._events:
             events = [
                 (number, self.now, stage, cause, str(Ids(sorted(ids))))
@@ -248,11 +258,11 @@ class Ledger:
             ]
             db.insert("events", ("id", "at", "stage", "cause", "jobs"), events)
             state.last_event += len(events)
-        _, orders, *_, paused, next_due = self._state_before
-        urgent = state.orders != orders or state.next_due < next_due
-        changed = self._changed or urgent or state.paused != paused
+        before = self._state_before
+        urgent = state.orders != before["orders"] or state.next_due < before["next_due"]
+        changed = self._changed or urgent or state.paused != before["paused"]
         state.changes += changed
-        if (values := _state_values(state)) != self._state_before:
-            db.execute(_WRITE_STATE, values)
+        if vars(state) != before:
+            db.execute(_WRITE_STATE, _state_values(state))
         wake_up: WakeUp = "orders" if urgent else "work"
         db.commit(wake_up if changed and self.wakes else None)

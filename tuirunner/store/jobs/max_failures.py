@@ -5,9 +5,9 @@ from collections.abc import Collection
 
 from tuirunner.store.db.database import Database, marks
 from tuirunner.store.jobs import placement
-from tuirunner.store.jobs.ledger import STEP, Ledger
+from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.query import rows
-from tuirunner.store.query.rows import HELD_BY_FAILURES, Row
+from tuirunner.store.query.rows import HELD_BY_FAILURES, JobRow
 
 _HALTED = "SELECT id, failures FROM submissions WHERE failures >= max_failures"
 _NOT_YET_HELD = "submission = ? AND stage IN ('queued', 'needs', 'backoff', 'scheduled') LIMIT ?"
@@ -32,7 +32,7 @@ def uncount_failure(ledger: Ledger, submission: int) -> None:
     ledger.write("UPDATE submissions SET failures = failures - 1 WHERE id = ?", (submission,))
 
 
-def count_failures(ledger: Ledger, failed: list[Row]) -> None:
+def count_failures(ledger: Ledger, failed: list[JobRow]) -> None:
     for submission, failures in Counter(row.submission for row in failed if row.submission).items():
         ledger.write(
             "UPDATE submissions SET failures = failures + ? WHERE id = ?", (failures, submission)
@@ -40,8 +40,8 @@ def count_failures(ledger: Ledger, failed: list[Row]) -> None:
         ledger.due(0)
 
 
-def without_halted(ledger: Ledger, jobs: list[Row]) -> list[Row]:
-    """Holding a large submission takes many steps; none of its jobs may start meanwhile."""
+def without_halted(ledger: Ledger, jobs: list[JobRow]) -> list[JobRow]:
+    """Holding a large submission takes many chunks; none of its jobs may start meanwhile."""
     if stopped := halted(ledger.db, [row.submission for row in jobs]):
         ledger.due(0)
     return [row for row in jobs if row.submission not in stopped]
@@ -50,11 +50,11 @@ def without_halted(ledger: Ledger, jobs: list[Row]) -> list[Row]:
 def hold_halted(ledger: Ledger) -> bool:
     """Hold some of the jobs of halted submissions. True if more may remain."""
     for submission, failures in ledger.db.query(_HALTED):
-        jobs = rows.select(ledger.db, _NOT_YET_HELD, (submission, STEP))
+        jobs = rows.select(ledger.db, _NOT_YET_HELD, (submission, CHUNK))
         message = f"held by --max-failures: {failures} of its submission failed"
         for row in jobs:
             placement.place(ledger, row, hold=HELD_BY_FAILURES, message=message)
-        if len(jobs) == STEP:
+        if len(jobs) == CHUNK:
             return True
     return False
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import CAUSES, STAGES, WAITING
 from tuirunner.model.units import MAX_PRIORITY
+from tuirunner.model.views import Refusal
 from tuirunner.store.db.database import Database, marks
 from tuirunner.store.jobs import (
     dependencies,
@@ -18,7 +19,8 @@ from tuirunner.store.jobs import (
 )
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import logs, rows
-from tuirunner.store.query.rows import HELD_BY_EDITOR, HELD_BY_FAILURES, HELD_BY_USER, Row
+from tuirunner.store.query.dependencies import broken_parents
+from tuirunner.store.query.rows import HELD_BY_EDITOR, HELD_BY_FAILURES, HELD_BY_USER, JobRow
 
 WORTH_A_RETRY = tuple(cause for cause in CAUSES if cause not in ("skipped", "superseded"))
 
@@ -27,17 +29,17 @@ class Change(NamedTuple):
     """`apply` gets the jobs that the operation applies to, unless `objection` gives a reason to
     leave one alone."""
 
-    apply: Callable[[Ledger, list[Row]], object]
-    objection: Callable[[Database, Row], str | None] = lambda db, row: None
-    afterwards: Callable[[Database, list[Row]], None] = lambda db, jobs: None  # once committed
+    apply: Callable[[Ledger, list[JobRow]], object]
+    objection: Callable[[Database, JobRow], Refusal | None] = lambda db, row: None
+    afterwards: Callable[[Database, list[JobRow]], None] = lambda db, jobs: None  # once committed
     stops_jobs: bool = False
     prepare: Callable[[Database, Ids], None] = lambda db, ids: None  # given all the jobs, first
-    # A job that comes back brings back its dependants, so a later step may find its jobs waiting.
-    # It also reads each job's dependencies, so a step takes fewer jobs when those are many.
+    # A job that comes back brings back its dependants, so a later chunk may find its jobs waiting.
+    # It also reads each job's dependencies, so a chunk takes fewer jobs when those are many.
     brings_back: bool = False
 
 
-def _each(change: Callable[[Ledger, Row], object]) -> Callable[[Ledger, list[Row]], object]:
+def _each(change: Callable[[Ledger, JobRow], object]) -> Callable[[Ledger, list[JobRow]], object]:
     return lambda ledger, jobs: [change(ledger, row) for row in jobs]
 
 
@@ -59,15 +61,19 @@ def front() -> Change:
         nonlocal rival, best
         line = "SELECT id, priority FROM jobs WHERE stage = 'queued' ORDER BY sort_key, id LIMIT ?"
         chosen = set(ids)
-        others = (job for job in db.query(line, (len(chosen) + 1,)) if job[0] not in chosen)
+        others = (
+            (job_id, priority)
+            for job_id, priority in db.query(line, (len(chosen) + 1,))
+            if job_id not in chosen
+        )
         rival, best = next(others, (rival, best))
 
-    def objection(_: Database, row: Row) -> str | None:
+    def objection(_: Database, row: JobRow) -> Refusal | None:
         if best < MAX_PRIORITY:
             return None
-        return f"cannot go ahead of job {rival}, which has the highest priority that there is"
+        return Refusal(row.id, "top_priority", rival)
 
-    def apply(ledger: Ledger, row: Row) -> None:
+    def apply(ledger: Ledger, row: JobRow) -> None:
         if best >= row.priority:
             ledger.move(row, row.stage, priority=best + 1)
         ledger.state.streak = 0  # or the very next start might be the fair share's
@@ -82,11 +88,11 @@ def hold() -> Change:
 
 
 def release() -> Change:
-    def objection(db: Database, row: Row) -> str | None:
+    def objection(db: Database, row: JobRow) -> Refusal | None:
         editor = row.hold == HELD_BY_EDITOR and drafts.editor_of(db, row.id)
-        return f"is being edited by {editor}, and goes on when that ends" if editor else None
+        return Refusal(row.id, "edited", editor) if editor else None
 
-    def apply(ledger: Ledger, jobs: list[Row]) -> None:
+    def apply(ledger: Ledger, jobs: list[JobRow]) -> None:
         halted = max_failures.halted(ledger.db, [row.submission for row in jobs])
         for row in jobs:
             placement.place(ledger, row, **released(ledger, row, halted))
@@ -94,21 +100,21 @@ def release() -> Change:
     return Change(apply, objection)
 
 
-def released(ledger: Ledger, row: Row, halted: Collection[int]) -> dict[str, Any]:
+def released(ledger: Ledger, row: JobRow, halted: Collection[int]) -> dict[str, Any]:
     """The columns of a job that a person lets go on. An open editor still holds it."""
     edited = row.hold & HELD_BY_EDITOR and drafts.editor_of(ledger.db, row.id)
     columns = {"hold": HELD_BY_EDITOR if edited else 0, **_excused(row, halted)}
     return columns | ({"message": None} if row.stage == "held" else {})
 
 
-def _excused(row: Row, halted: Collection[int]) -> dict[str, Any]:
+def _excused(row: JobRow, halted: Collection[int]) -> dict[str, Any]:
     """A person who sends a job on after `--max-failures` has halted its submission overrules that.
     Before the halt, the job stays subject to it."""
     return {"submission": None} if row.submission in halted else {}
 
 
 def freeze(frozen: int = 1) -> Change:
-    def apply(ledger: Ledger, row: Row) -> None:
+    def apply(ledger: Ledger, row: JobRow) -> None:
         ledger.update(row, frozen=frozen)
         ledger.order()
 
@@ -123,28 +129,23 @@ def retry(hold: bool) -> Change:
     taken: dict[str, int] = {}
     coming_back: set[int] = set()
 
-    def objection(db: Database, row: Row) -> str | None:
+    def objection(db: Database, row: JobRow) -> Refusal | None:
         if row.stage in WAITING:
             return None
-        for parent in dependencies.broken_parents(db, row.id) if row.has_needs else ():
-            if parent in coming_back:
-                continue
-            if rows.by_ids(db, [parent]):
-                return f"needs job {parent}, which did not succeed: retry that one"
-            return (
-                f"needs job {parent}, which did not succeed and was discarded: "
-                "edit it to take that need away"
-            )
+        for parent in broken_parents(db, row.id) if row.has_needs else ():
+            if parent not in coming_back:
+                exists = rows.by_ids(db, [parent])
+                return Refusal(row.id, "needs_failed" if exists else "needs_discarded", parent)
         if row.unique_key:
             holder = rows.holder_of(db, row.unique_key)
             holder = taken.setdefault(row.unique_key, holder or row.id)
             if holder != row.id:
-                return f"has the same `unique` value as job {holder}"
+                return Refusal(row.id, "unique", holder)
         if row.needed:
             coming_back.add(row.id)
         return None
 
-    def apply(ledger: Ledger, jobs: list[Row]) -> None:
+    def apply(ledger: Ledger, jobs: list[JobRow]) -> None:
         halted = max_failures.halted(ledger.db, [row.submission for row in jobs])
         for row in jobs:
             if row.has_needs:  # or it might start before a parent that is retried with it
@@ -168,7 +169,7 @@ def discard() -> Change:
     return Change(delete, afterwards=logs.remove)
 
 
-def delete(ledger: Ledger, jobs: list[Row]) -> None:
+def delete(ledger: Ledger, jobs: list[JobRow]) -> None:
     """Remove final jobs. The caller removes their logs, once this has been committed."""
     schedules.stop_waiting_for(ledger, jobs)
     ids = [row.id for row in jobs]
@@ -180,11 +181,11 @@ def delete(ledger: Ledger, jobs: list[Row]) -> None:
     ledger.write(f"DELETE FROM jobs WHERE id IN ({marks(ids)})", ids)
     for environment, uses in Counter(row.environment for row in jobs).items():
         environments.count_uses(ledger, environment, -uses)
-    placement.pass_turns(ledger, jobs)
+    placement.place_next_runs(ledger, jobs)
     forget_empty_projects(ledger, list({row.project for row in jobs}))
 
 
-def untag(db: Database, jobs: Sequence[Row]) -> None:
+def untag(db: Database, jobs: Sequence[JobRow]) -> None:
     db.execute_many(
         "DELETE FROM tags WHERE tag = ? AND job = ?",
         [(rows.storable(tag), row.id) for row in jobs for tag in rows.options_of(row.options).tags],
@@ -192,7 +193,7 @@ def untag(db: Database, jobs: Sequence[Row]) -> None:
 
 
 def forget_empty_projects(ledger: Ledger, projects: list[str]) -> None:
-    ledger.tally.write(ledger.db)
+    ledger.counters.write(ledger.db)
     found = ledger.db.query(
         f"""SELECT name, attempts FROM projects WHERE name IN ({marks(projects)})
             AND paused + {" + ".join(STAGES)} = 0""",

@@ -1,70 +1,25 @@
 """Recurring jobs."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from tuirunner.model import calendar
 from tuirunner.model.errors import BadInput, Refused
 from tuirunner.model.spec import JobSpec, ScheduleSpec
-from tuirunner.model.views import Schedule
 from tuirunner.model.zones import local_zone_name
-from tuirunner.store.db.database import Database, marks
-from tuirunner.store.jobs import admission, dependencies, environments, placement
+from tuirunner.store.db.database import marks
+from tuirunner.store.jobs import admission, environments, placement
 from tuirunner.store.jobs.ledger import Ledger
-from tuirunner.store.query import job_views, rows
-from tuirunner.store.query.obstacles import Obstacles
-from tuirunner.store.query.rows import Row
+from tuirunner.store.query import rows
+from tuirunner.store.query.dependencies import parent_stages
+from tuirunner.store.query.rows import JobRow
+from tuirunner.store.query.schedules import ScheduleRow, encode, select_schedules, waiting_for_jobs
 
 ON_TIME = 60.0  # a due time that is older than this was missed
-_TIME_TO_FIRE = 1.0
 _FAR = 2 * 86400  # more than any two time zones differ
 _CANNOT_TIME = (LookupError, ValueError, OSError)  # such as for a zone that this host lacks
-_FIRED_IN_ONE_STEP = 50
-
-
-class Stored(NamedTuple):
-    name: str
-    source: str | None
-    spec: ScheduleSpec
-    environment: int | None
-    paused: int
-    next_due: float
-
-
-def _encode(spec: ScheduleSpec) -> str:
-    return rows.to_json(spec._asdict() | {"job": spec.job._asdict()})
-
-
-def _decode(text: str) -> ScheduleSpec:
-    fields = json.loads(text)
-    return ScheduleSpec(**fields | {"job": rows.spec_from_fields(fields["job"])})
-
-
-def select(db: Database, where: str = "ORDER BY name", *params: object) -> list[Stored]:
-    found = db.query(f"SELECT {', '.join(Stored._fields)} FROM schedules {where}", params)
-    return [Stored(name, source, _decode(spec), *rest) for name, source, spec, *rest in found]
-
-
-def named(db: Database, name: str) -> Stored:
-    if found := select(db, "WHERE name = ?", rows.storable(name)):
-        return found[0]
-    raise Refused(f"there is no schedule named {name}")
-
-
-def waiting_for_jobs(db: Database) -> list[Stored]:
-    return select(db, """WHERE spec NOT LIKE '%"needs":[]%' OR spec NOT LIKE '%"after":[]%'""")
-
-
-def describe_all(obstacles: Obstacles) -> list[Schedule]:
-    found = []
-    for name, source, spec, _, paused, next_due in select(obstacles.db):
-        last = rows.select(obstacles.db, "schedule = ? ORDER BY fired_for DESC LIMIT 1", (name,))
-        last_job = job_views.describe(obstacles, last[0]) if last else None
-        overdue = not paused and next_due < obstacles.now - _TIME_TO_FIRE
-        found.append(Schedule(spec, source, bool(paused), next_due, overdue, last_job))
-    return found
+_FIRED_IN_A_CHUNK = 50
 
 
 def replace(
@@ -75,15 +30,17 @@ def replace(
 ) -> None:
     """Add or replace by name, and remove the others that came from the same source."""
     source = source and rows.storable(source)
-    stale = {stored.name: stored for stored in select(ledger.db, "WHERE source = ?", source)}
+    stale = {
+        stored.name: stored for stored in select_schedules(ledger.db, "WHERE source = ?", source)
+    }
     environment = environments.keep(ledger, environ)
     environments.count_uses(ledger, environment, 1)  # held while its old users are removed
     for spec in map(with_zone, specs):
         name = rows.storable(spec.name)
         rows.check_storable(spec.job)
-        dependencies.parent_stages(ledger.db, spec.job)
+        parent_stages(ledger.db, spec.job)
         next_due, paused = calendar.next_due(spec, ledger.now, ledger.now), 0
-        for old in select(ledger.db, "WHERE name = ?", name):
+        for old in select_schedules(ledger.db, "WHERE name = ?", name):
             if source and old.source and old.source != source:
                 raise Refused(
                     f"the schedule {name} came from {old.source}: give this one another name, "
@@ -94,7 +51,7 @@ def replace(
                 next_due = old.next_due
             remove(ledger, old)
         stale.pop(name, None)
-        add(ledger, Stored(name, source, spec, environment, paused, next_due))
+        add(ledger, ScheduleRow(name, source, spec, environment, paused, next_due))
     for stored in stale.values():
         remove(ledger, stored)
     environments.count_uses(ledger, environment, -1)
@@ -107,7 +64,7 @@ def with_zone(spec: ScheduleSpec) -> ScheduleSpec:
     return spec._replace(timezone=local_zone_name())
 
 
-def _keeps_timing(old: Stored, new: ScheduleSpec) -> bool:
+def _keeps_timing(old: ScheduleRow, new: ScheduleSpec) -> bool:
     """Whether the old due time stands, so that replacing a schedule loses no run that it owes."""
     if (old.spec.cron, old.spec.every) != (new.cron, new.every):
         return False
@@ -116,21 +73,21 @@ def _keeps_timing(old: Stored, new: ScheduleSpec) -> bool:
     return old.spec.timezone == new.timezone
 
 
-def add(ledger: Ledger, stored: Stored) -> None:
+def add(ledger: Ledger, stored: ScheduleRow) -> None:
     ledger.write(
-        f"INSERT INTO schedules ({', '.join(Stored._fields)}) VALUES ({marks(stored)})",
-        (stored.name, stored.source, _encode(stored.spec), *stored[3:]),
+        f"INSERT INTO schedules ({', '.join(ScheduleRow._fields)}) VALUES ({marks(stored)})",
+        [*(stored._asdict() | {"spec": encode(stored.spec)}).values()],
     )
     environments.count_uses(ledger, stored.environment, 1)
     ledger.due(stored.next_due)
 
 
-def remove(ledger: Ledger, stored: Stored) -> None:
+def remove(ledger: Ledger, stored: ScheduleRow) -> None:
     ledger.write("DELETE FROM schedules WHERE name = ?", (stored.name,))
     environments.count_uses(ledger, stored.environment, -1)
 
 
-def stop_waiting_for(ledger: Ledger, deleted: Sequence[Row]) -> None:
+def stop_waiting_for(ledger: Ledger, deleted: Sequence[JobRow]) -> None:
     """A wait that these jobs have met stays met, though nothing will be left to show it."""
     ended = {row.id for row in deleted}
     succeeded = {row.id for row in deleted if row.stage == "succeeded"}
@@ -140,11 +97,11 @@ def stop_waiting_for(ledger: Ledger, deleted: Sequence[Row]) -> None:
             after=tuple(parent for parent in stored.spec.job.after if parent not in ended),
         )
         if job != stored.spec.job:
-            spec = _encode(stored.spec._replace(job=job))
+            spec = encode(stored.spec._replace(job=job))
             ledger.write("UPDATE schedules SET spec = ? WHERE name = ?", (spec, stored.name))
 
 
-def pause(ledger: Ledger, stored: Stored, paused: bool) -> None:
+def pause(ledger: Ledger, stored: ScheduleRow, paused: bool) -> None:
     """Times that pass during a pause were skipped on purpose, so they are not caught up."""
     next_due = stored.next_due
     if stored.paused and next_due <= ledger.now:
@@ -159,7 +116,7 @@ def pause(ledger: Ledger, stored: Stored, paused: bool) -> None:
 def bring_back(ledger: Ledger) -> None:
     """A clock that was once far ahead must not silence a schedule until that date really comes."""
     now = ledger.now
-    for stored in select(ledger.db, "WHERE next_due > ?", now + _FAR):
+    for stored in select_schedules(ledger.db, "WHERE next_due > ?", now + _FAR):
         with suppress(*_CANNOT_TIME):
             if stored.next_due > calendar.next_due(stored.spec, now + _FAR, now) + _FAR:
                 due = calendar.next_due(stored.spec, now, now)
@@ -169,7 +126,7 @@ def bring_back(ledger: Ledger) -> None:
 
 def fire_due(ledger: Ledger) -> None:
     due = "WHERE paused = 0 AND next_due <= ? ORDER BY next_due LIMIT ?"
-    for stored in select(ledger.db, due, ledger.now, _FIRED_IN_ONE_STEP):
+    for stored in select_schedules(ledger.db, due, ledger.now, _FIRED_IN_A_CHUNK):
         spec = stored.spec
         try:
             latest = max(stored.next_due, calendar.latest_due(spec, ledger.now, stored.next_due))
@@ -187,29 +144,29 @@ def fire_due(ledger: Ledger) -> None:
         )
 
 
-def _give_up(ledger: Ledger, stored: Stored, why: str) -> int:
+def _give_up(ledger: Ledger, stored: ScheduleRow, why: str) -> int:
     pause(ledger, stored, True)
     return _skip(ledger, stored, ledger.now, f"the schedule is paused: {why}")
 
 
-def _skip(ledger: Ledger, stored: Stored, due: float, why: str) -> int:
+def _skip(ledger: Ledger, stored: ScheduleRow, due: float, why: str) -> int:
     columns = placement.cancelled(ledger, "skipped", rows.storable(why))
     job = stored.spec.job._replace(needs=(), after=())
     return _admit(ledger, stored, job, fired_for=due, **columns)
 
 
-def _admit(ledger: Ledger, stored: Stored, job: JobSpec, **columns: Any) -> int:
+def _admit(ledger: Ledger, stored: ScheduleRow, job: JobSpec, **columns: Any) -> int:
     job = job._replace(name=job.name or stored.spec.name)
     return admission.admit_unattended(
         ledger, job, stored.environment, schedule=stored.name, **columns
     )
 
 
-def fire(ledger: Ledger, stored: Stored, due: float, *, may_skip: bool) -> int:
+def fire(ledger: Ledger, stored: ScheduleRow, due: float, *, may_skip: bool) -> int:
     """A run never overlaps the one before: it is skipped, or waits for it."""
     job = stored.spec.job
     try:
-        stages = dependencies.parent_stages(ledger.db, job)
+        stages = parent_stages(ledger.db, job)
     except BadInput as error:
         return _give_up(ledger, stored, f"{error} any more; add the schedule again without it")
     failed = [parent for parent in job.needs if stages[parent] in ("failed", "cancelled")]

@@ -1,10 +1,10 @@
-"""`on_conflict = "supersede"`: a key's earlier jobs are cancelled, in steps if they are many."""
+"""`on_conflict = "supersede"`: a key's earlier jobs are cancelled, in chunks if they are many."""
 
+from tuirunner.model.eligibility import PENDING
 from tuirunner.model.states import WAITING
 from tuirunner.store.db.database import Database, marks
-from tuirunner.store.jobs import placement
-from tuirunner.store.jobs.dependencies import PENDING
-from tuirunner.store.jobs.ledger import STEP, Ledger
+from tuirunner.store.jobs import keys, placement
+from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.query import rows
 
 # A job spares those whose success it waits for, directly or not: their end would be its own.
@@ -23,16 +23,16 @@ def begin(ledger: Ledger, key: str, job_id: int) -> None:
         ledger.write("UPDATE superseding SET job = ? WHERE key = ?", (max(under_way, job_id), key))
     elif _cancel_some(ledger, key, job_id):
         ledger.write("INSERT INTO superseding (key, job) VALUES (?, ?)", (key, job_id))
-        ledger.lanes.gate(key)
+        keys.refresh(ledger.db, key)
         ledger.due(0)
 
 
 def go_on(ledger: Ledger) -> bool:
-    """Take one more step. True if there may be others."""
+    """Take one more chunk. True if there may be others."""
     for key, job_id in ledger.db.query("SELECT key, job FROM superseding LIMIT 1"):
         if not _cancel_some(ledger, key, job_id):
             ledger.write("DELETE FROM superseding WHERE key = ?", (key,))
-            ledger.lanes.gate(key)
+            keys.refresh(ledger.db, key)
         return True
     return False
 
@@ -47,7 +47,7 @@ def finish(db: Database) -> None:
 def _cancel_some(ledger: Ledger, key: str, job_id: int) -> bool:
     """True if more may remain."""
     waiting = f"{_EARLIER} AND stage IN ({marks(WAITING)}) LIMIT ?"
-    jobs = rows.select(ledger.db, waiting, (key, job_id, job_id, *WAITING, STEP))
+    jobs = rows.select(ledger.db, waiting, (key, job_id, job_id, *WAITING, CHUNK))
     for row in jobs:
         placement.cancel(ledger, row, "superseded", f"by job {job_id}")
-    return len(jobs) == STEP
+    return len(jobs) == CHUNK

@@ -31,7 +31,8 @@ def _joined(word: str, conditions: Collection[Condition]) -> Condition:
 
 
 def negated(condition: Condition) -> Condition:
-    return f"NOT ({condition[0]})", condition[1]
+    sql, params = condition
+    return f"NOT ({sql})", params
 
 
 def among(column: str, values: Collection[object]) -> Condition:
@@ -62,9 +63,8 @@ def matches(db: Database, text: str) -> Condition:
 
 
 def _holds(db: Database, expression: str, needle: str) -> Condition:
-    has_case = db.shared and needle.lower() != needle.upper()
-    like = "lower({}) LIKE lower(?) ESCAPE '!'" if has_case else "{} LIKE ? ESCAPE '!'"
-    return like.format(expression), [f"%{needle.translate(_LIKE_ESCAPES)}%"]
+    pattern = f"%{needle.translate(_LIKE_ESCAPES)}%"
+    return db.dialect.like(expression, pattern), [pattern]
 
 
 def _in_command(db: Database, text: str) -> Condition:

@@ -84,7 +84,7 @@ class KeptCounts:
         )
         return [name for name, queued in found if queued > blocked[name]][:most]
 
-    def by_project(self, *columns: str) -> Iterator[tuple[str, dict[State, int], Sequence[Any]]]:
+    def by_project(self, *columns: str) -> Iterator[tuple[str, dict[State, int], dict[str, Any]]]:
         """Each project in order, its count in each state, and these other columns of its row."""
         sums = (
             " + ".join(self._column(part) for part in self.parts_in(state) if part != "blocked")
@@ -92,12 +92,12 @@ class KeptCounts:
         )
         selected = ", ".join(["name", *(total or "0" for total in sums), *columns])
         (where, params), blocked = self.in_projects("name"), self._obstacles.blocked
-        for row in self._db.query(
+        for name, *values in self._db.query(
             f"SELECT {selected} FROM projects WHERE {where} ORDER BY name", params
         ):
-            name, counts = row[0], dict(zip(STATES, row[1:], strict=False))
+            counts = dict(zip(STATES, values, strict=False))
             if name in blocked and "queued" in self.parts:
                 counts["queued"] -= blocked[name]
             if name in blocked and "blocked" in self.parts:
                 counts["blocked"] += blocked[name]
-            yield name, counts, row[len(STATES) + 1 :]
+            yield name, counts, dict(zip(columns, values[len(STATES) :], strict=True))

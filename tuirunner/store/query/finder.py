@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+from tuirunner.model.errors import NoSuchJob
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import ALL, Selection, is_search
-from tuirunner.model.states import STAGES, STATES, Stage, State
-from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import inbox
+from tuirunner.model.states import STAGES, STATES, UNFINISHED, Stage, State
+from tuirunner.store.db.database import Database, literals
 from tuirunner.store.query import conditions, rows
 from tuirunner.store.query.conditions import Condition, all_of, among, any_of, negated
 from tuirunner.store.query.counts import PARTS, KeptCounts, Part, stage_of
@@ -19,11 +19,6 @@ from tuirunner.store.query.obstacles import Obstacles
 FEW = 48  # lanes or projects, that may be read one by one
 _NAMED = 2000  # ids, that are looked up with no thought for how many jobs are stored
 _HALVES: tuple[Part, ...] = ("queued", "blocked")
-
-
-def literals(words: Collection[str]) -> str:
-    """For our own vocabulary, never for what a user typed."""
-    return ", ".join(f"'{word}'" for word in words) or "NULL"
 
 
 class Finder:
@@ -149,7 +144,7 @@ class Finder:
         where, params = self.where(along="id")
         bound = "" if limit is None else f"LIMIT {limit:d}"
         found = self.db.stream(f"SELECT id FROM jobs WHERE {where} ORDER BY id {bound}", params)
-        return Ids(row[0] for row in found)
+        return Ids(job_id for (job_id,) in found)
 
     # How many
 
@@ -171,12 +166,12 @@ class Finder:
 
     def _search(self, groups: list[list[Part]], *, by_project: bool) -> list[Any]:
         """The project or else the total, and then the count in each group of parts."""
-        tests = [*map(self.in_parts, groups), where := self.where(along="id")]
-        counts = [f"count(CASE WHEN {sql} THEN 1 END)" for sql, _ in tests[:-1]]
+        tests, (where, params) = [*map(self.in_parts, groups)], self.where(along="id")
+        counts = [f"count(CASE WHEN {sql} THEN 1 END)" for sql, _ in tests]
         first, grouping = ("project || ''", "GROUP BY 1") if by_project else ("count(*)", "")
         return self.db.query(
-            f"SELECT {', '.join([first, *counts])} FROM jobs WHERE {where[0]} {grouping}",
-            all_of(*tests)[1],
+            f"SELECT {', '.join([first, *counts])} FROM jobs WHERE {where} {grouping}",
+            [*(param for _, of_test in tests for param in of_test), *params],
         )
 
 
@@ -185,7 +180,36 @@ def find(
     db: Database, selection: Selection = ALL, within: Sequence[Stage] = STAGES
 ) -> Iterator[Finder]:
     """All that is read inside it is of one moment."""
-    if db.shared:
-        inbox.admit_all(db)
     with db.snapshot():
         yield Finder(Obstacles(db), selection, within)
+
+
+def resolve(
+    db: Database, selection: Selection, within: Sequence[Stage] = STAGES, limit: int | None = None
+) -> Ids:
+    """In order. An id that stands alone must exist; a range may have gaps."""
+    with find(db, selection, within) as finder:
+        if selection.last and not db.value("SELECT last_submitted FROM state"):
+            raise NoSuchJob("no job has been submitted yet")
+        for run in (finder.selection.ids or Ids()).runs:
+            if len(run) == 1:
+                rows.one(db, run[0])
+        return finder.ids(limit)
+
+
+def first_unfinished(db: Database, ids: Ids, start: int) -> int | None:
+    if not rows.count_waiting(db) and not db.query(
+        "SELECT 1 FROM jobs WHERE stage = 'running' LIMIT 1"
+    ):
+        return None
+    unfinished = literals(UNFINISHED)
+    for run in ids.runs:
+        if run.stop > start and (
+            found := db.value(
+                f"""SELECT id FROM jobs WHERE id BETWEEN ? AND ?
+                    AND stage || '' IN ({unfinished}) ORDER BY id LIMIT 1""",
+                (max(run.start, start), run[-1]),
+            )
+        ):
+            return int(found)
+    return None

@@ -1,37 +1,38 @@
 """Rows as the jobs and attempts that people see."""
 
-import time
 from collections.abc import Sequence
 
+from tuirunner.model.eligibility import MET, REASONS, Obstacle
 from tuirunner.model.spec import JobSpec
-from tuirunner.model.states import FINAL, STATE_OF, Reason, final_state
-from tuirunner.model.units import format_duration
+from tuirunner.model.states import FAIL_CAUSES, FINAL, STATE_OF
 from tuirunner.model.views import MAX_PLACE, UNREAD, Attempt, Details, Job
-from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import dependencies
+from tuirunner.present import reasons
+from tuirunner.store.db.database import Database, literals
 from tuirunner.store.query import rows, runners
+from tuirunner.store.query.dependencies import is_barrier, with_parents
 from tuirunner.store.query.obstacles import Obstacles
-from tuirunner.store.query.rows import HELD_BY_EDITOR, Row
+from tuirunner.store.query.rows import HELD_BY_EDITOR, JobRow
 
 _RELATIVES_SHOWN = 20
-_ENDINGS = {
-    "user": "cancelled",
-    "drain": "stopped by a drain",
-    "dependency": "",
-    "skipped": "skipped",
-    "superseded": "superseded",
-    "timeout": "timed out",
-    "spawn": "could not start",
-}
-_ATTEMPTS = """
-    SELECT job, number, project, a.runner, a.slot, a.started_at, a.cause, a.message, a.exit_code,
-           a.finished_at, cpu_time, peak_memory, last_line
+# The columns are `Attempt`'s fields in order. Its `state` is not stored, but follows from `cause`.
+_ATTEMPTS = f"""
+    SELECT job, number, project, a.runner, a.slot, a.started_at,
+           CASE WHEN a.cause IS NULL THEN 'succeeded'
+                WHEN a.cause IN ({literals(FAIL_CAUSES)}) THEN 'failed' ELSE 'cancelled' END,
+           a.cause, a.message, a.exit_code, a.finished_at, cpu_time, peak_memory, last_line
     FROM attempts a JOIN jobs ON jobs.id = a.job WHERE"""
 
 
-def describe(obstacles: Obstacles, row: Row) -> Job:
-    reason, why = _explain(obstacles, row)
-    final = row.stage in FINAL
+def describe(obstacles: Obstacles, row: JobRow) -> Job:
+    final, obstacle = row.stage in FINAL, None
+    if final:
+        why = reasons.why_ended(row.cause, row.message, row.exit_code)
+    elif row.stage == "running":
+        why = reasons.why_running(row.message, stopping=bool(row.cause), frozen=bool(row.frozen))
+    else:
+        obstacle = _obstacle(obstacles, row)
+        why = reasons.why_waiting(obstacle, row.message, obstacles.now)
+    reason = REASONS.get(obstacle.kind) if obstacle else None
     begun = final or row.stage == "running"
     spec = rows.spec_of(row)
     return Job(
@@ -54,6 +55,8 @@ def describe(obstacles: Obstacles, row: Row) -> Job:
         frozen=bool(row.frozen),
         schedule=row.schedule,
         stage=row.stage,
+        obstacle=obstacle,
+        note=None if final or row.cause else row.message,
     )
 
 
@@ -66,65 +69,48 @@ def specs(db: Database, ids: Sequence[int]) -> list[tuple[int, JobSpec]]:
         return [(row.id, whole_spec(db, row)) for row in rows.by_ids(db, ids)]
 
 
-def whole_spec(db: Database, row: Row) -> JobSpec:
+def whole_spec(db: Database, row: JobRow) -> JobSpec:
     spec = rows.spec_of(row)
-    return dependencies.with_parents(db, row.id, spec) if row.has_needs else spec
+    return with_parents(db, row.id, spec) if row.has_needs else spec
 
 
-def _explain(obstacles: Obstacles, row: Row) -> tuple[Reason | None, str]:
+def _obstacle(obstacles: Obstacles, row: JobRow) -> Obstacle | None:
+    """A waiting job's stage says which kind of obstacle it has. This adds the particulars."""
     match row.stage:
         case "queued":
-            return obstacles.before(row) or (None, row.message or "")
+            obstacle = obstacles.before(row)
+            if obstacle and obstacle.kind == "no_runner":
+                return obstacle._replace(labels=rows.options_of(row.options).runs_on)
+            return obstacle
         case "held":
-            return (
-                "held",
-                "held while it is edited" if row.hold == HELD_BY_EDITOR else row.message or "held",
-            )
+            return Obstacle("edited" if row.hold == HELD_BY_EDITOR else "held")
         case "needs":
-            return "needs", _needs(obstacles.db, row)
+            return _awaited(obstacles.db, row)
         case "scheduled":
-            return None, f"due {_moment(row.sort_key, obstacles.now)}"
+            return Obstacle("scheduled", at=row.sort_key)
         case "backoff":
             retries = rows.options_of(row.options).retries
-            return None, f"retry {row.failures} of {retries} {_moment(row.sort_key, obstacles.now)}"
-        case "running":
-            return None, "stopping" if row.cause else "frozen" if row.frozen else row.message or ""
-    if row.cause == "exit":
-        return None, ": ".join(filter(None, (f"exit {row.exit_code}", row.message)))
-    ending = _ENDINGS.get(row.cause or "")
-    joint = " " if row.cause in ("superseded", "timeout") else ": "
-    return None, joint.join(filter(None, (ending, row.message)))
+            return Obstacle("backoff", row.failures, retries, at=row.sort_key)
+    return None
 
 
-def _needs(db: Database, row: Row) -> str:
-    unmet = dependencies.worst_unmet(db, row.id)
-    if unmet is None and (other := rows.run_in_the_way(db, row)):
-        return f"waits for job {other}, another run of its schedule"
-    if unmet is None or dependencies.is_gate(unmet.parent):
-        return "what it needs has just changed"
-    name = db.value("SELECT name FROM jobs WHERE id = ?", (unmet.parent,))
-    return f"needs {unmet.parent}" + (f" ({name})" if name else "")
+def _awaited(db: Database, row: JobRow) -> Obstacle:
+    status, parent = rows.worst_dependency(db, row.id)
+    if status == MET and (other := rows.run_in_the_way(db, row)):
+        return Obstacle("other_run", job=other)
+    if status == MET or is_barrier(parent):
+        return Obstacle("needs")
+    name = db.value("SELECT name FROM jobs WHERE id = ?", (parent,))
+    return Obstacle("needs", job=parent, name=name or "")
 
 
-def _moment(at: float, now: float) -> str:
-    local = time.localtime(at)
-    today = local[:3] == time.localtime(now)[:3]
-    clock = time.strftime("%H:%M:%S" if today else "%Y-%m-%d %H:%M", local)
-    return f"at {clock}" + (f", in {format_duration(round(at - now))}" if at - now >= 1 else "")
-
-
-def running_attempt(row: Row) -> Attempt:
+def running_attempt(row: JobRow) -> Attempt:
     runner, slot = row.runner or "", row.slot or 0
     return Attempt(row.id, row.attempt, row.project, runner, slot, row.sort_key)
 
 
 def ended_attempts(db: Database, where: str, params: Sequence[object]) -> list[Attempt]:
-    return [
-        Attempt(job, number, project, runner, slot, started_at, final_state(cause), cause, *rest)
-        for job, number, project, runner, slot, started_at, cause, *rest in db.query(
-            f"{_ATTEMPTS} {where}", params
-        )
-    ]
+    return [*map(Attempt._make, db.query(f"{_ATTEMPTS} {where}", params))]
 
 
 def details(obstacles: Obstacles, job_id: int) -> Details:
@@ -134,8 +120,9 @@ def details(obstacles: Obstacles, job_id: int) -> Details:
     attempts = ended_attempts(db, "a.job = ? ORDER BY number", (job_id,))
     if row.stage == "running":
         attempts.append(running_attempt(row))
-    if job.state == "queued" and not job.why:
-        job = job._replace(why=_busy_workers(obstacles))
+    if job.state == "queued" and not job.note:
+        busy = _busy_workers(obstacles)
+        job = job._replace(obstacle=busy, why=reasons.why_waiting(busy, None, obstacles.now))
     spec = whole_spec(db, row)
     parents = [int(parent) for parent in (*spec.needs, *spec.after)[:_RELATIVES_SHOWN]]
     dependants = db.column(
@@ -152,19 +139,19 @@ def details(obstacles: Obstacles, job_id: int) -> Details:
     )
 
 
-def _busy_workers(obstacles: Obstacles) -> str:
+def _busy_workers(obstacles: Obstacles) -> Obstacle | None:
     """Nothing but the lack of a worker keeps a queued job from starting."""
     live = runners.with_running(obstacles.db, obstacles.runners)
     taking = [runner for runner in live if runner.state == "running"]
     if not taking:
-        return "no runner is taking jobs"
+        return Obstacle("no_runner_taking")
     busy, workers = sum(each.running for each in taking), sum(each.max_workers for each in taking)
     if all(runner.running >= runner.max_workers for runner in taking):
-        return f"every worker is busy ({busy}/{workers})"
-    return "waits for a free worker on a runner that takes it" if len(taking) > 1 else ""
+        return Obstacle("all_workers_busy", busy, workers)
+    return Obstacle("its_workers_busy") if len(taking) > 1 else None
 
 
-def _place(db: Database, row: Row) -> int:
+def _place(db: Database, row: JobRow) -> int:
     line = "SELECT 1 FROM jobs WHERE project = ? AND stage = 'queued'"
     ahead: int = db.value(
         f"""SELECT count(*) FROM (

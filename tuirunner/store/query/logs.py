@@ -10,7 +10,7 @@ from tuirunner.model.errors import StoreError
 from tuirunner.model.settings import Settings
 from tuirunner.store.db import home
 from tuirunner.store.db.database import Database, marks
-from tuirunner.store.query.rows import Row
+from tuirunner.store.query.rows import JobRow
 
 BLOCK = 1 << 18
 
@@ -187,7 +187,7 @@ def remove_files(path: str) -> None:
             os.unlink(path + suffix)
 
 
-def remove(db: Database, jobs: Sequence[Row]) -> None:
+def remove(db: Database, jobs: Sequence[JobRow]) -> None:
     if db.shared:
         ids = [row.id for row in jobs]
         db.execute(f"DELETE FROM log_chunks WHERE job IN ({marks(ids)})", ids)

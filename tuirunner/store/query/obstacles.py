@@ -7,15 +7,18 @@ from collections import Counter
 from functools import cached_property
 from itertools import product
 
-from tuirunner.model.states import Reason
+from tuirunner.model.eligibility import Obstacle, obstacle_to_start
 from tuirunner.store.db.database import Database
-from tuirunner.store.dispatch import fronts, limits
-from tuirunner.store.query import rows, runners
+from tuirunner.store.query import limits, rows, runners
 from tuirunner.store.query.conditions import Condition, all_of, among, any_of, negated
-from tuirunner.store.query.rows import Row
+from tuirunner.store.query.lanes import (
+    label_sets,
+    open_lanes,
+)
+from tuirunner.store.query.rows import JobRow
 
 _PAUSED = "SELECT name FROM projects WHERE paused = 1"
-_FEW_FRONTS = 8  # that may be read with a query each
+_FEW_GROUPS = 8  # that may be read with a query each
 _FEW_PAUSED = 50  # projects; if there are more, each is looked up when a job of it is shown
 
 
@@ -28,6 +31,7 @@ class Obstacles:
         self.runners = runners.live(db)
         self.limits = limits.in_force(db, bool(self.runners))
         self.all_paused = bool(db.value("SELECT paused FROM state"))
+        self._answers: dict[tuple[str, str, str], Obstacle | None] = {}
         self._looked_up: dict[str, bool] = {}
 
     @cached_property
@@ -50,44 +54,62 @@ class Obstacles:
         return self._looked_up[project]
 
     @cached_property
-    def _full_projects(self) -> dict[str, str]:
+    def _full_projects(self) -> dict[str, int]:
+        """The projects that are at their limits, and how many jobs each has running."""
         running = "SELECT project || '', count(*) FROM jobs WHERE stage = 'running' GROUP BY 1"
         return {
-            name: f"project limit {count}/{limit}"
+            name: count
             for name, count in self.db.query(running)
-            if (limit := self.limits.project(name)) and count >= limit
+            if obstacle_to_start(project_running=count, project_limit=self.limits.project(name))
         }
 
     @cached_property
-    def _full_keys(self) -> dict[str, str]:
+    def _superseding(self) -> set[str]:
+        return set(self.db.column("SELECT key FROM superseding"))
+
+    @cached_property
+    def _full_keys(self) -> dict[str, int]:
+        """The keys that keep queued jobs waiting, and how many jobs hold each."""
+        closed = """SELECT name, running FROM keys WHERE (
+            SELECT 1 FROM lanes WHERE key = keys.name AND key <> '' AND open = 0 LIMIT 1
+            ) = 1 OR name IN (SELECT name FROM crowded_keys WHERE open = 0)"""
         return {
-            name: f"key {name} {running}/{self.limits.key(name)}"
-            for name, running in self.db.query(
-                """SELECT name, running FROM keys WHERE (
-                   SELECT 1 FROM lanes WHERE key = keys.name AND key <> '' AND open = 0 LIMIT 1
-                   ) = 1 OR name IN (SELECT name FROM crowded_keys WHERE open = 0)"""
+            name: running
+            for name, running in self.db.query(closed)
+            if obstacle_to_start(
+                key_running=running,
+                key_limit=self.limits.key(name),
+                key_superseding=name in self._superseding,
             )
         }
 
-    def _is_taken(self, project: str, runs_on: str) -> bool:
+    def _has_runner(self, project: str, runs_on: str) -> bool:
         """By some live runner. With none live, no job is blamed for it."""
         return not self.runners or any(
             project in (runner.projects or [project]) and not _strike_out(runs_on, runner.labels)
             for runner in self.runners
         )
 
-    def before(self, row: Row) -> tuple[Reason, str] | None:
-        if self.all_paused:
-            return "paused", "everything is paused"
-        if not self._is_taken(row.project, row.runs_on):
-            labels = " and ".join(rows.options_of(row.options).runs_on)
-            wanted = f"{row.project} with {labels}" if labels else row.project
-            return "no_runner", f"no live runner takes {wanted}"
-        if self._is_paused(row.project):
-            return "paused", "project paused"
-        if row.project in self._full_projects:
-            return "project_limit", self._full_projects[row.project]
-        return ("key", self._full_keys[row.key]) if row.key in self._full_keys else None
+    def before(self, row: JobRow) -> Obstacle | None:
+        """What stands before a queued job. It is the same for all that differ only in priority."""
+        if (lane := (row.project, row.runs_on, row.key)) not in self._answers:
+            self._answers[lane] = self._ask(row)
+        return self._answers[lane]
+
+    def _ask(self, row: JobRow) -> Obstacle | None:
+        obstacle = obstacle_to_start(
+            all_paused=self.all_paused,
+            has_runner=self._has_runner(row.project, row.runs_on),
+            project_paused=self._is_paused(row.project),
+            project_running=self._full_projects.get(row.project, 0),
+            project_limit=self.limits.project(row.project),
+            key_running=self._full_keys.get(row.key, 0),
+            key_limit=self.limits.key(row.key),
+            key_superseding=row.key in self._full_keys and row.key in self._superseding,
+        )
+        return obstacle and obstacle._replace(
+            name=row.key if obstacle.kind == "key" else row.project
+        )
 
     def stopped(self, project: str) -> Condition:
         """Holds if no job may start of the project that this expression names."""
@@ -114,7 +136,7 @@ class Obstacles:
         return [
             (
                 self.db.column(
-                    f"{fronts.label_sets(labels)} SELECT runs_on FROM met",
+                    f"{label_sets(labels)} SELECT runs_on FROM met",
                     [rows.label_text([label]) for label in labels],
                 ),
                 projects,
@@ -152,20 +174,20 @@ class Obstacles:
     def free_lanes(self, projects: list[str], most: int) -> dict[int, int] | None:
         """Some lanes of these projects that are not blocked, and their levels, found without
         reading the blocked ones. None if they cannot be found in this way."""
-        if not self.runners or self.db.query("SELECT 1 FROM superseding LIMIT 1"):
+        if not self.runners or self._superseding:
             return None
         crowded = self.db.column("SELECT name FROM crowded_keys")
         open_keys = {"", *crowded} - self._full_keys.keys()
         names = [*product(projects, self._met_by_any, open_keys)]
-        if len(names) > _FEW_FRONTS:
+        if len(names) > _FEW_GROUPS:
             return None
         free, params = negated(self.condition())
-        one_front = f"""SELECT id, level {fronts.open_lanes("?", "?", "?")} AND {free}
+        one_group = f"""SELECT id, level {open_lanes("?", "?", "?")} AND {free}
                         ORDER BY level, head LIMIT {most:d}"""
         return {
             lane: level
             for name in names
-            for lane, level in self.db.query(one_front, (*name, *params))
+            for lane, level in self.db.query(one_group, (*name, *params))
         }
 
     def _sizes(self, table: str, *conditions: Condition) -> dict[str, int]:

@@ -39,8 +39,18 @@ class _Source(NamedTuple):
     constant: int = 0  # how many leading keys are the same for all its rows
 
     @property
+    def test(self) -> str:
+        sql, _ = self.where
+        return sql
+
+    @property
+    def params(self) -> list[object]:
+        _, params = self.where
+        return params
+
+    @property
     def select(self) -> str:
-        return f"SELECT {', '.join(self.keys)} FROM {self.table} WHERE {self.where[0]}"
+        return f"SELECT {', '.join(self.keys)} FROM {self.table} WHERE {self.test}"
 
 
 class _Section(NamedTuple):
@@ -59,8 +69,7 @@ class _Section(NamedTuple):
             return ", ".join(f"{n + 1} {direction}" for n in range(first, width))
 
         def rows(source: _Source) -> str:
-            # SQLite merges plain selects best. Otherwise each must be put in order by itself.
-            if not (source.constant or db.shared):
+            if db.dialect.merges_unions and not source.constant:
                 return source.select
             head = f"{source.select} ORDER BY {order(source.constant)} LIMIT {offset + limit:d}"
             return f"SELECT * FROM ({head}) AS head"
@@ -68,14 +77,16 @@ class _Section(NamedTuple):
         sql = f"{' UNION ALL '.join(map(rows, self.sources))} ORDER BY {order()}"
         if len(self.sources) == 1:
             sql = f"{self.sources[0].select} ORDER BY {order(self.sources[0].constant)}"
-        params = [param for source in self.sources for param in source.where[1]]
-        ids = [row[-1] for row in db.query(f"{sql} LIMIT {limit:d} OFFSET {offset:d}", params)]
+        params = [param for source in self.sources for param in source.params]
+        ids = [
+            job_id for *_, job_id in db.query(f"{sql} LIMIT {limit:d} OFFSET {offset:d}", params)
+        ]
         return ids[::-1] if backwards else ids
 
     def key_of(self, db: Database, job_id: int) -> list[object] | None:
         for source in self.sources:
             sql = f"{source.select} AND {source.keys[-1]} = ?"
-            if found := db.query(sql, [*source.where[1], job_id]):
+            if found := db.query(sql, [*source.params, job_id]):
                 return [*map(_int_if_whole, found[0])]
         return None
 
@@ -94,9 +105,9 @@ class _Section(NamedTuple):
         for source in self.sources:
             for depth, last in enumerate(source.keys):
                 tests = [f"{same} = ?" for same in source.keys[:depth]] + [f"{last} {side} ?"]
-                where = " AND ".join([*tests, source.where[0]])
+                where = " AND ".join([*tests, source.test])
                 found = f"SELECT 1 FROM {source.table} WHERE {where} LIMIT {most - total:d}"
-                params = [*key[: depth + 1], *source.where[1]]
+                params = [*key[: depth + 1], *source.params]
                 total += db.value(f"SELECT count(*) FROM ({found}) AS found", params)
         return total
 

@@ -3,14 +3,16 @@
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import FINAL, STATE_OF, STATES
-from tuirunner.model.views import Attempt, Event, Key, Project, Status
+from tuirunner.model.views import Attempt, Event, Key, Project, Schedule, Status
 from tuirunner.store.db.database import Database, marks
 from tuirunner.store.query import job_views, rows, runners
 from tuirunner.store.query.counts import KeptCounts
 from tuirunner.store.query.obstacles import Obstacles
+from tuirunner.store.query.schedules import select_schedules
 
 _HISTORY_SEARCHED = 2000
 _KEYS_SHOWN = 1000
+_TIME_TO_FIRE = 1.0  # seconds that a runner is given before a schedule counts as overdue
 
 
 def status(obstacles: Obstacles) -> Status:
@@ -18,13 +20,11 @@ def status(obstacles: Obstacles) -> Status:
         Project(
             name,
             obstacles.project_limit(name),
-            bool(paused) or obstacles.all_paused,
+            bool(row["paused"]) or obstacles.all_paused,
             counts,
-            total_run / attempts if attempts else None,
+            row["total_run"] / row["attempts"] if row["attempts"] else None,
         )
-        for name, counts, (paused, attempts, total_run) in KeptCounts(obstacles).by_project(
-            "paused", "attempts", "total_run"
-        )
+        for name, counts, row in KeptCounts(obstacles).by_project("paused", "attempts", "total_run")
     ]
     return Status(
         now=obstacles.now,
@@ -58,12 +58,12 @@ def timeline(db: Database, seconds: float, limit: int) -> list[Attempt]:
     running = rows.select(db, "stage = 'running'")
     recent = {row.id for row in running}
     # A job that waits to be retried has an attempt to show too.
-    for event in db.query(
+    for jobs in db.column(
         """SELECT jobs FROM (SELECT * FROM events ORDER BY id DESC LIMIT ?) AS latest
            WHERE stage = 'backoff' AND at >= ?""",
         (limit, since),
     ):
-        recent.update(Ids.from_text(event[0]))
+        recent.update(Ids.from_text(jobs))
     for stage in FINAL:
         recent.update(
             db.column(
@@ -113,3 +113,16 @@ def event_cursor(db: Database) -> int:
 def finished_attempts(db: Database) -> int:
     kept = "SELECT coalesce(sum(attempts), 0) FROM projects"
     return int(db.value(f"SELECT forgotten_attempts + ({kept}) FROM state"))
+
+
+def schedules(obstacles: Obstacles) -> list[Schedule]:
+    db, found = obstacles.db, []
+    for stored in select_schedules(db):
+        last = rows.select(db, "schedule = ? ORDER BY fired_for DESC LIMIT 1", (stored.name,))
+        last_job = job_views.describe(obstacles, last[0]) if last else None
+        paused = bool(stored.paused)
+        overdue = not paused and stored.next_due < obstacles.now - _TIME_TO_FIRE
+        found.append(
+            Schedule(stored.spec, stored.source, paused, stored.next_due, overdue, last_job)
+        )
+    return found

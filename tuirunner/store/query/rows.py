@@ -7,6 +7,7 @@ from functools import lru_cache
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
+from tuirunner.model.eligibility import MET
 from tuirunner.model.errors import BadInput, NoSuchJob
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import UNFINISHED, Cause, Stage
@@ -14,7 +15,7 @@ from tuirunner.model.unique import text_and_directory
 from tuirunner.store.db.database import Database, marks
 
 
-class Row(NamedTuple):
+class JobRow(NamedTuple):
     id: int = 0
     stage: Stage = "held"
     sort_key: float = 0
@@ -52,9 +53,11 @@ class Row(NamedTuple):
 
 HELD_BY_USER, HELD_BY_FAILURES, HELD_BY_EDITOR = 1, 2, 4
 MAX_ID = 2**63 - 1
-_LISTED = 500  # values in one statement
+MOST_LISTED = 500  # values in one statement
 _MOST_INDEXED = 2000  # bytes; PostgreSQL takes 2,704 in one entry of an index
-SELECT_ROWS = f"SELECT {', '.join(Row._fields)} FROM jobs"
+SELECT_ROWS = f"SELECT {', '.join(JobRow._fields)} FROM jobs"
+# A spec begins with the fields in which the jobs of a bulk load differ. They share the others,
+# which are encoded once for them all.
 OWN_COLUMNS = ("command", "args", "name")
 # The fields that no query looks at are kept together, as JSON. So a new one needs no migration.
 _STORED_APART = (*OWN_COLUMNS, "project", "priority", "key", "unique", "hold", "needs", "after")
@@ -65,11 +68,11 @@ _BLANK = JobSpec("", background="stop")
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-def select(db: Database, where: str, params: Sequence[object] = ()) -> list[Row]:
-    return list(map(Row._make, db.query(f"{SELECT_ROWS} WHERE {where}", params)))
+def select(db: Database, where: str, params: Sequence[object] = ()) -> list[JobRow]:
+    return list(map(JobRow._make, db.query(f"{SELECT_ROWS} WHERE {where}", params)))
 
 
-def by_ids(db: Database, ids: Sequence[int], suffix: str = "") -> list[Row]:
+def by_ids(db: Database, ids: Sequence[int], suffix: str = "") -> list[JobRow]:
     """In the order given, without those that do not exist."""
     found = {row.id: row for row in select(db, f"id IN ({marks(ids)}) {suffix}", ids)}
     return [found[job_id] for job_id in ids if job_id in found]
@@ -85,8 +88,8 @@ def holders_of(db: Database, uniques: Sequence[str]) -> dict[str, int]:
     For a value of one directory, so does a job in that directory that has only its text.
     """
     holders: dict[str, int] = {}
-    for start in range(0, len(uniques), _LISTED // 2):
-        stored = {storable(unique): unique for unique in uniques[start : start + _LISTED // 2]}
+    for start in range(0, len(uniques), MOST_LISTED // 2):
+        stored = {storable(unique): unique for unique in uniques[start : start + MOST_LISTED // 2]}
         local = {parts: stored[key] for key in stored if (parts := text_and_directory(key))}
         keys = [*stored, *(text for text, _ in local)]
         found = db.query(
@@ -102,6 +105,16 @@ def holders_of(db: Database, uniques: Sequence[str]) -> dict[str, int]:
     return holders
 
 
+def worst_dependency(db: Database, job_id: int) -> tuple[int, int]:
+    """The worst status among a job's dependencies, and a parent that has it if it is not MET."""
+    found = db.query(
+        """SELECT status, parent FROM dependencies WHERE job = ? AND status > 0
+           ORDER BY status DESC LIMIT 1""",
+        (job_id,),
+    )
+    return found[0] if found else (MET, 0)
+
+
 def unfinished_run(db: Database, schedule: str, before: int = MAX_ID) -> int | None:
     """The latest."""
     latest: int | None = db.value(
@@ -112,7 +125,7 @@ def unfinished_run(db: Database, schedule: str, before: int = MAX_ID) -> int | N
     return latest
 
 
-def run_in_the_way(db: Database, row: Row) -> int | None:
+def run_in_the_way(db: Database, row: JobRow) -> int | None:
     """Another run of the job's schedule that must end first: one that has its turn already, as a
     later one may when this one is retried, or an earlier one."""
     if not row.schedule:
@@ -141,9 +154,14 @@ def _words_json(words: Iterable[str]) -> str:
     return f"[{','.join(map(encode_basestring, words))}]"
 
 
+def shared_fields(spec: JobSpec) -> tuple[Any, ...]:
+    """The values of all its fields but OWN_COLUMNS."""
+    return spec[len(OWN_COLUMNS) :]
+
+
 def own_values(spec: JobSpec) -> tuple[str, str, str]:
     """For OWN_COLUMNS. It runs for each job of a bulk load, so it avoids the general encoder."""
-    command, args, name = spec[:3]
+    command, args, name = spec.command, spec.args, spec.name
     return (
         storable(encode_basestring(command) if isinstance(command, str) else _words_json(command)),
         storable(_words_json(args)) if args else "",
@@ -200,27 +218,39 @@ def options_of(options: str) -> JobSpec:
 
 
 @lru_cache(maxsize=64)
-def _shared_fields(
+def _stored_shared_fields(
     options: str, project: str, priority: int, key: str, hold: int, unique: str | None
 ) -> tuple[Any, ...]:
     held = bool(hold & ~HELD_BY_EDITOR)
-    return options_of(options)._replace(
-        project=project, priority=priority, key=key or None, hold=held, unique=unique
-    )[3:]
+    return shared_fields(
+        options_of(options)._replace(
+            project=project, priority=priority, key=key or None, hold=held, unique=unique
+        )
+    )
 
 
-def spec_of(row: Row) -> JobSpec:
+def spec_of(row: JobRow) -> JobSpec:
     """Without `needs` and `after`, which have a table of their own."""
     command = json.loads(row.command)
     return JobSpec(
         command if isinstance(command, str) else tuple(command),
         tuple(json.loads(row.args)) if row.args else (),
         row.name or None,
-        *_shared_fields(row.options, row.project, row.priority, row.key, row.hold, row.unique_key),
+        *_stored_shared_fields(
+            row.options, row.project, row.priority, row.key, row.hold, row.unique_key
+        ),
     )
 
 
-def one(db: Database, job_id: int) -> Row:
+def one(db: Database, job_id: int) -> JobRow:
     if 0 < job_id <= MAX_ID and (found := by_ids(db, [job_id])):
         return found[0]
     raise NoSuchJob(f"there is no job {job_id}")
+
+
+def count_waiting(db: Database) -> int:
+    return int(db.value("SELECT waiting FROM state"))
+
+
+def count_changes(db: Database) -> int:
+    return int(db.value("SELECT changes FROM state"))

@@ -4,35 +4,31 @@ import json
 import os
 from collections.abc import Collection
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import Any
 
 from tuirunner.model import variables
 from tuirunner.model.errors import Refused, RunnerLive
-from tuirunner.model.views import Runner
+from tuirunner.model.runner import Runner
 from tuirunner.store.db.database import Database
 from tuirunner.store.query import rows
-from tuirunner.store.query.rows import Row, storable
+from tuirunner.store.query.rows import JobRow, storable
 
-if TYPE_CHECKING:  # `status` and `list` load nothing that writes
-    from tuirunner.store.jobs.ledger import Ledger
-
-_SELECT = """
-    SELECT token, expires_at, name, host, pid, state, max_workers, labels, projects, grace,
-           drain_started_at, drain_deadline, started_at, seen_at, version
-    FROM runners ORDER BY name"""
+_COLUMNS = [field for field in Runner._fields if field != "running"]
 
 
 def registered(db: Database) -> list[tuple[Runner, bool]]:
     """Each runner, with `running` left at 0, and whether it is live."""
-    stored = db.query(_SELECT)
+    stored = db.query(f"SELECT token, expires_at, {', '.join(_COLUMNS)} FROM runners ORDER BY name")
     if not stored:
         return []
-    attending, now = db.attending([row[0] for row in stored]), db.now()
+    attending, now = db.attending([token for token, *_ in stored]), db.now()
     found = []
-    for token, expires_at, name, host, pid, state, workers, labels, projects, *rest in stored:
-        reach = tuple(json.loads(labels)), tuple(json.loads(projects))
-        runner = Runner(name, host, pid, state, workers, 0, *reach, *rest)
-        found.append((runner, token in attending and (expires_at is None or expires_at > now)))
+    for token, expires_at, *values in stored:
+        fields: dict[str, Any] = dict(zip(_COLUMNS, values, strict=True), running=0)
+        for name in ("labels", "projects"):
+            fields[name] = tuple(json.loads(fields[name]))
+        is_live = token in attending and (expires_at is None or expires_at > now)
+        found.append((Runner(**fields), is_live))
     return found
 
 
@@ -60,41 +56,7 @@ def chosen(db: Database, name: str | None) -> list[Runner]:
     raise Refused(f"no live runner is named {name}; there is {names}")
 
 
-def drain(ledger: "Ledger", name: str, grace: float | None) -> None:
-    """With no grace, a drain that is under way keeps its deadline."""
-    ledger.write(
-        """UPDATE runners SET state = 'draining', drain_started_at = coalesce(drain_started_at, ?),
-           drain_deadline = coalesce(?, drain_deadline) WHERE name = ? AND state <> 'drained'""",
-        (ledger.now, None if grace is None else ledger.now + grace, name),
-    )
-    ledger.order()
-
-
-def abort_drain(ledger: "Ledger", name: str) -> None:
-    ledger.write(
-        """UPDATE runners SET state = 'running', drain_started_at = NULL, drain_deadline = NULL
-           WHERE name = ?""",
-        (name,),
-    )
-    ledger.order()
-
-
-def drained(ledger: "Ledger", name: str) -> None:
-    ledger.write("UPDATE runners SET state = 'drained' WHERE name = ?", (name,))
-    ledger.order()
-
-
-def remove(ledger: "Ledger", token: str) -> None:
-    ledger.write("DELETE FROM runners WHERE token = ?", (token,))
-    ledger.order()
-
-
-def set_workers(ledger: "Ledger", name: str, max_workers: int) -> None:
-    ledger.write("UPDATE runners SET max_workers = ? WHERE name = ?", (max_workers, name))
-    ledger.order()
-
-
-def jobs_of(db: Database, name: str) -> list[Row]:
+def jobs_of(db: Database, name: str) -> list[JobRow]:
     return rows.select(db, "stage = 'running' AND runner = ?", (name,))
 
 
@@ -118,4 +80,8 @@ def markers(db: Database, ids: Collection[int] | None = None) -> dict[int, str]:
         """SELECT token, jobs.id, attempt FROM jobs JOIN runners ON runners.name = jobs.runner
            WHERE stage = 'running'"""
     )
-    return {row[1]: variables.marker(*row) for row in running if ids is None or row[1] in ids}
+    return {
+        job_id: variables.marker(token, job_id, attempt)
+        for token, job_id, attempt in running
+        if ids is None or job_id in ids
+    }

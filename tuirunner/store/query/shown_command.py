@@ -1,6 +1,6 @@
 """A job's command as lists show it, put together in SQL for searches.
 
-It is what `formats.text.command_text` gives, but still with JSON's escapes. Storing it would slow
+It is what `present.text.command_text` gives, but still with JSON's escapes. Storing it would slow
 every bulk load, and not every SQLite can read JSON, so the stored text is cut up as text.
 """
 
@@ -15,7 +15,7 @@ _SAFE = "A-Za-z0-9_@%+=:,./-"  # a word of only these needs no quotes
 
 
 def expression(db: Database) -> str:
-    find, char = ("strpos", "chr") if db.shared else ("instr", "char")
+    find, char = db.dialect.position, db.dialect.character
     # JSON holds no control characters, so two of them can stand for the escapes that would
     # otherwise be taken for the end of a word.
     backslash, quote = f"{char}(1)", f"{char}(2)"
@@ -24,7 +24,7 @@ def expression(db: Database) -> str:
     words = rf"""replace(replace({words}, '\\', {backslash}), '\"', {quote})"""
 
     word = f"""substr(rest, 1, {find}(rest, '","') - 1)"""
-    unsafe = f"{word} ~ '[^{_SAFE}]'" if db.shared else f"{word} GLOB '*[^{_SAFE}]*'"
+    unsafe = db.dialect.has_other_than(word, _SAFE)
     quoted = f"""CASE WHEN {word} = '' OR {unsafe}
         THEN '''' || replace({word}, '''', '''' || {quote} || '''' || {quote} || '''') || ''''
         ELSE {word} END"""
@@ -60,9 +60,5 @@ def value_touches(db: Database, run: str) -> str:
     before, after = ("".join(sorted(set(part + part.swapcase()))) for part in (run[:-1], run[1:]))
     if not before:
         return "1 = 0"
-    if db.shared:
-        return rf"""command ~ '[{before}]\\"\$|[]}}]\\"[{after}\\]'"""
-    # A GLOB that has a set right after its star is several times slower than these.
-    tests = [rf"""command LIKE '%{char}\"$%'""" for char in sorted(set(before.lower()))]
-    tests += [rf"""command GLOB '*{end}\"[{after}\]*'""" for end in "}]"]
-    return f"({' OR '.join(tests)})"
+    # In the stored JSON a parameter begins with \"$, and ends with }\" or ]\".
+    return db.dialect.has_between("command", (before, '\\"$', ""), ("}]", '\\"', after + "\\"))

@@ -1,34 +1,35 @@
 """How each project has fared: from the kept figures, or counted for a selection of jobs."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from tuirunner.model.selection import ALL
 from tuirunner.model.states import CAUSES, FINAL, Cause, State
 from tuirunner.model.views import ERRORS_SHOWN, Failure, ProjectSummary, Times
+from tuirunner.store.db.database import literals
 from tuirunner.store.query import job_views, rows
-from tuirunner.store.query.finder import Finder, literals
+from tuirunner.store.query.finder import Finder
 
-# A project, its jobs by state and by cause, its peak, and then its attempts and their total
-# and longest wait and run.
-Figures = tuple[str, dict[State, int], dict[Cause, int], int, Sequence[Any]]
+_TIMES = ("attempts", "total_wait", "longest_wait", "total_run", "longest_run")
+
+# A project's name, its jobs by state and by cause, and its `peak` and `_TIMES` by name.
+Figures = tuple[str, dict[State, int], dict[Cause, int], dict[str, Any]]
 
 
 def summarise(finder: Finder) -> list[ProjectSummary]:
     whole_projects = finder.selection._replace(projects=()) == ALL
     summaries = []
-    for name, counts, causes, peak, times in _kept(finder) if whole_projects else _counted(finder):
-        attempts, total_wait, longest_wait, total_run, longest_run = times
+    for name, counts, causes, row in _kept(finder) if whole_projects else _counted(finder):
         summaries.append(
             ProjectSummary(
                 name=name,
                 limit=finder.obstacles.project_limit(name),
-                peak=peak,
+                peak=row["peak"],
                 counts=counts,
                 causes=causes,
-                wait=Times.of(attempts, total_wait, longest_wait),
-                run=Times.of(attempts, total_run, longest_run),
+                wait=Times.of(row["attempts"], row["total_wait"], row["longest_wait"]),
+                run=Times.of(row["attempts"], row["total_run"], row["longest_run"]),
                 errors=_errors(finder, name) if counts["failed"] else [],
             )
         )
@@ -36,12 +37,11 @@ def summarise(finder: Finder) -> list[ProjectSummary]:
 
 
 def _kept(finder: Finder) -> Iterator[Figures]:
-    columns = ("peak", "attempts", "total_wait", "longest_wait", "total_run", "longest_run")
-    by_cause = (f"by_{cause}" for cause in CAUSES)
-    for name, counts, figures in finder.kept.by_project(*columns, *by_cause):
+    by_cause = {f"by_{cause}": cause for cause in CAUSES}
+    for name, counts, row in finder.kept.by_project("peak", *_TIMES, *by_cause):
         if any(counts.values()):
-            causes = {cause: n for cause, n in zip(CAUSES, figures[6:], strict=True) if n}
-            yield name, counts, causes, figures[0], figures[1:6]
+            causes = {cause: row[column] for column, cause in by_cause.items() if row[column]}
+            yield name, counts, causes, row
 
 
 def _counted(finder: Finder) -> Iterator[Figures]:
@@ -54,7 +54,7 @@ def _counted(finder: Finder) -> Iterator[Figures]:
     ):
         causes[name][cause] = count
     times = {
-        name: figures
+        name: dict(zip(_TIMES, figures, strict=True))
         for name, *figures in db.query(
             f"""SELECT name, count(*), sum(wait), max(wait), sum(run), max(run) FROM (
                     SELECT project || '' AS name, finished_at - started_at AS run,
@@ -79,7 +79,8 @@ def _counted(finder: Finder) -> Iterator[Figures]:
         )
     )
     for name, counts in finder.counts().items():
-        yield name, counts, causes[name], int(peaks.get(name, 0)), times.get(name, (0,) * 5)
+        row = times.get(name, dict.fromkeys(_TIMES, 0)) | {"peak": int(peaks.get(name, 0))}
+        yield name, counts, causes[name], row
 
 
 def _errors(finder: Finder, project: str) -> list[Failure]:

@@ -1,39 +1,21 @@
 """Fronts: each sums up some of one project's lanes, so that a runner need not read them all.
 
-Most jobs are behind their project's *plain* front. Those that ask for labels, or whose key is
-crowded (see `keys.py`), are counted in a *backlog* that has a front of its own. A runner can then
+Most jobs are behind their project's *plain* group. Those that ask for labels, or whose key is
+crowded (see `keys.py`), are counted in a *backlog* that has a group of its own. A runner can then
 pass over all the fronts with labels that it lacks, or with a full key, without reading one.
 
 Every start and finish rewrites all of its project's fronts. So a backlog that asks for labels lies
-*dormant*, without a front, until a runner that has those labels looks for work.
+*dormant*, without a group, until a runner that has those labels looks for work.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
 
 from tuirunner.store.db.database import Database, marks
-
-
-class Front(NamedTuple):
-    project: str
-    runs_on: str = ""
-    key: str = ""  # a crowded one
-
-    @property
-    def is_plain(self) -> bool:
-        return not (self.runs_on or self.key)
-
-
-def open_lanes(project: str, runs_on: str, key: str) -> str:
-    """SQL for those behind the front that these three expressions name."""
-    return f"""FROM lanes WHERE project = {project} AND runs_on = {runs_on}
-               AND front_key = {key} AND open = 1"""
-
-
-def of_project(column: str, project: str) -> str:
-    """SQL for a figure of the whole project, which its plain front always has."""
-    return f"""(SELECT {column} FROM fronts plain
-                WHERE plain.project = {project} AND plain.runs_on = '' AND plain.key = '')"""
+from tuirunner.store.query.lanes import (
+    LaneGroup,
+    of_project,
+    open_lanes,
+)
 
 
 def _project_limit(project: str) -> str:
@@ -79,9 +61,9 @@ def copy_limits(db: Database, projects: Iterable[str] | None = None) -> None:
         db.execute_many(f"{update} AND project = ?", [(project,) for project in projects])
 
 
-def sum_up(db: Database, fronts: Iterable[Front]) -> None:
+def sum_up(db: Database, groups: Iterable[LaneGroup]) -> None:
     """After their lanes have changed."""
-    db.execute_many(f"{_SUM_UP} WHERE {_NAMED}", fronts)
+    db.execute_many(f"{_SUM_UP} WHERE {_NAMED}", groups)
 
 
 def sum_up_projects(db: Database, projects: Iterable[str]) -> None:
@@ -100,29 +82,30 @@ def count_released(db: Database, projects: Mapping[str, int]) -> None:
     )
 
 
-def resize_backlogs(db: Database, changes: Mapping[Front, int]) -> None:
-    """Count so many more jobs, or fewer, behind each front. Their projects have plain fronts."""
+def resize_backlogs(db: Database, changes: Mapping[LaneGroup, int]) -> None:
+    """Count so many more jobs, or fewer, behind each group. Their projects have plain fronts."""
     labelled: dict[str, int] = {}
-    for front, change in changes.items():
-        if front.is_plain:
+    for group, change in changes.items():
+        if group.is_plain:
             continue
         db.execute(
             """INSERT INTO backlogs (project, runs_on, key, size, dormant) VALUES (?, ?, ?, ?, ?)
                ON CONFLICT (runs_on, key, project)
                DO UPDATE SET size = backlogs.size + excluded.size""",
-            (*front, change, int(bool(front.runs_on))),
+            (*group, change, int(bool(group.runs_on))),
         )
         if change < 0:
             size = f"(SELECT size FROM backlogs WHERE {_NAMED})"
-            db.execute(f"DELETE FROM fronts WHERE {_NAMED} AND {size} = 0", front * 2)
-            db.execute(f"DELETE FROM backlogs WHERE {_NAMED} AND size = 0", front)
-        elif not front.runs_on:
-            db.execute(_ADD_FOR_BACKLOG, front)
-        if front.runs_on:
-            labelled[front.project] = labelled.get(front.project, 0) + change
+            db.execute(f"DELETE FROM fronts WHERE {_NAMED} AND {size} = 0", group * 2)
+            db.execute(f"DELETE FROM backlogs WHERE {_NAMED} AND size = 0", group)
+        elif not group.runs_on:
+            db.execute(_ADD_FOR_BACKLOG, group)
+        if group.runs_on:
+            labelled[group.project] = labelled.get(group.project, 0) + change
     for project, change in labelled.items():
         db.execute(
-            f"UPDATE fronts SET labelled = labelled + ? WHERE {_NAMED}", (change, *Front(project))
+            f"UPDATE fronts SET labelled = labelled + ? WHERE {_NAMED}",
+            (change, *LaneGroup(project)),
         )
 
 
@@ -146,25 +129,5 @@ def rebuild(db: Database, projects: Sequence[str]) -> None:
         f"SELECT project, runs_on, front_key, sum(size) FROM lanes WHERE {theirs} GROUP BY 1, 2, 3",
         projects,
     )
-    resize_backlogs(db, {Front(*name): int(size) for *name, size in sizes})
+    resize_backlogs(db, {LaneGroup(*name): int(size) for *name, size in sizes})
     sum_up_projects(db, projects)
-
-
-def label_sets(labels: Collection[str]) -> str:
-    """SQL that defines the table `met (runs_on)`: the empty set, and each set of these labels that
-    a backlog's set is or begins with. Its parameters are the labels, each as `label_text` has it.
-
-    The sets are grown a label at a time, so that those with any other label are never read.
-    """
-    offered = ", ".join(["(CAST(? AS TEXT))"] * len(labels))
-    if not offered:
-        return "WITH met (runs_on) AS (SELECT CAST('' AS TEXT))"
-    # Whatever follows in a longer set begins with "[", which sorts before "]".
-    return f"""
-        WITH RECURSIVE offered (label) AS (VALUES {offered}), met (runs_on) AS (
-            SELECT CAST('' AS TEXT)
-            UNION SELECT met.runs_on || label FROM met, offered WHERE (
-                SELECT 1 FROM backlogs b WHERE b.runs_on >= met.runs_on || label
-                AND b.runs_on < met.runs_on || label || ']'
-                ORDER BY b.runs_on, b.key, b.project LIMIT 1
-            ) = 1)"""

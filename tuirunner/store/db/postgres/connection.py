@@ -5,38 +5,45 @@ Nothing is then set or prepared for longer than a transaction.
 """
 
 import json
+import re
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, ClassVar, Literal
 
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from tuirunner.model.errors import StoreError
+from tuirunner.model.errors import Refused
 from tuirunner.model.settings import Settings
+from tuirunner.model.spec import JobSpec
 from tuirunner.store.db.database import (
     LOCK_TIMEOUT,
     Database,
+    Dialect,
+    Holder,
     Listener,
     Params,
     StuckWriter,
     WakeUp,
     insert_sql,
 )
-from tuirunner.store.db.postgres_batch import Batch, can_prepare, numbered
-from tuirunner.store.db.postgres_listener import Notifications, listening, notify_sql
-from tuirunner.store.db.postgres_server import (
+from tuirunner.store.db.job_control import stops_deferred
+from tuirunner.store.db.postgres import inbox
+from tuirunner.store.db.postgres.batch import Batch, can_prepare, numbered
+from tuirunner.store.db.postgres.listener import Notifications, listening, notify_sql
+from tuirunner.store.db.postgres.server import (
+    LOCATION,
+    SCHEMA,
     Server,
     check_room_for_a_runner,
     is_direct_sql,
     is_lost,
 )
-from tuirunner.store.jobs.inbox import LOCATION, SCHEMA
 
 _WRITERS = 0x74756972  # the first half of the advisory lock's key
 _NOW = "extract(epoch FROM clock_timestamp())::float8"
-_TURNS_HOLDER = f"""
+_WRITE_LOCK_HOLDER = f"""
     SELECT pid, application_name, virtualtransaction FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND classid = {_WRITERS} AND granted
     AND datname = current_database()"""
@@ -64,25 +71,47 @@ def _configure(lease: float, *, local: bool, when: str = "true") -> str:
         ) AS ours (name, value) WHERE value IS NOT NULL AND {when}"""
 
 
-class Postgres(Database):
-    """A writer's statements that give no rows are sent with its next query, or its commit, and
-    that is where their errors are raised."""
-
+class _Dialect(Dialect):
     name = "postgres"
-    shared = True
-    spelling: ClassVar = {
+    types: ClassVar = {
         "id": "BIGINT PRIMARY KEY",
         "clustered": "",
         "text": 'TEXT COLLATE "C"',
         "bytes": "BYTEA",
     }
     skip_locked = "FOR UPDATE SKIP LOCKED"
+    position = "strpos"
+    character = "chr"
+    merges_unions = False
+
+    def like(self, expression: str, pattern: str) -> str:
+        if pattern.lower() == pattern.upper():  # it has no letters, and `lower` is slow
+            return f"{expression} LIKE ? ESCAPE '!'"
+        return f"lower({expression}) LIKE lower(?) ESCAPE '!'"
+
+    def has_other_than(self, expression: str, characters: str) -> str:
+        return f"{expression} ~ '[^{characters}]'"
+
+    def has_between(self, expression: str, *choices: tuple[str, str, str]) -> str:
+        escaped = (map(re.escape, choice) for choice in choices)
+        patterns = (f"[{before}]{text}{after and f'[{after}]'}" for before, text, after in escaped)
+        return f"{expression} ~ '{'|'.join(patterns)}'"
+
+
+class Postgres(Database):
+    """A writer's statements that give no rows are sent with its next query, or its commit, and
+    that is where their errors are raised."""
+
+    dialect = _Dialect()
+    shared = True
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.read_only = False
         self._server = Server(settings.database_url or "")
+        self.lease = settings.lease
         self._token = ""
+        self._stops_deferred = ExitStack()
         self._first_listener: Listener | None = None
         self._transaction: Literal["read", "write"] | None = None
         self._connect()
@@ -101,7 +130,7 @@ class Postgres(Database):
         lease = self.settings.lease
         with self._server.explaining():
             self._cursor.execute(_configure(lease, local=False, when=when).encode())
-        [(is_ours, *self.location)] = self._cursor.fetchall()
+        [(is_ours, *self._location)] = self._cursor.fetchall()
         self._set_up_transaction = "" if is_ours else f"{_configure(lease, local=True)};"
         self._connection.prepare_threshold = _PREPARE_AFTER if is_ours else None
         self._batch = Batch(self._connection, prepares=is_ours)
@@ -186,10 +215,14 @@ class Postgres(Database):
             raise
 
     def begin(self) -> float:
-        take_turn = f"SELECT pg_advisory_xact_lock({_WRITERS}, 0); SELECT {_NOW}"
+        take_lock = f"SELECT pg_advisory_xact_lock({_WRITERS}, 0); SELECT {_NOW}"
+        # The server grants the lock even to a process that was stopped while it waited, so stops
+        # are put off from before it is asked for.
+        self._stops_deferred.enter_context(stops_deferred())
         try:
-            self._start("write", "READ COMMITTED", take_turn)
-        except StoreError as error:
+            self._start("write", "READ COMMITTED", take_lock)
+        except BaseException as error:
+            self._stops_deferred.close()
             timed_out = isinstance(error.__context__, psycopg.errors.LockNotAvailable)
             if timed_out and (writer := self.stuck_writer(0)):
                 raise writer.error("the store") from None
@@ -197,8 +230,8 @@ class Postgres(Database):
         return float(self._cursor.fetchall()[0][0])
 
     def stuck_writer(self, patience: float) -> StuckWriter | None:
-        deadline, first = time.monotonic() + patience, self.query(_TURNS_HOLDER)
-        while first and self.query(_TURNS_HOLDER) == first:
+        deadline, first = time.monotonic() + patience, self.query(_WRITE_LOCK_HOLDER)
+        while first and self.query(_WRITE_LOCK_HOLDER) == first:
             if time.monotonic() >= deadline:
                 [(backend, client, _)] = first
                 return StuckWriter(
@@ -212,10 +245,13 @@ class Postgres(Database):
         with self._server.explaining():
             self._send(f"{notify_sql(wake_up, self._token)}; COMMIT" if wake_up else "COMMIT")
         self._transaction = None
+        self._stops_deferred.close()
 
     def rollback(self) -> None:
         self._transaction = None
-        if self._connection.info.transaction_status != TransactionStatus.IDLE:
+        with self._stops_deferred:
+            if self._connection.info.transaction_status == TransactionStatus.IDLE:
+                return
             self._batch.forget()
             try:
                 self._connection.rollback()
@@ -250,6 +286,23 @@ class Postgres(Database):
             "SELECT array_agg(nextval('job_ids')) FROM generate_series(1, ?::integer)", (count,)
         )
         return ids or []
+
+    def skip_ids(self, last_id: int) -> None:
+        self.execute("SELECT setval('job_ids', ?::bigint + 1, false)", (last_id,))
+
+    def allow_long_transaction(self) -> None:
+        self.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        self.execute("SET LOCAL statement_timeout = 0")
+
+    def add_to_inbox(self, connection: object, spec: JobSpec, encoded: str, holder: Holder) -> int:
+        if self.read_only:
+            raise Refused("this queue was opened read-only")
+        with inbox.callers_cursor(connection) as cursor:
+            inbox.check_same_database(cursor, self, tuple(self._location))
+            return holder() or inbox.insert(cursor, spec, encoded)
+
+    def inbox(self, limit: int) -> list[tuple[int, str]]:
+        return self.query("SELECT id, spec FROM inbox ORDER BY id LIMIT ?", (limit,))
 
     def version(self) -> int:
         exists = "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = 'version'"

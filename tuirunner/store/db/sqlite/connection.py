@@ -13,14 +13,15 @@ from tuirunner.store.db import home
 from tuirunner.store.db.database import (
     LOCK_TIMEOUT,
     Database,
+    Dialect,
     Listener,
     Params,
     StuckWriter,
     WakeUp,
     insert_sql,
 )
-from tuirunner.store.db.fifo import Fifo, make_fifo, tell_runner
-from tuirunner.store.db.locks import RunnerLock, WriteTurn, runner_lock_is_held
+from tuirunner.store.db.sqlite.fifo import Fifo, make_fifo, tell_runner
+from tuirunner.store.db.sqlite.locks import RunnerLock, WriteLock, runner_lock_is_held
 
 STORE_FILE = "store.db"
 _OLDEST_SQLITE = (3, 26)  # which RHEL 8 has
@@ -34,16 +35,41 @@ _PRAGMAS = """
 _PAGE_SIZE = 2048
 
 
-class SQLite(Database):
+class _Dialect(Dialect):
     name = "sqlite"
-    shared = False
-    spelling: ClassVar = {
+    types: ClassVar = {
         "id": "INTEGER PRIMARY KEY",
         "clustered": "WITHOUT ROWID",
         "text": "TEXT",
         "bytes": "BLOB",
     }
     skip_locked = ""
+    position = "instr"
+    character = "char"
+    merges_unions = True
+
+    def like(self, expression: str, pattern: str) -> str:
+        return f"{expression} LIKE ? ESCAPE '!'"
+
+    def has_other_than(self, expression: str, characters: str) -> str:
+        return f"{expression} GLOB '*[^{characters}]*'"
+
+    def has_between(self, expression: str, *choices: tuple[str, str, str]) -> str:
+        # One test for each first character is several times quicker than a GLOB that has a set
+        # right after its star.
+        tests = [
+            f"{expression} GLOB '*{first}{text}[{after}]*'"
+            if after
+            else f"{expression} LIKE '%{first}{text}%'"
+            for before, text, after in choices
+            for first in sorted(set(before if after else before.lower()))
+        ]
+        return f"({' OR '.join(tests)})"
+
+
+class SQLite(Database):
+    dialect = _Dialect()
+    shared = False
 
     def __init__(self, settings: Settings) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
@@ -57,7 +83,7 @@ class SQLite(Database):
         self.path = os.path.join(settings.home, STORE_FILE)
         self._fifo = os.path.join(settings.home, "wake")
         self._listener: Fifo | None = None
-        self._turn = WriteTurn(settings.home)
+        self._write_lock = WriteLock(settings.home)
         self._runner_lock = RunnerLock(settings.home)
         home.prepare(settings.home)
         try:
@@ -103,9 +129,9 @@ class SQLite(Database):
 
     def _other_program(self) -> StuckWriter:
         """The holder of SQLite's own lock, which took no turn."""
-        from tuirunner.store.db import stuck_writer as stuck
+        from tuirunner.store.db.sqlite import stuck_writer
 
-        return stuck.describe(stuck.holder_of_sqlites_lock(self.path))
+        return stuck_writer.describe(stuck_writer.holder_of_sqlites_lock(self.path))
 
     def _run(self, sql: str, params: Params) -> sqlite3.Cursor:
         if len(params) > self._most_variables:
@@ -140,30 +166,30 @@ class SQLite(Database):
 
     def begin(self) -> float:
         try:
-            self._take_turn()
+            self._take_write_lock()
             self.execute("BEGIN IMMEDIATE")
         except BaseException:
-            self._turn.end()
+            self._write_lock.end()
             raise
         return time.time()
 
-    def _take_turn(self) -> None:
-        if writer := self._wait_for_turn(LOCK_TIMEOUT):
+    def _take_write_lock(self) -> None:
+        if writer := self._wait_for_write_lock(LOCK_TIMEOUT):
             raise writer.error(self.path)
 
-    def _wait_for_turn(self, patience: float) -> StuckWriter | None:
+    def _wait_for_write_lock(self, patience: float) -> StuckWriter | None:
         try:
-            if self._turn.take(patience):
+            if self._write_lock.take(patience):
                 return None
-            from tuirunner.store.db import stuck_writer as stuck
+            from tuirunner.store.db.sqlite import stuck_writer
 
-            return stuck.describe(self._turn.holder())
+            return stuck_writer.describe(self._write_lock.holder())
         except OSError as error:
             raise self._explain(error) from None
 
     def stuck_writer(self, patience: float) -> StuckWriter | None:
         try:
-            if writer := self._wait_for_turn(patience):
+            if writer := self._wait_for_write_lock(patience):
                 return writer
             self.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
             self._connection.execute("BEGIN IMMEDIATE")
@@ -178,7 +204,7 @@ class SQLite(Database):
 
     def commit(self, wake_up: WakeUp | None = None) -> None:
         self.execute("COMMIT")
-        self._turn.end()
+        self._write_lock.end()
         if wake_up:
             tell_runner(self._fifo, wake_up[0].encode())
 
@@ -188,7 +214,7 @@ class SQLite(Database):
         except sqlite3.DatabaseError as error:
             raise self._explain(error) from None
         finally:
-            self._turn.end()
+            self._write_lock.end()
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -221,10 +247,10 @@ class SQLite(Database):
     def _use_write_ahead_log(self) -> None:
         # The switch fails at once, with no busy wait, when two processes try it together.
         try:
-            self._take_turn()
+            self._take_write_lock()
             self.execute("PRAGMA journal_mode = WAL")
         finally:
-            self._turn.end()
+            self._write_lock.end()
 
     def set_version(self, version: int) -> None:
         self.execute(f"PRAGMA user_version = {version:d}")
@@ -269,6 +295,9 @@ class SQLite(Database):
             return False
         return in_place
 
+    def columns(self, table: str) -> list[str]:
+        return self.column("SELECT name FROM pragma_table_info(?)", (table,))
+
     def damage(self) -> list[str]:
         return [line for line in self.column("PRAGMA integrity_check") if line != "ok"]
 
@@ -289,7 +318,7 @@ class SQLite(Database):
             self._connection.interrupt()
 
     def close(self) -> None:
-        if self._turn.was_taken:
+        if self._write_lock.was_taken:
             from tuirunner.store.db.job_control import stops_deferred
 
             # The last connection keeps all others out while it copies the log into the store.
@@ -297,7 +326,7 @@ class SQLite(Database):
                 self._connection.close()
         else:
             self._connection.close()
-        self._turn.close()
+        self._write_lock.close()
         self._runner_lock.close()
 
 

@@ -8,8 +8,10 @@ behind fronts of their own, and runners pass over those fronts while the key's o
 from collections import Counter
 
 from tuirunner.store.db.database import Database
-from tuirunner.store.dispatch import fronts
-from tuirunner.store.dispatch.fronts import Front
+from tuirunner.store.jobs import lane_groups
+from tuirunner.store.query.lanes import (
+    LaneGroup,
+)
 
 # Each crowded key costs a runner one more query for each start, which is worth this many lanes.
 # So the more keys are crowded already, the more lanes the next one must have.
@@ -37,7 +39,7 @@ def lane_is_open(key: str) -> str:
     return f"coalesce((SELECT 1 FROM crowded_keys WHERE name = {key}), {has_room(key)})"
 
 
-_STANDING = f"SELECT {has_room('?')}, {front_key('?')}, (SELECT count(*) FROM crowded_keys)"
+_STATUS = f"SELECT {has_room('?')}, {front_key('?')}, (SELECT count(*) FROM crowded_keys)"
 
 
 def count(db: Database, key: str, change: int) -> None:
@@ -49,12 +51,12 @@ def count(db: Database, key: str, change: int) -> None:
     )
     if change < 0:
         db.execute("DELETE FROM keys WHERE name = ? AND running = 0", (key,))
-    gate(db, key)
+    refresh(db, key)
 
 
-def gate(db: Database, key: str) -> None:
+def refresh(db: Database, key: str) -> None:
     """Open or close it, after its lanes or what `has_room` reads have changed."""
-    [(is_open, is_crowded, crowded_keys)] = db.query(_STANDING, (key,) * 3)
+    [(is_open, is_crowded, crowded_keys)] = db.query(_STATUS, (key,) * 3)
     if is_crowded:
         db.execute("UPDATE crowded_keys SET open = ? WHERE name = ?", (is_open, key))
         any_lane = f"SELECT 1 FROM lanes WHERE {_OF_KEY} ORDER BY open DESC LIMIT 1"
@@ -64,12 +66,16 @@ def gate(db: Database, key: str) -> None:
     if len(lanes) > _FEW_LANES * (1 + crowded_keys):
         db.execute("INSERT INTO crowded_keys (name, open) VALUES (?, ?)", (key, is_open))
         db.execute(f"UPDATE lanes SET front_key = key, open = 1 WHERE {_OF_KEY}", (key,))
-        moved = Counter[Front]()
+        moved = Counter[LaneGroup]()
         for project, runs_on, size, _ in lanes:
-            moved[Front(project, runs_on)] -= size
-            moved[Front(project, runs_on, key)] += size
-        fronts.resize_backlogs(db, moved)
-        fronts.sum_up(db, moved)
-    elif stale := {Front(*lane[:2]) for lane in lanes if lane[-1] != is_open}:
+            moved[LaneGroup(project, runs_on)] -= size
+            moved[LaneGroup(project, runs_on, key)] += size
+        lane_groups.resize_backlogs(db, moved)
+        lane_groups.sum_up(db, moved)
+    elif stale := {
+        LaneGroup(project, runs_on)
+        for project, runs_on, _, was_open in lanes
+        if was_open != is_open
+    }:
         db.execute(f"UPDATE lanes SET open = ? WHERE {_OF_KEY}", (is_open, key))
-        fronts.sum_up(db, stale)
+        lane_groups.sum_up(db, stale)

@@ -13,6 +13,11 @@ from tuirunner.model.errors import BadInput, Interrupted, Refused, StoreError
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
+SCHEMA = "tuirunner"
+CHANNEL = "tuirunner"
+# Tells one database from every other: no two running servers started in the same microsecond.
+LOCATION = "current_database(), extract(epoch FROM pg_postmaster_start_time())::text"
+
 _RUNNER_CONNECTIONS = 3  # its steps, its wake-ups, and its logs and retention
 _DEFAULTS = {
     "connect_timeout": 10,

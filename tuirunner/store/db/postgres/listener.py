@@ -8,13 +8,13 @@ import psycopg
 
 from tuirunner.model.errors import Refused, StoreError
 from tuirunner.store.db.database import Database, Listener, WakeUp
-from tuirunner.store.db.postgres_server import (
+from tuirunner.store.db.postgres.server import (
+    CHANNEL,
     Connection,
     Server,
     is_direct_sql,
     keep_their_sessions,
 )
-from tuirunner.store.jobs.inbox import CHANNEL
 
 _RUNNERS = 0x74756973  # the first half of these advisory locks' keys
 _NEEDS_A_SESSION = (

@@ -10,7 +10,7 @@ from itertools import count
 from psycopg.adapt import Transformer
 
 from tuirunner.store.db.database import Params
-from tuirunner.store.db.postgres_server import Connection
+from tuirunner.store.db.postgres.server import Connection
 
 _MOST_PREPARED = 256
 _TYPES = {int: b"bigint", float: b"float8", bytes: b"bytea"}  # the server infers any other

@@ -49,7 +49,7 @@ def is_at(descriptor: int, path: str) -> bool:
         return False
 
 
-class WriteTurn:
+class WriteLock:
     """Makes writers go in turn, because SQLite's own busy handler is neither fair nor prompt.
 
     Whoever holds the gate writes next, so a bulk load cannot take two turns in a row while a

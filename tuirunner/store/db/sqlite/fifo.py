@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from tuirunner.model.errors import StoreError
 from tuirunner.store.db.database import Listener
-from tuirunner.store.db.locks import is_at
+from tuirunner.store.db.sqlite.locks import is_at
 
 
 def tell_runner(path: str, message: bytes = b"") -> bool | None:

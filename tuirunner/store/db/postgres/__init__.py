@@ -1,0 +1,1 @@
+"""The store in PostgreSQL, for several machines. Only this package imports psycopg."""

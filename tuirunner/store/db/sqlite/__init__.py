@@ -1,0 +1,1 @@
+"""The store as a SQLite file in the home, for one machine."""

@@ -1,0 +1,37 @@
+"""Changes to the registered runners. Each makes the runners read their orders again."""
+
+from tuirunner.store.jobs.ledger import Ledger
+
+
+def drain(ledger: Ledger, name: str, grace: float | None) -> None:
+    """With no grace, a drain that is under way keeps its deadline."""
+    ledger.write(
+        """UPDATE runners SET state = 'draining', drain_started_at = coalesce(drain_started_at, ?),
+           drain_deadline = coalesce(?, drain_deadline) WHERE name = ? AND state <> 'drained'""",
+        (ledger.now, None if grace is None else ledger.now + grace, name),
+    )
+    ledger.order()
+
+
+def abort_drain(ledger: Ledger, name: str) -> None:
+    ledger.write(
+        """UPDATE runners SET state = 'running', drain_started_at = NULL, drain_deadline = NULL
+           WHERE name = ?""",
+        (name,),
+    )
+    ledger.order()
+
+
+def drained(ledger: Ledger, name: str) -> None:
+    ledger.write("UPDATE runners SET state = 'drained' WHERE name = ?", (name,))
+    ledger.order()
+
+
+def remove(ledger: Ledger, token: str) -> None:
+    ledger.write("DELETE FROM runners WHERE token = ?", (token,))
+    ledger.order()
+
+
+def set_workers(ledger: Ledger, name: str, max_workers: int) -> None:
+    ledger.write("UPDATE runners SET max_workers = ? WHERE name = ?", (max_workers, name))
+    ledger.order()

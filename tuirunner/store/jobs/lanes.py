@@ -1,0 +1,107 @@
+"""Keeping the lanes in step with the queued jobs."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from tuirunner.model.turns import Turns
+from tuirunner.store.db.database import Database
+from tuirunner.store.jobs import keys, lane_groups
+from tuirunner.store.query.lanes import (
+    LANE_COLUMNS,
+    Lane,
+    LaneGroup,
+    LaneName,
+)
+
+_NAMED = "project = ? AND runs_on = ? AND level = ? AND key = ?"
+_JOIN, _JOIN_WITH_KEY = (
+    f"""INSERT INTO lanes (id, project, runs_on, level, key, size, head, served, front_key, open)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, {gating})
+        ON CONFLICT (project, runs_on, level, key) DO UPDATE
+        SET size = lanes.size + excluded.size,
+            head = CASE WHEN excluded.head < lanes.head THEN excluded.head ELSE lanes.head END"""
+    for gating in ("'', 1", f"{keys.front_key('?')}, {keys.lane_is_open('?')}")
+)
+
+
+class Lanes:
+    """Changes to the lanes, inside a write transaction."""
+
+    def __init__(self, db: Database, turns: Turns) -> None:
+        self._db = db
+        self._turns = turns
+
+    def add(self, arrivals: dict[LaneName, list[int]]) -> None:
+        line: list[tuple[int, int]] = []
+        grown, with_new_head, full_keys = Counter[LaneGroup](), set(), set()
+        for name, ids in arrivals.items():
+            key = name.key
+            turn, first = self._turns.next_turn(), min(ids)
+            values = (turn, *name, len(ids), first, turn)
+            if key:
+                self._db.execute(_JOIN_WITH_KEY, (*values, key, key, key, key))
+            else:
+                self._db.execute(_JOIN, values)
+            [(lane, head, front_key, is_open)] = self._db.query(
+                f"SELECT id, head, front_key, open FROM lanes WHERE {_NAMED}", name
+            )
+            line += [(lane, job_id) for job_id in ids]
+            grown[group := LaneGroup(name.project, name.runs_on, front_key)] += len(ids)
+            if head == first:
+                with_new_head.add(group)
+            if lane == turn and not is_open:
+                full_keys.add(key)
+        self._db.insert("line", ("lane", "job"), line)
+        if with_new_head:
+            lane_groups.add_plain(self._db, {group.project for group in with_new_head})
+        lane_groups.resize_backlogs(self._db, grown)
+        if with_new_head:
+            lane_groups.sum_up(self._db, with_new_head)
+        for key in sorted(full_keys):  # one more lane may have made it crowded
+            keys.refresh(self._db, key)
+
+    def remove(self, departures: dict[LaneName, list[int]]) -> None:
+        shrunk = Counter[LaneGroup]()
+        for name, ids in departures.items():
+            [found] = self._db.query(f"SELECT {LANE_COLUMNS} FROM lanes l WHERE {_NAMED}", name)
+            lane = Lane._make(found)
+            self._db.execute_many(
+                "DELETE FROM line WHERE lane = ? AND job = ?", [(lane.id, job_id) for job_id in ids]
+            )
+            self._shorten(lane, len(ids))
+            shrunk[lane.group] -= len(ids)
+        lane_groups.resize_backlogs(self._db, shrunk)
+        lane_groups.sum_up(self._db, shrunk)
+        for key in {group.key for group in shrunk if group.key}:  # it may have no lane left
+            keys.refresh(self._db, key)
+
+    def _shorten(self, lane: Lane, removed: int, turn: int | None = None) -> None:
+        if lane.size == removed:
+            self._db.execute("DELETE FROM lanes WHERE id = ?", (lane.id,))
+        else:
+            self._db.execute(
+                """UPDATE lanes SET size = ?, served = coalesce(?, served),
+                   head = (SELECT min(job) FROM line WHERE lane = ? AND job >= head)
+                   WHERE id = ?""",
+                (lane.size - removed, turn, lane.id, lane.id),
+            )
+
+    def _serve(self, lane: Lane, first_ids: Sequence[int]) -> None:
+        turn, started = self._turns.next_turn(), len(first_ids)
+        self._db.execute(
+            "DELETE FROM line WHERE lane = ? AND job BETWEEN ? AND ?",
+            (lane.id, lane.head, first_ids[-1]),
+        )
+        self._shorten(lane, started, turn)
+        lane_groups.resize_backlogs(self._db, {lane.group: -started})
+        lane_groups.count_started(self._db, lane.project, started, turn)
+        if lane.size == started:
+            lane_groups.sum_up(self._db, [lane.group])
+        if lane.key:
+            keys.count(self._db, lane.key, started)
+
+    def release(self, projects: dict[str, int], held_keys: dict[str, int]) -> None:
+        """Count so many jobs of each project and key as running no longer."""
+        lane_groups.count_released(self._db, projects)
+        for key, released in held_keys.items():
+            keys.count(self._db, key, -released)

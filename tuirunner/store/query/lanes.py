@@ -1,0 +1,84 @@
+"""The lanes and their groups, as they are stored. `jobs/lanes.py` keeps them up to date."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from tuirunner.store.query.rows import JobRow
+
+
+class LaneName(NamedTuple):
+    """What the jobs of one lane have in common."""
+
+    project: str
+    runs_on: str
+    level: int
+    key: str
+
+
+def lane_name(row: JobRow) -> LaneName:
+    return LaneName(row.project, row.runs_on, -row.priority, row.key)
+
+
+class LaneGroup(NamedTuple):
+    project: str
+    runs_on: str = ""
+    key: str = ""  # a crowded one
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.runs_on or self.key)
+
+
+class Lane(NamedTuple):
+    id: int
+    project: str
+    runs_on: str
+    level: int
+    key: str
+    size: int
+    head: int
+    served: int
+    front_key: str
+
+    @property
+    def name(self) -> LaneName:
+        return LaneName(self.project, self.runs_on, self.level, self.key)
+
+    @property
+    def group(self) -> LaneGroup:
+        return LaneGroup(self.project, self.runs_on, self.front_key)
+
+
+LANE_COLUMNS = ", ".join(f"l.{column}" for column in Lane._fields)
+
+
+def open_lanes(project: str, runs_on: str, key: str) -> str:
+    """SQL for those behind the group that these three expressions name."""
+    return f"""FROM lanes WHERE project = {project} AND runs_on = {runs_on}
+               AND front_key = {key} AND open = 1"""
+
+
+def of_project(column: str, project: str) -> str:
+    """SQL for a figure of the whole project, which its plain group always has."""
+    return f"""(SELECT {column} FROM fronts plain
+                WHERE plain.project = {project} AND plain.runs_on = '' AND plain.key = '')"""
+
+
+def label_sets(labels: Collection[str]) -> str:
+    """SQL that defines the table `met (runs_on)`: the empty set, and each set of these labels that
+    a backlog's set is or begins with. Its parameters are the labels, each as `label_text` has it.
+
+    The sets are grown a label at a time, so that those with any other label are never read.
+    """
+    offered = ", ".join(["(CAST(? AS TEXT))"] * len(labels))
+    if not offered:
+        return "WITH met (runs_on) AS (SELECT CAST('' AS TEXT))"
+    # Whatever follows in a longer set begins with "[", which sorts before "]".
+    return f"""
+        WITH RECURSIVE offered (label) AS (VALUES {offered}), met (runs_on) AS (
+            SELECT CAST('' AS TEXT)
+            UNION SELECT met.runs_on || label FROM met, offered WHERE (
+                SELECT 1 FROM backlogs b WHERE b.runs_on >= met.runs_on || label
+                AND b.runs_on < met.runs_on || label || ']'
+                ORDER BY b.runs_on, b.key, b.project LIMIT 1
+            ) = 1)"""
