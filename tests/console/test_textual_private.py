@@ -14,7 +14,7 @@ from tuirunner.console import textual_private
 
 ROOT = Path(tuirunner.__file__).parent
 PRIVATE = Path(textual_private.__file__)
-OTHERS = [*set(ROOT.glob("console/**/*.py")) - {PRIVATE}, *ROOT.glob("cli/**/terminal_driver.py")]
+OTHERS = [*set(ROOT.glob("console/**/*.py")) - {PRIVATE}, *ROOT.glob("cli/**/terminal_*.py")]
 
 
 def private_names(tree):

@@ -133,8 +133,8 @@ def test_a_console_needs_no_file_of_its_package_once_open(window, queue, tmp_pat
 
 def test_quitting_spares_a_job_that_slipped_in(console, queue, gate):
     never_asks = """
-from tuirunner.console.commands import Commands
-Commands.do_quit = lambda commands: commands._app.exit("quit")"""
+from tuirunner.console.app import Console
+Console.action_quit = lambda app: app.exit("quit")"""
     window = console("--grace", 0, fault=never_asks)
     runner, job_id = runner_process(queue), running(queue, gate.command)
     window.type("q")

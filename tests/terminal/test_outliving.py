@@ -15,11 +15,11 @@ DEAF_LEADER = ["sh", "-c", f"trap : HUP; {shlex.join(TUIRUNNER)}; exit"]
 
 CRASH_ON_HELP = """
 import os
-from tuirunner.console.commands import Commands
-def do_help(commands):
+from tuirunner.console.app import Console
+def do_help(app):
     environment, secret = dict(os.environ), os.environ["SECRET"]
     raise RuntimeError("a bug")
-Commands.do_help = do_help"""
+Console.action_help = do_help"""
 
 
 @pytest.mark.parametrize("command", [TUIRUNNER, DEAF_LEADER], ids=["SIGHUP", "no SIGHUP"])

@@ -8,10 +8,15 @@ typed. So it is given only whole sequences.
 import re
 from collections.abc import Iterator
 
-from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XTermParser
 from textual.constants import ESCAPE_DELAY
 from textual.events import Key
 from textual.message import Message
+
+from tuirunner.console.textual_private import (
+    BRACKETED_PASTE_END,
+    BRACKETED_PASTE_START,
+    XTermParser,
+)
 
 ESC = "\x1b"
 
