@@ -188,6 +188,7 @@ def test_quick_verbs_import_nothing_heavy_and_only_their_part_of_the_store(home,
     heavy = {"textual", "trio", "rich", "psutil", "psycopg", "dataclasses", "subprocess", "tomllib"}
     assert imported & heavy == set()
     assert "tuirunner.cli.parsing.peers" not in imported
+    assert ("tuirunner.model.views" in imported) != line.startswith("add")
     assert imported & {f"tuirunner.store.{name}" for name in unused} == set()
 
 

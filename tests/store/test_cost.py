@@ -55,8 +55,9 @@ class Instructions:
     def __init__(self, *databases):
         self._count, self.statements = 0, set()
         for db in databases:
-            db._connection.set_progress_handler(self._tick, 10)
-            db._connection.set_trace_callback(self.statements.add)
+            [sqlite] = getattr(db, "_idle", [db])  # a pool has one connection here
+            sqlite._connection.set_progress_handler(self._tick, 10)
+            sqlite._connection.set_trace_callback(self.statements.add)
 
     def _tick(self):
         self._count += 10

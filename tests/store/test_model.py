@@ -424,7 +424,7 @@ def test_any_history_leaves_the_store_as_the_model(queue, db, clock, monkeypatch
     monkeypatch.setattr(changing, "CHUNK", 2)  # so that a selection may take several steps
     settings, seen = scaled(db, stateful_step_count=50), Counter()
     if SOAK:
-        settings = hypothesis.settings(settings, max_examples=LONG_FORM[db.name])
+        settings = hypothesis.settings(settings, max_examples=LONG_FORM[db.dialect.name])
     run_state_machine_as_test(lambda: Machine(queue, db, clock, seen), settings=settings)
     print(dict(seen))
     if SOAK and not db.shared:  # the histories reached every corner

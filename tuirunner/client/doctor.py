@@ -20,7 +20,7 @@ from tuirunner.store.query.finder import find
 from tuirunner.store.query.reports import status
 
 LOW_DISK = 200_000_000
-_PATIENCE = 2.0  # seconds; a writer's turn normally takes a small part of one
+_PATIENCE = 2.0  # seconds; a write normally takes a small part of one
 
 
 class Finding(NamedTuple):

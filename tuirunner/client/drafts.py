@@ -28,7 +28,8 @@ def _store(
 ) -> None:
     parents = {*changes.get("needs", ()), *changes.get("after", ())}
     while True:
-        # The search may walk millions of dependencies, so it is made before the turn to write.
+        # The search may read millions of dependencies, so it is made before taking the write lock,
+        # and made again if another edit has changed the graph meanwhile.
         with db.snapshot():
             before = relinks(db)
             refuse_cycle(db, job_id, parents)
@@ -45,11 +46,11 @@ class Draft:
     """A job that is being edited. It does not start until the draft is saved or closed, or this
     process ends. `spec` is the job as it was when the draft began."""
 
-    def __init__(self, connection: Callable[[], Database], job_id: int) -> None:
+    def __init__(self, db: Database, job_id: int) -> None:
         self.job_id = job_id
-        self._connection = connection  # asked for each time, since each thread has its own
+        self._db = db
         self._ended = threading.Event()
-        with Ledger(db := connection()) as ledger:
+        with Ledger(db) as ledger:
             row = rows.one(db, job_id)
             self.spec = job_views.whole_spec(db, row)
             self._attempt = row.attempt
@@ -74,14 +75,14 @@ class Draft:
                 raise Refused(f"job {self.job_id} has run since it was opened; edit it again")
             drafts.end(ledger, self._id, self.job_id)
 
-        _store(self._connection(), self.job_id, changes, end)
+        _store(self._db, self.job_id, changes, end)
         self._ended.set()
         return bool(changes)
 
     def close(self) -> None:
         if not self._ended.is_set():
             self._ended.set()
-            with Ledger(self._connection()) as ledger:
+            with Ledger(self._db) as ledger:
                 drafts.end(ledger, self._id, self.job_id)
 
     def _renew(self, settings: Settings, period: float) -> None:

@@ -1,4 +1,4 @@
-"""Changing any number of jobs, in short chunks."""
+"""Applying an operation to any number of jobs, in transactions short enough to hold up nobody."""
 
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -29,10 +29,11 @@ class ChangeOptions(TypedDict, total=False):
 def change(
     db: Database, operation: Operation, selection: Selection, what: Change, options: ChangeOptions
 ) -> Changed:
-    """Jobs are chosen first, so one that comes to match meanwhile is left alone."""
+    """The jobs are chosen at the start, so one that comes to match meanwhile is left alone."""
     ids = resolve(db, selection, operation.stages)
     what.prepare(db, ids)
-    # A job that was named deserves a reason; one that a filter did not fit does not.
+    # A job that was named by its id gets a reason if it is left alone. One that a filter matched
+    # does not.
     is_named = selection.ids is not None or selection.last
     unfit = _unfit(db, operation, selection) if is_named else []
     changed, done, total = Ids(), 0, len(ids)
@@ -48,7 +49,8 @@ def change(
             done = min(total, done + (len(taken) if in_chunks else len(chunk)))
             if progress:
                 progress(done, total)
-        # What a refused job needs may have come back since, along with one that was not refused.
+        # A job may have been refused for a parent that has since been retried, so those are tried
+        # again.
         if dry_run or not (what.brings_back and refused and len(changed) > changed_before):
             return Changed(changed.ascending(), [why_refused(operation, each) for each in refusals])
         order = iter(refused)
@@ -113,7 +115,8 @@ def _willing(
 
 
 def _unfit(db: Database, operation: Operation, selection: Selection) -> list[Refusal]:
-    # Running jobs are few, and their stage alone does not always tell.
+    """Refusals for the first few selected jobs whose state does not allow the operation."""
+    # Running jobs are few and are all read, since their stage does not say if they are frozen.
     others = [stage for stage in STAGES if stage not in (*operation.stages, "running")]
     ids = [*resolve(db, selection, others, _REFUSALS_GIVEN), *resolve(db, selection, ["running"])]
     jobs = (row for chunk in Ids(sorted(ids)).chunks(CHUNK) for row in rows.by_ids(db, chunk))

@@ -1,4 +1,4 @@
-"""The job that this process is part of, if any, which cannot end before this process does."""
+"""A job that waits for other jobs must not wait for itself."""
 
 import os
 from contextlib import closing

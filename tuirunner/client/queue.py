@@ -1,7 +1,5 @@
 """The durable queue: everything that the command line, the console and a program can do to it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Unpack
 
@@ -25,7 +23,7 @@ from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import runners
 from tuirunner.store.query.schedules import schedule_named
 
-if TYPE_CHECKING:  # a verb loads only what it uses
+if TYPE_CHECKING:  # drafts import `threading`, which other verbs can do without
     from tuirunner.client.drafts import Draft
 
 
@@ -78,11 +76,11 @@ class Queue(Producer, QueueWatcher):
 
         edit(self._db, job_id, spec)
 
-    def draft(self, job_id: int) -> Draft:
+    def draft(self, job_id: int) -> "Draft":
         """Begin a slow edit, during which the job does not start."""
         from tuirunner.client.drafts import Draft
 
-        return Draft(lambda: self._db, job_id)
+        return Draft(self._db, job_id)
 
     def pause(self, *projects: str) -> None:
         """Start nothing from these projects, or with none, from any."""

@@ -1,4 +1,4 @@
-"""The half of the queue that only reads."""
+"""The part of the queue that only reads, which is all that `list` and `status` load."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager

@@ -61,7 +61,7 @@ class Submission:
         self._supersedes = self._linked_ahead = False
 
     def store_list(self, specs: Sequence[JobSpec]) -> Ids:
-        """Checked whole before any is stored. The ids are in the list's order."""
+        """Check the whole list before storing any of it, and return the ids in the list's order."""
         order: Sequence[int] = range(len(specs))
         if any(spec.needs or spec.after for spec in specs):
             from tuirunner.jobspec.graph import in_dependency_order
@@ -132,7 +132,7 @@ class Submission:
             dependencies.settle_all(self._db)
 
     def _store(self, specs: list[JobSpec], *, whole: bool) -> list[int]:
-        """All of them, or if not `whole`, as many as there is room for."""
+        """Store all of these or, if not `whole`, as many as there is room for."""
         settings, least = self._db.settings, len(specs) if whole else 1
         self._supersedes = any(spec.on_conflict == "supersede" for spec in specs)
         if settings.timeout is not None:
@@ -146,7 +146,8 @@ class Submission:
             )
             with Ledger(self._db) as ledger:
                 room = settings.max_queued - ledger.state.waiting
-                # A load had room when it began, and is not thrown away if others took it since.
+                # A load had room when it began. It is stored even if others have filled the queue
+                # since.
                 if load.confirm(ledger) if load else room >= least or not specs:
                     admitted, submission = self._admit(ledger, load or specs[:room])
                     break
@@ -211,7 +212,7 @@ class Submission:
         return waiting + needed <= max_queued
 
     def _wait_for_room(self, needed: int) -> int:
-        """Returns how much there is."""
+        """Wait until `needed` more jobs fit in the queue, and return how many do."""
         from tuirunner.client.waiting import Watch, polls
         from tuirunner.store.jobs import max_failures
 
@@ -222,7 +223,7 @@ class Submission:
                 waiting = rows.count_waiting(self._db)
                 if self._check_room(needed, waiting):
                     return max_queued - waiting
-                # The jobs that it holds may be all that fills the queue, and they will not go.
+                # The queue may be full of this submission's own held jobs, which would never leave.
                 if max_failures.halted(self._db, [self._receipt.submission]):
                     raise QueueFull(
                         "--max-failures has held the jobs that were stored, and the queue has no "
@@ -233,7 +234,8 @@ class Submission:
 
 
 def _chunks(specs: Iterable[JobSpec | None]) -> Iterator[list[JobSpec]]:
-    """A None ends a chunk early. So does bad input, so that all before it is stored."""
+    """Gather a stream into chunks. A None ends a chunk early. So does bad input, so that all the
+    jobs before it are stored."""
     chunk: list[JobSpec] = []
     try:
         for spec in specs:

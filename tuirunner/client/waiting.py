@@ -1,4 +1,4 @@
-"""Waiting for the store to say something. It is polled, by a counter that is cheap to read."""
+"""Waiting for jobs and drains, by polling a counter of changes that is cheap to read."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -13,11 +13,12 @@ from tuirunner.store.query.finder import find, first_unfinished
 
 _QUICKEST, _SLOWEST = 0.002, 0.05
 _NAMED = 20  # jobs that did not succeed
-_RECONNECT_TIME = 3.0  # that a live runner of a shared store may need to show itself again
+_RECONNECT_TIME = 3.0  # seconds that a live runner may need to reconnect to a server
 
 
 def polls(timeout: float | None = None) -> Iterator[None]:
-    """Yields at once, then often, then less so; raises TimeoutError after a last look."""
+    """Yield at once, and then at growing intervals. After `timeout`, yield once more and then raise
+    TimeoutError."""
     start = time.monotonic()
     while True:
         waited = time.monotonic() - start
@@ -28,7 +29,8 @@ def polls(timeout: float | None = None) -> Iterator[None]:
 
 
 class Watch:
-    """Each look at the store goes in `with watch`, which sits out an outage of up to a lease."""
+    """Put each poll in `with watch`. If runners have leases, it hides the store's errors until an
+    outage has lasted for a whole lease."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -46,7 +48,7 @@ class Watch:
         return patient and isinstance(error, StoreError) and not isinstance(error, Interrupted)
 
     def news(self) -> bool:
-        """Whether anything has been written since the last look."""
+        """Whether anything has been written since the last call."""
         seen, self._seen = self._seen, rows.count_changes(self._db)
         return seen != self._seen
 
@@ -54,14 +56,15 @@ class Watch:
 def until_final(
     db: Database, ids: Ids, cursor: int, timeout: float | None, on_poll: Callable[[], None] | None
 ) -> Waited:
-    """`ids` are in order. Each is looked at about twice, however long the wait."""
+    """Wait for these ascending ids. Each job is read about twice, however long the wait."""
     watch, polling = Watch(db), polls(timeout)
     reached: int | None = 0
     while True:
         next(polling)
         with watch:
             if watch.news():
-                # One that was passed may have been retried since, so the last look is at them all.
+                # A job that was passed may have been retried since, so at the end all are checked
+                # again.
                 reached = first_unfinished(db, ids, reached or 0) or first_unfinished(db, ids, 0)
                 if reached is None:
                     return _outcome(db, ids, cursor)
@@ -77,7 +80,7 @@ def _outcome(db: Database, ids: Ids, cursor: int) -> Waited:
 
 
 def until_drained(db: Database, draining: Iterable[Runner]) -> bool:
-    # Since when each has looked dead. One look is not enough: it may be just leaving.
+    # For each runner, since when it has looked dead. It may look so for a moment as it leaves.
     waiting: dict[tuple[str, float], float | None] = {
         (runner.name, runner.started_at): None for runner in draining
     }

@@ -6,10 +6,10 @@ from tuirunner.model.views import Project
 
 
 def times_left(projects: Iterable[Project], workers: int) -> dict[str, float]:
-    """Seconds until the jobs that are due have ended, for each project that has had a job end.
+    """Seconds until each project's due jobs have ended, if it has past run times to go by.
 
-    Projects take turns, so each ends once every other has done as much work as it has left, or all
-    of its own. A project's limit may make that later. Priorities are left out.
+    Projects share the workers equally. So a project ends when every other has done as much work as
+    this one has left, or all of its own. Its limit may make that later. Priorities are ignored.
     """
     busy = [
         (due * project.mean_run, min(due, project.limit), project.name)

@@ -1,14 +1,15 @@
-"""Who goes next. The rules are here; the store and the pool only keep lanes in order for them.
+"""Who goes next. The rules are here, and the store and the pool only keep lanes in order for them.
 
-A *lane* is one project's waiting jobs of one priority, first in, first out. A project's *front*
-sums up its lanes. A lane's *level* is its priority negated, so that lower goes first everywhere.
-Every start, and every new lane, takes the next *turn*; "served" is the turn something last had.
+A *lane* is one project's queued jobs of one priority, first in, first out. A *lane group* sums up a
+project's lanes. A lane's *level* is its priority negated, so that lower goes first everywhere. A
+*turn* is a counter that every start and every new lane advances, and `served` is the turn at which
+a lane or group last started a job.
 """
 
 from collections.abc import Iterable
 from typing import Protocol, TypeVar
 
-# Fronts go in this order: the highest priority, then the project with the fewest running jobs,
+# Lane groups go in this order: the highest priority, then the project with the fewest running jobs,
 # then the one served longest ago, then the one whose job came first.
 RANK = ("top", "running", "served", "head")
 
@@ -27,11 +28,11 @@ class Lanes(Protocol[L]):
     """Ordered views of the lanes that may start a job now."""
 
     def first(self) -> tuple[L, int] | None:
-        """The top lane of the first front by RANK, and the worst level of any front."""
+        """The top lane of the first group by RANK, and the worst level of any group."""
 
     def below(self, level: int) -> Iterable[tuple[int, L]]:
-        """For each front with a lane worse than `level`, longest unserved first: the oldest
-        turn among all its lanes, and its longest unserved lane that is worse than `level`."""
+        """A pair for each group that has a lane worse than `level`: the oldest `served` of all its
+        lanes, and the longest unserved of those worse lanes. The oldest come first."""
 
     def pop(self, lane: L) -> int:
         """Take the lane's first job and count it as running."""
@@ -60,9 +61,9 @@ class Turns:
 
 
 def _longest_unserved(lanes: Lanes[L], level: int) -> L:
-    fronts = iter(lanes.below(level))
-    _, best = next(fronts)
-    for oldest, lane in fronts:
+    groups = iter(lanes.below(level))
+    _, best = next(groups)
+    for oldest, lane in groups:
         if oldest > best.served:
             break
         if lane.served < best.served:

@@ -123,7 +123,7 @@ class PoolJob(Generic[T]):
         raise JobStopped(self.id, self.cause, self.message) from self.error
 
     async def _try(self, stopper: Stopper, threads: trio.CapacityLimiter) -> None:
-        """One attempt. A thread cannot be stopped, so its worker is held until it returns."""
+        """Make one attempt. A thread cannot be stopped, so it keeps its worker until it returns."""
         self.cause = self.message = self.error = None
         stopper.start_clock()
         # Outside the scope, which takes its own cancellation out of a group of exceptions.

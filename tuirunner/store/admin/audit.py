@@ -1,4 +1,5 @@
-"""Everything that is kept for speed, checked against the jobs themselves and put right."""
+"""Checking the counts, lanes and other figures that are kept for speed against the jobs themselves,
+and mending them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -122,7 +123,7 @@ def _wrong_counts(db: Database) -> list[tuple[str, str, int, int]]:
 
 
 def miscounts(db: Database) -> list[str]:
-    """It reads every job."""
+    """A line for each thing that is wrong. This reads every job."""
     with db.snapshot():
         wrong = [
             f"project {project} counts {kept} {column} but has {real}"
@@ -136,8 +137,9 @@ def miscounts(db: Database) -> list[str]:
 def repair(db: Database) -> None:
     """Find what is wrong in a snapshot, which holds up nobody, and write only that, in chunks.
 
-    Others may write meanwhile. A count then stays wrong by the same amount, so the amount is
-    added, and two repairs must not run at once. All else is looked at again as it is mended.
+    Others may write meanwhile. A wrong count then stays wrong by the same amount, so it is mended
+    by adding that amount, and two repairs must not run at once. Everything else is checked again in
+    the transaction that mends it.
     """
     with db.snapshot():
         counts = _wrong_counts(db)
@@ -158,7 +160,7 @@ def repair(db: Database) -> None:
         ledger.state.waiting += waiting
         ledger.write("DELETE FROM environments WHERE uses = 0")
         _count_keys(ledger)
-    # Fronts are made from the lanes, and so are looked at only once those are right.
+    # Lane groups are made from the lanes, and so are checked only once those are right.
     with db.snapshot():
         wrong_keys = sorted(_subjects(db, _KEY_LANES))
     _in_chunks(db, _mend_key_lanes, wrong_keys)

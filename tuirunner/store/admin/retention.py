@@ -21,12 +21,12 @@ _OLDEST = """stage = ? AND sort_key > ? AND (sort_key, id) < (?, ?)
 
 
 def prune(db: Database) -> Iterator[None]:
-    """One pass, which pauses at each `yield` with no transaction open."""
+    """Make one pass over the store. No transaction is open at a `yield`."""
     cutoff = db.now() - db.settings.keep
     recurring = [stored.spec.job for stored in waiting_for_jobs(db)]
     for_schedules = {parent for job in recurring for parent in job.needs + job.after}
     for expired in chain(_expired(db, cutoff), _expired_failed_runs(db, cutoff)):
-        # This may read very many dependencies, so it comes before the turn to write.
+        # This may read very many dependencies, so it is done before taking the write lock.
         linked = [row.id for row in expired if row.needed or row.has_needs]
         wanted = still_wanted(db, linked) | for_schedules
         if unwanted := {row.id: row for row in expired if row.id not in wanted}:
@@ -58,7 +58,7 @@ def _expired(db: Database, cutoff: float) -> Iterator[list[JobRow]]:
 
 
 def _expired_failed_runs(db: Database, cutoff: float) -> Iterator[list[JobRow]]:
-    """Of schedules that have been removed too, so they are found by their runs."""
+    """Schedules are found through their runs, so that those that were removed are included."""
     following = "SELECT min(schedule) FROM jobs WHERE schedule > ?"
     newest_first = """SELECT id, finished_at FROM jobs WHERE schedule = ? AND stage = 'failed'
                       ORDER BY sort_key + 0, id DESC"""

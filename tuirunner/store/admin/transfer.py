@@ -1,4 +1,4 @@
-"""Copying a SQLite store into an empty PostgreSQL one. Ids, attempts and dependencies are kept."""
+"""Copying a home's store into an empty shared one. Ids, attempts and dependencies are kept."""
 
 from itertools import islice
 from typing import NamedTuple

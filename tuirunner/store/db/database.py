@@ -1,4 +1,5 @@
-"""What the queries need of a database. `sqlite.py` and `postgres*.py` hold what differs."""
+"""What the store needs of a database. The packages `sqlite` and `postgres` hold all that
+differs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Sized
@@ -19,6 +20,8 @@ LOCK_TIMEOUT = 30.0
 
 
 class StuckWriter(NamedTuple):
+    """A process that has held the write lock for too long, and what a person can do about it."""
+
     who: str
     remedy: str
 
@@ -29,7 +32,7 @@ class StuckWriter(NamedTuple):
 
 
 class Listener(ABC):
-    """Where a runner hears wake-ups."""
+    """The file descriptor on which a runner hears that there is something for it to do."""
 
     @abstractmethod
     def fileno(self) -> int: ...
@@ -81,14 +84,15 @@ class Database(ABC):
     lease: float | None = None
     settings: Settings
     read_only: bool
-    identity = ""  # tells a store from a copy of it, which holds the same runners' tokens
+    # Tells a store from a copy of it, in which the same runners are registered.
+    identity = ""
 
     @abstractmethod
     def query(self, sql: str, params: Params = ()) -> list[Any]: ...
 
     @abstractmethod
     def stream(self, sql: str, params: Params = ()) -> Iterator[Any]:
-        """Rows in flat memory. Exhaust it before the next query."""
+        """Rows, without holding them all in memory. Read them all before the next query."""
 
     @abstractmethod
     def execute(self, sql: str, params: Params = ()) -> None: ...
@@ -101,18 +105,18 @@ class Database(ABC):
 
     @abstractmethod
     def begin(self) -> float:
-        """Wait for the turn to write, and return the time. Writers go strictly one at a time."""
+        """Wait for the write lock and return the time. Writers go strictly one at a time."""
 
     @abstractmethod
     def commit(self, wake_up: WakeUp | None = None) -> None:
-        """Returns once the transaction is on disk."""
+        """Return once the transaction is on disk, and send the wake-up to the runners."""
 
     @abstractmethod
     def rollback(self) -> None: ...
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[None]:
-        """Reads inside it see one moment. It nests."""
+        """All reads inside it see the same moment. It may be nested."""
 
     @abstractmethod
     def now(self) -> float: ...
@@ -129,11 +133,12 @@ class Database(ABC):
 
     @abstractmethod
     def attend(self, token: str) -> None:
-        """Become the connection of the runner with this token, or raise if it may not start."""
+        """Make this the connection of the runner with this token. Raises if that runner may not
+        start, as when another serves the home."""
 
     @abstractmethod
     def attending(self, tokens: Collection[str]) -> Collection[str]:
-        """Those of the tokens whose runners are listening."""
+        """Those of these tokens whose runners are alive and listening."""
 
     @abstractmethod
     def listen(self) -> Listener: ...
@@ -153,7 +158,7 @@ class Database(ABC):
         return []
 
     def stuck_writer(self, patience: float) -> StuckWriter | None:
-        """Whoever keeps the turn to write from us for so many seconds, if anyone does."""
+        """Whoever holds the write lock throughout the next `patience` seconds, if anyone does."""
         return None
 
     def copy_to(self, path: str) -> None:

@@ -1,4 +1,4 @@
-"""Putting off Ctrl+Z while a process has the turn to write, or it would lock everyone out."""
+"""Putting off Ctrl+Z while a process holds the write lock, since it would keep all others out."""
 
 import signal
 import sys
@@ -11,8 +11,9 @@ _STOP_SIGNALS = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 @contextmanager
 def stops_deferred() -> Iterator[None]:
     """A terminal's request to stop this process takes effect once no thread is inside this."""
-    # A mask covers only its own thread, and any other can take the signal and stop them all.
-    # A brief command has no other, and is spared the time that ctypes takes to load.
+    # A signal mask covers only its own thread, and any other thread can take the signal and stop
+    # the whole process. So a process with threads needs the catcher too. A quick command has none,
+    # and is spared the time that the catcher's ctypes takes to load.
     threading = sys.modules.get("threading")
     with ExitStack() as undo:
         # In the main thread, it also puts off a handler with which a program stops itself.

@@ -40,8 +40,8 @@ def _borrowing(method: _Method) -> _Method:
 class ConnectionPool(Database):
     """Lends a thread a connection for one statement or one transaction.
 
-    Nothing is held between two of those. So a thread that waits for a job keeps no connection,
-    an iterator may move to another thread, and threads that never overlap share one connection.
+    A thread holds nothing between those. So one that waits for a job keeps no connection, an
+    iterator may move to another thread, and threads that never overlap share one connection.
     """
 
     def __init__(self, settings: Settings, *, read_only: bool = False) -> None:

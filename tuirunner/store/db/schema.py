@@ -1,4 +1,4 @@
-"""Numbered migrations: `NNNN.sql` for both databases, then `NNNN.<database>.sql` if any."""
+"""Numbered migrations. Each is `NNNN.sql`, and then `NNNN.<dialect>.sql` if there is one."""
 
 import os
 import re
@@ -15,7 +15,7 @@ def bring_up_to_date(db: Database) -> None:
         return
     db.begin()
     try:
-        # Another process may have migrated while this one waited for its turn.
+        # Another process may have migrated while this one waited for the lock.
         version = _checked_version(db)
         if 0 < version < VERSION:
             _check_unattended(db, version)
@@ -30,6 +30,7 @@ def bring_up_to_date(db: Database) -> None:
 
 
 def _check_unattended(db: Database, version: int) -> None:
+    """An older runner would go on writing the old format, so none may be live."""
     places = dict(db.query("SELECT token, 'pid ' || pid || ' on ' || host FROM runners"))
     if live := [places[token] for token in db.attending(places)]:
         raise StoreError(

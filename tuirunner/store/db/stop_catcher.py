@@ -48,7 +48,8 @@ class Catcher:
         """It may be entered in one thread and left in another."""
         use, thread = object(), threading.get_ident()
         if thread not in self._threads.copy().values():
-            self.let_stop()  # or threads that write in turn would put a stop off for ever
+            # Otherwise threads whose writes overlap would put a stop off for ever.
+            self.let_stop()
         try:
             with self._lock:
                 if not self._threads:

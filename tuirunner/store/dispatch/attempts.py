@@ -42,7 +42,7 @@ class Result(NamedTuple):
     cause: Cause | None = None
     message: str | None = None
     exit_code: int | None = None
-    ended: float | None = None  # on the monotonic clock, since only the store's wall clock counts
+    ended: float | None = None  # on the monotonic clock; the store turns it into its own time
     run_time: float | None = None
     cpu_time: float | None = None
     peak_memory: int | None = None
@@ -53,7 +53,7 @@ class Result(NamedTuple):
 
 
 class Note(NamedTuple):
-    """What a running attempt is waiting for, which people see as its job's `why`."""
+    """What a running attempt is waiting for, which people see as its job's `note` and `why`."""
 
     job_id: int
     attempt: int
@@ -179,8 +179,8 @@ def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended
 
 
 def _first_cause(row: JobRow, result: Result) -> Result:
-    """A cancel that was stored beats a result that was not, unless the runner was already
-    stopping the job for a reason of its own."""
+    """A stored cancel beats the attempt's own result, since the canceller was told that it took.
+    The exception is a job that the runner was already stopping for a reason of its own."""
     if row.cause and result.cause not in ("timeout", "drain", "lease_lost"):
         return result._replace(cause=row.cause, message=row.message)
     return result._replace(message=rows.storable(result.message)) if result.message else result

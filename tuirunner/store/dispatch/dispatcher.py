@@ -1,7 +1,7 @@
-"""A runner's side of the store: it registers, then repeats one step until it leaves.
+"""A runner's side of the store: it registers, and then takes one *step* after another.
 
-A step is one transaction, and so one wait for the disk, for all that is pending: it records
-results, does what has fallen due, claims jobs and reads what is asked of the runner.
+A step is a single transaction for all that is pending, so that it waits for the disk only once. It
+records results, runs the timers, claims jobs and reads what people have asked of the runner.
 """
 
 import os
@@ -22,11 +22,12 @@ from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import logs, rows, runners
 
 CLOCK_JUMP = 2.0  # a wall clock that leaves the monotonic one by more has jumped
-_CLAIMS_IN_ONE_STEP = 64  # starting them keeps the runner from its other jobs
+_CLAIMS_IN_ONE_STEP = 64  # the runner attends to nothing else while it starts them
 
 
 class Dispatcher:
-    """One thread uses it at a time. A step that raises changes nothing here and may be repeated."""
+    """One thread may use it at a time. A step that raises leaves it as it was, so the same step may
+    be tried again."""
 
     def __init__(self, db: Database, token: str) -> None:
         self.db = db
@@ -34,7 +35,7 @@ class Dispatcher:
         self.name = ""
         self._reach = Reach(db.settings.labels, db.settings.projects)
         self._inheritance = lru_cache(maxsize=16)(partial(environments.read, db))
-        self._slots: dict[int, int] = {}  # of the jobs it holds
+        self._slots: dict[int, int] = {}  # the slot of each job that the runner has
         self._orders = Orders()
         self._orders_seen = -1
         self._clock_offset: float | None = None
@@ -44,14 +45,16 @@ class Dispatcher:
         self._recovered: list[Ended] = []  # for the next step to report
 
     def register(self) -> None:
-        """On SQLite the caller holds the home's lock and has stopped what a dead runner left."""
+        """With no leases, the caller holds the home's lock and has stopped what a dead runner
+        left."""
         db, settings = self.db, self.db.settings
         self._slots.clear()
         with Ledger(db) as ledger:
             # A first try may have been committed though its answer was lost.
             registry.remove(ledger, self.token)
             recovered = leases.prune(ledger)
-            # One that comes back after being pruned must not undo the limits set since its start.
+            # A runner that registers again after being pruned keeps its limits. Adopting its
+            # settings once more would undo the limits that people have set since it started.
             workers = self._orders.max_workers or limits.adopt_settings(ledger).value("max_workers")
             self.name = runners.free_name(db, settings.runner_name)
             runner = {
@@ -112,7 +115,8 @@ class Dispatcher:
                 registry.drained(ledger, self.name)
             orders = self._orders_now(ledger, clock_offset)
             if left := report.leaving and orders.state == "drained":
-                # In the same commit, so that no abort is accepted by a runner that is going.
+                # It leaves in this same commit, so nobody can abort the drain of a runner that is
+                # going.
                 registry.remove(ledger, self.token)
             idle = bool(ended) and not slots and self._nothing_is_due(ledger)
             ledger.wakes = not orders.alone
@@ -133,6 +137,7 @@ class Dispatcher:
         return leases.prune(ledger) if time.monotonic() >= self._prune_after else []
 
     def _follow_clock(self, ledger: Ledger) -> float:
+        """Allow for any jump of the wall clock, and return its offset from the monotonic clock."""
         offset = ledger.now - time.monotonic()
         jump = offset - (self._clock_offset or offset)
         if abs(jump) > CLOCK_JUMP:
@@ -177,7 +182,8 @@ class Dispatcher:
         )
 
     def _give_back_unheard_claims(self, ledger: Ledger, slots: Mapping[int, int]) -> None:
-        """A commit can succeed though its answer is lost. Such claims were never started."""
+        """A commit can succeed though its answer is lost. The runner never heard of the claims in
+        it, so their jobs go back to the queue."""
         unheard = [
             Result(row.id, row.attempt, started=False)
             for row in runners.jobs_of(ledger.db, self.name)
@@ -196,7 +202,8 @@ class Dispatcher:
             spec = rows.spec_of(row)
             attempt = row.attempt + 1
             log = logs.log_path(self.db.settings, row.id, attempt)
-            # Before the commit, from which on readers take the file for this attempt's.
+            # An old file at this path is emptied now. After the commit, readers would take what it
+            # holds for this attempt's output.
             has_file = logs.empty_if_there(log)
             claims.append(Claim(row.id, attempt, spec, inheritance, slot, key_slot, log, has_file))
         if len(claims) == _CLAIMS_IN_ONE_STEP:

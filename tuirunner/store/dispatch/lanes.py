@@ -1,7 +1,8 @@
-"""The queued jobs, kept in the orders that the rules in `model/turns.py` ask for.
+"""Choosing the next jobs from the lanes, by the rules in `model/turns.py`.
 
-A start is a few index seeks, however many jobs, priorities, projects, keys and labels there are.
-`fronts.py` and `keys.py` say how the lanes that may not start are kept out of its way.
+A start takes a few index seeks, however many jobs, priorities, projects, keys and labels there are.
+The lanes are an index of `model/eligibility.py`: `jobs/lane_groups.py` and `jobs/keys.py` keep
+those that may not start out of these queries' way.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -22,7 +23,7 @@ from tuirunner.store.query.lanes import (
 )
 from tuirunner.store.query.rows import label_text, storable
 
-# The fronts of all projects that have the same `runs_on` and the same crowded key.
+# A *section* is the lane groups, of all projects, that have the same `runs_on` and crowded key.
 Section = tuple[str, str]
 
 
@@ -30,8 +31,9 @@ _FEW_LEVELS = 6
 _FEW_BELOW = 16
 _PLAIN: Section = ("", "")
 _LANE_PART = slice(1, 1 + len(Lane._fields))  # of a row of `Reach.first` or `Reach.contest`
-# Of a group's lanes below a level, which it is given three times. A few are simply compared, since
-# a walk in order of service might first pass any number of lanes that are at that level.
+# The longest unserved of a group's lanes that are worse than a level, which is given as three
+# parameters. If such lanes are few they are simply sorted, because a walk in order of `served`
+# might first pass any number of lanes that are at that level.
 _BELOW = f"{lane_groups.OPEN} AND level > ? ORDER BY level, head"
 _LONGEST_UNSERVED_BELOW = f"""CASE WHEN (SELECT 1 {_BELOW} LIMIT 1 OFFSET {_FEW_BELOW}) IS NULL
     THEN (SELECT id FROM (SELECT id, served {_BELOW} LIMIT {_FEW_BELOW}) AS few
@@ -40,7 +42,7 @@ _LONGEST_UNSERVED_BELOW = f"""CASE WHEN (SELECT 1 {_BELOW} LIMIT 1 OFFSET {_FEW_
 
 
 class Reach:
-    """The fronts that one runner may take from, as SQL. Most of it reads one section."""
+    """The queries for the lane groups that one runner may take from. Most read one section."""
 
     def __init__(self, labels: Collection[str], projects: Collection[str]) -> None:
         self.labels = [label_text([label]) for label in labels]
@@ -62,8 +64,10 @@ class Reach:
                     (SELECT '' AS name UNION ALL SELECT name FROM crowded_keys WHERE open = 1) k
             ) AS sections WHERE any_job = 1"""
 
-        # These two always give one row. It begins by saying whether `sections` is worth asking,
-        # so that a queue of plain jobs needs no second query.
+        # `first` gives a section's best lane and its worst level. `contest` gives the best lane,
+        # its project's free room and a rival lane, if any. Each always gives one row, whose first
+        # column says whether there may be other sections, so that a queue of plain jobs needs no
+        # second query.
         beyond_plain = "backlogs" if labels else "crowded_keys WHERE open = 1"
         self.first, self.contest = (
             f"""SELECT EXISTS (SELECT 1 FROM {beyond_plain}), {LANE_COLUMNS}, {columns}
@@ -127,7 +131,7 @@ class ReachableLanes(Lanes):
         return dict.fromkeys(ids, lane)
 
     def _best_of_each_section(self, sql: str) -> list[tuple[Lane, Sequence[Any]]]:
-        """Each one's best lane, and the columns that follow it in this query."""
+        """Each section's best lane, with the columns that follow the lane's in this query."""
         rows = self._db.query(sql, self._reach.params(_PLAIN) * 2)
         [(has_other_sections, *_)] = rows
         if has_other_sections:
@@ -152,7 +156,7 @@ class ReachableLanes(Lanes):
         return self._first_by_rank([lane for lane, _ in found]), max(self._worst.values())
 
     def _first_by_rank(self, best_lanes: list[Lane]) -> Lane:
-        """Of the best lanes of several sections."""
+        """Which of several sections' best lanes goes first."""
         if len(best_lanes) == 1:
             return best_lanes[0]
         by_id = {lane.id: lane for lane in best_lanes}
@@ -169,7 +173,7 @@ class ReachableLanes(Lanes):
         return merge(*(walk for section in sections for walk in self._walks(section, level)))
 
     def _walks(self, section: Section, level: int) -> list[Iterator[tuple[int, Lane]]]:
-        # Going level by level skips the fronts that have nothing below, however many they are.
+        # Going level by level skips the groups that have no worse lane, however many they are.
         reach, params, worsts = self._reach, self._reach.params(section), [level]
         while worsts[-1] < self._worst[section]:
             if len(worsts) == _FEW_LEVELS:

@@ -37,7 +37,10 @@ def renew(ledger: Ledger, token: str) -> None:
 
 
 def prune(ledger: Ledger) -> list[Ended]:
-    """On SQLite only the holder of the home's lock calls this, so any other runner is dead."""
+    """Remove the runners that are gone, and end their jobs' attempts.
+
+    A runner with no lease is always gone, since only the holder of the home's lock calls this.
+    """
     gone = ledger.db.query(
         "SELECT name, token, expires_at FROM runners WHERE expires_at IS NULL OR expires_at < ?",
         (ledger.now,),

@@ -1,4 +1,4 @@
-"""What falls due with time. Any runner may do it: writers take turns, and each step is small."""
+"""What falls due with time. Any runner may do it, as only one writes at a time."""
 
 from tuirunner.store.jobs import (
     dependencies,
@@ -20,7 +20,7 @@ _DUE = "stage = ? AND sort_key <= ? ORDER BY sort_key, id LIMIT ?"
 
 
 def run_due(ledger: Ledger) -> None:
-    """One step of everything that is due; `next_due` then says when there is more."""
+    """Do one chunk of each thing that is due, and set `next_due` to when there will be more."""
     for stage in ("backoff", "scheduled"):
         for row in rows.select(ledger.db, _DUE, (stage, ledger.now, CHUNK)):
             placement.place(ledger, row)

@@ -1,4 +1,4 @@
-"""New jobs."""
+"""Storing new jobs."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -48,13 +48,14 @@ def admit(
     linked: bool = False,
     **columns: Any,
 ) -> Admitted:
-    """Store the jobs, each after those it waits for.
+    """Store the jobs, which are listed after those that they wait for.
 
-    If they are `linked`, their dependencies are stored and their `unique` values are free.
+    `linked` says that their dependencies are stored already, and their `unique` values are free.
     """
     columns = {"environment": environment, "submitted_at": ledger.now} | columns
     if "schedule" in columns:
-        columns["needed"] = 1  # its end is news for the schedule's next run
+        # The schedule's next run may wait for this one.
+        columns["needed"] = 1
     names = Names() if names is None else names
     unused = iter(ledger.db.new_ids(len(specs), ledger.state.last_id) if ids is None else ids)
     given: list[int] = []
@@ -67,7 +68,7 @@ def admit(
         alike.clear()
 
     for spec in specs:
-        # These look at other jobs, so all that came before must be in place.
+        # Such a job is checked against the stored ones, so all before it must be stored first.
         looks_up = not linked and (spec.needs or spec.after or spec.unique)
         if particular := looks_up or spec.on_conflict != "block":
             store_alike()
@@ -103,10 +104,8 @@ def admit_unattended(
     job_id: int | None = None,
     **columns: Any,
 ) -> int:
-    """Store a job whose submitter is no longer there to be refused: it is cancelled instead.
-
-    A `cause` among the columns cancels it too.
-    """
+    """Store a job from a schedule or the inbox. Nobody is there to hear a refusal, so a job that
+    cannot be accepted is stored as cancelled. So is one that is given a `cause`."""
     from tuirunner.store.query.dependencies import parent_stages
 
     try:

@@ -1,4 +1,4 @@
-"""The counts and times kept for each project, gathered over one transaction."""
+"""Each project's counts and times, gathered over one transaction and written together."""
 
 from collections import defaultdict
 from functools import lru_cache

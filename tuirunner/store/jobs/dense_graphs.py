@@ -1,8 +1,9 @@
 """Storing jobs that have very many dependencies, whole or not at all, with no long transaction.
 
-Their ids are reserved, and their dependencies are written in chunks while the jobs do not exist
-yet. One short transaction then stores the jobs. Each that has dependencies also waits for a *gate*,
-which that transaction opens, so they are placed in chunks as any job's many dependants are.
+Their ids are reserved first, and their dependencies are written in chunks while the jobs do not
+exist yet. One short transaction then stores the jobs. Each that has dependencies also waits for a
+*barrier*: a parent that is no job, and succeeds in that transaction. So they find their stages
+afterwards, a chunk at a time, as the dependants of any job do.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,9 +21,10 @@ from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.query import rows
 from tuirunner.store.query.dependencies import EDGES_IN_A_CHUNK, parent_stages
 
-_EDGES_LIKE_A_LOOKUP = 10  # what it costs to store a job that must look at others first
+# Storing a job that is checked against others costs as much as this many dependencies.
+_EDGES_LIKE_A_LOOKUP = 10
 _TILE = 64
-_ABANDONED_AFTER = 3600.0  # with no chunk taken
+_ABANDONED_AFTER = 3600.0  # seconds with no chunk written
 
 Edge = tuple[int, int, bool]  # a job, its parent, and whether that must succeed
 
@@ -42,7 +44,7 @@ def is_heavy(specs: Sequence[JobSpec], names: Names) -> bool:
 
 
 class GraphLoad:
-    """Take each of `chunks`, and then in one transaction `confirm` and `admit`."""
+    """Run `chunks` to its end, and then call `confirm` and `admit` in one transaction."""
 
     def __init__(self, db: Database, specs: Sequence[JobSpec], names: Names) -> None:
         self._db = db
@@ -50,10 +52,10 @@ class GraphLoad:
         self._names = names
         self._given: list[int] = []
         self._new: dict[int, JobSpec] = {}
-        self._awaited: set[int] = set()  # of the new jobs
+        self._awaited: set[int] = set()  # the new jobs that others wait for
 
     def chunks(self) -> Iterator[None]:
-        """It pauses at each `yield`, with no transaction open."""
+        """Write the dependencies. No transaction is open at a `yield`."""
         self._reserve_ids()
         edges = self._edges()
         while chunk := list(islice(edges, EDGES_IN_A_CHUNK)):
@@ -90,12 +92,14 @@ class GraphLoad:
         dependencies.note_strays(self._db, self._reserved, moment)
 
     def _is_whole(self) -> bool:
-        """False if this process was stopped for so long that its load was taken for abandoned."""
+        """False if this process was stopped for so long that some of its dependencies have been
+        deleted as abandoned."""
         expiry = "SELECT expires_at FROM stray_dependencies WHERE first_job = ?"
         return all(self._db.value(expiry, (run[0],)) for run in self._reserved.runs)
 
     def _edges(self) -> Iterator[Edge]:
-        """In square tiles of jobs and parents, so that a chunk writes few pages of either index."""
+        """The dependencies in square tiles of jobs and parents. They are indexed both by job and by
+        parent, and in this order a chunk touches few pages of either index."""
         waiting = self._parents_of_each()
         while band := list(islice(waiting, _TILE)):
             for start in range(0, max(len(parents) for _, parents in band), _TILE):
@@ -133,8 +137,8 @@ class GraphLoad:
         )
 
     def confirm(self, ledger: Ledger) -> bool:
-        """False if it must be given up for a new load, as when another job has taken one of its
-        `unique` values meanwhile."""
+        """False if the load must begin again, as when another job has taken one of its `unique`
+        values meanwhile."""
         uniques = [spec.unique for spec in self._new.values() if spec.unique]
         if self._is_whole() and not rows.holders_of(ledger.db, uniques):
             return True
@@ -148,14 +152,15 @@ class GraphLoad:
         admission.admit(ledger, specs, environment, ids=list(self._new), linked=True, **columns)
         db = ledger.db
         dependencies.mark_needed(db, sorted(self._awaited))
-        news: list[tuple[int, Stage]] = [(self._barrier, "succeeded")] if self._new else []
-        for ids in Ids(sorted(self._awaited)).chunks(CHUNK):  # those skipped or superseded at once
-            news += db.query(
+        outcomes: list[tuple[int, Stage]] = [(self._barrier, "succeeded")] if self._new else []
+        # A new job may have been skipped or superseded at once, and its dependants must hear.
+        for ids in Ids(sorted(self._awaited)).chunks(CHUNK):
+            outcomes += db.query(
                 f"""SELECT id, stage FROM jobs WHERE id IN ({marks(ids)})
                     AND stage || '' IN ({marks(FINAL)})""",
                 [*ids, *FINAL],
             )
-        ledger.tell_dependants(news)
+        ledger.tell_dependants(outcomes)
         ledger.due(0)
         ledger.db.execute_many(
             "DELETE FROM stray_dependencies WHERE first_job = ?",

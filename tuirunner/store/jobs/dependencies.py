@@ -1,4 +1,8 @@
-"""`needs` and `after`. Each edge keeps its own status, so no check reads a job's other parents."""
+"""Storing `needs` and `after`, and passing each parent's outcome on to its dependants.
+
+Each dependency keeps its own status, so a change to one parent never reads a job's other parents.
+Outcomes that have yet to be passed on wait in the table `untold`.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -17,7 +21,7 @@ from tuirunner.store.query.dependencies import (
 )
 from tuirunner.store.query.rows import JobRow
 
-# Of the dependants that have had news, those worth reading. In a dense graph most still wait.
+# Picks out the dependants that may change their stage. In a dense graph most go on waiting.
 _MAY_MOVE = f"""AND CASE stage
     WHEN 'needs' THEN {PENDING} <> coalesce(
         (SELECT max(status) FROM dependencies WHERE job = jobs.id AND status > 0), 0)
@@ -45,7 +49,8 @@ def mark_needed(db: Database, parents: Iterable[int]) -> None:
 
 
 def relink(db: Database, job_id: int, old: JobSpec, new: JobSpec) -> None:
-    """Edges that stay are left as they are, since their parents may have been deleted."""
+    """Change a job's dependencies. Those that stay are not stored again, because their parents may
+    have been deleted."""
     kept = (set(old.needs) & set(new.needs)) | (set(old.after) & set(new.after) - set(new.needs))
     added = new._replace(
         needs=tuple(parent for parent in new.needs if parent not in kept),
@@ -60,8 +65,8 @@ def relink(db: Database, job_id: int, old: JobSpec, new: JobSpec) -> None:
 
 
 def _propagate_some(db: Database, most: int) -> tuple[set[int], list[int]]:
-    """Pass news to up to so many dependants. Returns the jobs whose news it was, and those told."""
-    # Fresh news goes first, so that a job with many dependants holds up no other's.
+    """Pass outcomes on to at most `most` dependants. Returns those parents and those dependants."""
+    # Parents that have not been begun on go first, so one with many dependants holds up no other.
     outcomes = db.query(
         "SELECT parent, status, reached FROM untold ORDER BY reached, parent LIMIT ?", (most,)
     )
@@ -86,7 +91,7 @@ def _propagate_some(db: Database, most: int) -> tuple[set[int], list[int]]:
 
 
 def catch_up(db: Database, job_id: int) -> None:
-    """Tell one job its parents' news out of turn."""
+    """Pass on to one job, ahead of all others, the outcomes of its parents."""
     for parent, status in db.query(
         """SELECT parent, status FROM untold WHERE EXISTS (
                SELECT 1 FROM dependencies WHERE job = ? AND parent = untold.parent)""",
@@ -104,7 +109,8 @@ def _set_status(db: Database, parent: int, status: int, first: int, last: int) -
 
 
 def forget(db: Database, ids: Sequence[int]) -> None:
-    """Only a deleted job's own edges go: a dependant must still know that it failed."""
+    """Delete the dependencies of these jobs, which are being deleted. Those that other jobs have on
+    them stay, since a dependant must still know that its parent failed."""
     if job_that_fills_a_chunk(db, ids) is None:
         db.execute(f"DELETE FROM dependencies WHERE job IN ({marks(ids)})", ids)
     else:
@@ -112,7 +118,8 @@ def forget(db: Database, ids: Sequence[int]) -> None:
 
 
 def note_strays(db: Database, ids: Ids, expires_at: float) -> None:
-    """These ids have no jobs. Their edges harm nothing, and are deleted from that time on."""
+    """Record that these ids have dependencies but no jobs. Such rows harm nothing, and retention
+    deletes them after `expires_at`."""
     db.execute_many(
         """INSERT INTO stray_dependencies (first_job, last_job, expires_at) VALUES (?, ?, ?)
            ON CONFLICT (first_job) DO UPDATE SET expires_at = excluded.expires_at""",
@@ -132,12 +139,12 @@ def delete_some_strays(db: Database, now: float) -> None:
         db.execute_many("DELETE FROM dependencies WHERE job = ? AND parent = ?", edges)
         if len(edges) < most:
             db.execute("DELETE FROM stray_dependencies WHERE first_job = ?", (first,))
-        else:  # a load that was only slow can tell from this that its edges are no longer whole
+        else:  # a load that was only slow can tell from this that it has lost dependencies
             db.execute("UPDATE stray_dependencies SET expires_at = 0 WHERE first_job = ?", (first,))
 
 
 def settle(ledger: Ledger) -> bool:
-    """Place some of the jobs whose parents have ended or come back. True if more may remain."""
+    """Move some of the jobs whose parents have ended or been retried. True if more may remain."""
     budget = CHUNK
     while budget > 0:
         parents, ids = _propagate_some(ledger.db, budget)
@@ -149,18 +156,19 @@ def settle(ledger: Ledger) -> bool:
         placement.place_next_runs(
             ledger, rows.by_ids(ledger.db, list(parents), "AND schedule || '' <> ''")
         )
-        # A round for one link of a chain costs about as much as ten jobs placed together.
+        # Each round has a cost of its own, about that of ten jobs, which adds up in a long chain.
         budget -= len(ids) + 10
     ledger.due(0)
     return True
 
 
 def settle_all(db: Database) -> None:
-    """A runner would too, but none may be live."""
+    """Move all such jobs now. A runner would do it too, but there may be none."""
     while db.query("SELECT 1 FROM untold LIMIT 1"):
         with Ledger(db) as ledger:
             settle(ledger)
 
 
 def _is_replaced(ledger: Ledger, row: JobRow) -> bool:
+    """Whether another job has taken this one's `unique` value since it was cancelled."""
     return bool(row.unique_key and rows.holder_of(ledger.db, row.unique_key))

@@ -1,7 +1,7 @@
-"""Keeping a job from starting while someone edits it, with no change to the job itself.
+"""Keeping a job from starting while someone edits it.
 
-An editor may be killed, so a draft expires. It lasts while its process can be seen from the
-runner's machine, even if that process is stopped, or else for as long as the editor renews it.
+An editor may be killed, so a draft expires. It lasts while the runner can see the editor's process
+on its own machine, even a stopped one. An editor on another machine must keep renewing it.
 """
 
 import os
@@ -28,7 +28,7 @@ def refuse_if_running(row: JobRow) -> None:
 
 
 def begin(ledger: Ledger, row: JobRow) -> int:
-    """Returns the draft's id. A final job is marked too, since a retry may bring it back."""
+    """Hold the job and return the draft's id. A final job is held too, as it may be retried."""
     refuse_if_running(row)
     draft, expires_at = ledger.state.next_turn(), ledger.now + lease(ledger.db)
     ledger.write(
@@ -57,7 +57,7 @@ def _set_hold(ledger: Ledger, row: JobRow, hold: int) -> None:
         ledger.update(row, hold=hold)
     elif row.queued_at is None:
         placement.place(ledger, row, hold=hold)
-    else:  # its time in line goes on counting
+    else:  # it keeps the time at which it was queued
         placement.place(ledger, row, hold=hold, queued_at=row.queued_at)
 
 

@@ -13,7 +13,7 @@ from tuirunner.store.query.rows import HELD_BY_USER, JobRow
 
 
 def edit(ledger: Ledger, row: JobRow, changes: Mapping[str, Any]) -> None:
-    """The fields are checked already, and so is that the new parents make no cycle."""
+    """The caller has checked the fields, and that the new parents make no cycle."""
     drafts.refuse_if_running(row)
     db, old = ledger.db, rows.spec_of(row)
     holder = changes.get("unique") and rows.holder_of(db, changes["unique"])
@@ -22,12 +22,13 @@ def edit(ledger: Ledger, row: JobRow, changes: Mapping[str, Any]) -> None:
     spec = old._replace(**changes)
     columns = rows.shared_columns(spec, ledger.now)
     columns.update(zip(rows.OWN_COLUMNS, rows.own_values(spec), strict=True))
-    # These follow from more than the spec, so they change only with the fields that they stand for.
+    # These columns depend on more than the spec, so they are set only if their fields changed.
     del columns["hold"], columns["has_needs"]
     if not changes.keys() & {"delay", "at"}:
         del columns["due_at"]
     elif row.stage not in WAITING:
-        columns["failures"] = 0  # or a retry would take the new time for a backoff, and drop it
+        # Otherwise a retry would take the new time for a backoff, and drop it.
+        columns["failures"] = 0
     if changes.get("hold"):
         columns["hold"] = row.hold | HELD_BY_USER
     elif "hold" in changes:

@@ -1,4 +1,5 @@
-"""Submitters' environments. They hold secrets: each is stored once and goes with its last use."""
+"""Submitters' environments. They hold secrets, so each is stored once and is deleted as soon as no
+job or schedule uses it."""
 
 import json
 import os
@@ -13,8 +14,11 @@ from tuirunner.store.jobs.ledger import Ledger
 
 
 def keep(ledger: Ledger, environ: Mapping[str, str] | None) -> int | None:
-    """The id of these variables, or of this process's, together with this process's umask, nice
-    value and limits. `count_uses` must follow. A shared store is never given variables."""
+    """Store these variables (by default this process's) with this process's umask, nice value and
+    limits, and return their id. The caller must then `count_uses`.
+
+    A store that several machines share is never given the variables.
+    """
     shared = ledger.db.shared
     text = json.dumps(None if shared else _inherited(environ), sort_keys=True)
     host = os.uname().nodename if shared else None
@@ -40,7 +44,7 @@ def _inherited(environ: Mapping[str, str] | None) -> dict[str, str]:
 
 
 def as_stored(environ: Mapping[str, str]) -> Mapping[str, str]:
-    """Variables in this process's locale, as the text that stands for the same bytes."""
+    """Variables that were decoded in this process's locale, decoded as UTF-8 instead."""
     if LOCALE_IS_UTF8:
         return environ
     return {from_locale(name): from_locale(value) for name, value in environ.items()}

@@ -1,8 +1,8 @@
-"""Keys: how many jobs hold each, and keeping the lanes of a full one from starting more.
+"""Counting the running jobs of each key, and keeping a full key's lanes from starting more.
 
-A key with a few lanes closes each of them when it fills, and opens each when it has room. With
-many lanes that would make every start slow, so such a key becomes *crowded*: its lanes stay open
-behind fronts of their own, and runners pass over those fronts while the key's one row is closed.
+When a key with a few lanes fills, each of its lanes is closed, and when it has room each is opened.
+With many lanes that would slow every start, so such a key is marked as *crowded*. Its lanes then
+stay open, in lane groups of their own, and only the key's one row in `crowded_keys` is closed.
 """
 
 from collections import Counter
@@ -13,15 +13,15 @@ from tuirunner.store.query.lanes import (
     LaneGroup,
 )
 
-# Each crowded key costs a runner one more query for each start, which is worth this many lanes.
-# So the more keys are crowded already, the more lanes the next one must have.
+# Each crowded key costs a runner one more query for each start, as much as updating this many lanes
+# does. So the more keys are crowded already, the more lanes the next one must have.
 _FEW_LANES = 8
 
 _OF_KEY = "key = ? AND key <> ''"
 
 
 def has_room(key: str) -> str:
-    """SQL for 1 or 0, about the key that this expression names. It appears twice."""
+    """SQL for 1 if a key has room, or else 0. `key` is an expression, and is used twice."""
     return f"""CASE WHEN EXISTS (
         SELECT 1 FROM keys k WHERE k.name = {key} AND k.running >= coalesce(
             (SELECT value FROM limits WHERE scope = 'key_limits' AND name = k.name), 1)
@@ -30,12 +30,12 @@ def has_room(key: str) -> str:
 
 
 def front_key(key: str) -> str:
-    """SQL for what a lane with this key has in that column."""
+    """SQL for a lane's `front_key` column: its key if that is crowded, or else ''."""
     return f"coalesce((SELECT name FROM crowded_keys WHERE name = {key}), '')"
 
 
 def lane_is_open(key: str) -> str:
-    """SQL for what a lane with this key has in its `open` column. The key appears three times."""
+    """SQL for a lane's `open` column. `key` is an expression, and is used three times."""
     return f"coalesce((SELECT 1 FROM crowded_keys WHERE name = {key}), {has_room(key)})"
 
 
@@ -43,7 +43,7 @@ _STATUS = f"SELECT {has_room('?')}, {front_key('?')}, (SELECT count(*) FROM crow
 
 
 def count(db: Database, key: str, change: int) -> None:
-    """So many more jobs hold it, or fewer."""
+    """Change the number of running jobs that hold a key."""
     db.execute(
         """INSERT INTO keys (name, running) VALUES (?, ?) ON CONFLICT (name)
            DO UPDATE SET running = keys.running + excluded.running""",
@@ -55,7 +55,8 @@ def count(db: Database, key: str, change: int) -> None:
 
 
 def refresh(db: Database, key: str) -> None:
-    """Open or close it, after its lanes or what `has_room` reads have changed."""
+    """Open or close a key's lanes. Call it after a change to its lanes, its limit, its running jobs
+    or whether it is being superseded."""
     [(is_open, is_crowded, crowded_keys)] = db.query(_STATUS, (key,) * 3)
     if is_crowded:
         db.execute("UPDATE crowded_keys SET open = ? WHERE name = ?", (is_open, key))

@@ -1,11 +1,12 @@
-"""Fronts: each sums up some of one project's lanes, so that a runner need not read them all.
+"""Lane groups: a row of the table `fronts` sums up some of one project's lanes, so that a runner
+finds the best lane without reading them all.
 
-Most jobs are behind their project's *plain* group. Those that ask for labels, or whose key is
-crowded (see `keys.py`), are counted in a *backlog* that has a group of its own. A runner can then
-pass over all the fronts with labels that it lacks, or with a full key, without reading one.
+Most jobs are in their project's *plain* group. Those that ask for labels, or whose key is crowded
+(see `keys.py`), are in other groups, whose sizes are kept in `backlogs`. A runner can then pass
+over every group with a full key, or with labels that it lacks, without reading one.
 
-Every start and finish rewrites all of its project's fronts. So a backlog that asks for labels lies
-*dormant*, without a group, until a runner that has those labels looks for work.
+Every start and finish rewrites all of its project's rows in `fronts`. So a group that asks for
+labels is *dormant*, and has no row there, until a runner with those labels looks for work.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -49,11 +50,12 @@ _ADD_FOR_BACKLOG = f"""
 
 
 def add_plain(db: Database, projects: Iterable[str]) -> None:
+    """Give each of these projects its plain group, if it has none."""
     db.execute_many(_ADD_PLAIN, [(project, project) for project in projects])
 
 
 def copy_limits(db: Database, projects: Iterable[str] | None = None) -> None:
-    """After these projects' limits have changed, or the one for every project has."""
+    """Copy the limits of these projects, or of all, to their groups."""
     update = f"UPDATE fronts SET max_running = {LIMIT} WHERE max_running <> {LIMIT}"
     if projects is None:
         db.execute(update)
@@ -62,12 +64,12 @@ def copy_limits(db: Database, projects: Iterable[str] | None = None) -> None:
 
 
 def sum_up(db: Database, groups: Iterable[LaneGroup]) -> None:
-    """After their lanes have changed."""
+    """Find each group's best, oldest and worst lanes again, after its lanes have changed."""
     db.execute_many(f"{_SUM_UP} WHERE {_NAMED}", groups)
 
 
 def sum_up_projects(db: Database, projects: Iterable[str]) -> None:
-    """After they have been paused or resumed."""
+    """The same for all groups of these projects, after a pause or a resume."""
     db.execute_many(f"{_SUM_UP} WHERE project = ?", [(project,) for project in projects])
 
 
@@ -83,7 +85,7 @@ def count_released(db: Database, projects: Mapping[str, int]) -> None:
 
 
 def resize_backlogs(db: Database, changes: Mapping[LaneGroup, int]) -> None:
-    """Count so many more jobs, or fewer, behind each group. Their projects have plain fronts."""
+    """Change the number of jobs in each group. Its project must have a plain group already."""
     labelled: dict[str, int] = {}
     for group, change in changes.items():
         if group.is_plain:
@@ -110,7 +112,7 @@ def resize_backlogs(db: Database, changes: Mapping[LaneGroup, int]) -> None:
 
 
 def wake(db: Database, runs_on: str) -> None:
-    """Give fronts to the dormant backlogs that ask for these labels."""
+    """Give the dormant groups that ask for these labels their rows in `fronts`."""
     dormant = "runs_on = ? AND dormant = 1"
     found = db.query(f"SELECT project, runs_on, key FROM backlogs WHERE {dormant}", (runs_on,))
     db.execute(f"UPDATE backlogs SET dormant = 0 WHERE {dormant}", (runs_on,))
@@ -119,7 +121,7 @@ def wake(db: Database, runs_on: str) -> None:
 
 
 def rebuild(db: Database, projects: Sequence[str]) -> None:
-    """Make their backlogs and fronts anew from their lanes. They have plain fronts."""
+    """Work out these projects' groups afresh from their lanes. They must have plain groups."""
     theirs = f"project IN ({marks(projects)})"
     copy_limits(db, projects)
     db.execute(f"DELETE FROM backlogs WHERE {theirs}", projects)

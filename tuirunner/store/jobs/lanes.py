@@ -1,4 +1,4 @@
-"""Keeping the lanes in step with the queued jobs."""
+"""Adding queued jobs to their lanes, and taking them out."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -101,7 +101,7 @@ class Lanes:
             keys.count(self._db, lane.key, started)
 
     def release(self, projects: dict[str, int], held_keys: dict[str, int]) -> None:
-        """Count so many jobs of each project and key as running no longer."""
+        """Count so many fewer running jobs for each of these projects and keys."""
         lane_groups.count_released(self._db, projects)
         for key, released in held_keys.items():
             keys.count(self._db, key, -released)

@@ -1,5 +1,5 @@
-"""One write transaction. Every change of a job's stage goes through it, and it keeps the counts,
-the lanes, the dependencies and the events in step."""
+"""One write transaction. Every change of a job's stage goes through it, so that the counts, the
+lanes, the dependencies and the events always agree with the jobs."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -58,8 +58,9 @@ def _update(columns: tuple[str, ...]) -> str:
 
 
 class Ledger:
-    """Moves are gathered and written together. Reading `db` writes them first, so that a query
-    never sees stale rows; a row that has been moved must be read again before its next move."""
+    """Changes are gathered and written together. Using `db` or `lanes` writes them first, so a
+    query never sees stale rows. A job that has been moved must be read again before its next
+    move."""
 
     now: float
 
@@ -109,7 +110,7 @@ class Ledger:
 
     @property
     def db(self) -> Database:
-        """For reading, and for writes that nobody need hear of."""
+        """For reads, and for writes that should wake no runner and refresh no screen."""
         if self._pending:
             self._flush()
         return self._db
@@ -124,6 +125,7 @@ class Ledger:
         return bool(self._parents) or self.state.next_due <= self.now
 
     def write(self, sql: str, params: Params = ()) -> None:
+        """Run a statement whose change runners and screens should notice."""
         self.db.execute(sql, params)
         self._changed = True
 
@@ -132,7 +134,7 @@ class Ledger:
         self.state.orders += 1
 
     def due(self, at: float) -> None:
-        """Make sure that a runner does its chores by then."""
+        """Make sure that a runner runs its timers by this time."""
         self.state.next_due = min(self.state.next_due, at)
 
     def insert(
@@ -142,7 +144,8 @@ class Ledger:
         columns: tuple[str, ...],
         rows: list[tuple[Any, ...]],
     ) -> None:
-        """Store new jobs that have `like`'s project, lane, stage and cause. `id` comes first."""
+        """Store new jobs that have the project, lane, stage and cause of `like`. The first of the
+        columns is `id`."""
         self._inserts[columns] += rows
         self._enter(like, like.stage, like.cause, like.due_at, ids)
         self._events[like.stage, like.cause or ""] += ids
@@ -175,12 +178,12 @@ class Ledger:
             self.tell_dependants([(row.id, stage)])
 
     def update(self, row: JobRow, **columns: Any) -> None:
-        """Change columns that bear on no count and no lane."""
+        """Change columns on which no count and no lane depends."""
         self._updates[tuple(columns)].append((*columns.values(), row.id))
         self._pending = self._changed = True
 
     def leave(self, row: JobRow, *, claimed: bool = False) -> None:
-        """Stop counting a job where it is. A claim has already taken it from its lane."""
+        """Stop counting a job in its stage. If it is `claimed`, it has left its lane already."""
         self.counters.count(row.project, row.stage, row.cause, -1)
         if row.stage == "running":
             self._released.append(lane_name(row))
@@ -198,7 +201,7 @@ class Ledger:
             self._events["discarded", ""].append(row.id)
 
     def unclaim(self, lane: LaneName, job_id: int) -> None:
-        """Return a job that was taken from its lane but not moved."""
+        """Put back a job that was taken from its lane but cannot be started after all."""
         self._released.append(lane)
         self._arrivals[lane].append(job_id)
         self._pending = True

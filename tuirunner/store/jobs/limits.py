@@ -34,7 +34,7 @@ def _copy_to_groups(db: Database, scope: Scope, name: str) -> None:
 
 
 def change(ledger: Ledger, scope: Scope, name: str, value: int | None) -> None:
-    """None goes back to the settings' value."""
+    """Set a limit. None goes back to the value in the settings."""
     name = storable(name)
     limit = Limit(value, ledger.now) if value is not None else None
     if limit is None and (configured := dict(from_settings(ledger.settings)).get((scope, name))):
@@ -51,7 +51,8 @@ def change(ledger: Ledger, scope: Scope, name: str, value: int | None) -> None:
 
 
 def pause(ledger: Ledger, projects: tuple[str, ...], paused: bool) -> None:
-    """With no project, everything; resuming everything resumes each project too."""
+    """Pause or resume these projects, or with none, everything. Resuming everything also resumes
+    each project that was paused by name."""
     names = [storable(project) for project in projects]
     if not projects:
         ledger.state.paused = int(paused)

@@ -23,12 +23,13 @@ def begin(ledger: Ledger, max_failures: int) -> int:
 
 
 def halted(db: Database, submissions: Collection[int | None]) -> set[int]:
+    """Those of these submissions that have reached their limit of failures."""
     given = list(filter(None, set(submissions)))
     return set(db.column(f"{_HALTED} AND id IN ({marks(given)})", given) if given else ())
 
 
 def uncount_failure(ledger: Ledger, submission: int) -> None:
-    """A job that is retried has not failed yet."""
+    """Take back the failure of a job that is being retried."""
     ledger.write("UPDATE submissions SET failures = failures - 1 WHERE id = ?", (submission,))
 
 
@@ -41,7 +42,8 @@ def count_failures(ledger: Ledger, failed: list[JobRow]) -> None:
 
 
 def without_halted(ledger: Ledger, jobs: list[JobRow]) -> list[JobRow]:
-    """Holding a large submission takes many chunks; none of its jobs may start meanwhile."""
+    """The jobs that may be claimed. A large submission is held a chunk at a time, and its other
+    jobs must not start meanwhile."""
     if stopped := halted(ledger.db, [row.submission for row in jobs]):
         ledger.due(0)
     return [row for row in jobs if row.submission not in stopped]
@@ -60,6 +62,6 @@ def hold_halted(ledger: Ledger) -> bool:
 
 
 def more_to_hold(ledger: Ledger, submission: int) -> None:
-    """A submission that is still loading may already have been halted."""
+    """Have the runner hold the new jobs of a submission that was halted while it was loading."""
     if halted(ledger.db, [submission]):
         ledger.due(0)

@@ -26,16 +26,18 @@ WORTH_A_RETRY = tuple(cause for cause in CAUSES if cause not in ("skipped", "sup
 
 
 class Change(NamedTuple):
-    """`apply` gets the jobs that the operation applies to, unless `objection` gives a reason to
-    leave one alone."""
+    """What one operation does to the jobs that it applies to.
+
+    `apply` gets them a chunk at a time, except for those to which `objection` objects.
+    """
 
     apply: Callable[[Ledger, list[JobRow]], object]
     objection: Callable[[Database, JobRow], Refusal | None] = lambda db, row: None
     afterwards: Callable[[Database, list[JobRow]], None] = lambda db, jobs: None  # once committed
     stops_jobs: bool = False
-    prepare: Callable[[Database, Ids], None] = lambda db, ids: None  # given all the jobs, first
-    # A job that comes back brings back its dependants, so a later chunk may find its jobs waiting.
-    # It also reads each job's dependencies, so a chunk takes fewer jobs when those are many.
+    prepare: Callable[[Database, Ids], None] = lambda db, ids: None  # first, with all the ids
+    # A retried job brings back its dependants, so a later chunk may find its jobs waiting already.
+    # Each job's dependencies are read too, so a chunk has fewer jobs when those are many.
     brings_back: bool = False
 
 
@@ -54,7 +56,7 @@ def priority(priority: int) -> Change:
 
 
 def front() -> Change:
-    """The jobs go ahead together, so they keep their order among themselves."""
+    """All the jobs get the same priority, so they keep their order among themselves."""
     rival, best = 0, -MAX_PRIORITY - 1
 
     def prepare(db: Database, ids: Ids) -> None:
@@ -76,7 +78,8 @@ def front() -> Change:
     def apply(ledger: Ledger, row: JobRow) -> None:
         if best >= row.priority:
             ledger.move(row, row.stage, priority=best + 1)
-        ledger.state.streak = 0  # or the very next start might be the fair share's
+        # Otherwise the fair share might give the very next start to another job.
+        ledger.state.streak = 0
 
     return Change(_each(apply), objection, prepare=prepare)
 
@@ -101,15 +104,15 @@ def release() -> Change:
 
 
 def released(ledger: Ledger, row: JobRow, halted: Collection[int]) -> dict[str, Any]:
-    """The columns of a job that a person lets go on. An open editor still holds it."""
+    """The new columns of a job that a person releases. An open editor still holds it."""
     edited = row.hold & HELD_BY_EDITOR and drafts.editor_of(ledger.db, row.id)
     columns = {"hold": HELD_BY_EDITOR if edited else 0, **_excused(row, halted)}
     return columns | ({"message": None} if row.stage == "held" else {})
 
 
 def _excused(row: JobRow, halted: Collection[int]) -> dict[str, Any]:
-    """A person who sends a job on after `--max-failures` has halted its submission overrules that.
-    Before the halt, the job stays subject to it."""
+    """A person who releases or retries a job after `--max-failures` has halted its submission
+    overrules the halt, so the job leaves the submission. Before the halt, it stays in it."""
     return {"submission": None} if row.submission in halted else {}
 
 
@@ -148,7 +151,8 @@ def retry(hold: bool) -> Change:
     def apply(ledger: Ledger, jobs: list[JobRow]) -> None:
         halted = max_failures.halted(ledger.db, [row.submission for row in jobs])
         for row in jobs:
-            if row.has_needs:  # or it might start before a parent that is retried with it
+            # Otherwise it might start before a parent that is retried along with it.
+            if row.has_needs:
                 dependencies.catch_up(ledger.db, row.id)
             if row.stage == "failed" and row.submission and row.submission not in halted:
                 max_failures.uncount_failure(ledger, row.submission)

@@ -20,7 +20,8 @@ def cancelled(ledger: Ledger, cause: Cause, message: str | None) -> dict[str, An
 def resting_stage(
     ledger: Ledger, row: JobRow, *, behind_barrier: bool = False
 ) -> tuple[Stage, dict[str, Any]]:
-    """The stage, and the columns that explain it if it is final."""
+    """The stage in which a job belongs now, and if that is `cancelled`, the columns that say
+    why."""
     status, parent = (PENDING if behind_barrier else MET), 0
     if row.has_needs and not behind_barrier:
         status, parent = rows.worst_dependency(ledger.db, row.id)
@@ -69,20 +70,20 @@ def place(ledger: Ledger, row: JobRow, **changes: Any) -> bool:
     fresh = NO_OUTCOME if row.stage in FINAL else {}
     ledger.move(row, stage, **(fresh | _time_in_line(row) | changes | outcome))
     if row.schedule and stage != row.stage and stage in ("needs", "held"):
-        # It may have stood in the way of another run of its schedule.
+        # Another run of its schedule may have been waiting only for this one.
         ledger.tell_dependants([(row.id, stage)])
         ledger.due(0)
     return True
 
 
 def _time_in_line(row: JobRow) -> dict[str, Any]:
-    """A job that is stored straight into the line has no `queued_at`. It gets one when it moves, so
-    that `on_conflict = "skip"` judges it only once."""
+    """A job that was queued on arrival has no `queued_at`, to save space. It gets one when it first
+    moves, which tells `on_conflict = "skip"` that the job has been judged already."""
     return {"queued_at": row.queued_at or row.submitted_at} if row.stage == "queued" else {}
 
 
 def place_next_runs(ledger: Ledger, jobs: Iterable[JobRow]) -> None:
-    """Look again at the earliest unfinished run of each of these jobs' schedules."""
+    """For each of these jobs' schedules, let its earliest unfinished run start if it now may."""
     earliest = f"""id = (SELECT min(id + 0) FROM jobs
                          WHERE schedule = ? AND stage IN ({marks(UNFINISHED)}))"""
     for schedule in {row.schedule for row in jobs if row.schedule}:

@@ -1,4 +1,4 @@
-"""Recurring jobs."""
+"""Adding, changing and firing recurring jobs."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -34,7 +34,8 @@ def replace(
         stored.name: stored for stored in select_schedules(ledger.db, "WHERE source = ?", source)
     }
     environment = environments.keep(ledger, environ)
-    environments.count_uses(ledger, environment, 1)  # held while its old users are removed
+    # This extra use keeps the environment while the schedules that had it are removed.
+    environments.count_uses(ledger, environment, 1)
     for spec in map(with_zone, specs):
         name = rows.storable(spec.name)
         rows.check_storable(spec.job)
@@ -65,7 +66,8 @@ def with_zone(spec: ScheduleSpec) -> ScheduleSpec:
 
 
 def _keeps_timing(old: ScheduleRow, new: ScheduleSpec) -> bool:
-    """Whether the old due time stands, so that replacing a schedule loses no run that it owes."""
+    """Whether the old due time still holds. Keeping it means that replacing a schedule loses no run
+    that was overdue."""
     if (old.spec.cron, old.spec.every) != (new.cron, new.every):
         return False
     if new.cron and old.spec.timezone is None:  # it followed its runner's zone
@@ -88,7 +90,8 @@ def remove(ledger: Ledger, stored: ScheduleRow) -> None:
 
 
 def stop_waiting_for(ledger: Ledger, deleted: Sequence[JobRow]) -> None:
-    """A wait that these jobs have met stays met, though nothing will be left to show it."""
+    """Remove from schedules the dependencies that these jobs have met, since once the jobs are
+    deleted nothing would show that."""
     ended = {row.id for row in deleted}
     succeeded = {row.id for row in deleted if row.stage == "succeeded"}
     for stored in waiting_for_jobs(ledger.db):
@@ -114,7 +117,8 @@ def pause(ledger: Ledger, stored: ScheduleRow, paused: bool) -> None:
 
 
 def bring_back(ledger: Ledger) -> None:
-    """A clock that was once far ahead must not silence a schedule until that date really comes."""
+    """Correct due times that were worked out while the clock was far ahead. Otherwise such a
+    schedule would be silent until that date really came."""
     now = ledger.now
     for stored in select_schedules(ledger.db, "WHERE next_due > ?", now + _FAR):
         with suppress(*_CANNOT_TIME):
@@ -163,14 +167,15 @@ def _admit(ledger: Ledger, stored: ScheduleRow, job: JobSpec, **columns: Any) ->
 
 
 def fire(ledger: Ledger, stored: ScheduleRow, due: float, *, may_skip: bool) -> int:
-    """A run never overlaps the one before: it is skipped, or waits for it."""
+    """Add a run. If the one before is unfinished, the new one is skipped or waits for it."""
     job = stored.spec.job
     try:
         stages = parent_stages(ledger.db, job)
     except BadInput as error:
         return _give_up(ledger, stored, f"{error} any more; add the schedule again without it")
     failed = [parent for parent in job.needs if stages[parent] in ("failed", "cancelled")]
-    if failed and may_skip:  # or a retry of that job would bring back every run since
+    # Were the run cancelled for its dependency, a retry of that job would bring back every run.
+    if failed and may_skip:
         return _skip(ledger, stored, due, f"needs job {failed[0]}, which did not succeed")
     if previous := rows.unfinished_run(ledger.db, stored.name):
         if may_skip and stored.spec.overlap == "skip":

@@ -7,7 +7,7 @@ from tuirunner.store.jobs import keys, placement
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.query import rows
 
-# A job spares those whose success it waits for, directly or not: their end would be its own.
+# A job spares those whose success it needs, directly or not, since cancelling them would cancel it.
 _EARLIER = f"""key = ? AND key <> '' AND id + 0 < ? AND id + 0 NOT IN (
     WITH RECURSIVE awaited (job) AS (
         SELECT CAST(? AS BIGINT) UNION SELECT d.parent FROM awaited
@@ -28,7 +28,7 @@ def begin(ledger: Ledger, key: str, job_id: int) -> None:
 
 
 def go_on(ledger: Ledger) -> bool:
-    """Take one more chunk. True if there may be others."""
+    """Cancel one more chunk of superseded jobs. True if there may be more."""
     for key, job_id in ledger.db.query("SELECT key, job FROM superseding LIMIT 1"):
         if not _cancel_some(ledger, key, job_id):
             ledger.write("DELETE FROM superseding WHERE key = ?", (key,))
@@ -38,14 +38,14 @@ def go_on(ledger: Ledger) -> bool:
 
 
 def finish(db: Database) -> None:
-    """A runner would too, but none may be live."""
+    """Cancel all superseded jobs now. A runner would do it too, but there may be none."""
     while db.query("SELECT 1 FROM superseding LIMIT 1"):
         with Ledger(db) as ledger:
             go_on(ledger)
 
 
 def _cancel_some(ledger: Ledger, key: str, job_id: int) -> bool:
-    """True if more may remain."""
+    """Cancel a chunk of the key's waiting jobs from before this one. True if more may remain."""
     waiting = f"{_EARLIER} AND stage IN ({marks(WAITING)}) LIMIT ?"
     jobs = rows.select(ledger.db, waiting, (key, job_id, job_id, *WAITING, CHUNK))
     for row in jobs:

@@ -10,7 +10,7 @@ from tuirunner.store.query import rows, shown_command
 
 Condition = tuple[str, list[object]]
 
-_LISTED_IDS = 20_000  # more go as runs, which PostgreSQL plans less well
+_LISTED_IDS = 20_000  # more than this are given as ranges, which PostgreSQL plans less well
 _STRIDE = 1000  # jobs
 _HAS_ARGS: Condition = "args <> ''", []
 _RUNS_TRIED = 4
@@ -68,7 +68,8 @@ def _holds(db: Database, expression: str, needle: str) -> Condition:
 
 
 def _in_command(db: Database, text: str) -> Condition:
-    """From the quickest test to the slowest, so that few jobs have their command put together."""
+    """The tests go from the quickest to the slowest, which puts the shown command together and so
+    should be reached by few jobs."""
     needle = rows.to_json(text)[1:-1]
     in_line, in_value = (
         _holds(db, f"""replace(trim({column}, '[]'), '","', ' ')""", needle)
@@ -76,7 +77,8 @@ def _in_command(db: Database, text: str) -> Condition:
     )
     if shown_command.could_be_in_parameter(text):
         in_line = all_of(negated(_HAS_ARGS), in_line)
-    # Values that are stored side by side may be shown far apart.
+    # Two values that are stored side by side may be shown far apart, so a space must be in the
+    # line.
     as_stored = in_line if " " in text else any_of(in_line, in_value)
     is_list: Condition = "substr(command, 1, 1) = '['", []
     differs = any_of(_HAS_ARGS, is_list) if "'" in text else _HAS_ARGS
@@ -86,15 +88,19 @@ def _in_command(db: Database, text: str) -> Condition:
 
 
 def _could_hold(db: Database, run: str) -> Condition:
-    """Letters and digits in a row are all in the line or all in a value, unless the two touch."""
+    """A quick test that every match passes. A run of letters and digits lies wholly in the command
+    or wholly in one of its values, unless a value is filled in right beside other text."""
     touching: Condition = shown_command.value_touches(db, run), []
     in_args = any_of(_holds(db, "args", run), touching)
     return any_of(_holds(db, "command", run), all_of(_HAS_ARGS, in_args))
 
 
 def last_id_before(db: Database, moment: float, last_id: int) -> int:
-    """Roughly, erring low. Ids are given in order of time, so it can be found by halving; each
-    probe reads a whole stride, so that a clock that was wrong for a while does not mislead it."""
+    """An id up to which all jobs were submitted before this moment. It may be too low.
+
+    Ids are given in order of time, so a binary search finds it. Each probe reads a whole stride of
+    jobs, so that a clock that was wrong for a while does not mislead the search.
+    """
     probe = """SELECT 1 FROM (SELECT submitted_at FROM jobs WHERE id <= ? ORDER BY id DESC LIMIT ?)
                AS stride WHERE submitted_at >= ? LIMIT 1"""
     ends = range(_STRIDE, last_id, _STRIDE)

@@ -11,7 +11,7 @@ from tuirunner.store.query import rows
 from tuirunner.store.query.conditions import Condition, all_of, among
 from tuirunner.store.query.obstacles import Obstacles
 
-# The stages, with the queued jobs parted into those that are free to start and those that are not.
+# A *part* is a stage, except that queued jobs that are blocked have a part of their own.
 Part = Stage | Literal["blocked"]
 PARTS: tuple[Part, ...] = (*STAGES, "blocked")
 
@@ -25,7 +25,7 @@ def state_of(part: Part) -> State:
 
 
 class KeptCounts:
-    """They know nothing of a selection's other filters."""
+    """Counts for a selection's projects, states and causes. Its other filters are ignored."""
 
     def __init__(
         self, obstacles: Obstacles, selection: Selection = ALL, within: Sequence[Stage] = STAGES
@@ -58,7 +58,7 @@ class KeptCounts:
 
     @cached_property
     def every_part(self) -> Counter[Part]:
-        """Whether it is selected or not."""
+        """The jobs in each part, including the parts that the selection's states leave out."""
         sums = ", ".join(f"sum({self._column(stage)})" for stage in STAGES)
         where, params = self.in_projects("name")
         [row] = self._db.query(f"SELECT {sums} FROM projects WHERE {where}", params)
@@ -71,7 +71,7 @@ class KeptCounts:
 
     @cached_property
     def by_part(self) -> Counter[Part]:
-        """Those that are selected and not empty."""
+        """The jobs in each part that is selected and not empty."""
         return +Counter({part: self.every_part[part] for part in self.parts})
 
     def projects_with(self, half: Literal["queued", "blocked"], most: int) -> list[str]:

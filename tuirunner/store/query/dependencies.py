@@ -14,12 +14,12 @@ EDGES_IN_A_CHUNK = 4000  # so that no other writer waits long
 
 
 def is_barrier(parent: int) -> bool:
-    """Jobs that are linked ahead also wait for a negative id, which stands for their own load."""
+    """A negative parent is no job, but the barrier of a load in `jobs/dense_graphs.py`."""
     return parent < 0
 
 
 def parent_stages(db: Database, spec: JobSpec) -> dict[int | str, Stage]:
-    """Raises BadInput unless every job that the spec names by id is stored."""
+    """The stage of each job that the spec waits for. Raises BadInput if one is not stored."""
     stages: dict[int | str, Stage] = {}
     for field, parents in (("needs", spec.needs), ("after", spec.after)):
         for ids in Ids(parent for parent in parents if isinstance(parent, int)).chunks(MOST_LISTED):
@@ -33,6 +33,7 @@ def parent_stages(db: Database, spec: JobSpec) -> dict[int | str, Stage]:
 
 
 def relinks(db: Database) -> int:
+    """A number that changes whenever an edit changes a job's dependencies."""
     return int(db.value("SELECT relinks FROM state"))
 
 
@@ -63,7 +64,8 @@ def with_parents(db: Database, job_id: int, spec: JobSpec) -> JobSpec:
 
 
 def job_that_fills_a_chunk(db: Database, ids: Sequence[int]) -> int | None:
-    """The first at which these jobs, by id, have more dependencies than one step should touch."""
+    """Going through these jobs by id, the first at which their dependencies add up to more than one
+    transaction should touch. None if they never do."""
     found: int | None = db.value(
         f"""SELECT job FROM dependencies WHERE job IN ({marks(ids)})
             ORDER BY job LIMIT 1 OFFSET {EDGES_IN_A_CHUNK}""",
@@ -73,7 +75,8 @@ def job_that_fills_a_chunk(db: Database, ids: Sequence[int]) -> int | None:
 
 
 def still_wanted(db: Database, ids: Iterable[int]) -> set[int]:
-    """Those that an unfinished job waits for, or that a retry of a stored job would bring back."""
+    """Those of these final jobs that retention must keep: an unfinished or failed job waits for
+    them, or a retry of a stored parent would bring them back."""
     return {
         job_id
         for job_id in ids

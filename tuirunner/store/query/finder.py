@@ -16,13 +16,16 @@ from tuirunner.store.query.conditions import Condition, all_of, among, any_of, n
 from tuirunner.store.query.counts import PARTS, KeptCounts, Part, stage_of
 from tuirunner.store.query.obstacles import Obstacles
 
-FEW = 48  # lanes or projects, that may be read one by one
-_NAMED = 2000  # ids, that are looked up with no thought for how many jobs are stored
+FEW = 48  # up to this many lanes or projects are read with a query each
+_NAMED = 2000  # up to this many ids are looked up one by one, whatever the store holds
 _HALVES: tuple[Part, ...] = ("queued", "blocked")
 
 
 class Finder:
-    """`column || ''` in a query keeps both planners off that column's index."""
+    """Builds the queries for one selection. Writing `column
+
+    ''` keeps both databases from using that column's index, where another index is better.
+    """
 
     def __init__(
         self, obstacles: Obstacles, selection: Selection, within: Sequence[Stage] = STAGES
@@ -66,12 +69,12 @@ class Finder:
 
     @cached_property
     def _parts(self) -> list[Part]:
-        """Those in which it may have jobs."""
+        """The parts in which the selection may have jobs."""
         return self.kept.parts if self._is_named else [*self.kept.by_part]
 
     @cached_property
     def filters(self) -> Condition:
-        """All but the projects and states."""
+        """The test for all of the selection's filters except its projects and states."""
         selection = self.selection
         found: list[Condition] = []
         if selection.ids is not None:
@@ -88,8 +91,8 @@ class Finder:
         return all_of(*found)
 
     def where(self, parts: Collection[Part] | None = None, along: str = "") -> Condition:
-        """For some of its parts, or all. `along` is "id" or "project", if the query could just as
-        well walk the jobs in that order."""
+        """The test for the selected jobs, in some parts or in all. `along` is "id" or "project" if
+        the query could just as well read all the jobs in that order and filter them."""
         if parts is None:
             if len(self.kept.parts) == len(PARTS) and not self.kept.projects:
                 return self.filters
@@ -112,7 +115,8 @@ class Finder:
         return stages if parts else any_of()
 
     def _half(self, parts: Collection[Part]) -> Condition | None:
-        """If these hold only the free jobs or only the blocked ones, what tells them apart."""
+        """Queued jobs are in two halves, free and blocked. If these parts have only one of them,
+        the test for that half."""
         missing = [half for half in _HALVES if half not in parts]
         if len(missing) != 1 or not (self._is_named or self.kept.every_part[missing[0]]):
             return None
@@ -120,8 +124,8 @@ class Finder:
         return negated(blocked) if "queued" in parts else blocked
 
     def few_lanes(self, parts: Collection[Part]) -> dict[int, int]:
-        """The lanes of such a half and their levels, if few. A few jobs that are free to start may
-        lie behind a million that are not."""
+        """If these parts have only one half of the queued jobs and it has few lanes, each lane's id
+        and level. Reading those finds the few free jobs that lie behind a million blocked ones."""
         if not (half := self._half(parts)):
             return {}
         projects = self.kept.projects_with("blocked" if "blocked" in parts else "queued", FEW + 1)
@@ -156,7 +160,7 @@ class Finder:
         return Counter(dict(zip(self._parts, counts, strict=True)))
 
     def counts(self) -> dict[str, dict[State, int]]:
-        """By project, in order, and state."""
+        """The number of jobs in each state, for each project in order."""
         if self.is_plain:
             return {
                 name: counts for name, counts, _ in self.kept.by_project() if any(counts.values())
@@ -165,7 +169,7 @@ class Finder:
         return {name: dict(zip(STATES, counts, strict=True)) for name, *counts in sorted(found)}
 
     def _search(self, groups: list[list[Part]], *, by_project: bool) -> list[Any]:
-        """The project or else the total, and then the count in each group of parts."""
+        """Rows of a project's name (or of the total) and then the count in each group of parts."""
         tests, (where, params) = [*map(self.in_parts, groups)], self.where(along="id")
         counts = [f"count(CASE WHEN {sql} THEN 1 END)" for sql, _ in tests]
         first, grouping = ("project || ''", "GROUP BY 1") if by_project else ("count(*)", "")
@@ -179,7 +183,7 @@ class Finder:
 def find(
     db: Database, selection: Selection = ALL, within: Sequence[Stage] = STAGES
 ) -> Iterator[Finder]:
-    """All that is read inside it is of one moment."""
+    """A finder in a snapshot, so that all that is read inside the block is of one moment."""
     with db.snapshot():
         yield Finder(Obstacles(db), selection, within)
 
@@ -187,7 +191,7 @@ def find(
 def resolve(
     db: Database, selection: Selection, within: Sequence[Stage] = STAGES, limit: int | None = None
 ) -> Ids:
-    """In order. An id that stands alone must exist; a range may have gaps."""
+    """The selected ids in order. An id that stands alone must exist, but a range may have gaps."""
     with find(db, selection, within) as finder:
         if selection.last and not db.value("SELECT last_submitted FROM state"):
             raise NoSuchJob("no job has been submitted yet")
@@ -198,6 +202,7 @@ def resolve(
 
 
 def first_unfinished(db: Database, ids: Ids, start: int) -> int | None:
+    """The first of these ascending ids, from `start` on, whose job is not final."""
     if not rows.count_waiting(db) and not db.query(
         "SELECT 1 FROM jobs WHERE stage = 'running' LIMIT 1"
     ):

@@ -140,7 +140,7 @@ def details(obstacles: Obstacles, job_id: int) -> Details:
 
 
 def _busy_workers(obstacles: Obstacles) -> Obstacle | None:
-    """Nothing but the lack of a worker keeps a queued job from starting."""
+    """Why a job that may start has not started, as far as the runners' workers explain it."""
     live = runners.with_running(obstacles.db, obstacles.runners)
     taking = [runner for runner in live if runner.state == "running"]
     if not taking:

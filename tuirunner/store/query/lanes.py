@@ -20,6 +20,8 @@ def lane_name(row: JobRow) -> LaneName:
 
 
 class LaneGroup(NamedTuple):
+    """The lanes of a project that ask for the same labels and have the same crowded key, if any."""
+
     project: str
     runs_on: str = ""
     key: str = ""  # a crowded one
@@ -53,22 +55,23 @@ LANE_COLUMNS = ", ".join(f"l.{column}" for column in Lane._fields)
 
 
 def open_lanes(project: str, runs_on: str, key: str) -> str:
-    """SQL for those behind the group that these three expressions name."""
+    """The FROM and WHERE for a group's open lanes. The arguments are SQL expressions."""
     return f"""FROM lanes WHERE project = {project} AND runs_on = {runs_on}
                AND front_key = {key} AND open = 1"""
 
 
 def of_project(column: str, project: str) -> str:
-    """SQL for a figure of the whole project, which its plain group always has."""
+    """SQL for a column of `fronts` that is about the whole project, read from its plain group."""
     return f"""(SELECT {column} FROM fronts plain
                 WHERE plain.project = {project} AND plain.runs_on = '' AND plain.key = '')"""
 
 
 def label_sets(labels: Collection[str]) -> str:
-    """SQL that defines the table `met (runs_on)`: the empty set, and each set of these labels that
-    a backlog's set is or begins with. Its parameters are the labels, each as `label_text` has it.
+    """SQL that defines the table `met (runs_on)`, of the sets of labels that a runner with these
+    labels could be asked for. Its parameters are the labels, each as `label_text` gives it.
 
-    The sets are grown a label at a time, so that those with any other label are never read.
+    Starting from the empty set, a label is added only if some backlog's set begins that way. So the
+    backlogs that ask for other labels are never read, however many they are.
     """
     offered = ", ".join(["(CAST(? AS TEXT))"] * len(labels))
     if not offered:

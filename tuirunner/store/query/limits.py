@@ -1,5 +1,5 @@
-"""Limits. A flag or a variable beats `tuirunner limit`, which beats config.toml until that file
-is changed again."""
+"""The limits in force. A flag or a variable beats `tuirunner limit`, which beats config.toml until
+that file is changed again."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -46,7 +46,8 @@ def stored(db: Database) -> Limits:
 
 
 def at_a_start(db: Database, *, alone: bool) -> Limits:
-    """A runner that joins others keeps what their settings gave; one that is alone does not."""
+    """The limits once a runner with this connection's settings has started. It keeps those that
+    came from other runners' settings, unless it is `alone`."""
     settings = db.settings
     limits = Limits(
         {name: limit for name, limit in stored(db).items() if limit.set_at or not alone}
@@ -64,7 +65,7 @@ def at_a_start(db: Database, *, alone: bool) -> Limits:
 
 
 def in_force(db: Database, any_live: bool | None = None) -> Limits:
-    """With no runner live, those that one started with this connection's settings would have."""
+    """The stored limits or, with no runner live, those that a runner would start with."""
     if any_live is None:
         any_live = bool(runners.live(db))
     return stored(db) if any_live else at_a_start(db, alone=True)

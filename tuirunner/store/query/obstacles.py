@@ -1,6 +1,7 @@
-"""Why a queued job would not start even with a free worker. It is worked out on reading.
+"""Gathering the facts that say why a queued job would not start even with a free worker.
 
-Either its whole project is *stopped*, or its lane is *gated* by its key or its labels.
+`model/eligibility.py` judges one job by them. To select and count very many jobs, this module also
+gives the same answer as SQL, from the projects and keys that the rule finds full.
 """
 
 from collections import Counter
@@ -18,7 +19,7 @@ from tuirunner.store.query.lanes import (
 from tuirunner.store.query.rows import JobRow
 
 _PAUSED = "SELECT name FROM projects WHERE paused = 1"
-_FEW_GROUPS = 8  # that may be read with a query each
+_FEW_GROUPS = 8  # up to this many lane groups are read with a query each
 _FEW_PAUSED = 50  # projects; if there are more, each is looked up when a job of it is shown
 
 
@@ -84,7 +85,8 @@ class Obstacles:
         }
 
     def _has_runner(self, project: str, runs_on: str) -> bool:
-        """By some live runner. With none live, no job is blamed for it."""
+        """Whether a live runner takes such a job. With none live at all, no job counts as
+        blocked."""
         return not self.runners or any(
             project in (runner.projects or [project]) and not _strike_out(runs_on, runner.labels)
             for runner in self.runners
@@ -112,7 +114,7 @@ class Obstacles:
         )
 
     def stopped(self, project: str) -> Condition:
-        """Holds if no job may start of the project that this expression names."""
+        """The test that no job of a project may start. `project` is an SQL expression."""
         if self.all_paused:
             return all_of()
         ways = [among(project, self._full_projects)]
@@ -125,8 +127,8 @@ class Obstacles:
 
     @cached_property
     def _labelled(self) -> dict[str, int]:
-        """For each project, how many of its queued jobs ask for labels. With no runner live, no
-        job is blamed for that."""
+        """For each project, how many of its queued jobs ask for labels. It is empty with no runner
+        live, since no job then counts as blocked by its labels."""
         labelled = "SELECT project, labelled FROM fronts WHERE labelled > 0 ORDER BY labelled"
         return dict(self.db.query(labelled)) if self.runners else {}
 
@@ -150,7 +152,8 @@ class Obstacles:
 
     @cached_property
     def _labels_are_met(self) -> Condition:
-        """Holds for a job, lane or backlog that asks for none, or that a live runner takes."""
+        """The test that a job, lane or backlog asks for no labels, or that a live runner takes
+        it."""
         if not self._labelled:
             return all_of()
         taken = [
@@ -163,7 +166,7 @@ class Obstacles:
         return any_of(("runs_on || '' = ''", []), *taken)
 
     def condition(self) -> Condition:
-        """Holds for a blocked job's row, or its lane's."""
+        """The test that a queued job is blocked. It works on a row of `lanes` too."""
         ways = [self.stopped("project || ''")]
         if self._full_keys:
             ways.append(all_of(among("key", self._full_keys), ("key <> ''", [])))
@@ -198,17 +201,17 @@ class Obstacles:
 
     @cached_property
     def blocked(self) -> Counter[str]:
-        """For each project, how many of its queued jobs are."""
-        gated, may_be_met = Counter(self._labelled), all_of()
+        """For each project, how many of its queued jobs are blocked."""
+        held_back, may_be_met = Counter(self._labelled), all_of()
         if self._labelled:
             # Any number of sets of labels may be unmet, so it is the others that are read.
             may_be_met = among("runs_on", self._met_by_any)
-            gated.subtract(self._sizes("backlogs", may_be_met, ("runs_on <> ''", [])))
+            held_back.subtract(self._sizes("backlogs", may_be_met, ("runs_on <> ''", [])))
         if self._full_keys:
             full = among("key", self._full_keys)
-            gated.update(self._sizes("lanes", full, ("key <> '' AND open = 0", [])))
-            gated.update(self._sizes("backlogs", may_be_met, full))
-        counts = dict(+gated)
+            held_back.update(self._sizes("lanes", full, ("key <> '' AND open = 0", [])))
+            held_back.update(self._sizes("backlogs", may_be_met, full))
+        counts = dict(+held_back)
         where, params = self.stopped("name")
         counts.update(
             self.db.query(f"SELECT name, queued FROM projects WHERE {where} AND queued > 0", params)

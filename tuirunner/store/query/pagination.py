@@ -27,7 +27,7 @@ _LINE: tuple[tuple[Part, ...], ...] = (
 _RANKED = "priority <> 0 AND stage NOT IN ('running', 'queued', 'needs', 'held')"
 _LONG = "started_at - finished_at <= -1"
 _ZERO = "(0 + 0)"  # a bare number in ORDER BY would name a column
-_NEAR = 5000  # rows from an end, within which no step counts the whole
+_NEAR = 5000  # within this many rows of an end, a page is found without counting all the jobs
 
 
 class _Source(NamedTuple):
@@ -99,8 +99,11 @@ class _Section(NamedTuple):
         return self.rows_on(db, before, key, self.size)
 
     def rows_on(self, db: Database, side: str, key: list[object], most: int) -> int:
-        """One range for each part of the key, since SQLite seeks badly on a row value. Of two
-        bounds on one side it seeks by the first."""
+        """Count up to `most` rows on one side ("<" or ">") of a sort key.
+
+        SQLite seeks badly on a row value, so there is one query for each part of the key. That
+        part's bound is written first, because of two bounds on one side SQLite seeks by the first.
+        """
         total = 0
         for source in self.sources:
             for depth, last in enumerate(source.keys):
@@ -183,7 +186,8 @@ def _running_for(finder: Finder, also: Condition) -> _Source:
 
 
 def _longest(finder: Finder, order: Order) -> _Section | None:
-    """The start of the order by time, where only an index can find it quickly."""
+    """The start of the order by time, made of the jobs that ran for a second or more, which have an
+    index. None if the ordinary way is quick enough, or that index does not apply."""
     if order != "time" or not finder.is_plain:
         return None
     if not finder.is_dense(final := _only(finder.kept.by_part, FINAL)):

@@ -83,9 +83,10 @@ def holder_of(db: Database, unique: str) -> int | None:
 
 
 def holders_of(db: Database, uniques: Sequence[str]) -> dict[str, int]:
-    """The job that stands for each `unique` value: one that is unfinished or has succeeded.
+    """The job that has each `unique` value, which is one that is unfinished or has succeeded.
 
-    For a value of one directory, so does a job in that directory that has only its text.
+    A value may be made of a text and a directory. A job in that directory whose value is the bare
+    text then counts as having it too.
     """
     holders: dict[str, int] = {}
     for start in range(0, len(uniques), MOST_LISTED // 2):
@@ -116,7 +117,7 @@ def worst_dependency(db: Database, job_id: int) -> tuple[int, int]:
 
 
 def unfinished_run(db: Database, schedule: str, before: int = MAX_ID) -> int | None:
-    """The latest."""
+    """The schedule's latest unfinished run with an id below `before`."""
     latest: int | None = db.value(
         f"""SELECT max(id + 0) FROM jobs WHERE schedule = ? AND stage IN ({marks(UNFINISHED)})
             AND id + 0 < ?""",
@@ -126,8 +127,8 @@ def unfinished_run(db: Database, schedule: str, before: int = MAX_ID) -> int | N
 
 
 def run_in_the_way(db: Database, row: JobRow) -> int | None:
-    """Another run of the job's schedule that must end first: one that has its turn already, as a
-    later one may when this one is retried, or an earlier one."""
+    """Another run of the job's schedule that must end first. That is an earlier one, or one that is
+    queued or running already, as a later one may be when this one is retried."""
     if not row.schedule:
         return None
     has_turn: int | None = db.value(
@@ -146,7 +147,8 @@ def storable(text: str) -> str:
 
 
 def to_json(value: object) -> str:
-    """Exact: what `storable` makes of a lone surrogate is also JSON's escape for it."""
+    """Storable JSON that loses nothing, as `storable` escapes a lone surrogate just as JSON
+    does."""
     return storable(_encode(value))
 
 
@@ -160,7 +162,8 @@ def shared_fields(spec: JobSpec) -> tuple[Any, ...]:
 
 
 def own_values(spec: JobSpec) -> tuple[str, str, str]:
-    """For OWN_COLUMNS. It runs for each job of a bulk load, so it avoids the general encoder."""
+    """The values of OWN_COLUMNS. This runs for each job of a bulk load, so it avoids the general
+    JSON encoder, which is slower."""
     command, args, name = spec.command, spec.args, spec.name
     return (
         storable(encode_basestring(command) if isinstance(command, str) else _words_json(command)),
@@ -170,7 +173,7 @@ def own_values(spec: JobSpec) -> tuple[str, str, str]:
 
 
 def label_text(labels: Iterable[str]) -> str:
-    """Bracketed, so that SQL's `replace` can strike out the labels that a runner has."""
+    """Labels as they are stored: sorted, and each in brackets so that none is part of another."""
     return "".join(f"[{storable(label)}]" for label in sorted(set(labels)))
 
 
@@ -230,7 +233,7 @@ def _stored_shared_fields(
 
 
 def spec_of(row: JobRow) -> JobSpec:
-    """Without `needs` and `after`, which have a table of their own."""
+    """A job's spec without `needs` and `after`, which have a table of their own."""
     command = json.loads(row.command)
     return JobSpec(
         command if isinstance(command, str) else tuple(command),

@@ -1,4 +1,4 @@
-"""The registered runners, and the drains asked of them."""
+"""Reading the registered runners."""
 
 import json
 import os
@@ -75,7 +75,7 @@ def free_name(db: Database, wanted: str | None) -> str:
 
 
 def markers(db: Database, ids: Collection[int] | None = None) -> dict[int, str]:
-    """By which the processes of these running jobs, or of all, can be found."""
+    """For these running jobs, or all, the marker by which each one's processes can be found."""
     running = db.query(
         """SELECT token, jobs.id, attempt FROM jobs JOIN runners ON runners.name = jobs.runner
            WHERE stage = 'running'"""

@@ -8,7 +8,8 @@ import re
 
 from tuirunner.store.db.database import Database
 
-# Each step copies the rest of the words, so any past this number are added without their quotes.
+# Each round of the recursion copies the rest of the words, so words past this number are added all
+# at once, without their quotes.
 MOST_WORDS = 64
 
 _SAFE = "A-Za-z0-9_@%+=:,./-"  # a word of only these needs no quotes

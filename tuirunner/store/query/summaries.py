@@ -45,7 +45,7 @@ def _kept(finder: Finder) -> Iterator[Figures]:
 
 
 def _counted(finder: Finder) -> Iterator[Figures]:
-    """Waits and runs are those of each job's latest attempt."""
+    """Figures counted from the selected jobs. Waits and runs are of each job's latest attempt."""
     db, (where, params) = finder.db, finder.where(along="id")
     ended = f"FROM jobs WHERE {where} AND stage || '' IN ({literals(FINAL)})"
     causes: defaultdict[str, dict[Cause, int]] = defaultdict(dict)

@@ -29,9 +29,8 @@ def can_prepare(sql: str) -> bool:
 class Batch:
     def __init__(self, connection: Connection, *, prepares: bool) -> None:
         self.size = 0
-        self.prepares = (
-            prepares  # not on a shared session: a prepared statement outlives its transaction
-        )
+        # A prepared statement outlives its transaction, so a session that is shared gets none.
+        self.prepares = prepares
         self._quote = Transformer(connection).as_literal
         self._statements: list[bytes] = []
         self._prepared: dict[tuple[object, ...], bytes] = {}  # the longest unused first
@@ -76,6 +75,6 @@ class Batch:
         return message
 
     def forget(self) -> None:
-        """When the server may have lost, or never had, the statements that were prepared."""
+        """Start afresh, because the server may no longer have the statements that were prepared."""
         self.take()
         self._prepared.clear()

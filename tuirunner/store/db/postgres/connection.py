@@ -1,7 +1,7 @@
-"""PostgreSQL: an advisory lock for taking turns, NOTIFY for wake-ups and the server's clock.
+"""PostgreSQL: an advisory lock for the writers, NOTIFY for wake-ups and the server's clock.
 
-Behind a pooler, each transaction may get another server session, which other programs get next.
-Nothing is then set or prepared for longer than a transaction.
+Behind a pooler, each transaction may get a different server session, which another program gets
+next. There, nothing is set or prepared for longer than one transaction.
 """
 
 import json
@@ -53,10 +53,11 @@ _PREPARE_AFTER = 5  # uses of a query outside a batch
 
 
 def _configure(lease: float, *, local: bool, when: str = "true") -> str:
-    """SQL that makes our settings, for the transaction if `local` and otherwise the session.
-    It gives whether it made them, and the database's `LOCATION`."""
-    # A frozen writer must lose the lock well before the others lose their leases. Every query is
-    # written for an index, and must use it whatever the tables' statistics say.
+    """SQL that applies our settings if the test `when` holds: to the transaction if `local`, and
+    otherwise to the session. Its row says whether it did, and gives the database's `LOCATION`."""
+    # A frozen writer must lose the lock well before the other runners lose their leases. The
+    # planner's settings make every query use the index that it was written for, whatever the
+    # tables' statistics say.
     frozen_writer = min(10.0, max(1.0, lease / 4))
     return f"""
         SELECT count(set_config(name, value, {local})) > 0, {LOCATION} FROM (VALUES
@@ -99,8 +100,8 @@ class _Dialect(Dialect):
 
 
 class Postgres(Database):
-    """A writer's statements that give no rows are sent with its next query, or its commit, and
-    that is where their errors are raised."""
+    """To save round trips, a writer's statements that give no rows are sent along with its next
+    query or its commit. That is also where their errors are raised."""
 
     dialect = _Dialect()
     shared = True
@@ -126,7 +127,8 @@ class Postgres(Database):
             raise
 
     def _set_up_session(self, when: str = "true") -> None:
-        """If this SQL says that it is ours alone. If not, each transaction is set up instead."""
+        """Configure the session if the SQL test `when` shows that no other client shares it.
+        Otherwise, each transaction is configured as it begins."""
         lease = self.settings.lease
         with self._server.explaining():
             self._cursor.execute(_configure(lease, local=False, when=when).encode())
@@ -141,7 +143,7 @@ class Postgres(Database):
             self._connect()
 
     def _send(self, *last: str) -> None:
-        """The batch and then these statements. The cursor is left at the last one's rows."""
+        """Send the batch and then these statements, leaving the cursor at the last one's rows."""
         if not (message := self._batch.take(*last)):
             return
         if not self._transaction:  # the statements of one message are one transaction
@@ -150,7 +152,8 @@ class Postgres(Database):
             self._cursor.execute(message, prepare=False)
         except BaseException:
             if self._connection.info.transaction_status == TransactionStatus.IDLE:
-                self._connection.close()  # no rollback will follow to settle what is prepared
+                # No rollback will follow, so only a new session makes sure of what is prepared.
+                self._connection.close()
             raise
         while self._cursor.nextset():
             pass
@@ -265,7 +268,8 @@ class Postgres(Database):
         if self._transaction:
             yield
             return
-        # A reader holds nobody up, so it may take its time; and its filters need real planning.
+        # A reader holds nobody up, so it needs no time limit. Its filters vary, so its queries are
+        # planned for their values.
         self._start(
             "read",
             "REPEATABLE READ READ ONLY",
@@ -321,7 +325,7 @@ class Postgres(Database):
         with self._server.explaining():
             check_room_for_a_runner(self._connection)
         self._token = token
-        # Now, so that no runner is ever registered and not yet seen to live.
+        # Listening starts now, so that the runner looks alive from the moment that it registers.
         self._first_listener = self.listen()
 
     def attending(self, tokens: Collection[str]) -> Collection[str]:

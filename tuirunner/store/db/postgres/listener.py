@@ -1,4 +1,4 @@
-"""A runner's wake-ups on PostgreSQL, whose connection also shows that the runner lives."""
+"""A runner's wake-ups, on a connection that also shows whether the runner is alive."""
 
 import os
 from binascii import crc32
@@ -58,7 +58,8 @@ class Notifications(Listener):
             raise
 
     def _listen(self, sender: Connection) -> None:
-        """Refuses before it leaves anything on a session that other clients will get."""
+        """Behind a pooler that shares sessions, it refuses and leaves no LISTEN for other
+        clients."""
         connection = self._connection
         [(is_direct,)] = connection.execute(f"SELECT {is_direct_sql(connection)}".encode())
         if not (is_direct or keep_their_sessions(connection, sender)):

@@ -58,7 +58,7 @@ class Server:
         with self.explaining():
             connection = psycopg.connect(
                 autocommit=True,
-                # By this, others name a writer that is stuck.
+                # Other clients show this name if this one gets stuck with the write lock.
                 fallback_application_name=f"tuirunner pid {os.getpid()} on {os.uname().nodename}",
                 **self._options,
             )
@@ -96,7 +96,8 @@ def check_room_for_a_runner(only_connection: Connection) -> None:
 
 
 def is_direct_sql(connection: Connection) -> str:
-    """A pooler cannot tell a client which server process it will get, so it makes up a pid."""
+    """A test that no pooler is in between. A pooler cannot tell a client which server process it
+    will get, so the pid that it reports on connecting is made up."""
     return f"pg_backend_pid() = {connection.info.backend_pid:d}"
 
 

@@ -1,4 +1,4 @@
-"""SQLite: a file in the home, kernel locks for taking turns and a FIFO for wake-ups."""
+"""SQLite: a file in the home, kernel locks for the writers and a FIFO for wake-ups."""
 
 import os
 import sqlite3
@@ -88,7 +88,8 @@ class SQLite(Database):
         home.prepare(settings.home)
         try:
             home.claim_for_this_host(settings.home)
-            # Not open and close: closing any descriptor drops all of a process's POSIX locks.
+            # The file is opened only if it is missing, because closing any descriptor of a file
+            # drops all of this process's POSIX locks on it.
             if not os.path.exists(self.path):
                 with suppress(FileExistsError):
                     os.close(home.open_private(self.path, os.O_RDWR | os.O_EXCL))
@@ -128,7 +129,7 @@ class SQLite(Database):
         return StoreError(f"cannot use the store {self.path}: {error}")
 
     def _other_program(self) -> StuckWriter:
-        """The holder of SQLite's own lock, which took no turn."""
+        """The holder of SQLite's own lock, which is a program that does not use our write lock."""
         from tuirunner.store.db.sqlite import stuck_writer
 
         return stuck_writer.describe(stuck_writer.holder_of_sqlites_lock(self.path))
@@ -266,7 +267,8 @@ class SQLite(Database):
                         f"a runner (pid {pid or '?'}) is already live on {self.settings.home}"
                     )
                 time.sleep(0.01)
-            make_fifo(self._fifo)  # now, or our lock would make a dead runner look live
+            # Without a FIFO, others go by the lock, and ours would make a dead runner look live.
+            make_fifo(self._fifo)
         except OSError as error:
             raise self._explain(error) from None
 

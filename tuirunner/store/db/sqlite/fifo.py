@@ -1,4 +1,4 @@
-"""A runner's wake-ups on SQLite, through a FIFO that also shows that the runner lives."""
+"""A runner's wake-ups, through a FIFO that also shows whether the runner is alive."""
 
 import errno
 import os
@@ -12,8 +12,10 @@ from tuirunner.store.db.sqlite.locks import is_at
 
 
 def tell_runner(path: str, message: bytes = b"") -> bool | None:
-    """Whether a runner is there, since a FIFO opens for writing only while someone reads it.
-    None if there is no FIFO to tell by."""
+    """Send a message, and return whether a runner is there, or None if there is no FIFO.
+
+    A FIFO opens for writing only while some process has it open for reading.
+    """
     try:
         fifo = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
     except OSError as error:
@@ -48,7 +50,7 @@ class Fifo(Listener):
         return self._descriptor
 
     def check(self) -> None:
-        """If it has been deleted or replaced, wake its reader, who then listens afresh."""
+        """If the FIFO was deleted or replaced, wake the runner, which then listens on a new one."""
         if not self._closed and not is_at(self._descriptor, self._path):
             self._lost = True
             with suppress(BlockingIOError):

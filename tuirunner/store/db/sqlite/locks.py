@@ -50,10 +50,11 @@ def is_at(descriptor: int, path: str) -> bool:
 
 
 class WriteLock:
-    """Makes writers go in turn, because SQLite's own busy handler is neither fair nor prompt.
+    """Makes writers go one by one, because SQLite's own busy handler is neither fair nor prompt.
 
-    Whoever holds the gate writes next, so a bulk load cannot take two turns in a row while a
-    cancel waits. SQLite's own lock still keeps writers apart if either file is deleted.
+    A writer first takes the gate, and holds it while it waits for the lock itself. Whoever holds
+    the gate therefore writes next, and a bulk load cannot write twice in a row while a cancel
+    waits. If either file is deleted, SQLite's own lock still keeps writers apart.
     """
 
     def __init__(self, home: str) -> None:
@@ -63,7 +64,7 @@ class WriteLock:
         self.was_taken = False
 
     def take(self, patience: float) -> bool:
-        """False if it did not come within so many seconds."""
+        """False if the lock did not come within `patience` seconds."""
         start = time.monotonic()
         last_sign, silent_since = 0, start
         try:
