@@ -107,3 +107,8 @@ def status_of(parent_stage: Stage, strict: bool) -> int:
     if parent_stage not in FINAL:
         return PENDING
     return BROKEN if strict and parent_stage != "succeeded" else MET
+
+
+def is_barrier(parent: int) -> bool:
+    """A negative parent is no job, but stands for the end of the load that stores a graph."""
+    return parent < 0

@@ -7,7 +7,7 @@ import pytest
 from tests.support import both_databases
 from tuirunner import Selection
 from tuirunner.present.text import command_text
-from tuirunner.store.query.shown_command import MOST_WORDS
+from tuirunner.store.query.search import MOST_WORDS
 
 pytestmark = both_databases
 VALUES = ["a.csv", "b c", "it's", "", 'q",', "back\\", "100%", "日本", "x_1"]

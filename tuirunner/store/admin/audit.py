@@ -8,12 +8,9 @@ from typing import Any, NamedTuple
 from tuirunner.model.states import CAUSES, FINAL, STAGES, WAITING
 from tuirunner.store.db.database import Database, literals, marks
 from tuirunner.store.jobs import keys, lane_groups
+from tuirunner.store.jobs.lanes import LaneName, lane_name
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.query import rows
-from tuirunner.store.query.lanes import (
-    LaneName,
-    lane_name,
-)
 
 _COUNTS = (*STAGES, *(f"by_{cause}" for cause in CAUSES))
 _BY_STAGE = "SELECT project, stage, cause, count(*) FROM jobs GROUP BY 1, 2, 3"

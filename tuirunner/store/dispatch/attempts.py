@@ -9,9 +9,9 @@ from tuirunner.model.backoff import backoff_delay
 from tuirunner.model.states import FINAL, WAITING, Cause, Stage, stage_after
 from tuirunner.store.dispatch.lanes import Reach, ReachableLanes
 from tuirunner.store.jobs import max_failures, placement
+from tuirunner.store.jobs.lanes import Lane
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
-from tuirunner.store.query.lanes import Lane
 from tuirunner.store.query.rows import JobRow
 
 _LOCKED_RETRY = 1.0

@@ -13,14 +13,8 @@ from typing import Any
 from tuirunner.model.turns import RANK, Turns
 from tuirunner.store.db.database import Database, Params, marks
 from tuirunner.store.jobs import lane_groups
-from tuirunner.store.jobs.lanes import Lanes
-from tuirunner.store.query.lanes import (
-    LANE_COLUMNS,
-    Lane,
-    label_sets,
-    of_project,
-    open_lanes,
-)
+from tuirunner.store.jobs.lanes import LANE_COLUMNS, Lane, Lanes
+from tuirunner.store.query.lanes import label_sets, of_project, open_lanes
 from tuirunner.store.query.rows import label_text, storable
 
 # A *section* is the lane groups, of all projects, that have the same `runs_on` and crowded key.

@@ -8,7 +8,6 @@ from tuirunner.model.states import WAITING
 from tuirunner.store.jobs import dependencies, drafts, max_failures, operations, placement
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
-from tuirunner.store.query.dependencies import with_parents
 from tuirunner.store.query.rows import HELD_BY_USER, JobRow
 
 
@@ -34,7 +33,7 @@ def edit(ledger: Ledger, row: JobRow, changes: Mapping[str, Any]) -> None:
     elif "hold" in changes:
         columns |= operations.released(ledger, row, max_failures.halted(db, [row.submission]))
     if changes.keys() & {"needs", "after"}:
-        linked = with_parents(db, row.id, old)
+        linked = rows.with_parents(db, row.id, old)
         wanted = linked._replace(**changes)
         dependencies.relink(db, row.id, linked, wanted)
         columns["has_needs"] = int(bool(wanted.needs or wanted.after))

@@ -9,9 +9,7 @@ from collections import Counter
 
 from tuirunner.store.db.database import Database
 from tuirunner.store.jobs import lane_groups
-from tuirunner.store.query.lanes import (
-    LaneGroup,
-)
+from tuirunner.store.jobs.lane_groups import LaneGroup
 
 # Each crowded key costs a runner one more query for each start, as much as updating this many lanes
 # does. So the more keys are crowded already, the more lanes the next one must have.

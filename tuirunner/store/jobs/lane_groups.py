@@ -10,13 +10,22 @@ labels is *dormant*, and has no row there, until a runner with those labels look
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from tuirunner.store.db.database import Database, marks
-from tuirunner.store.query.lanes import (
-    LaneGroup,
-    of_project,
-    open_lanes,
-)
+from tuirunner.store.query.lanes import of_project, open_lanes
+
+
+class LaneGroup(NamedTuple):
+    """The lanes of a project that ask for the same labels and have the same crowded key, if any."""
+
+    project: str
+    runs_on: str = ""
+    key: str = ""  # a crowded one
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.runs_on or self.key)
 
 
 def _project_limit(project: str) -> str:

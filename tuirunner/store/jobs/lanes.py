@@ -2,17 +2,49 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tuirunner.model.turns import Turns
 from tuirunner.store.db.database import Database
 from tuirunner.store.jobs import keys, lane_groups
-from tuirunner.store.query.lanes import (
-    LANE_COLUMNS,
-    Lane,
-    LaneGroup,
-    LaneName,
-)
+from tuirunner.store.jobs.lane_groups import LaneGroup
+from tuirunner.store.query.rows import JobRow
 
+
+class LaneName(NamedTuple):
+    """What the jobs of one lane have in common."""
+
+    project: str
+    runs_on: str
+    level: int
+    key: str
+
+
+def lane_name(row: JobRow) -> LaneName:
+    return LaneName(row.project, row.runs_on, -row.priority, row.key)
+
+
+class Lane(NamedTuple):
+    id: int
+    project: str
+    runs_on: str
+    level: int
+    key: str
+    size: int
+    head: int
+    served: int
+    front_key: str
+
+    @property
+    def name(self) -> LaneName:
+        return LaneName(self.project, self.runs_on, self.level, self.key)
+
+    @property
+    def group(self) -> LaneGroup:
+        return LaneGroup(self.project, self.runs_on, self.front_key)
+
+
+LANE_COLUMNS = ", ".join(f"l.{column}" for column in Lane._fields)
 _NAMED = "project = ? AND runs_on = ? AND level = ? AND key = ?"
 _JOIN, _JOIN_WITH_KEY = (
     f"""INSERT INTO lanes (id, project, runs_on, level, key, size, head, served, front_key, open)

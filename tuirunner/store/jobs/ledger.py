@@ -14,8 +14,7 @@ from tuirunner.model.states import FINAL, WAITING, Cause, Stage, check_move
 from tuirunner.model.turns import Turns
 from tuirunner.store.db.database import Database, Params, WakeUp
 from tuirunner.store.jobs.counters import Counters
-from tuirunner.store.jobs.lanes import Lanes
-from tuirunner.store.query.lanes import LaneName, lane_name
+from tuirunner.store.jobs.lanes import LaneName, Lanes, lane_name
 from tuirunner.store.query.rows import JobRow, storable
 
 NEVER = 1e18

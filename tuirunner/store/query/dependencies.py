@@ -13,11 +13,6 @@ from tuirunner.store.query.rows import MOST_LISTED
 EDGES_IN_A_CHUNK = 4000  # so that no other writer waits long
 
 
-def is_barrier(parent: int) -> bool:
-    """A negative parent is no job, but the barrier of a load in `jobs/dense_graphs.py`."""
-    return parent < 0
-
-
 def parent_stages(db: Database, spec: JobSpec) -> dict[int | str, Stage]:
     """The stage of each job that the spec waits for. Raises BadInput if one is not stored."""
     stages: dict[int | str, Stage] = {}
@@ -50,17 +45,6 @@ def refuse_cycle(db: Database, job_id: int, parents: Collection[int]) -> None:
     for parent in (job_id, *dependants):
         if parent in parents:
             raise BadInput(f"job {job_id} cannot wait for job {parent}, which waits for it")
-
-
-def with_parents(db: Database, job_id: int, spec: JobSpec) -> JobSpec:
-    edges = db.query(
-        "SELECT parent, strict FROM dependencies WHERE job = ? AND parent > 0 ORDER BY parent",
-        (job_id,),
-    )
-    return spec._replace(
-        needs=tuple(parent for parent, strict in edges if strict),
-        after=tuple(parent for parent, strict in edges if not strict),
-    )
 
 
 def job_that_fills_a_chunk(db: Database, ids: Sequence[int]) -> int | None:

@@ -87,7 +87,9 @@ class Finder:
             since = self.obstacles.now - selection.since
             found.append(("id > ? AND submitted_at >= ?", [self._too_old, since]))
         if selection.match:
-            found.append(conditions.matches(self.db, selection.match))
+            from tuirunner.store.query import search
+
+            found.append(search.matches(self.db, selection.match))
         return all_of(*found)
 
     def where(self, parts: Collection[Part] | None = None, along: str = "") -> Condition:

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from tuirunner.model.eligibility import MET, REASONS, Obstacle
+from tuirunner.model.eligibility import MET, REASONS, Obstacle, is_barrier
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import FAIL_CAUSES, FINAL, STATE_OF
 from tuirunner.model.views import MAX_PLACE, UNREAD, Attempt, Details, Job
 from tuirunner.present import reasons
 from tuirunner.store.db.database import Database, literals
 from tuirunner.store.query import rows, runners
-from tuirunner.store.query.dependencies import is_barrier, with_parents
 from tuirunner.store.query.obstacles import Obstacles
 from tuirunner.store.query.rows import HELD_BY_EDITOR, JobRow
 
@@ -71,7 +70,7 @@ def specs(db: Database, ids: Sequence[int]) -> list[tuple[int, JobSpec]]:
 
 def whole_spec(db: Database, row: JobRow) -> JobSpec:
     spec = rows.spec_of(row)
-    return with_parents(db, row.id, spec) if row.has_needs else spec
+    return rows.with_parents(db, row.id, spec) if row.has_needs else spec
 
 
 def _obstacle(obstacles: Obstacles, row: JobRow) -> Obstacle | None:

@@ -1,57 +1,6 @@
-"""The lanes and their groups, as they are stored. `jobs/lanes.py` keeps them up to date."""
+"""Pieces of SQL about lanes and their groups, which readers and writers share."""
 
 from collections.abc import Collection
-from typing import NamedTuple
-
-from tuirunner.store.query.rows import JobRow
-
-
-class LaneName(NamedTuple):
-    """What the jobs of one lane have in common."""
-
-    project: str
-    runs_on: str
-    level: int
-    key: str
-
-
-def lane_name(row: JobRow) -> LaneName:
-    return LaneName(row.project, row.runs_on, -row.priority, row.key)
-
-
-class LaneGroup(NamedTuple):
-    """The lanes of a project that ask for the same labels and have the same crowded key, if any."""
-
-    project: str
-    runs_on: str = ""
-    key: str = ""  # a crowded one
-
-    @property
-    def is_plain(self) -> bool:
-        return not (self.runs_on or self.key)
-
-
-class Lane(NamedTuple):
-    id: int
-    project: str
-    runs_on: str
-    level: int
-    key: str
-    size: int
-    head: int
-    served: int
-    front_key: str
-
-    @property
-    def name(self) -> LaneName:
-        return LaneName(self.project, self.runs_on, self.level, self.key)
-
-    @property
-    def group(self) -> LaneGroup:
-        return LaneGroup(self.project, self.runs_on, self.front_key)
-
-
-LANE_COLUMNS = ", ".join(f"l.{column}" for column in Lane._fields)
 
 
 def open_lanes(project: str, runs_on: str, key: str) -> str:

@@ -8,7 +8,6 @@ from tuirunner.store.db.database import Database, marks
 from tuirunner.store.query import job_views, rows, runners
 from tuirunner.store.query.counts import KeptCounts
 from tuirunner.store.query.obstacles import Obstacles
-from tuirunner.store.query.schedules import select_schedules
 
 _HISTORY_SEARCHED = 2000
 _KEYS_SHOWN = 1000
@@ -35,6 +34,21 @@ def status(obstacles: Obstacles) -> Status:
         projects=projects,
         counts={state: sum(project.counts[state] for project in projects) for state in STATES},
     )
+
+
+def schedules(obstacles: Obstacles) -> list[Schedule]:
+    from tuirunner.store.query.schedules import select_schedules
+
+    db, found = obstacles.db, []
+    for stored in select_schedules(db):
+        last = rows.select(db, "schedule = ? ORDER BY fired_for DESC LIMIT 1", (stored.name,))
+        last_job = job_views.describe(obstacles, last[0]) if last else None
+        paused = bool(stored.paused)
+        overdue = not paused and stored.next_due < obstacles.now - _TIME_TO_FIRE
+        found.append(
+            Schedule(stored.spec, stored.source, paused, stored.next_due, overdue, last_job)
+        )
+    return found
 
 
 def keys(obstacles: Obstacles) -> list[Key]:
@@ -113,16 +127,3 @@ def event_cursor(db: Database) -> int:
 def finished_attempts(db: Database) -> int:
     kept = "SELECT coalesce(sum(attempts), 0) FROM projects"
     return int(db.value(f"SELECT forgotten_attempts + ({kept}) FROM state"))
-
-
-def schedules(obstacles: Obstacles) -> list[Schedule]:
-    db, found = obstacles.db, []
-    for stored in select_schedules(db):
-        last = rows.select(db, "schedule = ? ORDER BY fired_for DESC LIMIT 1", (stored.name,))
-        last_job = job_views.describe(obstacles, last[0]) if last else None
-        paused = bool(stored.paused)
-        overdue = not paused and stored.next_due < obstacles.now - _TIME_TO_FIRE
-        found.append(
-            Schedule(stored.spec, stored.source, paused, stored.next_due, overdue, last_job)
-        )
-    return found

@@ -106,6 +106,17 @@ def holders_of(db: Database, uniques: Sequence[str]) -> dict[str, int]:
     return holders
 
 
+def with_parents(db: Database, job_id: int, spec: JobSpec) -> JobSpec:
+    edges = db.query(
+        "SELECT parent, strict FROM dependencies WHERE job = ? AND parent > 0 ORDER BY parent",
+        (job_id,),
+    )
+    return spec._replace(
+        needs=tuple(parent for parent, strict in edges if strict),
+        after=tuple(parent for parent, strict in edges if not strict),
+    )
+
+
 def worst_dependency(db: Database, job_id: int) -> tuple[int, int]:
     """The worst status among a job's dependencies, and a parent that has it if it is not MET."""
     found = db.query(
