@@ -8,6 +8,7 @@ from tuirunner.console.lines import Line, Span, clip, fit, text_of
 from tuirunner.model.states import State
 from tuirunner.model.units import format_priority
 from tuirunner.model.views import Job
+from tuirunner.present.reasons import why_beside_countdown, why_beside_state
 from tuirunner.present.text import GLYPHS, plain, title
 
 DOT = Span(" · ", "muted")
@@ -84,8 +85,8 @@ def job_reason(job: Job, *, beside_countdown: bool = False) -> str:
     This is the one place where the console shortens a reason.
     """
     if beside_countdown and job.state == "scheduled":
-        return plain(job.why.partition(", in ")[0])  # the countdown says when, and keeps moving
-    return "" if job.why == job.state else plain(job.why)
+        return plain(why_beside_countdown(job))  # the countdown says when, and keeps moving
+    return plain(job.why) if why_beside_state(job) else ""
 
 
 def job_priority(job: Job) -> Line:

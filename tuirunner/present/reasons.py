@@ -85,6 +85,10 @@ def why_beside_state(job: Job) -> str:
     return job.message or "" if job.cause == "user" else job.why
 
 
+def state_and_why(job: Job) -> str:
+    return f"{job.state}: {why}" if (why := why_beside_state(job)) else job.state
+
+
 def why_beside_countdown(job: Job) -> str:
     """`job.why` for a place that counts down by itself, so without the time that is left."""
     if job.obstacle and job.state == "scheduled":

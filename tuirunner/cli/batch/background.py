@@ -18,9 +18,9 @@ def background_news(queue: Queue, ids: Ids, named: set[tuple[int, int]]) -> Iter
     """A line for each attempt that only its background processes keep running, unless it is among
     those `named`, to which it is added."""
     for job in queue.page(Selection(ids=ids, states=("running",)), limit=_OLDEST_RUNNING):
-        if job.why and not (job.stopping or job.frozen) and (job.id, job.attempt) not in named:
+        if job.note and not (job.stopping or job.frozen) and (job.id, job.attempt) not in named:
             named.add((job.id, job.attempt))
-            yield f"Job {job.id}'s command has exited, and it is {job.why}."
+            yield f"Job {job.id}'s command has exited, and it is {job.note}."
 
 
 @contextmanager

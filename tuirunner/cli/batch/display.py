@@ -7,13 +7,14 @@ from typing import Self
 
 from tuirunner.cli.batch.background import background_news
 from tuirunner.cli.batch.counts import JobCounts
-from tuirunner.cli.output.messages import Painter, named, outcome_of, style_of, tell
+from tuirunner.cli.output.messages import Painter, named, style_of, tell
 from tuirunner.client.queue import Queue
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import FINAL
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Event, Job
+from tuirunner.present.reasons import state_and_why
 from tuirunner.present.text import counted, output_text, plain, title
 
 _LAST_LINES = 10
@@ -124,7 +125,7 @@ class Display:
         if job.attempt > 1:
             facts.append(f"attempt {job.attempt}")
         style = style_of(job.state)
-        outcome = "" if job.state == "succeeded" else plain(f" {outcome_of(job)}")
+        outcome = "" if job.state == "succeeded" else plain(f" {state_and_why(job)}")
         return (
             f"{self.tally()}{self.paint(self.paint.glyph(job.state), style)} "
             f"{plain(job.project)}: {title(job.spec)} "

@@ -6,15 +6,12 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import State
 from tuirunner.model.units import format_duration
 from tuirunner.present.text import ASCII_GLYPHS, GLYPHS, counted, plain
-
-if TYPE_CHECKING:  # `add` has no use for the views, which are slow to import
-    from tuirunner.model.views import Job
 
 INTERRUPTED = 130  # the exit status by which a shell reports death by SIGINT
 
@@ -128,15 +125,6 @@ def named(ids: Ids) -> str:
     if len(ids) == 1:
         return f"job {ids}"
     return f"{counted(len(ids))} ({ids})" if 0 < len(ids.runs) <= 8 else counted(len(ids))
-
-
-def why_of(job: "Job") -> str:
-    """Why a job waits or how it ended, for a place where its state is already said."""
-    return "" if job.why == job.state else job.why.removeprefix(f"{job.state}: ")
-
-
-def outcome_of(job: "Job") -> str:
-    return f"{job.state}: {why}" if (why := why_of(job)) else job.state
 
 
 def roughly(seconds: float) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TextIO, get_args
 
 from tuirunner.cli.connection import settings_of
-from tuirunner.cli.output.messages import Painter, print_ids, say, style_of, why_of
+from tuirunner.cli.output.messages import Painter, print_ids, say, style_of
 from tuirunner.cli.output.progress import Meter
 from tuirunner.cli.output.table import Cell, print_table, terminal_size
 from tuirunner.cli.parsing.arguments import JSON, Arguments, Option, Verb, whole_number
@@ -17,6 +17,7 @@ from tuirunner.model.errors import Refused
 from tuirunner.model.selection import ALL, Order, Selection
 from tuirunner.model.units import format_duration, format_priority
 from tuirunner.model.views import Job
+from tuirunner.present.reasons import why_beside_state
 from tuirunner.present.text import title
 
 _ORDERS: tuple[Order, ...] = get_args(Order)
@@ -96,7 +97,7 @@ def print_jobs(stream: TextIO, jobs: Iterable[Job]) -> int:
             format_priority(job.priority) if job.priority else "",
             _run_time(job, now),
             title(job.spec),
-            (why_of(job), "dim"),
+            (why_beside_state(job), "dim"),
         ]
         for job in jobs
     )

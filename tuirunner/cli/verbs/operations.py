@@ -4,7 +4,7 @@ import sys
 from functools import partial
 
 from tuirunner.cli.connection import open_queue, say_if_nothing_starts
-from tuirunner.cli.output.messages import complain, confirmed, named, outcome_of, print_ids, say
+from tuirunner.cli.output.messages import complain, confirmed, named, print_ids, say
 from tuirunner.cli.output.progress import Meter
 from tuirunner.cli.parsing.arguments import DRY_RUN, Arguments, Option, Verb
 from tuirunner.cli.parsing.selection import SELECTION_OPTIONS, required_selection
@@ -15,6 +15,7 @@ from tuirunner.model.operations import Operation
 from tuirunner.model.selection import Selection
 from tuirunner.model.units import format_priority, parse_priority
 from tuirunner.model.views import Changed
+from tuirunner.present.reasons import state_and_why
 from tuirunner.present.text import counted
 
 _YES = Option("yes", None, "Do not ask first", short="y")
@@ -104,7 +105,7 @@ def _say_what_still_waits(queue: Queue, ids: Ids, operation: Operation) -> None:
     for job in queue.jobs(waiting, limit=_MOST_EXPLAINED):
         if operation.name == "front" or job.stage in ("held", "scheduled"):
             subject = "It" if len(ids) == 1 else f"Job {job.id}"
-            say(f"{subject} is still {outcome_of(job)}.", "yellow")
+            say(f"{subject} is still {state_and_why(job)}.", "yellow")
 
 
 def _report(changed: Changed, do: str, did: str, dry_run: bool) -> None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from tuirunner.cli.connection import open_queue, say_if_nothing_starts
-from tuirunner.cli.output.messages import Painter, local_time, style_of, why_of
+from tuirunner.cli.output.messages import Painter, local_time, style_of
 from tuirunner.cli.output.table import Cell, print_table
 from tuirunner.cli.parsing.arguments import JSON, Arguments, Verb
 from tuirunner.cli.parsing.selection import one_job
@@ -14,6 +14,7 @@ from tuirunner.model.units import format_duration, format_size
 from tuirunner.model.views import Attempt, Details
 from tuirunner.present.facts import ending, job_facts
 from tuirunner.present.json_views import details_json, print_json
+from tuirunner.present.reasons import why_beside_state
 from tuirunner.present.text import command_text, plain
 
 
@@ -43,7 +44,7 @@ def show(args: Arguments) -> int:
 def _print_details(details: Details) -> None:
     job, paint = details.job, Painter(sys.stdout)
     state = paint(f"{paint.glyph(job.state)} {job.state}", style_of(job.state))
-    why = plain(why_of(job))
+    why = plain(why_beside_state(job))
     print(f"{paint(f'Job {job.id}', 'bold')}  {state}  {why}".rstrip(), end="\n\n")
     for label, text in _facts(details):
         for number, line in enumerate(text.splitlines() if text else []):
@@ -64,7 +65,6 @@ def _facts(details: Details) -> Iterator[tuple[str, str | None]]:
     yield "Command", command_text(spec)
     yield "Project", spec.project
     yield from job_facts(details)
-    yield "Message", job.message if job.message and job.message not in job.why else None
     for label, moment in (
         ("Submitted", job.submitted_at),
         ("Due", job.due_at),

@@ -2,7 +2,7 @@
 
 from tuirunner.cli.batch.background import naming_background
 from tuirunner.cli.connection import open_queue, say_if_nothing_starts
-from tuirunner.cli.output.messages import complain, outcome_of, say
+from tuirunner.cli.output.messages import complain, say
 from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
 from tuirunner.cli.parsing.selection import SELECTION_OPTIONS, search, selection_of
 from tuirunner.client.own_job import without_own_job
@@ -12,6 +12,7 @@ from tuirunner.model.selection import Selection
 from tuirunner.model.states import FINAL, STATES
 from tuirunner.model.units import parse_duration
 from tuirunner.model.views import Job, Waited
+from tuirunner.present.reasons import state_and_why
 from tuirunner.present.text import counted, fit, title
 
 TIMED_OUT = 124
@@ -67,7 +68,7 @@ def say_if_stuck(job: Job) -> None:
 def report(waited: Waited) -> int:
     """Name the jobs that did not succeed, and return the exit status for them."""
     for job in waited.examples:
-        say(f"Job {job.id} ({fit(title(job.spec), 60).rstrip()}) {outcome_of(job)}", "red")
+        say(f"Job {job.id} ({fit(title(job.spec), 60).rstrip()}) {state_and_why(job)}", "red")
     if not waited.ok and (waited.total > 1 or not waited.examples):
         say(f"{waited.unsuccessful:,} of {counted(waited.total)} did not succeed.")
     return exit_status(waited)

@@ -24,7 +24,9 @@ class Lock:
         return self._descriptor
 
     def try_take(self, kind: int = fcntl.LOCK_EX) -> bool:
-        if self._descriptor is not None and not is_at(self._descriptor, self.path):
+        is_stale = self._descriptor is not None and not is_at(self._descriptor, self.path)
+        # With the whole home deleted, a runner must still finish on the files that it has open.
+        if is_stale and os.path.isdir(os.path.dirname(self.path)):
             self.close()
         try:
             fcntl.flock(self, kind | fcntl.LOCK_NB)
