@@ -1,22 +1,57 @@
-"""Importing at once what would otherwise be imported at first use.
+"""Keeping a process on one version of this package, though it may be upgraded meanwhile.
 
-A process that lives long may outlive an upgrade, and must not load the next version's files.
+Many modules are imported only at first use, and a runner or a console may live for months. To
+import them all at the start would double a command's time. To read their text takes a few
+milliseconds, and a module whose file has changed since is then loaded from that text.
 """
 
 import os
-from importlib import import_module
+import sys
+from functools import cache
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import spec_from_file_location
+from types import CodeType
 
 _FOLDER = os.path.dirname(__file__)
-_FOR_A_QUEUE = ("model", "jobspec", "config", "present", "store", "client")
 
 
-def preload(*packages: str) -> None:
-    """Every module that a queue may use, and those of these other packages."""
-    for package in (*_FOR_A_QUEUE, *packages):
-        for folder, _, files in os.walk(os.path.join(_FOLDER, package)):
-            for file in sorted(files):
-                path = os.path.relpath(os.path.join(folder, file), _FOLDER)
-                # PostgreSQL's need psycopg, and are all imported when a queue connects to it.
-                if file.endswith(".py") and "postgres" not in path:
-                    name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-                    import_module(f"tuirunner.{name}")
+def _read(path: str) -> bytes | None:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return None
+
+
+class _RememberedFile(SourceFileLoader):
+    source: bytes
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.source, self.path)
+
+
+class _RememberedPackage:
+    """A finder for `sys.meta_path`, which answers only for our files that have changed."""
+
+    def __init__(self) -> None:
+        self._files: dict[str, tuple[str, bytes | None]] = {}
+        for folder, subfolders, files in os.walk(_FOLDER):
+            subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+            package = __package__ + folder.removeprefix(_FOLDER).replace("/", ".")
+            for file in files:
+                if file.endswith(".py"):
+                    name = f"{package}.{file.removesuffix('.py')}".removesuffix(".__init__")
+                    self._files[name] = (path := f"{folder}/{file}", _read(path))
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        path, source = self._files.get(name, ("", None))
+        if source is None or source == _read(path):
+            return None
+        loader = _RememberedFile(name, path)
+        loader.source = source
+        return spec_from_file_location(name, path, loader=loader)
+
+
+@cache
+def preload() -> None:
+    sys.meta_path.insert(0, _RememberedPackage())

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -200,11 +201,20 @@ def test_no_verb_loads_textual_or_trio_just_by_being_read():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
-def test_a_queue_that_may_outlive_an_upgrade_has_loaded_all_that_it_uses(home):
-    package = Path(tuirunner.__file__).parent
-    source = "".join(path.read_text() for path in (package / "client").rglob("*.py"))
-    used_late = set(re.findall(r"^ +from (tuirunner[\w.]+) import", source, re.MULTILINE))
-    script = "import sys, tuirunner; tuirunner.connect().close(); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert used_late
-    assert used_late - set(loaded) == set()
+UPGRADED_MEANWHILE = """
+import pathlib, shutil, tuirunner
+queue = tuirunner.connect()
+package = pathlib.Path(tuirunner.__file__).parent
+for module in package.rglob("*.py"):
+    module.write_text("raise SystemExit('a module of the next version')")
+shutil.rmtree(package / "jobspec")
+[job_id] = queue.submit_many([{"command": "echo {}", "each": ["a"], "at": "noon"}])
+queue.edit(job_id, queue.job(job_id).spec._replace(priority=5))
+print(queue.job(job_id).priority)
+"""
+
+
+def test_a_queue_that_outlives_an_upgrade_loads_none_of_the_next_version(home, folder):
+    shutil.copytree(Path(tuirunner.__file__).parent, folder / "tuirunner")
+    script = f"import os, tuirunner; assert os.getcwd() in tuirunner.__file__{UPGRADED_MEANWHILE}"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "5\n"

@@ -11,10 +11,8 @@ from tuirunner.jobspec.faults import FieldError
 from tuirunner.model.errors import BadInput, Interrupted, TuirunnerError
 
 # These take little longer than the interpreter's start, and hold nothing but the store, which they
-# close. So they load only what they use, put off garbage collection and skip the teardown.
+# close. So they put off garbage collection and skip the interpreter's teardown.
 _BRIEF = ("add", "list", "status")
-# These may run for long enough to outlive an upgrade.
-_LASTING = ("console", "demo", "serve", "run", "wait", "logs", "edit", "drain", "events", "metrics")
 
 
 def main() -> None:
@@ -27,14 +25,12 @@ def main() -> None:
 
         fork_under_reaper()
     words = sys.argv[1:]
-    if brief := _is_brief(words):
-        gc.freeze()
-        gc.set_threshold(50_000)
     try:
         status = execute(words)
     except KeyboardInterrupt:  # before there was a way to say so, or while saying it
         status = 130
-    (os._exit if brief else sys.exit)(status)
+    gc.freeze()  # the interpreter's last collections would find nothing worth their time
+    (os._exit if _is_brief(words) else sys.exit)(status)
 
 
 def _is_brief(words: list[str]) -> bool:
@@ -74,6 +70,15 @@ def execute(words: list[str]) -> int:
         return 1
 
 
+def _resume_collecting(*, rarely: bool) -> None:
+    """The entry point turned garbage collection off, for the imports."""
+    if not gc.isenabled():
+        gc.freeze()
+        if rarely:
+            gc.set_threshold(50_000)
+        gc.enable()
+
+
 def _dispatch(words: list[str]) -> int:
     name, rest = index.find(words)
     if name == index.VERSION:
@@ -83,10 +88,11 @@ def _dispatch(words: list[str]) -> int:
         verb = index.load(name)
         args = parse(name, verb, rest)
         if not args.flag("help"):
-            if name in _LASTING:
+            if name not in _BRIEF:
                 from tuirunner.preload import preload
 
                 preload()
+            _resume_collecting(rarely=name in _BRIEF)
             return verb.run(args)
 
     from tuirunner.cli.verbs.help import help_text
