@@ -62,14 +62,14 @@ MUTATIONS = (
     ),
     Mutation(
         "a key's limit",
-        "store/dispatch/keys.py",
+        "store/jobs/keys.py",
         "k.running >= coalesce",
         "k.running > coalesce",
         TURNS,
     ),
     Mutation(
         "a key is released",
-        "store/dispatch/lanes.py",
+        "store/jobs/lanes.py",
         "keys.count(self._db, key, -released)",
         "pass",
         TURNS,
@@ -86,7 +86,7 @@ MUTATIONS = (
     Mutation("served longest ago", "model/turns.py", '"served", "head"', '"head"', TURNS),
     Mutation(
         "first in, first out",
-        "store/dispatch/lanes.py",
+        "store/jobs/lanes.py",
         "SELECT min(job) FROM line",
         "SELECT max(job) FROM line",
         TURNS,
@@ -107,7 +107,7 @@ MUTATIONS = (
     ),
     Mutation(
         "the longest unserved lane",
-        "store/dispatch/lanes.py",
+        "store/jobs/lanes.py",
         "coalesce(?, served)",
         "coalesce(served, ?)",
         TURNS,
@@ -115,7 +115,7 @@ MUTATIONS = (
     Mutation("a pause", "store/dispatch/dispatcher.py", " and not ledger.state.paused", "", TURNS),
     Mutation(
         "a failed parent",
-        "store/jobs/dependencies.py",
+        "model/eligibility.py",
         "BROKEN if strict",
         "MET if strict",
         CHANGES,
@@ -227,7 +227,7 @@ MUTATIONS = (
     ),
     Mutation(
         "a commit is on disk",
-        "store/db/sqlite.py",
+        "store/db/sqlite/connection.py",
         "synchronous = FULL",
         "synchronous = NORMAL",
         DURABILITY,
@@ -266,7 +266,7 @@ MUTATIONS = (
     Mutation(
         "a superseded job never starts",
         "store/jobs/supersession.py",
-        "ledger.lanes.gate(key)\n        ledger.due(0)",
+        "keys.refresh(ledger.db, key)\n        ledger.due(0)",
         "ledger.due(0)",
         CHANGES,
     ),
