@@ -9,9 +9,18 @@ import pytest
 import tzlocal
 
 from tests.postgres import Server
-from tests.support import SOAK, TUIRUNNER, Gate, limit_sqlite_as_on_rhel_8, stop_at_once, until
+from tests.support import (
+    SOAK,
+    TUIRUNNER,
+    Gate,
+    dismiss_keepers,
+    limit_sqlite_as_on_rhel_8,
+    stop_at_once,
+    until,
+)
 from tuirunner.client.queue import Queue
 from tuirunner.config.settings import load_settings
+from tuirunner.runner import keepers
 from tuirunner.runner.host import RunnerThread
 
 # A shell's `&` and `nohup` ignore these, and the commands under test would inherit that.
@@ -49,6 +58,26 @@ def _default_limits_of_an_old_sqlite(monkeypatch):
     """Some builds of it raise them, and would hide a statement that is too large for the rest."""
     if sqlite3.sqlite_version_info < (3, 32):
         limit_sqlite_as_on_rhel_8(monkeypatch)
+
+
+@pytest.fixture(autouse=True)
+def _no_keeper_is_left(request):
+    """Jobs outlive the runners that a test kills, but must not outlive the test."""
+    folder = "tmp_path" in request.fixturenames and request.getfixturevalue("tmp_path")
+    yield
+    if folder:
+        dismiss_keepers(folder)
+
+
+@pytest.fixture
+def keeper_fault(monkeypatch):
+    """Runs this Python first in each keeper that a runner in this process starts."""
+
+    def inject(code):
+        prelude = f"import sys; sys.path += sys.argv[5:]\n{code}\n"
+        monkeypatch.setattr(keepers, "_PROGRAM", prelude + keepers._PROGRAM)
+
+    return inject
 
 
 @pytest.fixture

@@ -4,9 +4,14 @@ import os
 import sqlite3
 import sys
 import time
+from contextlib import closing, suppress
+from pathlib import Path
 
 import psutil
 import pytest
+
+from tuirunner.keeper.client import reach
+from tuirunner.keeper.directory import Directory
 
 SOAK = bool(os.environ.get("SOAK"))  # `make soak` asks for the long form of the tests
 TUIRUNNER = [sys.executable, "-m", "tuirunner"]
@@ -48,6 +53,31 @@ def stop_at_once(runner):
     runner.interrupt()
     runner.interrupt()
     assert runner.wait(60)
+
+
+def keepers_of(home):
+    """The live keepers' processes, the oldest first."""
+    found = []
+    for directory in Directory.all_in(str(home)):
+        for name in ((record := directory.read()) and record.keepers) or ():
+            channel, inventory = reach(directory, name, "list")
+            if channel:
+                channel.close()
+                with suppress(psutil.NoSuchProcess):
+                    found.append(psutil.Process(inventory.pid))
+    return found
+
+
+def dismiss_keepers(folder):
+    """Ends the keepers of the homes in this folder, and their jobs."""
+    for depth in range(4):
+        for path in Path(folder).glob("*/" * depth + "keepers/*/*.sock"):
+            directory = Directory(str(path.parents[2]), path.parent.name)
+            if channel := reach(directory, path.stem, "adopt", 0)[0]:
+                with closing(channel), suppress(ConnectionError):
+                    channel.send("quit")
+                    while True:
+                        channel.read()
 
 
 def limit_sqlite_as_on_rhel_8(monkeypatch):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from tuirunner.model.errors import (
     BadInput,
+    IncompleteOutput,
     JobStopped,
     NoSuchJob,
     PoolClosed,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ALL",
     "BadInput",
+    "IncompleteOutput",
     "Job",
     "JobStopped",
     "NoSuchJob",

@@ -14,7 +14,7 @@ import psycopg
 import pytest
 
 import tuirunner
-from tests.runner.test_recovery import linux_only, watchdog_of
+from tests.runner.test_recovery import keeper_of, linux_only
 from tests.support import SOAK, TUIRUNNER, alive, finished, output, until, wait_for_output
 from tuirunner import BadInput, Refused, Selection, StoreError
 from tuirunner.client.migration import move_to_postgres
@@ -111,23 +111,23 @@ def test_what_a_killed_runner_had_not_copied_of_a_log_is_saved_and_its_files_go(
     wait_for_output(queue, job_id)
     first.kill()
     first.wait()
-    with open(log_path(queue.settings, job_id, 1), "ab") as log:
+    with open(log_path(queue._db, job_id, 1), "ab") as log:
         log.write(rest := b"not copied\n" * 500_000)
     for of_no_job in ("", ".cut", ".copy"):
-        Path(log_path(queue.settings, 99, 1) + of_no_job).touch()
+        Path(log_path(queue._db, 99, 1) + of_no_job).touch()
     serve_process(env=SHORT_LEASE | {"TUIRUNNER_KEEP": "1s"})
     until(lambda: not glob.glob(f"{home}/spool/*"))
     assert (queue.job(job_id).cause, output(queue, job_id) == b"copied\n" + rest) == ("lost", True)
 
 
-def test_a_runner_stops_what_a_dead_one_and_its_watchdog_left_on_its_host(queue, machine):
+def test_a_runner_stops_what_a_dead_one_and_its_keeper_left_on_its_host(queue, machine):
     pids, runners = [], [machine(f"--project={project}") for project in "ab"]
     for project in "ab":
         pids += map(
             int, wait_for_output(queue, queue.submit("echo $$; sleep 999", project=project))
         )
     runners[0].send_signal(signal.SIGSTOP)
-    watchdog_of(runners[0].pid).kill()
+    keeper_of(runners[0].pid).kill()
     runners[0].kill()
     runners[0].wait()
     until(lambda: len(queue.runners()) == 1)
@@ -149,7 +149,7 @@ def test_a_frozen_runners_job_is_stopped_before_anyone_else_starts_it(queue, mac
     queue.set_limit(1, project="p")
     frozen.send_signal(signal.SIGSTOP)
     assert finished(queue, job_id).attempt == 2
-    assert [word[:1] for word in output(queue, job_id).split()] == [b"Z", b"a"]
+    assert output(queue, job_id) == b"again\n"
     frozen.send_signal(signal.SIGCONT)
     until(lambda: len(queue.runners()) == 2)
     assert [attempt.cause for attempt in queue.details(job_id).attempts] == ["lease_lost", None]

@@ -32,6 +32,8 @@ FULL = JobSpec(
     shell="/bin/bash",
     runs_on=("big",),
     background="leave",
+    stdin="in put",
+    interactive=True,
 )
 OTHER = JobSpec(("ls", "{}", "a\nb"), delay=0, priority=10, backoff=0)
 

@@ -7,8 +7,9 @@ import sys
 import psutil
 import pytest
 
+from tests.runner.test_recovery import keeper_of
 from tests.support import alive, both_databases, finished, output, until, wait_for_output
-from tuirunner.keeper import sessions, sweeper
+from tuirunner.keeper import sessions
 
 # It is in another process group of the session, has no marker, and has closed the job's output.
 HIDDEN = "env -i /bin/bash -mc '/bin/sleep 999 >/dev/null 2>&1 & echo $!' 2>/dev/null"
@@ -40,8 +41,8 @@ def test_a_job_runs_until_its_background_work_ends_and_names_it(queue, serve):
     assert (job.state, job.exit_code, job.why, job.message) == ("succeeded", 0, "", None)
 
 
-def test_it_is_found_where_the_kernel_gives_no_hint(queue, serve, monkeypatch):
-    monkeypatch.setattr(sessions, "owner_check_works", lambda: False)
+def test_it_is_found_where_the_kernel_gives_no_hint(queue, serve, keeper_fault):
+    keeper_fault("from tuirunner.keeper import sessions; sessions.owner_check_works = bool")
     serve()
     job_id, process = waiting(queue)
     process.kill()
@@ -88,17 +89,16 @@ def test_background_work_is_frozen_and_thawed(queue, serve):
     until(lambda: process.status() != "stopped")
 
 
-def test_a_killed_runners_watchdog_stops_what_is_waited_for_but_not_what_was_left(
+def test_a_keepers_death_ends_what_is_waited_for_but_not_what_was_left(
     queue, serve_process, gate, tmp_path
 ):
     runner = serve_process()
     line = f"({gate.command}; seq 30000 && touch {tmp_path}/survived) &"
     assert finished(queue, queue.submit(line, background="leave")).state == "succeeded"
     job_id, process = waiting(queue)
-    runner.kill()
-    until(lambda: not alive(process.pid))
-    serve_process()
-    assert queue.job(job_id).cause == "lost"
+    until(lambda: "cat" in [child.name() for child in keeper_of(runner.pid).children()])
+    keeper_of(runner.pid).kill()
+    assert (finished(queue, job_id).cause, alive(process.pid)) == ("lost", False)
     gate.open()
     until((tmp_path / "survived").exists)
 
@@ -144,13 +144,18 @@ def test_a_failed_attempts_whole_tree_is_gone_before_the_next(queue, serve, tmp_
 
 
 @pytest.mark.skipif(not sessions.owner_check_works(), reason="needs Linux's F_SETOWN")
-def test_a_job_that_leaves_nothing_costs_no_search(queue, serve, monkeypatch):
-    searches = []
-    monkeypatch.setattr(sessions, "members", lambda _: searches.append("session"))
-    monkeypatch.setattr(sweeper, "list_processes", lambda: searches.append("table") or [])
+def test_a_job_that_leaves_nothing_costs_no_search(queue, serve, keeper_fault, tmp_path):
+    keeper_fault(f"""
+from tuirunner.keeper import sessions, sweeper
+def search(*_):
+    open("{tmp_path}/searched", "w").close()
+    return []
+sessions.members = sweeper.list_processes = search""")
     serve()
     queue.wait(queue.submit_many(["true", "true | cat", "sleep 0.03"] * 5))
-    assert searches == []
+    assert not (tmp_path / "searched").exists()
+    finished(queue, queue.submit("sleep 0.05 &"))
+    assert (tmp_path / "searched").exists()
 
 
 def test_a_hooks_background_work_has_until_its_timeout(queue, serve, tmp_path):

@@ -13,7 +13,6 @@ from tests.runner.programs import program, unavailable
 from tests.support import SOAK, TUIRUNNER, both_databases, finished, output, until
 from tuirunner.client.queue import Queue
 from tuirunner.config.settings import load_settings
-from tuirunner.keeper import spawning
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -124,6 +123,11 @@ def test_lines_do_as_jobs_what_they_do_directly(queue, serve, tmp_path, submitte
     for number, case in enumerate(cases):
         job = finished(queue, number + 1)
         got = job.exit_code, output(queue, job.id), files_in(tmp_path / "job" / str(number))
+        if ">&2" in case[1]:  # two pipes cannot keep the order of writes that are so close
+            got, expected[number] = (
+                (code, sorted(printed.splitlines()), files)
+                for code, printed, files in (got, expected[number])
+            )
         assert got == expected[number], case
 
 
@@ -272,9 +276,9 @@ def test_a_tty_job_may_close_its_terminal_and_open_it_again(queue, serve):
 
 
 @pytest.mark.parametrize("has_addchdir", [True, False], ids=["glibc 2.29", "glibc 2.28"])
-def test_a_failure_that_misleads_is_explained(queue, serve, tmp_path, monkeypatch, has_addchdir):
+def test_a_failure_that_misleads_is_explained(queue, serve, tmp_path, keeper_fault, has_addchdir):
     if not has_addchdir:
-        monkeypatch.setattr(spawning, "_add_chdir", None)
+        keeper_fault("from tuirunner.keeper import spawning; spawning._add_chdir = None")
     folder = folder_with_scripts(tmp_path / "scripts")
     for name, data in {"orphan": b"#!/no/such\n", "binary": b"\x7fELF\0\0"}.items():
         (folder / name).write_bytes(data)

@@ -9,21 +9,17 @@ import psutil
 import pytest
 
 from tests.runner.programs import program
-from tests.runner.test_recovery import watchdog_of
+from tests.runner.test_recovery import keeper_of
 from tests.support import TUIRUNNER, alive, finished, until, wait_for_output
 from tuirunner.cli.main import main
 from tuirunner.client.usage import Sampler
-from tuirunner.keeper import exits, processes
+from tuirunner.keeper import processes
 from tuirunner.model.errors import Refused
 from tuirunner.store.query import runners
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="pidfds are Linux's")
-@pytest.mark.parametrize("lacking", ["python", "kernel"])
-def test_jobs_end_without_pidfd_open(queue, serve, monkeypatch, lacking):
-    monkeypatch.delattr(os, "pidfd_open", raising=False)
-    if lacking == "kernel":
-        monkeypatch.setattr(exits, "_syscall", lambda *_: -1)
+def test_jobs_end_on_a_python_without_pidfd_open(queue, serve, keeper_fault):
+    keeper_fault("import os; vars(os).pop('pidfd_open', None)")
     serve()
     assert finished(queue, queue.submit("sleep 0.05; exit 3")).exit_code == 3
     assert finished(queue, queue.submit("sleep 999", timeout=0.05)).cause == "timeout"
@@ -89,16 +85,17 @@ def test_a_job_that_shows_no_marker_is_measured_and_swept_by_the_roster(
 ):
     """`env -i` stands in for macOS, which hides the variables of its own programs."""
     as_on_macos = (
-        "import sys; from tuirunner.keeper import roster; roster.NEEDED = True; "
+        "from tuirunner.runner import keepers; keepers._PROGRAM = keepers._PROGRAM.replace("
+        "'main(', 'from tuirunner.keeper import roster; roster.NEEDED = True; main('); "
         "from tuirunner.cli.main import execute; execute(['serve'])"
     )
     runner = serve_process(wrap=[sys.executable, "-c", as_on_macos])
     job_id = queue.submit("exec env -i /bin/sh -c 'echo $$; exec /bin/sleep 999'")
     [pid] = map(int, wait_for_output(queue, job_id))
     until(lambda: Sampler(home).sample(runners.markers(queue._db)))
-    watchdog = watchdog_of(runner.pid)
+    keeper = keeper_of(runner.pid)
     runner.send_signal(signal.SIGSTOP)
-    watchdog.kill()
+    keeper.kill()
     runner.kill()
     runner.wait()
     assert alive(pid)

@@ -6,11 +6,11 @@ import os
 import re
 import signal
 import sys
-from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from tests.runner.test_recovery import keeper_of
 from tests.support import TUIRUNNER, both_databases, finished, output, until, wait_for_output
 from tuirunner.keeper.processes import from_proc, from_psutil
 
@@ -30,7 +30,11 @@ def run(queue, serve):
 @pytest.mark.parametrize(
     ("command", "ending", "printed"),
     [
-        ("echo a; echo b >/dev/stderr; echo c", ("succeeded", None, 0), b"a\nb\nc\n"),
+        (
+            "echo a; sleep 0.05; echo b >/dev/stderr; sleep 0.05; echo c",
+            ("succeeded", None, 0),
+            b"a\nb\nc\n",
+        ),
         (
             "printf 'caf\\303'; sleep 0.01; printf '\\251\\377'; exit 3",
             ("failed", "exit", 3),
@@ -169,7 +173,7 @@ def test_a_flood_of_output_takes_no_memory_and_holds_up_nobody(queue, serve_proc
     flood = queue.submit("cat /dev/zero")
     until(lambda: queue.log(flood).cut().shift > 300_000_000)
     assert finished(queue, queue.submit("true")).state == "succeeded"
-    assert psutil.Process(runner.pid).memory_info().rss < 100_000_000
+    assert keeper_of(runner.pid).memory_info().rss < 25_000_000
     queue.cancel(flood)
     assert finished(queue, flood).cause == "user"
 
@@ -196,17 +200,15 @@ def test_both_ways_of_listing_processes_agree(queue, serve):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="leases are Linux's")
-def test_a_program_on_a_mount_that_hangs_holds_up_no_other_job(queue, serve, tmp_path, monkeypatch):
+def test_a_program_on_a_mount_that_hangs_holds_up_no_other_job(queue, serve, tmp_path):
     """A lease on the file stands in for the mount: opening it waits until the lease is given up."""
-    mounts = [SimpleNamespace(fstype="nfs4")]
-    monkeypatch.setattr(psutil, "disk_partitions", lambda **_: mounts)
     (program := tmp_path / "program").write_text("#!/bin/sh\necho ran\n")
     program.chmod(0o700)
-    serve(max_workers=2)
+    serve(max_workers=5)
     lease = os.open(program, os.O_RDONLY)
     fcntl.fcntl(lease, fcntl.F_SETSIG, signal.SIGURG)  # ignored, unlike SIGIO
     fcntl.fcntl(lease, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-    stuck = queue.submit([str(program)])
+    *_, stuck = queue.submit_many([{"command": [str(program)]}] * 4)
     until(lambda: fcntl.fcntl(lease, fcntl.F_GETLEASE) != fcntl.F_WRLCK)
     other = queue.submit("sleep 999", timeout=0.01)
     queue.wait(other, timeout=20)

@@ -52,7 +52,7 @@ def _fill(queue):
     submit("sleep 1", key="gpu", timeout="1h")
     runner = PaperRunner(home=queue.settings.home, max_workers=4, runner_name="sample")
     runner.step()
-    with open(logs.log_path(queue.settings, dead, 1), "wb", opener=open_private) as file:
+    with open(logs.log_path(queue._db, dead, 1), "wb", opener=open_private) as file:
         file.write(b"in a file \xff\n")
     brief = runner.result(done)._replace(output=b"done\n", cpu_time=0.5, peak_memory=10**8)
     runner.step(brief, runner.result(dead, "exit"), runner.result(flaky, "timeout"))

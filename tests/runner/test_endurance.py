@@ -20,7 +20,7 @@ def test_memory_descriptors_threads_and_the_write_ahead_log_stay_flat(queue, ser
         [console] = psutil.Process(window.process.pid).children()
         for _ in range(rounds):
             assert queue.wait(queue.submit_many(repeat("echo hi", each))).ok
-            processes = {"runner": runner, "watchdog": runner.children()[0], "console": console}
+            processes = {"runner": runner, "keeper": runner.children()[0], "console": console}
             sample = {"log MB": os.path.getsize(f"{home}/store.db-wal") / 1e6}
             for name, process in processes.items():
                 sample[f"{name} MB"] = process.memory_info().rss / 1e6

@@ -21,7 +21,6 @@ from tests.store.simulation import Clock
 from tests.support import TUIRUNNER, alive, both_databases, finished, output, until, wait_for_output
 from tuirunner import Refused, StoreError
 from tuirunner.client.doctor import examine
-from tuirunner.keeper import guard
 from tuirunner.model.errors import Interrupted
 from tuirunner.model.spec import JobSpec
 from tuirunner.store.admin import audit
@@ -30,14 +29,9 @@ from tuirunner.store.db import schema
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
-def watchdog_of(pid):
-    def find():
-        for child in psutil.Process(pid).children():
-            if alive(child.pid) and "watchdog" in " ".join(child.cmdline()):
-                return child
-        return None
-
-    return until(find)
+def keeper_of(pid):
+    [keeper] = [child for child in psutil.Process(pid).children() if alive(child.pid)]
+    return keeper
 
 
 def logged(home):
@@ -45,28 +39,13 @@ def logged(home):
         return file.read()
 
 
-def test_a_killed_runners_jobs_are_stopped_with_no_new_runner(queue, serve_process):
-    process = serve_process("--kill-grace=0.3")
-    once, again = queue.submit(FAMILY), queue.submit("echo $$; exec env -i sleep 999", retries=1)
-    pids = [int(pid) for job_id in (once, again) for pid in wait_for_output(queue, job_id)]
-    watchdog = watchdog_of(process.pid)
-    process.kill()
-    until(lambda: not any(map(alive, [*pids, watchdog.pid])))
-    assert queue.runners() == []
-    serve_process()
-    assert [(job.state, job.cause) for job in queue.jobs()] == [
-        ("failed", "lost"),
-        ("scheduled", None),
-    ]
-
-
-def test_recovery_stops_what_the_watchdog_could_not_and_spares_strangers(
+def test_recovery_stops_what_a_dead_runner_and_keeper_left_and_spares_strangers(
     queue, serve_process, home
 ):
     process = serve_process()
     pids = [int(pid) for pid in wait_for_output(queue, queue.submit(FAMILY))]
     process.send_signal(signal.SIGSTOP)
-    watchdog_of(process.pid).kill()
+    keeper_of(process.pid).kill()
     process.kill()
     process.wait()
     assert all(map(alive, pids))
@@ -80,14 +59,16 @@ def test_recovery_stops_what_the_watchdog_could_not_and_spares_strangers(
         stranger.kill()
 
 
-def test_a_killed_watchdog_is_replaced(queue, serve_process):
-    process = serve_process()
-    [pid] = wait_for_output(queue, queue.submit("echo $$; sleep 999"))
-    (first := watchdog_of(process.pid)).kill()
-    until(lambda: not alive(first.pid))
-    finished(queue, queue.submit("true"))
-    process.kill()
-    until(lambda: not alive(int(pid)))
+def test_a_killed_keepers_jobs_are_stopped_and_lost_and_it_is_replaced(queue, serve_process):
+    process = serve_process("--kill-grace=0.3")
+    once = queue.submit(FAMILY)
+    again = queue.submit("echo $$; exec env -i sleep 999", retries=1, backoff="1h")
+    pids = [int(pid) for job_id in (once, again) for pid in wait_for_output(queue, job_id)]
+    keeper_of(process.pid).kill()
+    assert (finished(queue, once).cause, queue.job(once).message) == ("lost", "its keeper died")
+    assert queue.job(again).state == "scheduled"
+    assert not any(map(alive, pids))
+    assert finished(queue, queue.submit("true")).state == "succeeded"
 
 
 def test_of_two_runners_started_together_one_wins_and_the_other_says_so(home):
@@ -193,15 +174,18 @@ def finished_anew():
 def test_with_no_descriptor_left_jobs_wait_and_running_ones_can_still_be_stopped(
     queue, serve_process, home
 ):
-    process = psutil.Process(serve_process().pid)
+    runner = psutil.Process(serve_process().pid)
+    both = runner, keeper_of(runner.pid)
     [pid] = wait_for_output(queue, queue.submit("echo $$; sleep 999"))
-    limits = process.rlimit(resource.RLIMIT_NOFILE)
-    process.rlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+    limits = runner.rlimit(resource.RLIMIT_NOFILE)
+    for process in both:
+        process.rlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
     job_id = queue.submit("echo ran")
     until(lambda: queue.job(job_id).why == "could not start yet: Too many open files")
     queue.cancel(1)
     until(lambda: not alive(int(pid)))
-    process.rlimit(resource.RLIMIT_NOFILE, limits)
+    for process in both:
+        process.rlimit(resource.RLIMIT_NOFILE, limits)
     assert (finished(queue, job_id).attempt, output(queue, job_id)) == (1, b"ran\n")
     assert finished(queue, 1).cause == "user"
     assert "Too many open files" in logged(home)
@@ -227,7 +211,8 @@ def process_limit():
 def test_with_no_process_to_be_had_jobs_wait(process_limit, queue, serve_process):
     process = serve_process()
     finished(queue, queue.submit("true"))
-    (process_limit / "cgroup.procs").write_text(str(process.pid))
+    for pid in (process.pid, keeper_of(process.pid).pid):
+        (process_limit / "cgroup.procs").write_text(str(pid))
     (process_limit / "pids.max").write_text("0")
     job_id = queue.submit("echo ran")
     until(lambda: queue.job(job_id).why.startswith("could not start yet"))
@@ -242,7 +227,7 @@ def test_the_open_file_limit_is_raised_or_the_start_refused(queue, serve_process
     refused = serve_process(
         "--max-workers=100", wrap=limited(64, 128), stderr=subprocess.PIPE, text=True
     )
-    assert "100 workers need 364 open files, but the limit is 128" in refused.stderr.read()
+    assert "100 workers need 464 open files, but the limit is 128" in refused.stderr.read()
     serve_process("--max-workers=100", wrap=limited(64, 1024))
     queue.submit_many(["echo up; exec sleep 999"] * 100)
     until(lambda: all(queue.log(job_id).size() for job_id in range(1, 101)))
@@ -392,9 +377,9 @@ def test_no_one_job_or_inherited_signal_brings_the_runner_down(queue, serve_proc
     assert [job.cause for job in queue.jobs()] == ["spawn", "timeout", "exit"]
 
 
-def test_a_runner_whose_watchdog_cannot_start_says_so(serve, monkeypatch):
-    monkeypatch.setattr(guard, "_PROGRAM", "import no_such_module")
-    with pytest.raises(Refused, match=r"cannot start the watchdog: .*no_such_module"):
+def test_a_runner_whose_keeper_cannot_start_says_so(serve, keeper_fault):
+    keeper_fault("import no_such_module")
+    with pytest.raises(Refused, match=r"cannot start the keeper: .*no_such_module"):
         serve()
 
 

@@ -59,9 +59,12 @@ class QueueReader(Client):
             return job_views.describe_ids(finder.obstacles, ids)
 
     def specs(self, target: Target = ALL) -> Iterator[tuple[int, JobSpec]]:
-        """Each job's id and all that it was submitted with, `needs` and `after` too."""
+        """Each job's id and all that it was submitted with: `needs`, `after` and stored input."""
+        from tuirunner.store.query import inputs
+
         chunks = self.ids(target).chunks(_STREAM_CHUNK)
-        return (spec for chunk in chunks for spec in job_views.specs(self._db, chunk))
+        found = (spec for chunk in chunks for spec in job_views.specs(self._db, chunk))
+        return inputs.with_their_bytes(self._db, found)
 
     def page(
         self, target: Target = ALL, *, offset: int = 0, limit: int = 50, order: Order = "line"

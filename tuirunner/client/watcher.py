@@ -1,13 +1,12 @@
 """The part of the queue that watches jobs as they run."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Unpack
 
 from tuirunner.client import waiting
-from tuirunner.client.logs import follow
+from tuirunner.client.logs import Output, Stream, View, open_log
 from tuirunner.client.own_job import without_own_job
 from tuirunner.client.reader import QueueReader
-from tuirunner.model.errors import Refused
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import ALL, Target
 from tuirunner.model.views import (
@@ -15,10 +14,12 @@ from tuirunner.model.views import (
     Usage,
     Waited,
 )
-from tuirunner.store.query import logs, runners
+from tuirunner.store.query import runners
+from tuirunner.store.query.logs import Log
 
 if TYPE_CHECKING:
     from tuirunner.client.usage import Sampler
+    from tuirunner.keeper.client import Attachment
 
 
 class QueueWatcher(QueueReader):
@@ -31,18 +32,39 @@ class QueueWatcher(QueueReader):
         self._sampler = self._sampler or Sampler(self.settings.home)
         return self._sampler.sample(runners.markers(self._db, set(job_ids)))
 
-    def log(self, job_id: int, attempt: int | None = None) -> logs.Log:
-        """An attempt's output; by default the latest's, which is empty before the first start."""
-        latest = self.job(job_id).attempt
-        if attempt is not None and not 1 <= attempt <= max(latest, 1):
-            raise Refused(f"job {job_id} has no attempt {attempt}; it has had {latest}")
-        return logs.Log(self._db, job_id, attempt or max(latest, 1))
+    def log(self, job_id: int, attempt: int | None = None, *, stream: Stream | None = None) -> Log:
+        """An attempt's output; by default the latest's, which is empty before the first start.
 
-    def follow(
-        self, job_id: int, *, attempt: int | None = None, tail: int | None = None
-    ) -> Iterator[bytes]:
-        """Output as it comes, through retries, until the job (or the given attempt) has ended."""
-        return follow(self._db, self.job(job_id).id, attempt, tail)
+        With `stream`, "stdout" or "stderr", it holds only that stream's bytes.
+        """
+        self._admit_inbox()
+        return open_log(self._db, job_id, attempt, stream)
+
+    def output(self, job_id: int, **view: Unpack[View]) -> Output:
+        """What `logs` prints, as an iterable of bytes.
+
+        Where output is missing, the merged view has a note. One `stream` has no place for a note,
+        so it raises `IncompleteOutput` after its last byte.
+        """
+        self._admit_inbox()
+        return Output(self._db, job_id, follow=False, **view)
+
+    def follow(self, job_id: int, **view: Unpack[View]) -> Output:
+        """`output` as it comes, through retries, until the job (or the given attempt) has ended."""
+        self._admit_inbox()
+        return Output(self._db, job_id, follow=True, **view)
+
+    def send(self, job_id: int, text: str | bytes, *, enter: bool = True) -> None:
+        """Type into an `interactive` job that is running on this machine. Raises `Refused`."""
+        from tuirunner.client.input import send
+
+        send(self._db, job_id, text, enter=enter)
+
+    def attach(self, job_id: int) -> "Attachment":
+        """A live connection to the terminal of such a job. Close it to detach."""
+        from tuirunner.client.input import attach
+
+        return attach(self._db, job_id)
 
     def wait(
         self,

@@ -15,6 +15,7 @@ from tuirunner.jobspec.placeholders import FORMS, NUMBER, placeholder_pattern
 from tuirunner.jobspec.shell_words import check_batch
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import OF_JOB, JobSpec
+from tuirunner.model.stored_input import is_stored
 from tuirunner.model.unique import in_directory
 
 MAX_COMBINATIONS = 10_000_000
@@ -43,7 +44,9 @@ class Expansion:
         }
         self.cwd = parsed.get("cwd")
         self._real_path = lru_cache(maxsize=1)(os.path.realpath)
-        given_otherwise = {*self.fields.get("cwd", ()), *self.fields.get("env", ())} & FORMS.keys()
+        given_otherwise = any(
+            self.fields.get(name, set()) & FORMS.keys() for name in ("cwd", "env", "stdin")
+        )
         append = self.each is not None and not given_otherwise
         self.command = read_command(spec.command, self.pattern, spec.shell, append=append)
         self.used = set(self.command.keys).union(*self.fields.values())
@@ -161,6 +164,9 @@ class Expansion:
             try:
                 if name == "cwd":
                     changes[name] = values.word(values.within(self.folder, filled(self.cwd)))
+                elif name == "stdin":  # a value is only ever a path, whatever it looks like
+                    path = values.filled_word(filled(value))
+                    changes[name] = f"./{path}" if path == "-" or is_stored(path) else path
                 elif name == "env":
                     changes[name] = parse([(key, filled(text)) for key, text in value])
                 elif name in ("needs", "after"):

@@ -17,6 +17,7 @@ from tuirunner.jobspec.jobs import build_jobs
 from tuirunner.jobspec.values import as_bytes
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import STORED_FIELDS, JobSpec
+from tuirunner.model.stored_input import StoredInput
 from tuirunner.model.units import format_duration, format_priority
 
 _ALWAYS_WRITTEN = ("command", "project", "cwd")  # their defaults depend on where a file is
@@ -29,6 +30,7 @@ def export_jobs(jobs: Iterable[tuple[int, JobSpec]]) -> Iterator[str]:
 
     Where one of them waits for another, the copy waits for the copy. For that the other needs a
     name of its own, so one that has none or shares it is given its old id, as in `build#12`.
+    Stored input is written out for the first job that has it, and the others give its name.
     """
     specs = dict(jobs)
     names = _names_to_wait_by(specs)
@@ -36,12 +38,17 @@ def export_jobs(jobs: Iterable[tuple[int, JobSpec]]) -> Iterator[str]:
     def renewed(references: tuple[int | str, ...]) -> tuple[int | str, ...]:
         return tuple(dict.fromkeys(names.get(each, each) for each in references))
 
+    written: set[str] = set()
     for place, (job_id, spec) in enumerate(specs.items()):
         if names:
             name = names.get(job_id, spec.name)
             spec = spec._replace(name=name, needs=renewed(spec.needs), after=renewed(spec.after))
+        table = _table(spec)
+        if isinstance(spec.stdin, StoredInput) and spec.stdin not in written:
+            written.add(spec.stdin)
+            table["stdin"] = {"text": _storable(spec.stdin.data.decode(errors="surrogateescape"))}
         # tomli-w would put a short job in a list on one line, so the heading is made here.
-        text = _dumps({"job": _table(spec)}).removeprefix("[job]")
+        text = _dumps({"job": table}).removeprefix("[job]")
         yield ("\n" if place else "") + "[[job]]" + text
 
 

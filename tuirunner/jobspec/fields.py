@@ -11,7 +11,8 @@ from tuirunner.jobspec.faults import MAX_FAULTS, FieldError, key_name, suggestio
 from tuirunner.model.errors import BadInput
 from tuirunner.model.fields import Field
 from tuirunner.model.spec import NO_TIMEOUT, NOT_FOR_SCHEDULES, OF_JOB, OF_SCHEDULE
-from tuirunner.model.units import parse_duration, parse_integer, parse_priority, shown
+from tuirunner.model.stored_input import MAX_INPUT, StoredInput, stored_input
+from tuirunner.model.units import format_size, parse_duration, parse_integer, parse_priority, shown
 
 MAX_REFERENCES = 100_000  # in one job's `needs`, or its `after`
 MAX_MATRIX_NAMES = 32
@@ -101,6 +102,27 @@ def _path(value: object) -> str:
     return os.path.expanduser(values.filled_word(value))
 
 
+def _input(value: object) -> str:
+    """A path, the name of a stored input, or the input itself as bytes or as `{text = ...}`."""
+    if isinstance(value, StoredInput):
+        return value
+    if isinstance(value, Mapping) and value.keys() == {"text"}:
+        value = values.exact_bytes(value["text"])
+    if isinstance(value, bytes):
+        if len(value) > MAX_INPUT:
+            raise BadInput(
+                f"is larger than the limit of {format_size(MAX_INPUT)} for stored input: "
+                "keep it in a file, and name that"
+            )
+        return stored_input(value)
+    if (path := _path(value)) == "-" or values.is_descriptor(path):
+        raise BadInput(
+            f"{shown(path)} will be gone when the job runs: name a file, or store what is piped "
+            "in with `add --stdin -`"
+        )
+    return path
+
+
 # These import late, so that a plain `add` loads nothing about dates.
 
 
@@ -143,6 +165,7 @@ _PARSERS: dict[str, Parser] = {
     "name": values.name,
     "exact text": values.exact_label,
     "path": _path,
+    "input": _input,
     "words": values.words,
     "jobs": _references,
     "time limit": lambda value: values.time_limit(value) or NO_TIMEOUT,

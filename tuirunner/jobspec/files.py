@@ -38,13 +38,16 @@ def open_input(path: str) -> IO[bytes]:
         raise BadInput(f"{file_name(path)}: {error.strerror}") from None
 
 
-def read_text(path: str, limit: int = MAX_SMALL_FILE) -> str:
+def read_start(path: str, count: int) -> bytes:
     try:
         with open_input(path) as file:
-            data = file.read(limit + 1)
+            return file.read(count)
     except OSError as error:
         raise BadInput(f"{file_name(path)}: {error.strerror}") from None
-    if len(data) > limit:
+
+
+def read_text(path: str, limit: int = MAX_SMALL_FILE) -> str:
+    if len(data := read_start(path, limit + 1)) > limit:
         raise BadInput(f"{file_name(path)}: larger than the limit of {format_size(limit)}")
     try:
         return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")

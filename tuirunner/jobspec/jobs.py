@@ -17,7 +17,7 @@ from tuirunner.model.units import shown
 _INDEPENDENT = {
     name: (place, PARSERS[name])
     for place, name in enumerate(JobSpec._fields)
-    if name not in ("args", "on_conflict", "delay", "at", "cwd", "env")
+    if name not in ("args", "on_conflict", "delay", "at", "cwd", "env", "tty", "interactive")
 }
 # The fields whose parsed value may be reused for a later job. `at` is not one, because "18:30"
 # comes to mean another day while a stream stays open.
@@ -174,7 +174,7 @@ def _build_spec(parsed: Mapping[str, Any], defaults: JobSpec) -> JobSpec:
         raise FieldError("args", "is for a command given as one line; add them to its list")
     if spec.on_conflict != "block" and spec.key is None:
         raise FieldError("on_conflict", "needs a `key` for jobs to conflict over")
-    return spec
+    return spec._replace(tty=True) if spec.interactive else spec
 
 
 def build_schedule(parsed: Mapping[str, Any], defaults: JobSpec) -> ScheduleSpec:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
 from tuirunner.model.inheritance import LOCALE_IS_UTF8, from_locale
+from tuirunner.model.stored_input import StoredInput
 
 Jobs = TypeVar("Jobs", bound=Iterable[object])
 
@@ -21,6 +22,8 @@ def fields_from_locale(fields: dict[str, object]) -> dict[str, object]:
     recoded = {name: _recoded(fields[name]) for name in _FOR_THE_PROGRAM if name in fields}
     if isinstance(fields.get("each"), str):  # the name of a file for this process to open
         del recoded["each"]
+    if isinstance(stdin := fields.get("stdin"), str | os.PathLike):  # bytes are the input itself
+        recoded["stdin"] = stdin if isinstance(stdin, StoredInput) else _recoded(stdin)
     return fields | recoded
 
 

@@ -26,4 +26,5 @@ def changed_fields(stored: JobSpec, edited: JobSpec) -> dict[str, Any]:
     for name in ("needs", "after"):
         if any(isinstance(parent, str) for parent in getattr(spec, name)):
             raise FieldError(name, "a stored job names others by their ids")
-    return {name: new for name in given if (new := getattr(spec, name)) != getattr(stored, name)}
+    affected = {*given, "tty"}  # `interactive` implies it
+    return {name: new for name in affected if (new := getattr(spec, name)) != getattr(stored, name)}

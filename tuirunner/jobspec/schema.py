@@ -13,6 +13,12 @@ _WORD: Schema = {"$ref": "#/definitions/word"}
 _WORDS: Schema = {"type": "array", "items": _WORD}
 _REFERENCE: Schema = {"type": ["string", "integer"], "minimum": 1}
 _REFERENCES: Schema = {"anyOf": [{"type": "array", "items": _REFERENCE}, _REFERENCE]}
+_INPUT: Schema = {
+    "type": "object",
+    "properties": {"text": _WORD},
+    "required": ["text"],
+    "additionalProperties": False,
+}
 
 _BY_KIND: dict[Kind, Schema] = {
     "command": {"anyOf": [_WORD, _WORDS | {"minItems": 1}]},
@@ -29,6 +35,7 @@ _BY_NAME: dict[str, Schema] = {
     "needs": _REFERENCES,
     "after": _REFERENCES,
     "args": _WORDS,
+    "stdin": {"anyOf": [_WORD, _INPUT]},
     "each": _WORDS,
     "batch": {"type": "integer", "minimum": 1},
     "matrix": {"type": "object", "additionalProperties": {"anyOf": [_WORDS, _WORD]}},

@@ -66,6 +66,13 @@ def as_bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
+def exact_bytes(value: object) -> bytes:
+    """Of any length, and NULs too."""
+    text = _as_text(value)
+    byte_size(text)  # which refuses what is not Unicode
+    return as_bytes(text)
+
+
 def byte_size(text: str) -> int:
     try:
         return len(text) if text.isascii() else len(as_bytes(text))
@@ -184,6 +191,11 @@ def positive_duration(value: object) -> float:
 
 def time_limit(value: object) -> float | None:
     return None if spelling(value) in ("none", "never", "off") else positive_duration(value)
+
+
+def is_descriptor(path: str) -> bool:
+    """Whether it names a file that only this process has open, as a shell's `<(...)` does."""
+    return path == "/dev/stdin" or os.path.dirname(path) in ("/dev/fd", "/proc/self/fd")
 
 
 def within(folder: str, path: str) -> str:

@@ -1,12 +1,11 @@
 """Waiting for the processes that a command left in its session when it exited."""
 
+import time
 from collections.abc import Callable, Sequence
 
-import trio
-
 from tuirunner.keeper import sessions
+from tuirunner.keeper.loop import Loop
 from tuirunner.keeper.processes import Process, list_processes
-from tuirunner.keeper.threads import in_thread
 
 _NAMED = 3
 _UNNOTICED = 0.05  # most end this soon, or leave the session as daemons do
@@ -14,36 +13,71 @@ _QUICKEST, _SLOWEST = 0.002, 0.1
 _LONGEST_STALE = 5.0
 
 
-async def outlast(session: int, on_waiting: Callable[[Sequence[Process]], None]) -> None:
-    """Returns once the session is empty. `on_waiting` is told its members as they change.
+class SessionWatcher:
+    """Tells `on_waiting` a session's members as they change, and `on_empty` when it has none.
 
     They are polled, because nothing announces that a process has left its session. A poll reads
     only the oldest few, and the whole table is searched again only when those have changed.
     """
-    began = trio.current_time()
-    while True:
-        try:
-            if not (members := await in_thread(lambda: sessions.members(session))):
-                return
-            waited = trio.current_time() - began
-            if told := waited >= _UNNOTICED:
-                on_waiting(members)
-            watched = _identities(session, members[:_NAMED])
+
+    def __init__(
+        self,
+        loop: Loop,
+        session: int,
+        on_waiting: Callable[[Sequence[Process]], None],
+        on_empty: Callable[[], None],
+    ) -> None:
+        self.cancelled = False
+        self._loop = loop
+        self._session = session
+        self._on_waiting = on_waiting
+        self._on_empty = on_empty
+        self._began = time.monotonic()
+        self._watched: list[tuple[int, float, str]] = []
+        self._told = False
+        self._stale_at = 0.0
+        self._search()
+
+    def _search(self) -> None:
+        self._loop.in_thread(lambda: sessions.members(self._session), self._searched)
+
+    def _searched(self, members: list[Process] | Exception) -> None:
+        if self.cancelled:
+            return
+        if isinstance(members, Exception):  # there is no descriptor to look with
+            self._loop.schedule(self._search, _SLOWEST)
+        elif not members:
+            self._on_empty()
+        else:
+            waited = time.monotonic() - self._began
+            self._told = waited >= _UNNOTICED
+            if self._told:
+                self._on_waiting(members)
+            self._watched = self._identities(members[:_NAMED])
             # A loop's children come and go, and each change that is told is a write to the store.
-            stale_at = trio.current_time() + min(max(waited, _UNNOTICED), _LONGEST_STALE)
-            while True:
-                pause = (trio.current_time() - began) / 10
-                await trio.sleep(min(max(pause, _QUICKEST), _SLOWEST))
-                left = _identities(session, list_processes(pid for pid, *_ in watched))
-                stale = (left != watched or not told) and trio.current_time() >= stale_at
-                if stale or not left:
-                    break
-        except OSError:  # no descriptor to look with
-            await trio.sleep(_SLOWEST)
+            self._stale_at = time.monotonic() + min(max(waited, _UNNOTICED), _LONGEST_STALE)
+            self._poll_later()
 
+    def _poll_later(self) -> None:
+        pause = (time.monotonic() - self._began) / 10
+        self._loop.schedule(self._poll, min(max(pause, _QUICKEST), _SLOWEST))
 
-def _identities(session: int, processes: Sequence[Process]) -> list[tuple[int, float, str]]:
-    return [(each.pid, each.born, each.name) for each in processes if each.session == session]
+    def _poll(self) -> None:
+        if self.cancelled:
+            return
+        try:
+            left = self._identities(list_processes(pid for pid, *_ in self._watched))
+        except OSError:
+            left = []
+        changed = left != self._watched or not self._told
+        if not left or (changed and time.monotonic() >= self._stale_at):
+            self._search()
+        else:
+            self._poll_later()
+
+    def _identities(self, processes: Sequence[Process]) -> list[tuple[int, float, str]]:
+        members = (each for each in processes if each.session == self._session)
+        return [(each.pid, each.born, each.name) for each in members]
 
 
 def describe(members: Sequence[Process]) -> str:

@@ -1,7 +1,7 @@
 """A note on disk of some of each job's processes, for where their marker cannot be read.
 
-macOS withholds the variables of its own programs, such as /bin/sh and /bin/sleep. A runner and its
-watchdog know each job's session all the same. The roster is for those who do not: the next runner,
+macOS withholds the variables of its own programs, such as /bin/sh and /bin/sleep. A keeper and its
+runner know each job's session all the same. The roster is for those who do not: the next runner,
 if both have died, and whoever samples a job's CPU and memory.
 """
 
@@ -34,9 +34,9 @@ class Roster:
             with suppress(OSError):
                 os.unlink(os.path.join(self._folder, marker))
 
-    def tree(self, marker: str) -> Tree:
+    def tree(self, marker: str, leader: int | None = None) -> Tree:
         """Each process is noted with its time of birth, so a later one with its id is left out."""
-        tree = Tree(marker)
+        tree = Tree(marker, leader)
         with suppress(OSError, ValueError), open(os.path.join(self._folder, marker)) as file:
             tree.seen = {(pid, born) for pid, born in json.load(file)}
         return tree

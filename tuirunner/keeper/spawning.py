@@ -1,4 +1,4 @@
-"""Starting a process in its own session, with default signals and its output on a descriptor.
+"""Starting a process in its own session, with default signals and the streams it is given.
 
 Most jobs are started by the C library's `posix_spawn`. `os.posix_spawn` cannot set the directory
 and holds the GIL while the child starts, and `subprocess` costs three times the CPU. `subprocess`
@@ -29,7 +29,6 @@ _Opaque = ctypes.c_long * 128  # larger than any platform's spawn structures and
 
 _SET_SIGNAL_DEFAULTS, _SET_SIGNAL_MASK = 0x04, 0x08
 _SET_SESSION = 0x400 if sys.platform == "darwin" else 0x80
-_SIGNALS = signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}  # `subprocess` resets these
 
 
 class Adjustments(NamedTuple):
@@ -44,31 +43,56 @@ class Adjustments(NamedTuple):
 _NO_ADJUSTMENTS = Adjustments()
 
 
+class Streams(NamedTuple):
+    """The descriptors that become a child's first three."""
+
+    stdin: int
+    stdout: int
+    stderr: int
+
+
 class Environment:
     """Prepared once for the many jobs that share it, with room for the few variables that each
-    adds."""
+    adds. That is left to the first start, because it touches the directory."""
 
     _ROOM = 16
 
     def __init__(
-        self, variables: Mapping[str, str], adjustments: Adjustments = _NO_ADJUSTMENTS
+        self, variables: Mapping[str, str], cwd: str, adjustments: Adjustments = _NO_ADJUSTMENTS
     ) -> None:
+        self.cwd = cwd
         self.path = to_bytes(variables.get("PATH", os.defpath))
         self.adjustments = adjustments
-        self._entries = [to_bytes(f"{name}={value}") for name, value in variables.items()]
-        self._array = (ctypes.c_char_p * (len(variables) + self._ROOM))(*self._entries)
+        self._variables = variables
+        self._prepared: tuple[list[bytes], ctypes.Array[ctypes.c_char_p]] | None = None
+
+    def _prepare(self) -> "tuple[list[bytes], ctypes.Array[ctypes.c_char_p]]":
+        variables = dict(self._variables)
+        if _real_path(variables.get("PWD", "/")) != _real_path(self.cwd):
+            variables["PWD"] = self.cwd
+        entries = [to_bytes(f"{name}={value}") for name, value in variables.items()]
+        prepared = entries, (ctypes.c_char_p * (len(entries) + self._ROOM))(*entries)
+        # Two threads may both get here, and the array of the first may be in use by then.
+        self._prepared = self._prepared or prepared
+        return self._prepared
 
     def as_array(self, own: Sequence[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
-        array = type(self._array).from_buffer_copy(self._array)  # threads may spawn at once
-        array[len(self._entries) : len(self._entries) + len(own)] = list(own)
+        entries, shared = self._prepared or self._prepare()
+        array = type(shared).from_buffer_copy(shared)
+        array[len(entries) : len(entries) + len(own)] = list(own)
         return array
 
     def as_mapping(self, own: Sequence[bytes]) -> dict[bytes, bytes]:
-        return dict(entry.partition(b"=")[::2] for entry in (*self._entries, *own))
+        entries, _ = self._prepared or self._prepare()
+        return dict(entry.partition(b"=")[::2] for entry in (*entries, *own))
+
+
+def _real_path(path: str) -> bytes:
+    return os.path.realpath(to_bytes(path))
 
 
 def find_program(name: bytes, path: bytes, cwd: bytes) -> bytes:
-    """On the job's PATH, from the job's directory: neither is the runner's."""
+    """On the job's PATH, from the job's directory: neither is the keeper's."""
     if b"/" in name:
         return name
     problem = errno.ENOENT
@@ -90,22 +114,22 @@ def first_line(path: bytes) -> bytes:
 
 
 def spawn(
-    argv: Sequence[str], cwd: str, environment: Environment, own: Sequence[bytes], output: int
+    argv: Sequence[str], environment: Environment, own: Sequence[bytes], streams: Streams
 ) -> int:
     """`own` are more variables, as NAME=VALUE. An OSError names the program or the directory."""
-    words, folder = list(map(to_bytes, argv)), to_bytes(cwd)
+    words, folder = list(map(to_bytes, argv)), to_bytes(environment.cwd)
     program = find_program(words[0], environment.path, folder)
     plain = _add_chdir and environment.adjustments == _NO_ADJUSTMENTS
     start = _by_posix_spawn if plain else _by_subprocess
     try:
         try:
-            return start(program, words, folder, environment, own, output)
+            return start(program, words, folder, environment, own, streams)
         except OSError as error:
             if error.errno != errno.ENOEXEC or b"\0" in first_line(os.path.join(folder, program)):
                 raise
         # A text file with no `#!` line is a script for `sh`, as it is to `execvp` and to shells.
         words = [b"/bin/sh", program, *words[1:]]
-        return start(words[0], words, folder, environment, own, output)
+        return start(words[0], words, folder, environment, own, streams)
     except OSError as error:
         culprit = program if os.access(os.path.join(folder, b"."), os.X_OK) else folder
         raise OSError(error.errno, error.strerror, from_bytes(culprit)) from None
@@ -135,16 +159,16 @@ def _by_posix_spawn(
     cwd: bytes,
     environment: Environment,
     own: Sequence[bytes],
-    output: int,
+    streams: Streams,
 ) -> int:
     assert _add_chdir
     argv = (ctypes.c_char_p * (len(words) + 1))(*words)
     actions, pid = _Opaque(), ctypes.c_int()
     _check(_libc.posix_spawn_file_actions_init(actions))
     try:
-        _check(_libc.posix_spawn_file_actions_adddup2(actions, output, 1))
-        _check(_libc.posix_spawn_file_actions_adddup2(actions, 1, 2))
-        _check(_libc.posix_spawn_file_actions_addopen(actions, 0, b"/dev/null", os.O_RDONLY, 0))
+        for number, descriptor in enumerate(streams):
+            if descriptor != number:
+                _check(_libc.posix_spawn_file_actions_adddup2(actions, descriptor, number))
         _check(_add_chdir(actions, cwd))
         attributes, variables = _spawn_attributes(), environment.as_array(own)
         _check(_posix_spawn(ctypes.byref(pid), program, actions, attributes, argv, variables))
@@ -159,36 +183,31 @@ def _by_subprocess(
     cwd: bytes,
     environment: Environment,
     own: Sequence[bytes],
-    output: int,
+    streams: Streams,
 ) -> int:
     adjustments = environment.adjustments
-    ignored = [number for number in _SIGNALS if signal.getsignal(number) == signal.SIG_IGN]
-    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     # Running Python in the child takes a full fork in place of a vfork, so it is done only at need.
-    needs_python = ignored or blocked or adjustments._replace(umask=None) != _NO_ADJUSTMENTS
+    needs_python = adjustments._replace(umask=None) != _NO_ADJUSTMENTS
     process = subprocess.Popen(
         words,
         executable=program,
         cwd=cwd,
         env=environment.as_mapping(own),
-        stdin=subprocess.DEVNULL,
-        stdout=output,
-        stderr=output,
+        stdin=streams.stdin,
+        stdout=streams.stdout,
+        stderr=streams.stderr,
         close_fds=False,  # none is inheritable, and looking for them may pass the child's limit
         start_new_session=True,
         umask=-1 if adjustments.umask is None else adjustments.umask,
-        preexec_fn=partial(_adjust, adjustments, ignored) if needs_python else None,
+        preexec_fn=partial(_adjust, adjustments) if needs_python else None,
     )
     process.returncode = 0  # or `subprocess` would reap it, and its caller must
     return process.pid
 
 
-def _adjust(adjustments: Adjustments, ignored: Sequence[int]) -> None:
+def _adjust(adjustments: Adjustments) -> None:
     """Runs between the fork and the exec. It makes only system calls, since any lock may be held
     by a thread that the child does not have."""
-    for number in ignored:
-        signal.signal(number, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
     if adjustments.terminal:
         with suppress(OSError):
             fcntl.ioctl(1, termios.TIOCSCTTY, 0)
@@ -201,13 +220,3 @@ def _adjust(adjustments: Adjustments, ignored: Sequence[int]) -> None:
     for number, limit in adjustments.limits:
         with suppress(ValueError, OSError):  # macOS refuses some values below the hard limit
             resource.setrlimit(number, limit)
-
-
-def keep_descriptors_from_children() -> None:
-    """Python's own are never inherited, but those that it was started with would be."""
-    for name in os.listdir("/dev/fd"):
-        if int(name) > 2:
-            try:
-                os.set_inheritable(int(name), False)
-            except OSError:  # the listing's own
-                continue

@@ -58,7 +58,7 @@ def send(tree: Tree, members: Collection[Process], signal: int) -> None:
             os.kill(target, signal)
 
 
-def press(tree: Tree, members: Collection[Process], kill_grace: float) -> bool:
+def terminate(tree: Tree, members: Collection[Process], kill_grace: float) -> bool:
     """TERM at first, and KILL from `kill_grace` later. True once nothing of the tree is left.
 
     What starts after the TERM, such as a trap's clean-up, has the rest of the grace to itself.
@@ -86,7 +86,8 @@ def pause_before_next_look(trees: Iterable[Tree], kill_grace: float) -> float:
 def stop_trees(trees: Collection[Tree], kill_grace: float) -> None:
     """Returns when they are gone."""
     while trees:
-        members = find_members(trees, list_processes())
-        trees = [tree for tree in trees if not press(tree, members[tree], kill_grace)]
+        with suppress(OSError):  # there is no descriptor to look with
+            members = find_members(trees, list_processes())
+            trees = [tree for tree in trees if not terminate(tree, members[tree], kill_grace)]
         if trees:
             time.sleep(pause_before_next_look(trees, kill_grace))

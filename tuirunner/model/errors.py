@@ -25,6 +25,10 @@ class RunnerLive(Refused):
     """Another runner already serves this home, or has this name."""
 
 
+class IncompleteOutput(TuirunnerError):
+    """All that there is of a job's output has been read, and some of what it wrote is missing."""
+
+
 class StoreError(TuirunnerError):
     """The store cannot be read or written just now."""
 

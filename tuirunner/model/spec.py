@@ -110,6 +110,15 @@ class JobSpec(NamedTuple):
     background: Annotated[Background, Field(
         "choice", "Processes left when the command exits 0: wait for them, stop them or leave them",
     )] = "wait"
+    # A path from the job's directory, or the name of a stored input.
+    stdin: Annotated[str | None, Field(
+        "text", "A file for the job to read; the option takes - to store what is piped in", "FILE",
+        "none", placeholders=True, syntax="input",
+    )] = None
+    interactive: Annotated[bool, Field(
+        "flag", "Run on a terminal that `attach` and `send` can type into; implies tty",
+        default="false",
+    )] = False
     # fmt: on
 
     def argv(self) -> tuple[str, ...]:

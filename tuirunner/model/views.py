@@ -41,6 +41,7 @@ class Job(NamedTuple):
     stage: Stage
     obstacle: Obstacle | None = None  # what a waiting job waits for, which `why` puts into words
     note: str | None = None  # what the runner or the store last said of an unfinished job
+    last_line: str | None = None  # of its latest attempt's output, while that runs too
 
     @property
     def name(self) -> str | None:
@@ -73,7 +74,7 @@ class Attempt(NamedTuple):
     finished_at: float | None = None
     cpu_time: float | None = None
     peak_memory: int | None = None  # bytes; None when too small to tell from the runner's own
-    last_line: str | None = None  # of its output, kept when it did not succeed
+    last_line: str | None = None  # of its output, once it has ended
 
 
 class Details(NamedTuple):

@@ -55,6 +55,7 @@ def job_json(job: Job) -> Object:
         "key": job.spec.key,
         "schedule": job.schedule,
         "frozen": job.frozen,
+        "last_line": job.last_line,
     }
 
 
@@ -129,7 +130,7 @@ def summary_json(projects: list[ProjectSummary]) -> Object:
                 "causes": dict(project.causes),
                 "wait": _times_json(project.wait),
                 "run": _times_json(project.run),
-                "errors": [job_json(job) | {"last_line": line} for job, line in project.errors],
+                "errors": [job_json(job) for job, _ in project.errors],
             }
             for project in projects
         ]

@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from resource import RLIM_INFINITY
 
-from tuirunner.keeper.spawning import Adjustments, Environment
+from tuirunner.keeper.spawning import Adjustments
 from tuirunner.model import variables
-from tuirunner.model.inheritance import Inheritance, ProcessAttributes, from_locale, to_bytes
+from tuirunner.model.inheritance import Inheritance, ProcessAttributes, from_locale
 from tuirunner.model.settings import Settings
 from tuirunner.model.spec import JobSpec
 from tuirunner.store.jobs import environments, submitter
@@ -14,6 +14,16 @@ from tuirunner.store.jobs import environments, submitter
 _KEPT = 32
 _HOME, _DATABASE_URL = "TUIRUNNER_HOME", "TUIRUNNER_DATABASE_URL"
 _CHOOSE_THE_HOME = (_HOME, "XDG_STATE_HOME", "HOME")
+
+
+class Environment:
+    """It is compared by identity, which is how a keeper's link knows that it has sent it."""
+
+    def __init__(self, variables: Mapping[str, str], cwd: str, adjustments: Adjustments) -> None:
+        self._values = variables, cwd, adjustments
+
+    def as_values(self) -> tuple[object, ...]:
+        return self._values
 
 
 class Environments:
@@ -31,7 +41,8 @@ class Environments:
         self._known.clear()
 
     def of_hooks(self) -> Environment:
-        return Environment(self._leading_here(self._own))
+        folder = self._settings.config_dir if os.path.isdir(self._settings.config_dir) else "/"
+        return Environment(self._leading_here(self._own), from_locale(folder), Adjustments())
 
     def of_job(self, spec: JobSpec, inheritance: Inheritance) -> Environment:
         key = (id(inheritance), named := spec.variables(), spec.cwd, spec.tty)
@@ -41,10 +52,8 @@ class Environments:
             inherited = self._own if inheritance.variables is None else inheritance.variables
             terminal = {"TERM": "xterm-256color"} if spec.tty else {}
             merged = {**self._leading_here(inherited), **terminal, **dict(named)}
-            if _real_path(merged.get("PWD", "/")) != _real_path(spec.cwd):
-                merged["PWD"] = spec.cwd
             adjustments = _adjustments(inheritance.attributes)._replace(terminal=spec.tty)
-            environment = Environment(variables.submitters(merged), adjustments)
+            environment = Environment(variables.submitters(merged), spec.cwd, adjustments)
             known = self._known[key] = (inheritance, environment)
         return known[1]
 
@@ -77,10 +86,6 @@ def _url_to_pass_on(settings: Settings) -> str | None:
 
 def _is_secret(key: str) -> bool:
     return key.endswith(("password", "secret")) or key.startswith("scram_")
-
-
-def _real_path(path: str) -> bytes:
-    return os.path.realpath(to_bytes(path))
 
 
 def _adjustments(wanted: ProcessAttributes | None) -> Adjustments:

@@ -12,10 +12,10 @@ from signal import SIGCONT, SIGSTOP
 import trio
 
 from tuirunner.keeper.processes import Process, list_processes
-from tuirunner.keeper.threads import in_thread
 from tuirunner.keeper.trees import Tree, find_members, send
 from tuirunner.model.errors import StoreError
-from tuirunner.runner.maintenance import Upkeep
+from tuirunner.runner.maintenance import Maintenance
+from tuirunner.runner.threads import in_thread
 
 Members = Mapping[Tree, Collection[Process]]
 
@@ -27,16 +27,22 @@ _TIME_FOR_THE_OTHERS_TURNS = 0.5
 
 
 class Freezer:
-    def __init__(self, upkeep: Upkeep) -> None:
-        self._upkeep = upkeep
+    def __init__(self, maintenance: Maintenance) -> None:
+        self._maintenance = maintenance
         self._wanted: set[Tree] = set()
         self._signalled: set[Tree] = set()  # each needs a SIGCONT once it is no longer wanted
         self._frozen: set[Tree] = set()
         self._asked = trio.Event()
 
     def ask(self, tree: Tree, frozen: bool) -> None:
-        (self._wanted.add if frozen else self._wanted.discard)(tree)
-        self._asked.set()
+        if frozen != (tree in self._wanted):
+            (self._wanted.add if frozen else self._wanted.discard)(tree)
+            self._asked.set()
+
+    def adopt(self, tree: Tree) -> None:
+        """An earlier runner may have frozen it. It stays as it is until it is no longer wanted."""
+        self._wanted.add(tree)
+        self._signalled.add(tree)
 
     async def serve(self) -> None:
         while True:
@@ -59,7 +65,7 @@ class Freezer:
         if not trees:
             return
         pids = [each.pid for members in (await _look(trees)).values() for each in members]
-        async with self._upkeep.write_turn():
+        async with self._maintenance.write_turn():
             # Only those are read again, so that they stop before they can ask for another turn.
             members = find_members(trees, await in_thread(lambda: list_processes(pids)))
             self._stop(members)
@@ -78,8 +84,7 @@ class Freezer:
         sent = False
         for tree, processes in members.items():
             running = [process for process in processes if process.activity != "stopped"]
-            # A tree that has been sent TERM must be able to act on it.
-            if running and tree in self._wanted and tree.kill_at is None:
+            if running and tree in self._wanted:
                 self._signalled.add(tree)
                 send(tree, running, SIGSTOP)
                 sent = True
@@ -106,7 +111,7 @@ class Freezer:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(give_way)
             with suppress(StoreError):  # a store that is away is held up by nobody
-                async with self._upkeep.write_turn():
+                async with self._maintenance.write_turn():
                     pass
             nursery.cancel_scope.cancel()
 

@@ -1,24 +1,24 @@
 """`on_finish` and `on_idle`. They run beside the jobs, so a slow one delays only other hooks."""
 
 import logging
-import os
+import time
 from collections.abc import Callable
 from itertools import count
 
 import trio
 
-from tuirunner.keeper.children import Children
-from tuirunner.keeper.log_writer import last_line
-from tuirunner.keeper.spawning import Environment
+from tuirunner.keeper.protocol import Start
 from tuirunner.model import variables
-from tuirunner.model.inheritance import from_locale, to_bytes
 from tuirunner.model.settings import Settings
+from tuirunner.runner.environments import Environment
+from tuirunner.runner.keepers import Keepers
 from tuirunner.store.dispatch.attempts import Ended
 
 logger = logging.getLogger(__name__)
 
 AT_ONCE = 4
 MOST_WAITING = 10_000
+_WAIT_FOR_A_KEEPER = 0.1
 
 Hook = tuple[str, str, dict[str, object]]  # its setting's name, its command and its facts
 
@@ -27,18 +27,16 @@ class Hooks:
     def __init__(
         self,
         settings: Settings,
-        children: Children,
+        keepers: Keepers,
         environment: Environment,
-        token: str,
         on_done: Callable[[], None],
     ) -> None:
         self._settings = settings
-        self._children = children
-        self._markers = (variables.marker(token, 0, number) for number in count())
+        self._keepers = keepers
+        # An earlier runner with the same token may have left hooks running.
+        numbers = count(time.time_ns())
+        self._markers = (variables.marker(keepers.directory.token, 0, each) for each in numbers)
         self._environment = environment
-        self._folder = from_locale(
-            settings.config_dir if os.path.isdir(settings.config_dir) else "/"
-        )
         self._send, self._receive = trio.open_memory_channel[Hook](MOST_WAITING)
         self._on_done = on_done
         self._unfinished = 0
@@ -92,28 +90,19 @@ class Hooks:
 
     async def _run(self, hook: Hook) -> str | None:
         _, command, facts = hook
-        entries = [
-            to_bytes(f"TUIRUNNER_{name}={'' if value is None else value}")
-            for name, value in facts.items()
+        own = [
+            f"TUIRUNNER_{name}={'' if value is None else value}" for name, value in facts.items()
         ]
-        output = bytearray()
-
-        def keep_end(data: bytes) -> None:
-            output[:] = (output + data)[-1024:]
-
-        try:
-            child = await self._children.start(
-                ("/bin/sh", "-c", command),
-                self._folder,
-                lambda: self._environment,
-                entries,
-                next(self._markers),
-                keep_end,
-            )
-        except OSError as error:
-            return f"could not start: {error.strerror}"
-        timeout = trio.move_on_after(self._settings.hook_timeout)
-        code, stopped, _ = await self._children.attend(child, timeout)
-        if stopped:
+        while (keeper := self._keepers.current) is None:  # noqa: ASYNC110 - it is seldom so
+            await trio.sleep(_WAIT_FOR_A_KEEPER)
+        environment, timeout = keeper.number_of(self._environment), self._settings.hook_timeout
+        argv = ("/bin/sh", "-c", command)
+        process = self._keepers.start(Start(next(self._markers), argv, environment, own, timeout))
+        self._keepers.flush()
+        ending = await process.wait()
+        self._keepers.forget([process])
+        if ending.cause == "exit":
+            return f"exited with {ending.exit_code}: {ending.last_line or 'no output'}"
+        if ending.cause == "timeout":
             return "timed out and was stopped"
-        return f"exited with {code}: {last_line(bytes(output)) or 'no output'}" if code else None
+        return f"failed: {ending.message}" if ending.message else None

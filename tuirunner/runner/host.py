@@ -10,16 +10,14 @@ from contextlib import ExitStack, closing, suppress
 
 import trio
 
-from tuirunner.keeper import sessions
-from tuirunner.keeper.children import open_children
-from tuirunner.keeper.guard import Guard
+from tuirunner.keeper.directory import Directory
 from tuirunner.keeper.processes import check_process_table, list_processes
 from tuirunner.keeper.roster import Roster
-from tuirunner.keeper.spawning import keep_descriptors_from_children
 from tuirunner.keeper.trees import stop_trees
 from tuirunner.model.errors import StoreError, TuirunnerError
 from tuirunner.model.settings import Settings
 from tuirunner.runner.exception_groups import lone
+from tuirunner.runner.keepers import Keepers
 from tuirunner.runner.runner import Runner, make_room_for
 from tuirunner.runner.runner_log import own_log
 from tuirunner.store.db import home
@@ -66,7 +64,7 @@ class RunnerThread:
 
     def start(self) -> None:
         """Returns once the runner is live."""
-        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:  # it would hide how jobs end
+        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:  # a wait would be for every child
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._thread.start()
         self._settled.wait()
@@ -113,26 +111,26 @@ class RunnerThread:
     def _serve(self, stack: ExitStack) -> None:
         settings = self._settings
         check_process_table()
-        sessions.owner_check_works()  # tried now, while processes and descriptors can be had
         home.prepare(settings.home)
-        keep_descriptors_from_children()
         db = stack.enter_context(closing(open_database(settings)))
-        duty = Dispatcher(db, db.identity + os.urandom(8).hex())
-        db.attend(duty.token)
+        dispatcher = Dispatcher(db, db.identity + os.urandom(8).hex())
+        db.attend(dispatcher.token)
         make_room_for(settings.max_workers)
         stack.enter_context(own_log(settings.home))
-        guard = stack.enter_context(closing(Guard(settings.kill_grace)))
-        # Their watchdogs should have stopped these, but may have died too.
+        (directory := Directory(settings.home, dispatcher.token)).create()
+        stack.callback(directory.unlock)
+        keepers = stack.enter_context(closing(Keepers(settings, directory)))
         left = [self._roster.tree(marker) for marker in _markers_of_dead_runners(db)]
         stop_trees(left, settings.kill_grace)
         for tree in left:
             self._roster.forget(tree.marker)
         second = stack.enter_context(closing(open_database(settings)))
-        guard.await_ready()
-        duty.register()
-        self.name = duty.name
+        keepers.await_own()
+        dispatcher.register()
+        self.name = dispatcher.name
+        keepers.write_record(name=dispatcher.name)
         try:
-            trio.run(self._run, duty, second, guard)
+            trio.run(self._run, dispatcher, second, keepers)
         except ExceptionGroup as group:
             if isinstance(cause := lone(group), TuirunnerError):
                 logger.error("%s", cause)
@@ -141,10 +139,11 @@ class RunnerThread:
             raise
         finally:
             with suppress(StoreError):
-                duty.leave()
+                dispatcher.leave()
+            keepers.dismiss()
         logger.info("stopped")
 
-    async def _run(self, duty: Dispatcher, second: Database, guard: Guard) -> None:
+    async def _run(self, dispatcher: Dispatcher, second: Database, keepers: Keepers) -> None:
         token = trio.lowlevel.current_trio_token()
 
         def make_calls() -> None:
@@ -157,6 +156,5 @@ class RunnerThread:
             make_calls()
             self._settled.set()
 
-        async with open_children(guard, self._roster, self._settings.kill_grace) as children:
-            runner = Runner(duty, second, guard, children, stay=self._stay)
-            await runner.run(duty.db.listen(), on_ready)
+        runner = Runner(dispatcher, second, keepers, stay=self._stay)
+        await runner.run(dispatcher.db.listen(), on_ready)

@@ -3,14 +3,14 @@ and holding the turn to write while jobs are frozen.
 """
 
 import logging
+import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
 
 import trio
 
-from tuirunner.keeper.log_writer import LogWriter
-from tuirunner.keeper.threads import in_thread
 from tuirunner.model.errors import StoreError
+from tuirunner.runner.threads import in_thread
 from tuirunner.store.admin import retention
 from tuirunner.store.db.database import Database
 from tuirunner.store.dispatch import log_shipping
@@ -25,12 +25,34 @@ _SHIP_EVERY = 0.25
 _A_LITTLE = 1 << 16
 
 
-class Upkeep:
+def _stored_so_far(db: Database, job_id: int, attempt: int) -> Shipped:
+    stored = logs.Log(db, job_id, attempt)
+    return Shipped(job_id, attempt, stored.size(), stored.cut())
+
+
+class _Copy:
+    """How far the copying of one attempt's log has got."""
+
+    def __init__(self, path: str, progress: Shipped, resuming: bool) -> None:
+        self.path = path
+        self.progress = progress
+        self.resuming = resuming  # an earlier runner may have copied some of it
+        self.copied: tuple[int, int] | None = None  # what `look` gave when it was last caught up
+
+    def look(self) -> tuple[int, int] | None:
+        try:
+            found = os.stat(self.path)
+        except OSError:
+            return None
+        return found.st_size, found.st_mtime_ns
+
+
+class Maintenance:
     def __init__(self, db: Database) -> None:
         self._db = db
         self.keeps_trying = True  # to copy logs to a store that is away
         self._turn = trio.Lock()
-        self._logs: dict[LogWriter, Shipped] = {}
+        self._logs: dict[int, _Copy] = {}  # by job
 
     async def prune(self) -> None:
         every = max(0.5, min(_PRUNE_EVERY, self._db.settings.keep / 2))
@@ -61,45 +83,47 @@ class Upkeep:
                 with trio.CancelScope(shield=True):
                     await in_thread(self._db.rollback)
 
-    def watch(self, log: LogWriter, job_id: int, attempt: int) -> None:
-        self._logs[log] = Shipped(job_id, attempt)
+    def watch(self, job_id: int, attempt: int, *, resuming: bool) -> None:
+        path = logs.log_path(self._db, job_id, attempt)
+        self._logs[job_id] = _Copy(path, Shipped(job_id, attempt), resuming)
 
     async def ship(self) -> None:
         """Keep the logs of running jobs current in a shared store."""
         while True:
             with suppress(StoreError):  # the runner's next step reports it
-                while any([await self._ship_some(log) for log in list(self._logs)]):
+                while any([await self._ship_if_behind(log) for log in list(self._logs.values())]):
                     pass
             await trio.sleep(_SHIP_EVERY)
 
-    async def _ship_some(self, log: LogWriter) -> bool:
+    async def _ship_if_behind(self, log: _Copy) -> bool:
         """Whether it was more than a little behind."""
-        if not self._is_behind(log):
+        if (seen := log.look()) == log.copied:
             return False
+        before = log.progress
+        if not await self._ship_some(log):
+            log.copied = seen
+        return log.progress.cut != before.cut or log.progress.size - before.size > _A_LITTLE
+
+    async def _ship_some(self, log: _Copy) -> bool:
+        """False if the file had no more to give."""
         async with self._turn:
-            if (before := self._logs.get(log)) is None:
-                return False
-            size, cut = log.size, log.cut
-            after = await in_thread(lambda: log_shipping.ship(self._db, before))
-            if after == before:  # the file has no more to give, as when someone has deleted it
-                after = after._replace(size=size, cut=cut)
-            if log in self._logs:
-                self._logs[log] = after
-        return after.cut != before.cut or after.size - before.size > _A_LITTLE
+            if log.resuming:
+                attempt = log.progress[:2]
+                log.progress = await in_thread(lambda: _stored_so_far(self._db, *attempt))
+                log.resuming = False
+            before = log.progress
+            log.progress = await in_thread(lambda: log_shipping.ship(self._db, before))
+        return log.progress != before
 
-    def _is_behind(self, log: LogWriter) -> bool:
-        return log in self._logs and self._logs[log][2:] != (log.size, log.cut)
-
-    async def finish(self, log: LogWriter) -> None:
+    async def finish(self, job_id: int, *, has_file: bool) -> None:
         """Copy the rest of an ended attempt's log, and remove the file."""
-        while self._is_behind(log):
+        log = self._logs.pop(job_id)
+        while has_file:
             try:
-                await self._ship_some(log)
+                if not await self._ship_some(log):
+                    await in_thread(lambda: logs.remove_files(log.path))
+                    return
             except StoreError:
                 if not self.keeps_trying:
-                    del self._logs[log]
                     return
                 await trio.sleep(_SHIP_EVERY)
-        del self._logs[log]
-        if log.size:
-            await in_thread(lambda: logs.remove_files(log.path))

@@ -8,16 +8,16 @@ from contextlib import suppress
 
 import trio
 
-from tuirunner.keeper.children import Children
-from tuirunner.keeper.guard import Guard
-from tuirunner.keeper.threads import in_thread
+from tuirunner.keeper.protocol import LEASE_LOST
 from tuirunner.model.errors import Refused, StoreError
 from tuirunner.runner.alarm import Alarm
 from tuirunner.runner.environments import Environments
 from tuirunner.runner.freezer import Freezer
 from tuirunner.runner.hooks import Hooks
-from tuirunner.runner.maintenance import Upkeep
-from tuirunner.runner.workers import LEASE_LOST, Crew
+from tuirunner.runner.keepers import Keepers
+from tuirunner.runner.maintenance import Maintenance
+from tuirunner.runner.threads import in_thread
+from tuirunner.runner.workers import Workers
 from tuirunner.store.db.database import Database, Listener
 from tuirunner.store.dispatch import leases
 from tuirunner.store.dispatch.dispatcher import Dispatcher
@@ -28,8 +28,8 @@ logger = logging.getLogger(__name__)
 # Covers only a jump of the clock, and a writer that died between its commit and its wake-up.
 TICK = 2.0
 _RETRY = 0.25
-# A job with a terminal takes a fourth. If those run short, jobs stay queued and say so.
-_DESCRIPTORS_PER_JOB, _OTHER_DESCRIPTORS = 3, 64
+# In the keeper, which inherits the runner's limit: two pipes, the log and its index.
+_DESCRIPTORS_PER_JOB, _OTHER_DESCRIPTORS = 4, 64
 
 
 def make_room_for(max_workers: int) -> None:
@@ -47,28 +47,25 @@ def make_room_for(max_workers: int) -> None:
 
 
 class Runner:
-    """All of this runs on the trio thread; only `Dispatcher` and `Upkeep` wait for the store."""
+    """It runs on the trio thread. Only `Dispatcher` and `Maintenance` wait for the store."""
 
     def __init__(
-        self, duty: Dispatcher, second: Database, guard: Guard, children: Children, *, stay: bool
+        self, dispatcher: Dispatcher, second: Database, keepers: Keepers, *, stay: bool
     ) -> None:
         """With `stay`, a drain that no signal began leaves it ready to resume."""
         self.stay = stay
-        self._duty = duty
-        self._settings = settings = duty.db.settings
-        self._guard = guard
-        self._upkeep = Upkeep(second)
-        self._freezer = freezer = Freezer(self._upkeep)
+        self._dispatcher = dispatcher
+        self._settings = settings = dispatcher.db.settings
+        self._keepers = keepers
+        self._maintenance = Maintenance(second)
+        self._freezer = freezer = Freezer(self._maintenance)
         self._environments = environments = Environments(settings)
-        self._hooks = Hooks(settings, children, environments.of_hooks(), duty.token, self._wake)
-        shipper = self._upkeep if second.shared else None
-        self._crew = crew = Crew(
-            settings, duty.token, children, environments, freezer, shipper, self._wake
+        self._hooks = Hooks(settings, keepers, environments.of_hooks(), self._wake)
+        shipper = self._maintenance if second.shared else None
+        self._workers = workers = Workers(
+            settings, keepers, environments, freezer, shipper, self._wake
         )
-        self._drain_ends = Alarm(lambda: crew.stop_all("drain"))
-        self._lease_ends = Alarm(lambda: crew.stop_all("lease_lost", LEASE_LOST))
-        crew.may_start = lambda: self._drain_by is None
-        crew.lease_holds = lambda: not self._lease_ends.passed()
+        self._drain_ends = Alarm(lambda: workers.stop_all("drain"))
         self._orders = Orders()
         self._drain_by: float | None = None  # begun here, and not yet in the store
         self._signals = 0
@@ -103,11 +100,12 @@ class Runner:
     async def run(self, listener: Listener, on_ready: Callable[[], None]) -> None:
         """Returns once drained, with no task, process or descriptor left."""
         async with trio.open_nursery() as nursery:
-            for service in (self._drain_ends, self._lease_ends, self._hooks, self._freezer):
+            for service in (self._drain_ends, self._hooks, self._freezer):
                 nursery.start_soon(service.serve)
-            nursery.start_soon(self._upkeep.prune)
-            if self._duty.db.shared:
-                nursery.start_soon(self._upkeep.ship)
+            nursery.start_soon(self._keepers.serve, self._wake)
+            nursery.start_soon(self._maintenance.prune)
+            if self._dispatcher.db.shared:
+                nursery.start_soon(self._maintenance.ship)
             self._listen(nursery, listener)
             on_ready()
             await self._work(nursery)
@@ -122,7 +120,7 @@ class Runner:
                     await trio.lowlevel.wait_readable(listener.fileno())
                     heard = listener.heard()
                     self._summoned |= "orders" in heard
-                    has_room = len(self._crew.running) < self._orders.max_workers
+                    has_room = len(self._workers.running) < self._orders.max_workers
                     if self._summoned or (heard and has_room) or not self._orders.max_workers:
                         self._wake()
             except StoreError:
@@ -135,7 +133,7 @@ class Runner:
         nursery.start_soon(hear)
 
     async def _work(self, nursery: trio.Nursery) -> None:
-        crew = self._crew
+        workers = self._workers
         while True:
             self._woken = trio.Event()
             self._check_surroundings()
@@ -148,7 +146,7 @@ class Runner:
                 continue
             if pause is None:
                 return
-            if (short_for := crew.short_until - time.monotonic()) > 0:
+            if (short_for := workers.short_until - time.monotonic()) > 0:
                 pause = min(pause, short_for)
             if not self._woken.is_set():
                 with trio.move_on_after(max(0, min(pause, TICK))):
@@ -156,16 +154,16 @@ class Runner:
 
     async def _step(self, nursery: trio.Nursery) -> float | None:
         """Returns how long the next one can wait, or None after the last."""
-        crew, drain_by = self._crew, self._drain_by
+        workers, drain_by = self._workers, self._drain_by
         if not self._listening and time.monotonic() >= self._listen_again_at:
             # Without wake-ups it is slower to notice things, which is no reason to stop renewing.
             with suppress(StoreError, Refused):
-                self._listen(nursery, await in_thread(self._duty.db.listen))
+                self._listen(nursery, await in_thread(self._dispatcher.db.listen))
             self._summoned, self._listen_again_at = True, time.monotonic() + TICK / 2
         report = Report(
-            results=crew.results[:],
-            notes=crew.notes[:],
-            claiming=time.monotonic() >= crew.short_until,
+            results=workers.results[:],
+            notes=workers.notes[:],
+            claiming=bool(self._keepers.current) and time.monotonic() >= workers.short_until,
             busy=self._signals < 2 and self._hooks.busy(),
             leaving=bool(self._signals or self._fatal or not self.stay),
             summoned=self._summoned,
@@ -173,11 +171,11 @@ class Runner:
         )
         self._summoned = False
         try:
-            step = await in_thread(lambda: self._duty.step(report))
+            step = await in_thread(lambda: self._dispatcher.step(report))
         except Pruned as error:
             await self._start_afresh(error)
             return 0
-        del crew.results[: len(report.results)], crew.notes[: len(report.notes)]
+        workers.forget(len(report.results), len(report.notes))
         if self._drain_by == drain_by:
             self._drain_by = None
         self._act(nursery, step)
@@ -187,44 +185,44 @@ class Runner:
         if self._problem:
             logger.warning("the store can be used again")
             self._problem = None
-        self._crew.mend_logs()
         if step.renewed is not None:
-            self._renew(step.renewed)
+            self._keepers.hold_lease_until(step.renewed + leases.holds_for(self._settings))
+        if step.orders and step.orders.max_workers > self._orders.max_workers:
+            self._make_room_for(step.orders.max_workers)
         for claim in step.claims:
-            self._crew.start(nursery, claim)
+            if self._drain_by is None:
+                self._workers.start(nursery, claim)
+            else:  # a signal came during the step
+                self._workers.give_back(claim)
+        self._keepers.flush()
         if step.orders:
             self._obey(step.orders)
         for ended in step.ended:
-            self._hooks.finished(self._duty.name, ended)
+            self._hooks.finished(self._dispatcher.name, ended)
         if step.idle:
-            self._hooks.idle(self._duty.name)
+            self._hooks.idle(self._dispatcher.name)
 
-    def _renew(self, since: float) -> None:
-        if self._lease_ends.passed():
-            self._crew.stop_all("lease_lost", LEASE_LOST)
-        self._lease_ends.set(since + leases.holds_for(self._settings))
-        # A little later, so that it acts only for a runner that cannot.
-        self._guard.lease_holds_until(self._lease_ends.at + leases.heartbeat(self._settings) / 2)
+    def _make_room_for(self, max_workers: int) -> None:
+        try:
+            make_room_for(max_workers)
+        except Refused as error:
+            logger.warning("%s", error)
+        self._environments.forget()
+        if self._keepers.current:
+            self._keepers.current.send("open_files", resource.getrlimit(resource.RLIMIT_NOFILE)[0])
 
     def _obey(self, orders: Orders) -> None:
         before, self._orders = self._orders, orders
         if orders.state != before.state:
-            logger.info(orders.state, extra={"facts": {"running": len(self._crew.running)}})
+            logger.info(orders.state, extra={"facts": {"running": len(self._workers.running)}})
         if self._drain_by is None:
             self._drain_ends.set(orders.drain_deadline)
             if orders.state == "running":
                 self._signals = 0
-        if orders.max_workers > before.max_workers:
-            try:
-                make_room_for(orders.max_workers)
-                self._environments.forget()
-            except Refused as error:
-                logger.warning("%s", error)
-        self._crew.obey(orders)
+        self._workers.obey(orders)
 
     def _check_surroundings(self) -> None:
-        self._guard.check()
-        if not self._fatal and not self._duty.db.still_in_place():
+        if not self._fatal and not self._dispatcher.db.still_in_place():
             self._fatal = StoreError(
                 f"the store in {self._settings.home} was deleted or replaced; the runner let its "
                 "running jobs finish and started no more"
@@ -237,10 +235,10 @@ class Runner:
         if str(error) != self._problem:
             self._problem = str(error)
             logger.warning("%s; running jobs go on, and it will try again", error)
-        unsaved = len(self._crew.results)
+        unsaved = 0 if self._fatal else len(self._workers.results)  # a deleted store needs none
         asked_to_go = self._signals or self._fatal
-        self._upkeep.keeps_trying = not (asked_to_go and self._drain_ends.passed())
-        if self._crew.running or not asked_to_go or (unsaved and not self._drain_ends.passed()):
+        self._maintenance.keeps_trying = not (asked_to_go and self._drain_ends.passed())
+        if self._workers.running or not asked_to_go or (unsaved and not self._drain_ends.passed()):
             return False
         if unsaved:
             self._fatal = StoreError(f"{unsaved} jobs' results could not be saved: {error}")
@@ -249,12 +247,11 @@ class Runner:
     async def _start_afresh(self, error: Pruned) -> None:
         """Its jobs may be running elsewhere by now, so nothing that it did counts."""
         logger.warning("%s", error)
-        self._crew.stop_all("lease_lost", LEASE_LOST)
-        while self._crew.running:
+        self._workers.stop_all("lease_lost", LEASE_LOST)
+        while self._workers.running:
             self._woken = trio.Event()
             await self._woken.wait()
-        self._crew.results.clear()
-        self._crew.notes.clear()
-        await in_thread(self._duty.register)
+        self._workers.forget(len(self._workers.results), len(self._workers.notes))
+        await in_thread(self._dispatcher.register)
         if self._orders.state != "running":
             self.drain(None)

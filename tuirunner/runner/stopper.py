@@ -1,7 +1,5 @@
 """One attempt's cancel scope, and the cause that it was stopped for."""
 
-from math import inf
-
 import trio
 
 from tuirunner.model.states import Cause
@@ -11,12 +9,11 @@ from tuirunner.model.units import format_duration
 class Stopper:
     """The first cause wins: a timeout is never reported as what came after it."""
 
-    __slots__ = ("_ending", "_time_left", "_timeout", "scope")
+    __slots__ = ("_ending", "_timeout", "scope")
 
     def __init__(self, timeout: float | None) -> None:
         self.scope = trio.CancelScope()
         self._timeout = timeout
-        self._time_left: float | None = None
         self._ending: tuple[Cause, str | None] | None = None
 
     def start_clock(self) -> None:
@@ -31,9 +28,3 @@ class Stopper:
     def ending(self) -> tuple[Cause, str | None]:
         """Why the scope was cancelled."""
         return self._ending or ("timeout", f"after {format_duration(self._timeout or 0)}")
-
-    def pause_timeout(self, paused: bool) -> None:
-        if paused and self._time_left is None:
-            self._time_left, self.scope.deadline = self.scope.deadline - trio.current_time(), inf
-        elif not paused and self._time_left is not None:
-            self.scope.deadline, self._time_left = trio.current_time() + self._time_left, None

@@ -40,7 +40,7 @@ def test_a_submission_during_a_drain_is_stored_and_says_so(call, serve, queue, g
 
 def test_one_word_is_a_shell_line_and_several_are_exact(call, serve):
     serve()
-    assert call("add", "--follow", "echo a && echo b").out == "1\na\nb\n"
+    assert call("add", "--follow", "echo a && echo b").out == "a\nb\n"
     assert call("add", "--follow", "--", "printf", "%s\n", "a b", "$HOME").out == "2\na b\n$HOME\n"
 
 
@@ -177,7 +177,7 @@ def test_a_bad_json_line_says_what_was_stored_before_it(call, queue):
 def test_wait_and_follow_give_the_jobs_own_code(call, serve):
     serve()
     assert call("add", "--wait", "exit 7", status=7).out == "1\n"
-    assert call("add", "--follow", "echo hi; exit 3", status=3).out == "2\nhi\n"
+    assert call("add", "--follow", "echo hi; exit 3", status=3).out == "hi\n"
 
 
 def test_wait_ends_when_max_failures_holds_the_rest(call, serve, queue):

@@ -10,6 +10,11 @@ from tests.cli.terminal import Terminal
 from tests.support import TUIRUNNER, stop_at_once, until
 
 
+def first_message(process):
+    """After any ids, which `add --follow` prints on standard error."""
+    return next(line for line in process.stderr if not line.strip().isdigit())
+
+
 def test_logs_are_the_exact_bytes(call, serve):
     serve()
     call("add", "--wait", r"printf 'a\377\033[2J\r\nb\nc'")
@@ -78,7 +83,7 @@ def test_a_wait_that_would_never_end_says_why(start, serve, queue, line):
     queue.submit("true")
     serve()
     waiting = start(*line.split(), stdin=subprocess.DEVNULL)
-    assert "which is blocked" in waiting.stderr.readline()
+    assert "which is blocked" in first_message(waiting)
     queue.resume()
     assert waiting.wait() == 0
 
@@ -104,7 +109,7 @@ def test_a_wait_names_the_background_process_that_holds_it_up(start, serve, queu
     (folder / "jobs").write_text('"sleep 999 &"\n')
     with open(folder / "jobs") as jobs:
         waiting = start(*line.split(), stdin=jobs)
-    told = waiting.stderr.readline()
+    told = first_message(waiting)
     named = re.search(r"Job 1's command has exited, .* background process (\d+) \(sleep\)", told)
     os.kill(int(named[1]), signal.SIGTERM)
     assert waiting.wait() == 0
@@ -117,7 +122,7 @@ def test_a_deleted_log_is_told_from_an_empty_one(call, serve):
     os.unlink(path := call("logs", 1, "--path").out.strip())
     gone = f"The log of job 1 is gone: {path} was deleted or emptied.\n"
     assert call("logs", 1, status=1) == call("logs", 1, "--path", status=1) == (1, "", gone)
-    assert call("logs", 1, "--follow").err == call("logs", "--all", status=1).err == gone
+    assert call("logs", 1, "-f", status=1).err == call("logs", "--all", status=1).err == gone
     assert call("logs", 1, "--tail", 0, status=1).err == gone
     assert call("logs", 2) == (0, "", "")
 

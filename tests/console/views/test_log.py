@@ -1,6 +1,7 @@
 """The full-screen log."""
 
 import os
+import time
 from contextlib import nullcontext
 
 import pytest
@@ -133,3 +134,33 @@ def test_a_log_that_was_deleted_is_said_to_be_gone(queue, log_of):
     ui.see("Output", "The log is gone: ")
     ui.burst("enter")
     ui.see("/ search", "The log is gone: ", "emptied")
+
+
+def test_errors_can_be_shown_alone_searched_and_saved(log_of, tmp_path):
+    ui = log_of("seq 5000; seq 9001 9003 >&2; seq 5000")
+    ui.press("E")
+    ui.see("errors only")
+    assert [line for line in body(ui) if line] == ["9001", "9002", "9003"]
+    ui.press("/", *"4999", "enter")
+    ui.see("Not found: 4999")
+    ui.press("W", "ctrl+u", *str(tmp_path / "errors"), "enter")
+    ui.see("Saved")
+    assert (tmp_path / "errors").read_text() == "9001\n9002\n9003\n"
+    ui.press("E")
+    ui.see("5000")
+
+
+def test_each_line_can_be_shown_after_its_time(log_of, queue):
+    ui = log_of("printf 'short\\n%090d\\n' 0")
+    ui.press("t", "w")
+    [run] = queue.log(1).runs(0, 1)
+    stamp = time.strftime("%b %d %H:%M:%S", time.localtime(run.time))
+    assert body(ui)[:3] == [f"{stamp} short", f"{stamp} {0:062}", f"{0:028}"]
+
+
+def test_keys_that_do_not_apply_to_the_job_say_why(log_of):
+    ui = log_of("echo hello", tty=True)
+    ui.press("E")
+    ui.see("only one stream")
+    ui.press("A")
+    ui.see("Job 1 is not interactive")

@@ -1,15 +1,20 @@
 """The fields of a job file, as options."""
 
+import sys
 from collections.abc import Iterable
 
+from tuirunner.cli.output.messages import say
 from tuirunner.cli.parsing.arguments import Arguments, Option
 from tuirunner.client.base import Client
 from tuirunner.jobspec.faults import FieldError
+from tuirunner.jobspec.files import read_start
 from tuirunner.jobspec.locales import fields_from_locale
+from tuirunner.jobspec.values import is_descriptor
 from tuirunner.model.fields import Field
 from tuirunner.model.inheritance import from_locale
 from tuirunner.model.selection import Selection
 from tuirunner.model.spec import OF_JOB, OF_SCHEDULE
+from tuirunner.model.stored_input import MAX_INPUT
 
 _FIELDS = OF_JOB | OF_SCHEDULE
 
@@ -34,7 +39,20 @@ def fields_of(args: Arguments) -> dict[str, object]:
     for option, texts in args.given.items():
         if field := _FIELDS.get(option.replace("-", "_")):
             fields[field.name] = field.kind == "flag" or (texts if _repeats(field) else texts[0])
+    if (path := args.text("stdin")) and (path == "-" or is_descriptor(path)):
+        fields["stdin"] = _read_input(args, path)
     return fields_from_locale(fields)
+
+
+def _read_input(args: Arguments, path: str) -> bytes:
+    """Up to one byte more than can be stored, which is enough for the field to be refused."""
+    if path in ("-", "/dev/stdin"):
+        for option in ("each", "file"):
+            if args.text(option) == "-":
+                raise args.misuse(f"--stdin and --{option} cannot both read standard input")
+        if sys.stdin.isatty():
+            say("Type the job's input, and then Ctrl+D.")
+    return read_start(path, MAX_INPUT + 1)
 
 
 def job_fields_of(args: Arguments, queue: Client) -> dict[str, object]:

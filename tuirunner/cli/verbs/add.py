@@ -3,7 +3,7 @@
 import os
 import sys
 from contextlib import closing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from tuirunner.cli.batch.submission import SUBMIT_OPTIONS, Submitter, rehearse
 from tuirunner.cli.connection import open_queue, say_if_nothing_starts, settings_of
@@ -28,7 +28,7 @@ _MOST_IDS_ON_A_TERMINAL = 20
     "[COMMAND...]",
     Option("file", "FILE", "A TOML job file, or JSON Lines (`.jsonl`, or `-` for standard input)"),
     Option("wait", None, "Go on as `wait` for these jobs", short="w"),
-    Option("follow", None, "Go on as `logs --follow` for these jobs", short="f"),
+    Option("follow", None, "Pass on these jobs' output in order, and end as `wait`", short="f"),
     *options_for(field for field in JOB_FIELDS if field.name != "command"),
     Option("null", None, "The values of --each are parted by NULs, as from `find -print0`"),
     *SUBMIT_OPTIONS,
@@ -41,6 +41,7 @@ _MOST_IDS_ON_A_TERMINAL = 20
         ls *.wav | tuirunner add --each - ffmpeg -i {} {.}.mp3
         tuirunner add --matrix lr=0.1,0.01 --matrix seed=1,2 ./train --lr {lr} --seed {seed}
         tuirunner add --file jobs.toml
+        echo hello | tuirunner add --follow --stdin - cat
     """,
 )
 def add(args: Arguments) -> int:
@@ -54,6 +55,9 @@ def add(args: Arguments) -> int:
 
     With `--file`, job options beat what the file says. A TOML file is checked whole before anything
     is stored. JSON Lines and `--each` are stored as they are read, so the first jobs start at once.
+
+    With `--follow`, standard output holds only the jobs' own, one job after another. Ids, headings
+    and the jobs' errors go to standard error.
     """
     args.at_most_one("wait", "follow")
     args.at_most_one("follow", "max-failures")
@@ -74,7 +78,7 @@ def _add(args: Arguments, queue: Producer, submitter: Submitter) -> None:
         if args.flag("dry-run"):
             rehearse(queue, source)
             return
-        _store(queue, source, submitter)
+        _store(queue, source, submitter, sys.stderr if args.flag("follow") else sys.stdout)
         if submitter.receipt.ids or source.schedules:
             say_if_nothing_starts(args, queue.runners())
         else:
@@ -96,22 +100,22 @@ def _source(args: Arguments, queue: Producer) -> Source:
     return from_file(path, fields)
 
 
-def _store(queue: Producer, source: Source, submitter: Submitter) -> None:
-    on_terminal, receipt = sys.stdout.isatty(), submitter.receipt
+def _store(queue: Producer, source: Source, submitter: Submitter, ids_to: TextIO) -> None:
+    on_terminal, receipt = ids_to.isatty(), submitter.receipt
     try:
         with Interrupts() as interrupts:
             submitter.store(
-                queue, source, interrupts, lambda ids: None if on_terminal else _print(ids)
+                queue, source, interrupts, lambda ids: None if on_terminal else _print(ids, ids_to)
             )
     except (TuirunnerError, KeyboardInterrupt):
         if receipt.new:
             say(f"Stopped part way, with {named(receipt.new)} stored.", "yellow")
         raise
     if on_terminal and len(receipt.ids) > _MOST_IDS_ON_A_TERMINAL:
-        print(receipt.ids)
+        print(receipt.ids, file=ids_to)
         say(f"Added {counted(len(receipt.new))}.")
     elif on_terminal:
-        _print(receipt.ids)
+        _print(receipt.ids, ids_to)
     submitter.say_if_reused()
 
 
@@ -129,12 +133,12 @@ def _has_unread_input() -> bool:
     return stat.S_ISFIFO(found.st_mode) and pipe.poll(0) != [(descriptor, select.POLLHUP)]
 
 
-def _print(ids: Ids) -> None:
+def _print(ids: Ids, file: TextIO) -> None:
     try:
-        sys.stdout.write("".join([f"{job_id}\n" for job_id in ids]))
-        sys.stdout.flush()
+        file.write("".join([f"{job_id}\n" for job_id in ids]))
+        file.flush()
     except BrokenPipeError:
-        silence(sys.stdout)  # `add ... | head` wants fewer ids, not fewer jobs
+        silence(file)  # `add ... | head` wants fewer ids, not fewer jobs
 
 
 def _go_on(args: Arguments, queue: "Queue", submitter: Submitter, cursor: int) -> int:
@@ -143,20 +147,20 @@ def _go_on(args: Arguments, queue: "Queue", submitter: Submitter, cursor: int) -
 
     from tuirunner.cli.batch.background import naming_background
     from tuirunner.cli.batch.counts import JobCounts
-    from tuirunner.cli.verbs.logs import print_logs
+    from tuirunner.cli.output.logs import relay
     from tuirunner.cli.verbs.wait import report, say_if_stuck
     from tuirunner.preload import preload
 
     preload()
-    if _has_unread_input():  # one who waits for a job may take it for a part of their pipeline
-        say("A job gets no input from here. Have it read a file: 'COMMAND < FILE'.", "yellow")
+    # Someone who waits for a job may take it for a part of their pipeline.
+    if not args.flag("stdin") and _has_unread_input():
+        say("A job gets no input from here unless you add `--stdin -`.", "yellow")
     ids = submitter.receipt.ids.ascending()
     try:
         for job in queue.page(ids.runs[0][0], limit=1):  # unless it is already gone
             say_if_stuck(job)
         with naming_background(queue, ids):
-            if args.flag("follow"):
-                print_logs(queue, ids, follow=True)
+            whole = not args.flag("follow") or relay(queue, ids)
             if submitter.max_failures:
                 job_counts = JobCounts(queue, ids, submitter.receipt)
                 while job_counts.unfinished and not job_counts.halted:
@@ -164,7 +168,7 @@ def _go_on(args: Arguments, queue: "Queue", submitter: Submitter, cursor: int) -
                 if job_counts.unfinished:
                     say(job_counts.halt_notice(), "red")
                     return 1
-            return report(queue.wait(ids, after=cursor))
+            return report(queue.wait(ids, after=cursor)) or int(not whole)
     except KeyboardInterrupt:
         say(f"No longer waiting for {named(ids)}, but nothing was cancelled.")
         raise

@@ -15,6 +15,8 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "serve": ("serve.serve", "Run jobs without a console"),
         "run": ("run.run", "Submit job files and see them through"),
         "add": ("add.add", "Queue a command, a batch or a job file"),
+        "attach": ("attach.attach", "Type into an interactive job, live"),
+        "send": ("attach.send", "Type one line into an interactive job"),
     },
     "Look": {
         "list": ("list_jobs.list_jobs", "List jobs"),

@@ -47,7 +47,7 @@ class OneJobView(JobActions):
 
 
 class DetailsView(OneJobView):
-    hints = "back log cancel retry priority_up priority_down front hold freeze edit copy"
+    hints = "back attach log cancel retry priority_up priority_down front hold freeze edit copy"
 
     def __init__(self, data: Context, job: Job) -> None:
         self._details = JobDetails(data.monitor, lambda: self.job)

@@ -1,9 +1,12 @@
 """What can be done to the job under the cursor, or to the marked jobs."""
 
+import os
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 
 from tuirunner.client.queue import Queue
+from tuirunner.client.terminal_relay import DETACH_KEY, relay
 from tuirunner.console.actions import JOB_OPERATIONS, UNDO, Unavailable, bindings
 from tuirunner.console.data.activity import Progress
 from tuirunner.console.data.context import Context
@@ -11,10 +14,12 @@ from tuirunner.console.data.marks import Marks
 from tuirunner.console.data.operations import operate, toggle_pause
 from tuirunner.console.dialogs.choice import confirm
 from tuirunner.console.dialogs.job_forms import open_edit, open_submit
+from tuirunner.console.suspension import lend_terminal
 from tuirunner.console.views.view import View
 from tuirunner.console.widgets.pane import Pane
 from tuirunner.console.widgets.toast import toast
 from tuirunner.console.words import NAMED, job_label, job_lines
+from tuirunner.keeper.client import Attachment
 from tuirunner.model.ids import Ids
 from tuirunner.model.operations import Operation
 from tuirunner.model.selection import Selection
@@ -24,7 +29,7 @@ from tuirunner.present.text import command_text, counted
 MOST_COPIED = 1000  # terminals limit what a program may put on the clipboard
 
 # These open something for one job, so they take the job under the cursor whatever is marked.
-FOR_ONE = ("edit", "log", "details", "submit_copy")
+FOR_ONE = ("edit", "log", "details", "submit_copy", "attach")
 FOR_MANY = (*JOB_OPERATIONS, "copy", "pause")
 # After these the cursor goes with its job to the job's new place in the list.
 REORDERING = ("priority_up", "priority_down", "front")
@@ -33,7 +38,7 @@ REORDERING = ("priority_up", "priority_down", "front")
 class JobActions(View):
     """The base of the views in which the keys for jobs work."""
 
-    BINDINGS = bindings("screen.log screen.details edit submit_copy", *FOR_MANY)
+    BINDINGS = bindings("screen.log screen.details edit submit_copy attach", *FOR_MANY)
 
     def __init__(self, data: Context, marks: Marks, *panes: Pane) -> None:
         super().__init__(data, *panes)
@@ -66,6 +71,10 @@ class JobActions(View):
             return "No job is selected"
         if action in JOB_OPERATIONS and not (operation := _toggled(action, [job])).applies_to(job):
             return f"Job {job.id} {operation.refusal(job)}"
+        if action == "attach" and not job.spec.interactive:
+            return f"Job {job.id} is not interactive: submit one with `interactive` set to true"
+        if action == "attach" and job.state != "running":
+            return f"Job {job.id} is not running"
         return f"Job {job.id} is running" if action == "edit" and job.state == "running" else None
 
     def reworded(self) -> dict[str, str]:
@@ -75,6 +84,14 @@ class JobActions(View):
 
     async def action_edit(self) -> None:
         await open_edit(self.data, (await self.job_for("edit")).id, partial(toast, self.app))
+
+    async def action_attach(self) -> None:
+        job_id = (await self.job_for("attach")).id
+        with await self.data.backend.writes.call(lambda queue: queue.attach(job_id)) as attachment:
+            lend_terminal(self.app, partial(_attach, job_id, attachment))
+        self.data.activity.say(
+            f"Job {job_id} has ended" if attachment.ended else f"Detached; job {job_id} goes on"
+        )
 
     async def action_submit_copy(self) -> None:
         await open_submit(self.data, None, like=(await self.job_for("submit_copy")).spec)
@@ -135,6 +152,13 @@ class JobActions(View):
 
         await self.data.changes.start(operation.doing, work)
         self.marks.set(Ids())
+
+
+def _attach(job_id: int, attachment: Attachment) -> None:
+    # The console draws on standard error, so that is sure to be the terminal.
+    with suppress(OSError):
+        os.write(2, f"Attached to job {job_id}. {DETACH_KEY} goes back.\n".encode())
+    relay(attachment, keyboard=0, display=2)
 
 
 def _toggled(name: str, jobs: list[Job]) -> Operation:

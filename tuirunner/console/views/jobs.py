@@ -19,8 +19,8 @@ from tuirunner.model.views import Job
 WIDE_FROM = 160
 PROJECT_HINTS = "open pause limits submit drain next_pane back"
 JOB_HINTS = (
-    "back submit priority_up front cancel retry drain filter log priority_down hold freeze edit"
-    " discard details mark pause limits sort next_pane"
+    "back attach submit priority_up front cancel retry drain filter log priority_down hold freeze"
+    " edit discard details mark pause limits sort next_pane"
 )
 
 

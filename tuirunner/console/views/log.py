@@ -10,6 +10,7 @@ from tuirunner.client.queue import Queue
 from tuirunner.console.actions import Unavailable, bindings
 from tuirunner.console.data.activity import Progress
 from tuirunner.console.data.context import Context
+from tuirunner.console.data.log_page import LogSource
 from tuirunner.console.dialogs.prompt import Prompt
 from tuirunner.console.lines import text_of
 from tuirunner.console.suspension import lend_terminal
@@ -26,8 +27,8 @@ SAVE_STEP = 1 << 20
 class LogView(OneJobView):
     BINDINGS = bindings("search pager save copy_lines")
     hints = (
-        "back search next_match follow wrap earlier_attempt later_attempt pager save cancel retry"
-        " details"
+        "back attach search next_match follow wrap earlier_attempt later_attempt errors_only times"
+        " pager save cancel retry details"
     )
 
     def __init__(self, data: Context, job: Job) -> None:
@@ -41,6 +42,8 @@ class LogView(OneJobView):
         return super().reworded() | {
             "follow": "stay" if self.pane.following else "follow",
             "wrap": "unwrap" if self.pane.wrapped else "wrap",
+            "errors_only": "all output" if self.pane.errors_only else "errors",
+            "times": "no times" if self.pane.with_times else "times",
         }
 
     def can_clear(self) -> bool:
@@ -59,7 +62,7 @@ class LogView(OneJobView):
 
     def action_save(self) -> None:
         async def save(name: str) -> None:
-            work = partial(_save, self.job.id, self.pane.attempt, name)
+            work = partial(_save, LogSource(*self.pane.source.identity), name)
             await self.data.changes.start("Saving", work)
 
         Prompt("Save as", LineInput(f"job-{self.job.id}.log"), save).open()
@@ -71,8 +74,8 @@ class LogView(OneJobView):
             raise Unavailable(f"$PAGER: {error}") from None
         if not shutil.which(command[0]):
             raise Unavailable(f"There is no program {command[0]}; set $PAGER")
-        job_id, attempt = self.job.id, self.pane.attempt
-        path = await self.data.backend.logs.call(lambda queue: queue.log(job_id, attempt).path())
+        source = self.pane.source
+        path = await self.data.backend.logs.call(lambda queue: source.open(queue).path())
         lend_terminal(self.app, partial(_page, [*command, path]))
 
 
@@ -83,10 +86,10 @@ def _page(command: list[str]) -> None:
         raise Unavailable(f"{command[0]}: {error.strerror}") from None
 
 
-def _save(job_id: int, attempt: int, name: str, queue: Queue, progress: Progress) -> str:
+def _save(source: LogSource, name: str, queue: Queue, progress: Progress) -> str:
     """It makes a new file, whole or not at all. Only its owner can read it, in case of secrets."""
     path = os.path.abspath(os.path.expanduser(name.strip()))
-    log = queue.log(job_id, attempt)
+    log = source.open(queue)
     size = log.size()
     try:
         with open(path, "xb", opener=partial(os.open, mode=0o600)) as file:

@@ -88,5 +88,5 @@ def _attempt(attempt: Attempt, now: float, width: int) -> Iterator[Line]:
     ]
     if any(used):
         yield [Span("  "), *join(used, DOT)]
-    for said in filter(None, (attempt.message, attempt.last_line)):
+    for said in filter(None, (attempt.message, attempt.cause and attempt.last_line)):
         yield from ([Span("  "), *line] for line in wrap(plain(said), width - 2, "muted italic"))

@@ -1,6 +1,7 @@
 """Moving about in a log: following, scrolling, wrapping and searching."""
 
 import re
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -10,7 +11,7 @@ from tuirunner.client.queue import Queue
 from tuirunner.console.actions import Unavailable, bindings
 from tuirunner.console.data.activity import Activity
 from tuirunner.console.data.feed import Feed
-from tuirunner.console.data.log_page import Page, PageRequest, read_page
+from tuirunner.console.data.log_page import LogSource, Page, PageRequest, read_page
 from tuirunner.console.data.log_text import LogText, Place, Row
 from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.lines import Line, Span, join, length, text_of
@@ -22,11 +23,13 @@ from tuirunner.model.views import Job
 
 SIDEWAYS = 20
 CONTEXT = 3  # rows shown above a match
+TIME_WIDTH = len("Jan 31 23:59:59 ")
 
 
 class LogPane(Scrolling):
     BINDINGS = bindings(
-        "left right follow wrap earlier_attempt later_attempt next_match previous_match"
+        "left right follow wrap errors_only times",
+        "earlier_attempt later_attempt next_match previous_match",
     )
 
     def __init__(self, monitor: Monitor, activity: Activity, job: Callable[[], Job]) -> None:
@@ -41,13 +44,25 @@ class LogPane(Scrolling):
         self._page = Page([], 0, 0)
         self._match: int | None = None
         self._loaded = False
-        self.wrapped = False
+        self._source = LogSource(0, 0)
+        self.wrapped = self.errors_only = self.with_times = False
         self.needle = ""
         self.feed: Feed = Feed(monitor.backend, self._load, live=lambda: job().state == "running")
 
     @property
     def attempt(self) -> int:
         return self._attempt or self._job().attempt or 1
+
+    @property
+    def source(self) -> LogSource:
+        wanted = LogSource(self._job().id, self.attempt, "stderr" if self.errors_only else None)
+        if wanted.identity != self._source.identity:
+            self._source = wanted
+        return self._source
+
+    @property
+    def _text_width(self) -> int:
+        return max(1, self._room[0] - TIME_WIDTH * self.with_times)
 
     @property
     def following(self) -> bool:
@@ -60,6 +75,8 @@ class LogPane(Scrolling):
     def objection(self, action: str) -> str | None:
         if action in ("next_match", "previous_match") and not self.needle:
             return "Nothing has been searched for"
+        if action == "errors_only" and self._job().spec.tty and not self.errors_only:
+            return "A job on a terminal has only one stream"
         if action == "earlier_attempt" and self.attempt <= 1:
             return "There is no earlier attempt"
         if action == "later_attempt" and self.attempt >= self._job().attempt:
@@ -92,11 +109,22 @@ class LogPane(Scrolling):
         self._top = self._top and Place(self._top.offset)
         await self.move(0)
 
+    async def action_errors_only(self) -> None:
+        if reason := self.objection("errors_only"):
+            raise Unavailable(reason)
+        self.errors_only, self._match = not self.errors_only, None
+        await self.action_last()
+
+    async def action_times(self) -> None:
+        self.with_times = not self.with_times
+        self._top = self._top and Place(self._top.offset)
+        await self.move(0)
+
     def action_left(self) -> None:
         self._column = max(0, self._column - SIDEWAYS)
 
     def action_right(self) -> None:
-        if any(length(row.line) > self._column + self._room[0] for row in self.rows):
+        if any(length(row.line) > self._column + self._text_width for row in self.rows):
             self._column += SIDEWAYS
 
     async def action_earlier_attempt(self) -> None:
@@ -114,11 +142,8 @@ class LogPane(Scrolling):
 
     async def _load(self, rows: int = 0) -> bool:
         before = self._page if self._loaded else None
-        width, height = self._room
-        where = self._top, self._page.shift, rows
-        asked = PageRequest(
-            self._job().id, self.attempt, width if self.wrapped else None, height, *where
-        )
+        room = self._text_width if self.wrapped else None, self._room[1]
+        asked = PageRequest(self.source, *room, self._top, self._page.shift, rows, self.with_times)
         self._page = await self._monitor.backend.logs.call(partial(read_page, asked))
         self._loaded = True
         if asked.top is not None and self._top == asked.top and self._page.rows:
@@ -142,10 +167,10 @@ class LogPane(Scrolling):
     async def _find(self, *, backwards: bool) -> None:
         if reason := self.objection("next_match"):
             raise Unavailable(reason)
-        job_id, attempt, size, needle = self._job().id, self.attempt, self._page.size, self.needle
+        source, size, needle = self.source, self._page.size, self.needle
 
         def step(start: int, queue: Queue) -> tuple[int | None, int | None]:
-            text = LogText(queue.log(job_id, attempt), size, None)
+            text = LogText(source.open(queue), size, None)
             return text.find(needle, start, backwards=backwards)
 
         if self._match is not None:
@@ -165,10 +190,10 @@ class LogPane(Scrolling):
         raise Unavailable(f"Not found: {needle}")
 
     async def _show_match(self, offset: int, *, wrapped_round: bool) -> None:
-        job_id, attempt, size = self._job().id, self.attempt, self._page.size
+        source, size = self.source, self._page.size
         self._match = offset
         self._top = line = await self._monitor.backend.logs.call(
-            lambda queue: LogText(queue.log(job_id, attempt), size, None).line_at(offset)
+            lambda queue: LogText(source.open(queue), size, None).line_at(offset)
         )
         await self.move(-CONTEXT)
         found = (
@@ -176,7 +201,7 @@ class LogPane(Scrolling):
         )
         if not self.wrapped and (match := next(found, None)):
             reach = cell_len(match.string[: match.end()])
-            self._column = 0 if reach <= self._room[0] else reach - self._room[0] // 2
+            self._column = 0 if reach <= self._text_width else reach - self._text_width // 2
         if wrapped_round:
             self._activity.say("The search went on from the other end", "blocked")
 
@@ -198,7 +223,10 @@ class LogPane(Scrolling):
             place = Span("end", "blocked")
         else:
             place = Span(f"{100 * self._top.offset // max(1, size)}%", "blocked")
+        # The merged log has a note at the cut, and one stream has none.
+        alone = "errors only, middle cut" if self._page.is_cut else "errors only"
         parts = [
+            [Span(alone, "failed")] if self.errors_only else [],
             attempt_words(job, min(self.attempt, job.attempt)),
             self._monitor.usage.line(job) if self._room[0] >= 100 else [],
         ]
@@ -214,9 +242,23 @@ class LogPane(Scrolling):
         if (width, height) != self._room:
             self._room = width, height
             self.feed.reload()
+        if not self.rows and not self._loaded:
+            return []
+        if not self.rows and self.errors_only and self._job().attempt and not self._page.why_gone:
+            return [[Span("Nothing on standard error.", "muted italic")]]
         if not self.rows:
-            return no_output(self._job(), width, self._page.why_gone) if self._loaded else []
-        return [_skip(self._highlighted(row), self._column) for row in self.rows]
+            return no_output(self._job(), width, self._page.why_gone)
+        times = dict(self._page.times)
+        return [
+            [*self._time_of(row, times), *_skip(self._highlighted(row), self._column)]
+            for row in self.rows
+        ]
+
+    def _time_of(self, row: Row, times: dict[int, float | None]) -> Line:
+        """It is blank beside the later rows of a wrapped line, and in a log that has no times."""
+        moment = None if row.place.part else times.get(row.place.offset)
+        text = time.strftime("%b %d %H:%M:%S", time.localtime(moment)) if moment else ""
+        return [Span(text.ljust(TIME_WIDTH), "muted")] if self.with_times else []
 
     def _highlighted(self, row: Row) -> Line:
         if not self.needle:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tuirunner.client.queue import Queue
 from tuirunner.console.data.feed import Feed
-from tuirunner.console.data.log_page import Page, PageRequest, read_page
+from tuirunner.console.data.log_page import LogSource, Page, PageRequest, read_page
 from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.lines import Line, Span, join, wrap
 from tuirunner.console.widgets.framed import Framed
@@ -94,7 +94,7 @@ class Output(Framed):
         def read(queue: Queue) -> tuple[tuple[object, ...], Page | None]:
             log = queue.log(job.id, job.attempt)
             state = _attempt(job), job.state, log.size(), log.cut(), rows
-            asked = PageRequest(job.id, job.attempt, None, rows, None, 0, 0)
+            asked = PageRequest(LogSource(job.id, job.attempt), None, rows)
             return state, None if state == before else read_page(asked, queue)
 
         self._read, page = await self._monitor.backend.logs.call(read)

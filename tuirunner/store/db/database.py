@@ -76,9 +76,13 @@ class Database(ABC):
     """One connection. Queries are written with `?`, in SQL that both databases understand."""
 
     dialect: Dialect
-    # Whether several machines use the store. It is then given no job's environment variables, and
-    # it keeps the logs, since no one machine's files are within everyone's reach.
+    # Whether several machines use the store. It is then given no job's environment variables.
     shared: bool
+    # Whether logs are copied into the database. Otherwise they stay files in the home.
+    keeps_logs: bool
+    # Files in the home that are on their way into or out of the store start with this path, which
+    # differs from store to store.
+    spool_prefix: str
     # For how many seconds a runner or an editor may be out of touch and still count as alive.
     # None where the kernel tells at once that a process has died.
     lease: float | None = None

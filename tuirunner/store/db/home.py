@@ -3,28 +3,14 @@
 import os
 import stat
 
+from tuirunner.keeper.private_files import make_private_folder as make_private_folder
+from tuirunner.keeper.private_files import open_private as open_private
 from tuirunner.model.errors import StoreError
 
 NETWORK_FILE_SYSTEMS = (
     *("nfs", "cifs", "smb", "afp", "afs", "ceph", "lustre", "gpfs", "beegfs", "9p"),
     *("fuse.sshfs", "fuse.glusterfs", "fuse.ceph"),
 )
-
-
-def open_private(path: str, flags: int) -> int:
-    """Open a file, making it, and its folder, for this user alone if they are missing."""
-    try:
-        return os.open(path, flags | os.O_CREAT, 0o600)
-    except FileNotFoundError:
-        make_private_folder(os.path.dirname(path))
-        return os.open(path, flags | os.O_CREAT, 0o600)
-
-
-def make_private_folder(path: str) -> None:
-    # `makedirs` would give its mode to the last folder only.
-    if not os.path.isdir(parent := os.path.dirname(path)) and parent != path:
-        make_private_folder(parent)
-    os.makedirs(path, 0o700, exist_ok=True)
 
 
 def prepare(home: str) -> None:

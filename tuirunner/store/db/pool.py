@@ -57,6 +57,7 @@ class ConnectionPool(Database):
         with self._borrowed() as db:
             self.dialect, self.identity = db.dialect, db.identity
             self.shared, self.lease = db.shared, db.lease
+            self.keeps_logs, self.spool_prefix = db.keeps_logs, db.spool_prefix
 
     @contextmanager
     def _borrowed(self) -> Iterator[Database]:

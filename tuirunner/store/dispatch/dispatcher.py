@@ -11,6 +11,7 @@ from functools import lru_cache, partial
 from itertools import count, islice
 from math import inf
 
+from tuirunner.model.stored_input import is_stored
 from tuirunner.model.version import __version__
 from tuirunner.store.db.database import Database
 from tuirunner.store.dispatch import attempts, leases, registry, timers
@@ -19,9 +20,10 @@ from tuirunner.store.dispatch.lanes import Reach
 from tuirunner.store.dispatch.steps import Claim, Orders, Pruned, Report, Step
 from tuirunner.store.jobs import environments, inbox, limits, schedules
 from tuirunner.store.jobs.ledger import Ledger
-from tuirunner.store.query import logs, rows, runners
+from tuirunner.store.query import inputs, logs, rows, runners
 
 CLOCK_JUMP = 2.0  # a wall clock that leaves the monotonic one by more has jumped
+_FULL_DISK_PAUSE = 1.0
 _CLAIMS_IN_ONE_STEP = 64  # the runner attends to nothing else while it starts them
 
 
@@ -197,11 +199,20 @@ class Dispatcher:
         free = list(islice((slot for slot in count() if slot not in held), wanted))
         claims = []
         for row, slot, key_slot in attempts.claim(ledger, self.name, self._reach, free):
-            slots[row.id] = slot
-            inheritance = self._inheritance(row.environment)
             spec = rows.spec_of(row)
             attempt = row.attempt + 1
-            log = logs.log_path(self.db.settings, row.id, attempt)
+            try:
+                if is_stored(spec.stdin):
+                    spec = spec._replace(stdin=inputs.file_of(self.db, spec.stdin))
+            except OSError as error:
+                why = f"could not start yet: {error.strerror}"
+                given_back = attempts.Result(row.id, attempt, message=why, started=False)
+                attempts.finish(ledger, self.name, [given_back])
+                ledger.due(ledger.now + _FULL_DISK_PAUSE)
+                continue
+            slots[row.id] = slot
+            inheritance = self._inheritance(row.environment)
+            log = logs.log_path(self.db, row.id, attempt)
             # An old file at this path is emptied now. After the commit, readers would take what it
             # holds for this attempt's output.
             has_file = logs.empty_if_there(log)

@@ -7,8 +7,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from tuirunner.keeper.log_format import Cut, first_offset
 from tuirunner.store.db.database import Database
-from tuirunner.store.query.logs import BLOCK, Cut, Log, LogFile, log_path, spool_prefix
+from tuirunner.store.query.log_storage import (
+    COPY_SUFFIX,
+    CUT_POSITION,
+    PAGES,
+    Chunks,
+    LogFile,
+    log_path,
+)
+from tuirunner.store.query.logs import BLOCK
 
 _PUT = """INSERT INTO log_chunks VALUES (?, ?, ?, ?)
           ON CONFLICT (job, attempt, position) DO UPDATE SET data = excluded.data"""
@@ -28,28 +37,44 @@ class Shipped(NamedTuple):
 
 def ship(db: Database, progress: Shipped) -> Shipped:
     """Copy some more. It may be repeated after an error; when nothing is new it changes nothing."""
-    log, mine = LogFile(log_path(db.settings, *progress[:2])), progress[:2]
+    log, mine = LogFile(log_path(db, *progress[:2])), progress[:2]
     cut = log.cut()
     if cut != progress.cut:
         if cut == Cut():  # the files have been removed, which must not empty the copy
             return progress
-        # One statement, so that no reader sees the new cut with the old chunks.
-        db.execute(
-            """WITH past AS (DELETE FROM log_chunks
-                   WHERE job = ? AND attempt = ? AND position >= ?),
-               across AS (UPDATE log_chunks SET data = substr(data, 1, (? - position)::integer)
-                   WHERE job = ? AND attempt = ? AND position BETWEEN 0 AND ? - 1
-                   AND position + length(data) > ?)"""
-            + _PUT,
-            (*mine, cut.head, cut.head, *mine, cut.head, cut.head, *mine, -1, cut.encode()),
-        )
+        _cut_copy(db, mine, cut)
         return progress._replace(size=min(progress.size, cut.head), cut=cut)
-    data = log.read(progress.size, _MOST_AT_ONCE)
+    if not (data := log.read(progress.size, _MOST_AT_ONCE)):
+        return progress
+    start, stop = progress.size, progress.size + len(data)
+    pages = log.pages(start, min(stop, cut.head)) if start < cut.head else []
+    if stop > cut.head:
+        low, high = max(start, cut.resume), max(stop, cut.resume + 1)
+        pages += log.pages(low + cut.shift, high + cut.shift)
     if log.cut() != cut:
         return ship(db, progress)
-    starts = range(0, len(data), BLOCK)
-    db.execute_many(_PUT, [(*mine, progress.size + at, data[at : at + BLOCK]) for at in starts])
-    return progress._replace(size=progress.size + len(data))
+    # The index goes first, so that no reader finds bytes that it does not describe.
+    chunks = [(PAGES - first_offset(page), page) for page in pages]
+    chunks += [(start + at, data[at : at + BLOCK]) for at in range(0, len(data), BLOCK)]
+    db.execute_many(_PUT, [(*mine, *chunk) for chunk in chunks])
+    return progress._replace(size=stop)
+
+
+def _cut_copy(db: Database, mine: tuple[int, int], cut: Cut) -> None:
+    """It takes one statement, so that no reader sees the new cut with the old chunks."""
+    db.execute(
+        """WITH past AS (DELETE FROM log_chunks
+               WHERE job = ? AND attempt = ? AND (position >= ? OR position <= ?)),
+           across AS (UPDATE log_chunks SET data = substr(data, 1, (? - position)::integer)
+               WHERE job = ? AND attempt = ? AND position BETWEEN 0 AND ? - 1
+               AND position + length(data) > ?)"""
+        + _PUT,
+        (
+            *(*mine, cut.head, PAGES - cut.head),
+            *(cut.head, *mine, cut.head, cut.head),
+            *(*mine, CUT_POSITION, cut.encode()),
+        ),
+    )
 
 
 def salvage(db: Database) -> Iterator[None]:
@@ -57,18 +82,19 @@ def salvage(db: Database) -> Iterator[None]:
 
     It pauses at each `yield`. A live runner removes a log before it reports the attempt's end.
     """
-    prefix = spool_prefix(db.settings)
-    paths = sorted(glob.glob(glob.escape(prefix) + "*"))  # each log before the note of its cut
+    prefix = db.spool_prefix
+    paths = sorted(glob.glob(glob.escape(prefix) + "*"))  # each log before its cut and index
     running = set(db.query("SELECT id, attempt FROM jobs WHERE stage = 'running'"))
     for path in paths:
         if not (name := _SPOOLED.fullmatch(path.removeprefix(prefix))):
             continue
-        attempt, suffix = (int(name[1]), int(name[2])), name[3]
-        in_use = suffix == ".copy" and db.query("SELECT 1 FROM jobs WHERE id = ?", attempt[:1])
+        attempt, suffix = (int(name[1]), int(name[2])), name[3] or ""
+        is_copy = suffix.startswith(COPY_SUFFIX)
+        in_use = is_copy and db.query("SELECT 1 FROM jobs WHERE id = ?", attempt[:1])
         if in_use or attempt in running:
             continue
         if not suffix and db.query(_UNREPORTED, attempt):
-            stored = Log(db, *attempt)
+            stored = Chunks(db, *attempt)
             progress = Shipped(*attempt, stored.size(), stored.cut())
             while progress != (progress := ship(db, progress)):
                 yield

@@ -163,6 +163,10 @@ def _store(
             for job_id, spec in zip(ids, specs, strict=True)
         ],
     )
+    if specs[0].stdin:
+        from tuirunner.store.jobs import inputs
+
+        inputs.count_uses(ledger, specs[0].stdin, len(ids))
     if specs[0].tags:
         ledger.tag(ids, specs[0].tags)
     return stage

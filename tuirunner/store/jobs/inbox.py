@@ -7,10 +7,11 @@ adds to the inbox. Once it has committed, the next runner or client to look admi
 import json
 
 from tuirunner.model.spec import JobSpec
+from tuirunner.model.stored_input import StoredInput, is_stored, stored_input
 from tuirunner.store.db.database import Database, marks
 from tuirunner.store.jobs import admission
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
-from tuirunner.store.query import rows
+from tuirunner.store.query import inputs, rows
 
 
 def enqueue(db: Database, connection: object, spec: JobSpec) -> int:
@@ -18,13 +19,24 @@ def enqueue(db: Database, connection: object, spec: JobSpec) -> int:
         return rows.holder_of(db, spec.unique) if spec.unique else None
 
     rows.check_storable(spec)
-    return db.add_to_inbox(connection, spec, rows.to_json(spec._asdict()), holder)
+    fields = spec._asdict()
+    if is_stored(name := spec.stdin):  # the inbox holds the bytes, since it counts no uses
+        given = name if isinstance(name, StoredInput) else inputs.load(db, name)
+        fields["stdin"] = {"hex": given.data.hex()}
+    return db.add_to_inbox(connection, spec, rows.to_json(fields), holder)
+
+
+def _decode(text: str) -> JobSpec:
+    fields = json.loads(text)
+    if isinstance(stdin := fields.get("stdin"), dict):
+        fields["stdin"] = stored_input(bytes.fromhex(stdin["hex"]))
+    return rows.spec_from_fields(fields)
 
 
 def admit(ledger: Ledger) -> None:
     found = ledger.db.inbox(CHUNK)
     for job_id, spec in found:
-        admission.admit_unattended(ledger, rows.spec_from_fields(json.loads(spec)), None, job_id)
+        admission.admit_unattended(ledger, _decode(spec), None, job_id)
     if ids := [job_id for job_id, _ in found]:
         ledger.write(f"DELETE FROM inbox WHERE id IN ({marks(ids)})", ids)
     if len(ids) == CHUNK:

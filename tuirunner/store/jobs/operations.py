@@ -13,6 +13,7 @@ from tuirunner.store.jobs import (
     dependencies,
     drafts,
     environments,
+    inputs,
     max_failures,
     placement,
     schedules,
@@ -185,6 +186,8 @@ def delete(ledger: Ledger, jobs: list[JobRow]) -> None:
     ledger.write(f"DELETE FROM jobs WHERE id IN ({marks(ids)})", ids)
     for environment, uses in Counter(row.environment for row in jobs).items():
         environments.count_uses(ledger, environment, -uses)
+    for stdin, uses in Counter(rows.options_of(row.options).stdin for row in jobs).items():
+        inputs.count_uses(ledger, stdin, -uses)
     placement.place_next_runs(ledger, jobs)
     forget_empty_projects(ledger, list({row.project for row in jobs}))
 

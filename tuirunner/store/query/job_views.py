@@ -8,7 +8,7 @@ from tuirunner.model.states import FAIL_CAUSES, FINAL, STATE_OF
 from tuirunner.model.views import MAX_PLACE, UNREAD, Attempt, Details, Job
 from tuirunner.present import reasons
 from tuirunner.store.db.database import Database, literals
-from tuirunner.store.query import rows, runners
+from tuirunner.store.query import last_lines, rows, runners
 from tuirunner.store.query.obstacles import Obstacles
 from tuirunner.store.query.rows import HELD_BY_EDITOR, JobRow
 
@@ -23,6 +23,15 @@ _ATTEMPTS = f"""
 
 
 def describe(obstacles: Obstacles, row: JobRow) -> Job:
+    return _describe_all(obstacles, [row])[0]
+
+
+def _describe_all(obstacles: Obstacles, found: Sequence[JobRow]) -> list[Job]:
+    lines = last_lines.of_jobs(obstacles.db, found)
+    return [_describe(obstacles, row, lines.get(row.id)) for row in found]
+
+
+def _describe(obstacles: Obstacles, row: JobRow, last_line: str | None) -> Job:
     final, obstacle = row.stage in FINAL, None
     if final:
         why = reasons.why_ended(row.cause, row.message, row.exit_code)
@@ -56,11 +65,12 @@ def describe(obstacles: Obstacles, row: JobRow) -> Job:
         stage=row.stage,
         obstacle=obstacle,
         note=None if final or row.cause else row.message,
+        last_line=last_line,
     )
 
 
 def describe_ids(obstacles: Obstacles, ids: Sequence[int]) -> list[Job]:
-    return [describe(obstacles, row) for row in rows.by_ids(obstacles.db, ids)]
+    return _describe_all(obstacles, rows.by_ids(obstacles.db, ids))
 
 
 def specs(db: Database, ids: Sequence[int]) -> list[tuple[int, JobSpec]]:

@@ -5,8 +5,10 @@ next. There, nothing is set or prepared for longer than one transaction.
 """
 
 import json
+import os
 import re
 import time
+from binascii import crc32
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, ClassVar, Literal
@@ -105,12 +107,15 @@ class Postgres(Database):
 
     dialect = _Dialect()
     shared = True
+    keeps_logs = True
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.read_only = False
         self._server = Server(settings.database_url or "")
         self.lease = settings.lease
+        which = crc32(os.fsencode(settings.database_url or "")) & 0xFFFF
+        self.spool_prefix = f"{settings.home}/spool/{which:x}."
         self._token = ""
         self._stops_deferred = ExitStack()
         self._first_listener: Listener | None = None

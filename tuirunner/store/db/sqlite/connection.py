@@ -70,6 +70,7 @@ class _Dialect(Dialect):
 class SQLite(Database):
     dialect = _Dialect()
     shared = False
+    keeps_logs = False
 
     def __init__(self, settings: Settings) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
@@ -79,6 +80,7 @@ class SQLite(Database):
                 "or use PostgreSQL through database_url"
             )
         self.settings = settings
+        self.spool_prefix = f"{settings.home}/spool/"
         self.read_only = False
         self.path = os.path.join(settings.home, STORE_FILE)
         self._fifo = os.path.join(settings.home, "wake")
