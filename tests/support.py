@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tuirunner.keeper.client import reach
-from tuirunner.keeper.directory import Directory
+from tuirunner.keeper.directory import RUNNER, Directory
 
 SOAK = bool(os.environ.get("SOAK"))  # `make soak` asks for the long form of the tests
 TUIRUNNER = [sys.executable, "-m", "tuirunner"]
@@ -69,15 +69,21 @@ def keepers_of(home):
 
 
 def dismiss_keepers(folder):
-    """Ends the keepers of the homes in this folder, and their jobs."""
+    """Ends the keepers of the homes in this folder, with their jobs and their detached runners."""
     for depth in range(4):
-        for path in Path(folder).glob("*/" * depth + "keepers/*/*.sock"):
-            directory = Directory(str(path.parents[2]), path.parent.name)
-            if channel := reach(directory, path.stem, "adopt", 0)[0]:
-                with closing(channel), suppress(ConnectionError):
-                    channel.send("quit")
-                    while True:
-                        channel.read()
+        for path in Path(folder).glob("*/" * depth + "keepers/*"):
+            directory = Directory(str(path.parents[1]), path.name)
+            if (record := directory.read()) and record.pid not in (0, os.getpid()):
+                with suppress(psutil.Error):
+                    runner = psutil.Process(record.pid)
+                    if directory.record_path in [file.path for file in runner.open_files()]:
+                        runner.kill()
+            for keeper in {socket.stem for socket in path.glob("*.sock")} - {RUNNER}:
+                if channel := reach(directory, keeper, "adopt", 0)[0]:
+                    with closing(channel), suppress(ConnectionError):
+                        channel.send("quit")
+                        while True:
+                            channel.read()
 
 
 def limit_sqlite_as_on_rhel_8(monkeypatch):

@@ -109,6 +109,8 @@ def test_what_a_killed_runner_had_not_copied_of_a_log_is_saved_and_its_files_go(
     first = serve_process(env=SHORT_LEASE)
     job_id = queue.submit("echo copied; sleep 999")
     wait_for_output(queue, job_id)
+    first.send_signal(signal.SIGSTOP)
+    keeper_of(first.pid).kill()
     first.kill()
     first.wait()
     with open(log_path(queue._db, job_id, 1), "ab") as log:
@@ -118,6 +120,16 @@ def test_what_a_killed_runner_had_not_copied_of_a_log_is_saved_and_its_files_go(
     serve_process(env=SHORT_LEASE | {"TUIRUNNER_KEEP": "1s"})
     until(lambda: not glob.glob(f"{home}/spool/*"))
     assert (queue.job(job_id).cause, output(queue, job_id) == b"copied\n" + rest) == ("lost", True)
+
+
+def test_a_runner_spares_the_jobs_that_another_homes_keeper_still_has(queue, machine):
+    first = machine()
+    [pid] = wait_for_output(queue, queue.submit("echo $$; sleep 999"))
+    first.kill()
+    first.wait()
+    until(lambda: not queue.runners())
+    machine()
+    assert alive(int(pid))
 
 
 def test_a_runner_stops_what_a_dead_one_and_its_keeper_left_on_its_host(queue, machine):
@@ -290,9 +302,10 @@ def test_a_runner_short_of_connections_gives_the_numbers(postgres, home, cli):
 def test_a_runner_is_live_from_the_moment_that_it_is_registered(queue, serve, monkeypatch):
     register, seen = Dispatcher.register, []
 
-    def register_and_look(duty):
-        register(duty)
+    def register_and_look(*args):
+        adopted = register(*args)
         seen.extend(runner.name for runner in queue.runners())
+        return adopted
 
     monkeypatch.setattr(Dispatcher, "register", register_and_look)
     assert [serve().name] == seen

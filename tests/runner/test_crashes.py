@@ -9,24 +9,28 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 
 import psutil
 import pytest
 
 import tuirunner
-from tests.support import SOAK, TUIRUNNER, alive, both_databases, until
+from tests.support import SOAK, TUIRUNNER, alive, both_databases, keepers_of, output, until
 from tuirunner.config.settings import load_settings
 from tuirunner.runner.host import RunnerThread
 from tuirunner.store.admin import audit
 
 pytestmark = pytest.mark.skipif(not shutil.which("flock"), reason="needs flock(1)")
 
-KILLS = {"sqlite": 1000, "postgres": 200} if SOAK else {"sqlite": 16, "postgres": 4}
+KILLS = {"sqlite": 1000, "postgres": 200} if SOAK else {"sqlite": 12, "postgres": 4}
+if "KILLS" in os.environ:
+    KILLS = dict.fromkeys(KILLS, int(os.environ["KILLS"]))
 HANG_UP = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'runner'"
 
 # An attempt holds its job's lock for as long as any of its processes lives.
 JOB = """exec 9>>lock.$TUIRUNNER_JOB_ID; flock -n 9 || echo overlap >>starts
-echo $TUIRUNNER_JOB_ID >>starts; sleep 0.0$((TUIRUNNER_JOB_ID % 3))"""
+echo $TUIRUNNER_JOB_ID >>starts; seq $((TUIRUNNER_JOB_ID % 7 * 200))
+case $TUIRUNNER_JOB_ID in *00) sleep 1;; *) sleep 0.0$((TUIRUNNER_JOB_ID % 3));; esac; echo end"""
 
 SUBMITTER = f"""
 import itertools, os, sys, time, tuirunner
@@ -66,6 +70,10 @@ def recover_and_check(folder, printed):
         jobs = {job.id: job for job in queue.jobs()}
         assert set(map(int, printed.split())) <= set(jobs), "a printed id was lost"
         assert (queue._db.damage(), audit.miscounts(queue._db)) == ([], [])
+        for job in jobs.values():
+            if job.state == "succeeded":
+                numbers = "".join(f"{n + 1}\n" for n in range(job.id % 7 * 200))
+                assert output(queue, job.id).decode() == f"{numbers}end\n", "output is missing"
     (folder / "starts").touch()
     starts = Counter((folder / "starts").read_text().split())
     assert "overlap" not in starts
@@ -96,46 +104,70 @@ def test_a_crash_on_either_side_of_every_commit(tmp_path, monkeypatch):
         if done.returncode == 0:
             break
         assert done.returncode == -signal.SIGKILL
-    assert (boundary > 12, lost > 0) == (True, True)
+    assert (boundary > 12, lost) == (True, 0)
+
+
+def kill_at_random(folder, kills, victims):
+    """Under load. Returns how many jobs there were, and how many attempts were lost."""
+    chance, home = random.Random(8), folder / "home"
+    loop = SUBMITTER + "for n in itertools.count(): submit(n); time.sleep(0.02)"
+    commands = {"runner": [*TUIRUNNER, "serve"]}
+    commands |= {name: [sys.executable, "-c", loop] for name in ("submitter", "another submitter")}
+    with open(folder / "printed", "ab") as printed, tuirunner.connect() as queue:
+
+        def start(name):
+            stdout, env = printed, os.environ | {"TUIRUNNER_LEASE": "2m"}
+            if name == "runner":
+                stdout, env = subprocess.DEVNULL, os.environ | {"PGAPPNAME": "runner"}
+            return subprocess.Popen(
+                commands[name], cwd=folder, env=env, stdout=stdout, stderr=subprocess.DEVNULL
+            )
+
+        processes = {name: start(name) for name in commands}
+        try:
+            for kill in range(kills):
+                victim = victims[kill % len(victims)]
+                if chance.random() < 0.75:  # the rest of the time it may still be starting
+                    until(lambda: processes["runner"].pid in [r.pid for r in queue.runners()])
+                    if queue._db.shared:  # at another random moment, it loses its connections
+                        time.sleep(chance.uniform(0, 0.1))
+                        queue._db.query(HANG_UP)
+                        time.sleep(chance.uniform(0, 0.5))
+                time.sleep(chance.uniform(0, 0.25))  # the random moment
+                if "keeper" in victim:
+                    keepers = keepers_of(home)
+                    with suppress(psutil.NoSuchProcess, IndexError):
+                        chance.choice(keepers).kill()
+                for name in set(victim) & set(processes):
+                    assert processes[name].poll() is None, "it died by itself"
+                    processes[name].kill()
+                    processes[name].wait()
+                    processes[name] = start(name)
+                if chance.random() < 0.3:
+                    queue.status()  # with no runner live, a command records the exits
+        finally:
+            for process in processes.values():
+                process.kill()
+                process.wait()
+    jobs, lost = recover_and_check(folder, (folder / "printed").read_bytes())
+    print(f"{kills} kills, {jobs} jobs, {lost} attempts lost and recovered by the rules")
+    assert os.listdir(home / "keepers") == []
+    return jobs, lost
 
 
 @both_databases
 @pytest.mark.timeout(7200 if SOAK else 120)
-def test_runners_and_submitters_killed_at_random_under_load(tmp_path, home, database, monkeypatch):
-    kills, chance = KILLS[database], random.Random(8)
+def test_killing_the_runner_alone_loses_no_job_and_no_output(tmp_path, home, database):
+    jobs, lost = kill_at_random(tmp_path, KILLS[database], [["runner"]])
+    assert (jobs > KILLS[database], lost) == (True, 0)
+
+
+@both_databases
+@pytest.mark.timeout(7200 if SOAK else 120)
+def test_runners_keepers_and_submitters_killed_at_random(tmp_path, home, database, monkeypatch):
     monkeypatch.setenv("TUIRUNNER_LEASE", "2s")
     monkeypatch.setenv("TUIRUNNER_KILL_GRACE", "0.2s")
-    loop = SUBMITTER + "for n in itertools.count(): submit(n); time.sleep(0.02)"
-    commands = [[*TUIRUNNER, "serve"], *[[sys.executable, "-c", loop]] * 2]
-    with open(tmp_path / "printed", "ab") as printed, tuirunner.connect() as queue:
-
-        def start(command):
-            output, env = printed, os.environ | {"TUIRUNNER_LEASE": "2m"}
-            if "serve" in command:
-                output, env = subprocess.DEVNULL, dict(os.environ)
-                if queue._db.shared:
-                    env["TUIRUNNER_DATABASE_URL"] += "&application_name=runner"
-            return subprocess.Popen(
-                command, cwd=tmp_path, env=env, stdout=output, stderr=subprocess.DEVNULL
-            )
-
-        processes = [start(command) for command in commands]
-        for kill in range(kills):
-            victim = chance.choice([0, 0, 1, 2])
-            if victim == 0 and kill % 4:  # the rest of the time it dies while starting
-                until(lambda: processes[0].pid in [runner.pid for runner in queue.runners()])
-                if queue._db.shared:  # at another random moment, it loses its connections
-                    time.sleep(chance.uniform(0, 0.1))
-                    queue._db.query(HANG_UP)
-                    time.sleep(chance.uniform(0, 0.5))
-            time.sleep(chance.uniform(0, 0.25))  # the random moment
-            assert processes[victim].poll() is None, "it died by itself"
-            processes[victim].kill()
-            processes[victim].wait()
-            processes[victim] = start(commands[victim])
-        for process in processes:
-            process.kill()
-            process.wait()
-    jobs, lost = recover_and_check(tmp_path, (tmp_path / "printed").read_bytes())
-    print(f"{kills} kills, {jobs} jobs, {lost} attempts lost and recovered by the rules")
-    assert lost or kills < 10  # or the kills have tested nothing
+    victims = [["keeper"], ["runner", "keeper"], ["runner", "submitter"]]
+    victims += [["runner", "keeper", "another submitter"]]
+    _, lost = kill_at_random(tmp_path, KILLS[database], victims)
+    assert lost or KILLS[database] < 10  # or the kills have tested nothing

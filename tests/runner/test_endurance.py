@@ -17,7 +17,7 @@ def test_memory_descriptors_threads_and_the_write_ahead_log_stay_flat(queue, ser
     samples = []
     with Window(TUIRUNNER) as window:
         window.wait_for(OPEN)
-        [console] = psutil.Process(window.process.pid).children()
+        console = psutil.Process(window.process.pid)
         for _ in range(rounds):
             assert queue.wait(queue.submit_many(repeat("echo hi", each))).ok
             processes = {"runner": runner, "keeper": runner.children()[0], "console": console}

@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 
 import psutil
 
@@ -31,9 +32,24 @@ def rests(process):
     return sum(process.cpu_times()[:2]) - before < 0.03
 
 
-def assert_goes_on_headless(queue, runner, job_id, gate):
+def detached_runner(queue):
+    """Once a runner that has no terminal has taken over."""
+
+    def find():
+        for runner in queue.runners():
+            with suppress(psutil.Error):
+                if "serve" in (process := psutil.Process(runner.pid)).cmdline():
+                    return process
+        return None
+
+    return until(find)
+
+
+def assert_goes_on_headless(queue, console, job_id, gate):
     """To its end: a headless runner exits once it has drained."""
-    until(lambda: os.getsid(runner.pid) == runner.pid)
+    runner = detached_runner(queue)
+    until(lambda: not alive(console.pid))
+    assert os.getsid(runner.pid) == runner.pid
     until(lambda: rests(runner))
     assert [each.state for each in queue.runners()] == ["running"]
     gate.open()

@@ -8,7 +8,7 @@ import pytest
 
 import tuirunner
 from tests.support import alive, both_databases, finished, until
-from tests.terminal.checks import runner_process, running, takes_jobs
+from tests.terminal.checks import detached_runner, runner_process, running, takes_jobs
 from tests.terminal.window import ENTER, OPEN
 from tuirunner.config.bundled import bundled
 
@@ -20,7 +20,7 @@ def test_a_console_hosts_a_runner_for_its_files_and_takes_it_along(console, queu
     (tmp_path / "b.jsonl").write_text('{"command": "echo hello-42"}\n')
     window = console("console", "-j", 3, tmp_path / "a.toml", tmp_path / "b.jsonl")
     runner = runner_process(queue)
-    assert (runner.ppid(), queue.status().max_workers) == (window.process.pid, 3)
+    assert (runner.pid, queue.status().max_workers) == (window.process.pid, 3)
     window.wait_for(lambda text: "2 succeeded" in text and "hello-42" in text)
     window.type("q")
     assert window.exit_status() == 0
@@ -136,10 +136,11 @@ def test_quitting_spares_a_job_that_slipped_in(console, queue, gate):
 from tuirunner.console.app import Console
 Console.action_quit = lambda app: app.exit("quit")"""
     window = console("--grace", 0, fault=never_asks)
-    runner, job_id = runner_process(queue), running(queue, gate.command)
+    job_id = running(queue, gate.command)
     window.type("q")
     assert window.exit_status() == 0
     assert "finishes what it has started" in window.farewell
+    runner = detached_runner(queue)
     later = queue.submit("true")
     gate.open()
     assert finished(queue, job_id).state == "succeeded"

@@ -1,13 +1,20 @@
-"""Jobs outlive the terminal, the console and the process that the shell waits for."""
+"""Jobs outlive the terminal and the console."""
 
 import json
 import shlex
 import signal
+from pathlib import Path
 
 import pytest
 
 from tests.support import TUIRUNNER, alive, finished, until
-from tests.terminal.checks import assert_goes_on_headless, runner_process, running, takes_jobs
+from tests.terminal.checks import (
+    assert_goes_on_headless,
+    detached_runner,
+    runner_process,
+    running,
+    takes_jobs,
+)
 from tests.terminal.window import CTRL_Z, OPEN
 
 # Only a session's leader is sent SIGHUP when its terminal closes, and this one keeps it to itself.
@@ -55,7 +62,7 @@ def test_quit_to_the_background_and_attach_again(console, queue, gate):
     window.type("b")
     assert window.exit_status() == 0
     assert window.is_restored()
-    assert f"(pid {runner.pid}) goes on in the background" in window.farewell
+    assert f"(pid {detached_runner(queue).pid}) goes on in the background" in window.farewell
     assert "systemd" not in window.farewell
     window.close()
 
@@ -74,14 +81,14 @@ def test_opening_and_detaching_warn_where_systemd_ends_processes_at_logout(
     busctl.write_text(f"#!/bin/sh\necho '{answers}'\n")
     busctl.chmod(0o700)
     window = console(env={"XDG_SESSION_ID": "1", "PATH": f"{tmp_path}:/usr/bin:/bin"})
-    runner, job_id = runner_process(queue), running(queue, gate.command)
+    job_id = running(queue, gate.command)
     window.wait_for("Jobs will not outlive this login")
     window.type("qb")
     assert window.exit_status() == 0
     assert "ends your processes at logout" in window.farewell
     assert "loginctl enable-linger" in window.farewell
 
-    runner.terminate()
+    (runner := detached_runner(queue)).terminate()
     until(lambda: queue.runners()[0].state == "draining")
     gate.open()
     assert finished(queue, job_id).state == "succeeded"
@@ -100,14 +107,71 @@ def test_a_crash_costs_no_job_and_prints_no_environment(console, queue, gate):
     assert_goes_on_headless(queue, runner, job_id, gate)
 
 
-def test_the_process_that_the_shell_waits_for_is_killed(shell, queue, gate):
+def test_a_killed_console_leaves_its_jobs_and_a_usable_shell(shell, queue, gate, serve):
     shell.type("tuirunner\n")
     shell.wait_for(OPEN)
+    job_id = running(queue, gate.command)
     shell.family()
-    runner, job_id = runner_process(queue), running(queue, gate.command)
-    runner.parent().kill()
-    assert_goes_on_headless(queue, runner, job_id, gate)
+    runner_process(queue).kill()
     until(shell.is_restored)
+    serve()
+    gate.open()
+    assert finished(queue, job_id).state == "succeeded"
+
+
+def test_an_attached_console_takes_over_from_a_runner_that_died(
+    console, queue, gate, serve_process
+):
+    runner = serve_process()
+    window, job_id = console(), running(queue, gate.command)
+    runner.kill()
+    until(lambda: [each.pid for each in queue.runners()] == [window.process.pid])
+    gate.open()
+    assert finished(queue, job_id).state == "succeeded"
+    assert takes_jobs(queue)
+
+
+def test_an_attached_console_leaves_a_drained_runner_gone(console, queue, serve_process):
+    counts_looks = """
+import os
+from tuirunner.cli.hosting.console_host import ConsoleHost as Host
+def look(host, look=Host._a_runner_has_died):
+    with open(os.environ["TUIRUNNER_HOME"] + "/looks", "a") as file:
+        file.write(".")
+    return look(host)
+Host._a_runner_has_died = look"""
+    runner, looks = serve_process(), Path(queue.settings.home, "looks")
+    console(fault=counts_looks)
+    queue.drain()
+    runner.wait()
+    looks.write_text("")
+    until(lambda: len(looks.read_text()) > 1)
+    assert queue.runners() == []
+
+
+def test_a_restart_moves_a_hosted_runner_out_and_the_console_stays(console, queue, gate, cli):
+    window = console("-j", 3)
+    job_id = running(queue, gate.command)
+    assert cli("restart").returncode == 0
+    runner = detached_runner(queue)
+    window.adopt(runner)
+    assert queue.runners()[0].max_workers == 3
+    gate.open()
+    assert finished(queue, job_id).state == "succeeded"
+    window.wait_for("1 succeeded")
+    window.type("q")
+    assert (window.exit_status(), alive(runner.pid)) == (0, True)
+
+
+def test_a_runner_that_moves_keeps_its_limits_and_settings(console, queue, gate, home):
+    window = console("-j", 3)
+    runner, job_id = runner_process(queue), running(queue, gate.command)
+    queue.set_limit(2)
+    Path(home, "config.toml").write_text("half an edit")
+    window.close()
+    detached_runner(queue)
+    assert queue.runners()[0].max_workers == 2
+    assert_goes_on_headless(queue, runner, job_id, gate)
 
 
 @pytest.mark.parametrize("trap", ["trap - HUP", "trap '' HUP"])

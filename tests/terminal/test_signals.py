@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from tests.support import TUIRUNNER, alive, finished, until, wait_for_output
-from tests.terminal.checks import runner_process, running, takes_jobs
+from tests.terminal.checks import detached_runner, runner_process, running, takes_jobs
 from tests.terminal.window import CTRL_C, CTRL_L, CTRL_Z, ENTER, OPEN
 
 
@@ -48,21 +48,20 @@ def test_a_signal_only_closes_an_attached_console(console, queue, serve):
     assert takes_jobs(queue)
 
 
-def test_the_terminal_is_restored_and_jobs_stopped_after_sigkill(console, queue):
-    window = console()
+def test_the_terminal_is_restored_and_jobs_go_on_after_sigkill(console, queue):
+    window = console(controlling=False)
     [pid] = wait_for_output(queue, running(queue, "exec sleep 600"))
     assert not window.is_restored()
     runner_process(queue).kill()
-    assert window.exit_status() == 128 + signal.SIGKILL
-    assert window.is_restored()
-    assert "Killed" in window.farewell
-    until(lambda: not alive(int(pid)))
+    assert window.exit_status() == -signal.SIGKILL
+    until(window.is_restored)
+    assert alive(int(pid))
 
 
 def test_ctrl_z_freezes_no_runner(shell, queue):
     shell.type("tuirunner\n")
     shell.wait_for(OPEN)
-    stand_in = runner_process(queue).parent()
+    console = runner_process(queue)
     shell.type(CTRL_Z)
     shell.wait_for("Stopped")
     assert shell.is_restored()
@@ -70,25 +69,42 @@ def test_ctrl_z_freezes_no_runner(shell, queue):
 
     shell.type("bg; wait; echo again-$((6 * 7))\n")  # in the background it stops again
     shell.wait_for("again-42")
-    assert stand_in.status() == psutil.STATUS_STOPPED
+    assert console.status() == psutil.STATUS_STOPPED
     assert shell.is_restored()
     assert takes_jobs(queue)
 
     shell.type("fg; echo status-$?\n")
     shell.wait_for("2 succeeded")
+    assert runner_process(queue) == console
     shell.type("q")
     shell.wait_for("status-0")
+    assert queue.runners() == []
+
+
+def test_ctrl_z_in_a_pager_freezes_no_runner(shell, queue):
+    shell.type("""PAGER="sh -c 'echo paging-\\$((6 * 7)); exec sleep 600'" tuirunner\n""")
+    shell.wait_for(OPEN)
+    console = runner_process(queue)
+    finished(queue, queue.submit("echo something"))
+    shell.wait_for("1 succeeded")
+    shell.type(f"{ENTER}v")
+    until(lambda: "paging-42" in shell.farewell)
+    shell.type(CTRL_Z)
+    until(lambda: console.status() == psutil.STATUS_STOPPED)
+    assert takes_jobs(queue)
+    shell.type("fg\n")
+    until(lambda: [runner.pid for runner in queue.runners()] == [console.pid])
 
 
 def test_killing_a_suspended_console_drains_it(shell, queue, gate):
     shell.type("tuirunner\n")
     shell.wait_for(OPEN)
-    runner, job_id = runner_process(queue), running(queue, gate.command)
+    console, job_id = runner_process(queue), running(queue, gate.command)
     shell.type(CTRL_Z)
     shell.wait_for("Stopped")
-    stand_in = runner.parent()
+    runner = detached_runner(queue)
     shell.type("kill %1\n")
-    until(lambda: not alive(stand_in.pid))
+    until(lambda: not alive(console.pid))
     gate.open()
     assert finished(queue, job_id).state == "succeeded"
     until(lambda: not alive(runner.pid))

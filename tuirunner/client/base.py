@@ -2,12 +2,26 @@
 
 from typing import Self
 
+from tuirunner.keeper.directory import Directory
 from tuirunner.model.ids import Ids
 from tuirunner.model.runner import Runner
 from tuirunner.model.selection import ALL, Target, as_selection
 from tuirunner.model.settings import Settings
+from tuirunner.store.db.database import Database
 from tuirunner.store.db.pool import ConnectionPool
 from tuirunner.store.query import runners
+
+
+def look_after_orphans(db: Database) -> None:
+    """A live runner keeps its directory locked, so while there is one this costs no query."""
+    for directory in () if db.read_only else Directory.all_in(db.settings.home):
+        if directory.try_lock():
+            try:
+                from tuirunner.client.orphans import look_after
+
+                look_after(db, directory)
+            finally:
+                directory.unlock()
 
 
 class Client:
@@ -43,8 +57,27 @@ class Client:
         """In order. Raises `NoSuchJob` for an id that stands alone; a range may have gaps."""
         from tuirunner.store.query.finder import resolve
 
-        self._admit_inbox()
+        self._catch_up()
         return resolve(self._db, as_selection(target))
+
+    def has_runner_to_succeed(self, name: str | None = None) -> bool:
+        """Whether this home's runner, or the one of this name, has gone and left jobs running."""
+        self._catch_up()
+        here = {
+            directory.token
+            for directory in Directory.all_in(self.settings.home)
+            if directory.serves(self.settings.store_key(), self._db.identity)
+        }
+        tokens, live = runners.tokens(self._db), {each.name for each in runners.live(self._db)}
+        if name in live or (live and name is None):
+            return False
+        gone = (each for each in tokens if name in (None, each) and tokens[each] in here)
+        return any(runners.jobs_of(self._db, each) for each in gone)
+
+    def _catch_up(self) -> None:
+        """Do for the store what a runner would have done by now, if none is there to."""
+        self._admit_inbox()
+        look_after_orphans(self._db)
 
     def _admit_inbox(self) -> None:
         """Take in the jobs that callers have committed, so that they can be seen with no runner."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
 
+from tuirunner.client.restart import drifts
 from tuirunner.model.errors import Interrupted, StoreError
 from tuirunner.model.settings import Settings
 from tuirunner.model.units import format_size
@@ -88,8 +89,13 @@ def _runners(db: Database) -> Iterator[Finding]:
         if live:
             yield Finding(True, f"{text} is {runner.state}")
         else:
-            advice = "Start one with `tuirunner serve --detach`; it recovers that one's jobs."
+            advice = "Start one with `tuirunner serve --detach`; it adopts that one's jobs."
             yield Finding(False, f"{text} has died", advice)
+    for drift in drifts(db.settings, [runner for runner, live in registered if live]):
+        advice = (
+            f"`tuirunner restart --runner {drift.runner.name}` replaces it, and its jobs go on."
+        )
+        yield Finding(False, f"runner {drift}", advice)
     if not registered:
         wanted = bool(due or now.counts["queued"] or now.counts["scheduled"])
         text = "no runner is live" + (", and work is waiting for one" if wanted else "")

@@ -42,7 +42,7 @@ class Queue(Producer, QueueWatcher):
     def _operate(
         self, name: str, target: Target, options: ChangeOptions, **parameters: object
     ) -> Changed:
-        self._admit_inbox()
+        self._catch_up()
         what = getattr(operations, name)(**parameters)
         return change(self._db, OPERATIONS[name], as_selection(target), what, options)
 
@@ -52,7 +52,9 @@ class Queue(Producer, QueueWatcher):
         """Waiting jobs are cancelled at once, and running ones when their processes have gone."""
         if message and len(message) > MAX_NAME:
             raise BadInput(f"the message is longer than the limit of {MAX_NAME:,} characters")
-        return self._operate("cancel", target, options, message=message)
+        changed = self._operate("cancel", target, options, message=message)
+        self._catch_up()
+        return changed
 
     def retry(
         self, target: Target, *, hold: bool = False, **options: Unpack[ChangeOptions]

@@ -26,7 +26,7 @@ _STREAM_CHUNK = 1000
 
 class QueueReader(Client):
     def _find(self, target: Target = ALL) -> AbstractContextManager[Finder]:
-        self._admit_inbox()
+        self._catch_up()
         return find(self._db, as_selection(target))
 
     def changes(self) -> int:
@@ -50,7 +50,7 @@ class QueueReader(Client):
 
     def jobs(self, target: Target = ALL, *, limit: int | None = None) -> Iterator[Job]:
         """Streamed, by id."""
-        self._admit_inbox()
+        self._catch_up()
         ids = resolve(self._db, as_selection(target), limit=limit)
         return (job for chunk in ids.chunks(_STREAM_CHUNK) for job in self._describe(chunk))
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 
+from tuirunner.client.base import look_after_orphans
 from tuirunner.model.errors import Interrupted, StoreError
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
@@ -13,7 +14,8 @@ from tuirunner.store.query.finder import find, first_unfinished
 
 _QUICKEST, _SLOWEST = 0.002, 0.05
 _NAMED = 20  # jobs that did not succeed
-_RECONNECT_TIME = 3.0  # seconds that a live runner may need to reconnect to a server
+_ORPHANS_EVERY = 0.2
+_TIME_TO_REAPPEAR = 3.0  # for a runner that is handing over, or has lost its connection
 
 
 def polls(timeout: float | None = None) -> Iterator[None]:
@@ -35,7 +37,7 @@ class Watch:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._seen: int | None = None
-        self._reached = time.monotonic()
+        self._reached = self._look_for_orphans_at = time.monotonic()
 
     def __enter__(self) -> None:
         pass
@@ -49,6 +51,9 @@ class Watch:
 
     def news(self) -> bool:
         """Whether anything has been written since the last call."""
+        if time.monotonic() >= self._look_for_orphans_at:
+            look_after_orphans(self._db)
+            self._look_for_orphans_at = time.monotonic() + _ORPHANS_EVERY
         seen, self._seen = self._seen, rows.count_changes(self._db)
         return seen != self._seen
 
@@ -80,30 +85,35 @@ def _outcome(db: Database, ids: Ids, cursor: int) -> Waited:
 
 
 def until_drained(db: Database, draining: Iterable[Runner]) -> bool:
-    # For each runner, since when it has looked dead. It may look so for a moment as it leaves.
-    waiting: dict[tuple[str, float], float | None] = {
-        (runner.name, runner.started_at): None for runner in draining
-    }
+    """Each is followed by its token, which passes to a successor."""
+    wanted = {(runner.name, runner.started_at) for runner in draining}
+    names = {name for name, _ in wanted}
+    last_seen: dict[str, float] | None = None
     watch = Watch(db)
     for _ in polls():
         known = None
-        with watch:
-            registered = runners.registered(db)
-            known = {(each.name, each.started_at): (each, live) for each, live in registered}
+        with watch, db.snapshot():
+            tokens = runners.tokens(db)
+            known = {tokens[each.name]: (each, live) for each, live in runners.registered(db)}
         if known is None:
             continue
-        for name, dead_since in list(waiting.items()):
-            runner, live = known.get(name, (None, False))
+        if last_seen is None:
+            last_seen = {
+                token: time.monotonic()
+                for token, (each, _) in known.items()
+                if (each.name, each.started_at) in wanted
+                or (each.name in names and each.state == "draining")
+            }
+        for token, seen_at in list(last_seen.items()):
+            runner, live = known.get(token, (None, False))
             if runner is None or runner.state == "drained":
-                del waiting[name]
+                del last_seen[token]
             elif runner.state == "running":
                 return False
             elif live:
-                waiting[name] = None
-            elif dead_since is None:
-                waiting[name] = time.monotonic()
-            elif not db.lease or time.monotonic() - dead_since > _RECONNECT_TIME:
+                last_seen[token] = time.monotonic()
+            elif time.monotonic() - seen_at > _TIME_TO_REAPPEAR:
                 return False
-        if not waiting:
+        if not last_seen:
             break
     return True

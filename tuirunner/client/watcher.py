@@ -37,7 +37,7 @@ class QueueWatcher(QueueReader):
 
         With `stream`, "stdout" or "stderr", it holds only that stream's bytes.
         """
-        self._admit_inbox()
+        self._catch_up()
         return open_log(self._db, job_id, attempt, stream)
 
     def output(self, job_id: int, **view: Unpack[View]) -> Output:
@@ -46,12 +46,12 @@ class QueueWatcher(QueueReader):
         Where output is missing, the merged view has a note. One `stream` has no place for a note,
         so it raises `IncompleteOutput` after its last byte.
         """
-        self._admit_inbox()
+        self._catch_up()
         return Output(self._db, job_id, follow=False, **view)
 
     def follow(self, job_id: int, **view: Unpack[View]) -> Output:
         """`output` as it comes, through retries, until the job (or the given attempt) has ended."""
-        self._admit_inbox()
+        self._catch_up()
         return Output(self._db, job_id, follow=True, **view)
 
     def send(self, job_id: int, text: str | bytes, *, enter: bool = True) -> None:
@@ -80,7 +80,7 @@ class QueueWatcher(QueueReader):
         `event_cursor()` from when the ids were known to be stored, a job that has been discarded
         since is no error, and counts as it ended.
         """
-        self._admit_inbox()
+        self._catch_up()
         cursor = self.event_cursor() if after is None else after
         ids = target if isinstance(target, Ids) and after is not None else self.ids(target)
         ids = without_own_job(self.settings, ids)

@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import closing, suppress
 from typing import Self
 
-from tuirunner.keeper import exit_file
+from tuirunner.keeper import exit_file, sockets
 from tuirunner.keeper.directory import Directory
 from tuirunner.keeper.protocol import (
     VERSION,
@@ -16,6 +16,7 @@ from tuirunner.keeper.protocol import (
     as_text,
     encode,
 )
+from tuirunner.model import variables
 from tuirunner.model.errors import Refused
 
 PATIENCE = 20.0
@@ -50,18 +51,18 @@ class Channel:
                 f"running jobs are kept by a newer tuirunner (protocol {version}; this one speaks "
                 f"up to {VERSION}): use that version until they have ended"
             )
-        return Inventory.read(*self.receive()[1:])
+        return Inventory.from_values(*self.receive()[1:])
 
     def close(self) -> None:
         self.socket.close()
 
 
 def reach(
-    directory: Directory, keeper: str, *request: object
+    directory: Directory, keeper: str, *request: object, patience: float = PATIENCE
 ) -> tuple[Channel | None, Inventory | None]:
     """A live keeper gives both, one that has exited an inventory, and one that died neither."""
     try:
-        channel = Channel(directory.connect(keeper, PATIENCE))
+        channel = Channel(sockets.connect(directory.socket_path(keeper), patience))
         try:
             return channel, channel.ask_for_inventory(*request)
         except BaseException:
@@ -72,13 +73,13 @@ def reach(
         return None, exit_file.read(directory.exits_path(keeper))
     except TimeoutError:
         raise Refused(
-            f"the keeper behind {directory.path}/{keeper}.sock does not answer. If it has been "
+            f"the keeper behind {directory.socket_path(keeper)} does not answer. If it has been "
             "stopped, continue it; if it is killed, its jobs are lost"
         ) from None
 
 
 def _keeper_of(home: str, marker: str) -> Channel:
-    directory = Directory(home, marker.partition(".")[0])
+    directory = Directory(home, variables.token_in(marker))
     if (record := directory.read()) is None:
         raise Refused("it was not started from this home")
     for keeper in reversed(record.keepers):

@@ -1,128 +1,128 @@
-"""A runner's folder in the home, through which its keepers are found.
+"""A runner's directory in the home, through which its keepers are found.
 
-    keepers/TOKEN/runner        a `Record`, locked for as long as a runner has the folder
+    keepers/TOKEN/runner        a `Record`; whoever has its lock may act for the runner
+    keepers/TOKEN/runner.sock   where the live runner takes requests to hand over
+    keepers/TOKEN/runner.hooks  the hooks that are left for the next runner
     keepers/TOKEN/NAME.sock     a keeper's socket
     keepers/TOKEN/NAME.exits    what that keeper left when it exited
 
-A runner that succeeds another takes over its token, and with it this folder.
+A runner that succeeds another takes over its token, and with it this directory.
 """
 
 import fcntl
 import json
 import os
-import socket
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from tuirunner.keeper.private_files import open_private
+from tuirunner.model.runner import Handover
 
-_LONGEST_ADDRESS = 100  # a socket's path must fit in 104 bytes on macOS, and in 108 on Linux
+RUNNER = "runner"
+
+Hook = tuple[str, Mapping[str, object]]  # its setting's name, and its facts
 
 
 class Record(NamedTuple):
     store: str = ""  # tells apart the stores, and the hosts, that use one home
     name: str = ""
     pid: int = 0
+    began: float = 0.0  # tells a runner from its successor in the same process
     # Every keeper that may have been told to start a job whose end is not stored, oldest first.
     keepers: Sequence[str] = ()
+    settings: Mapping[str, int] = {}  # their checksums
+    handover: Handover | None = None  # why the runner left, if it expects a successor
 
 
 class Directory:
     def __init__(self, home: str, token: str) -> None:
         self.token = token
         self.path = os.path.join(home, "keepers", token)
-        self._record_path = os.path.join(self.path, "runner")
+        self.record_path = os.path.join(self.path, RUNNER)
+        self._hooks_path = f"{self.record_path}.hooks"
         self._lock: int | None = None
 
     @classmethod
     def all_in(cls, home: str) -> list["Directory"]:
         try:
             return [cls(home, token) for token in sorted(os.listdir(os.path.join(home, "keepers")))]
-        except (FileNotFoundError, NotADirectoryError):
+        except OSError:
             return []
 
-    def create(self) -> None:
-        """It is locked, and its record is empty."""
-        self._lock = open_private(self._record_path, os.O_RDWR)
+    def socket_path(self, name: str) -> str:
+        return os.path.join(self.path, f"{name}.sock")
+
+    def exits_path(self, keeper: str) -> str:
+        return os.path.join(self.path, f"{keeper}.exits")
+
+    def create(self, record: Record) -> None:
+        """It is locked before it has a record, so nobody takes it for a dead runner's."""
+        self._lock = open_private(self.record_path, os.O_RDWR)
         fcntl.flock(self._lock, fcntl.LOCK_EX)
+        self.write(record, durably=False)
+
+    def serves(self, store: str, identity: str) -> bool:
+        """A copy of a store has the original's runners in it, but another identity."""
+        record = self.read()
+        return bool(record and record.store == store and self.token.startswith(identity))
+
+    def exists(self) -> bool:
+        return os.path.exists(self.record_path)
 
     def try_lock(self) -> bool:
-        """False if a live runner has it, or if it is not there."""
+        """False if another has it, or if it cannot be written to."""
         try:
-            self._lock = os.open(self._record_path, os.O_RDWR)
+            self._lock = os.open(self.record_path, os.O_RDWR)
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (FileNotFoundError, NotADirectoryError, BlockingIOError):
+        except OSError:
+            self.unlock()
+        if not self.exists():  # its runner has just drained
             self.unlock()
         return self._lock is not None
 
     def unlock(self) -> None:
         lock, self._lock = self._lock, None
         if lock is not None:
+            fcntl.flock(lock, fcntl.LOCK_UN)  # the child of a fork may have a copy
             os.close(lock)
 
     def read(self) -> Record | None:
         try:
-            with open(self._record_path, "rb") as file:
+            with open(self.record_path, "rb") as file:
                 values = json.loads(file.readline())
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
         return Record(**{name: values[name] for name in Record._fields if name in values})
 
-    def write(self, record: Record) -> None:
+    def write(self, record: Record, *, durably: bool = True) -> None:
         """In place, since the lock is on the file. Only its first line counts."""
         assert self._lock is not None
         os.pwrite(self._lock, json.dumps(record._asdict()).encode() + b"\n", 0)
-        os.fsync(self._lock)
+        if durably:
+            os.fsync(self._lock)
 
-    def exits_path(self, keeper: str) -> str:
-        return os.path.join(self.path, f"{keeper}.exits")
+    def leave_hooks(self, hooks: Iterable[Hook]) -> None:
+        if lines := "".join(json.dumps(hook) + "\n" for hook in hooks):
+            with suppress(OSError), open(self._hooks_path, "a", opener=open_private) as file:
+                file.write(lines)
 
-    def listen(self, keeper: str) -> socket.socket:
-        with ExitStack() as on_error, self._address(keeper) as address:
-            listener = on_error.enter_context(socket.socket(socket.AF_UNIX))
-            listener.bind(address)
-            os.chmod(address, 0o600)
-            listener.listen()
-            on_error.pop_all()
-        return listener
+    def take_hooks(self) -> list[Hook]:
+        hooks: list[Hook] = []
+        with suppress(OSError, ValueError), open(self._hooks_path) as file:
+            os.unlink(self._hooks_path)
+            hooks.extend(map(json.loads, file))
+        return hooks
 
-    def connect(self, keeper: str, timeout: float) -> socket.socket:
-        with ExitStack() as on_error, self._address(keeper) as address:
-            peer = on_error.enter_context(socket.socket(socket.AF_UNIX))
-            peer.settimeout(timeout)
-            peer.connect(address)
-            on_error.pop_all()
-        return peer
-
-    @contextmanager
-    def _address(self, keeper: str) -> Iterator[str]:
-        """A path to the keeper's socket that is short enough, however deep the home is."""
-        name = f"{keeper}.sock"
-        if len(os.fsencode(path := os.path.join(self.path, name))) <= _LONGEST_ADDRESS:
-            yield path
-        elif sys.platform == "linux":
-            folder = os.open(self.path, os.O_RDONLY)
-            try:
-                yield f"/proc/self/fd/{folder}/{name}"
-            finally:
-                os.close(folder)
-        else:
-            from tempfile import TemporaryDirectory
-
-            with TemporaryDirectory(dir="/tmp") as private:
-                os.symlink(self.path, f"{private}/link")
-                yield f"{private}/link/{name}"
-
-    def remove_keeper(self, keeper: str) -> None:
-        for suffix in ("sock", "exits"):
-            with suppress(OSError):
-                os.unlink(os.path.join(self.path, f"{keeper}.{suffix}"))
-
-    def remove(self) -> None:
+    def remove_files_but(self, names: Sequence[str]) -> None:
+        """Keep only the files of these keepers, or of `RUNNER`."""
         with suppress(OSError):
             for name in os.listdir(self.path):
-                os.unlink(os.path.join(self.path, name))
+                if name.partition(".")[0] not in names:
+                    os.unlink(os.path.join(self.path, name))
+
+    def remove(self) -> None:
+        self.remove_files_but(())
+        with suppress(OSError):
             os.rmdir(self.path)
         self.unlock()

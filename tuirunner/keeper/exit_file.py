@@ -24,7 +24,8 @@ def read(path: str) -> Inventory | None:
     except (FileNotFoundError, ValueError):
         return None
     # The monotonic clock starts again when the machine does.
-    inventory, shift, now = Inventory.read(*values), offset - _clock_offset(), time.monotonic()
+    inventory = Inventory.from_values(*values)
+    shift, now = offset - _clock_offset(), time.monotonic()
     exits = [
         each._replace(ended=each.ended and min(each.ended + shift, now)) for each in inventory.exits
     ]

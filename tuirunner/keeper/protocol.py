@@ -9,12 +9,13 @@ From a runner:
     forget MARKERS                      these exits are in the store
     lease TIME                          stop everything then, unless a later time is sent
     open_files LIMIT                    raise the soft limit
-    quit                                stop whatever is left, and exit without leaving a file
+    tie                                 quit when this runner goes, however that comes about
 
 From anyone:
 
     list                                it answers with `inventory`
     stop MARKER CAUSE MESSAGE
+    quit                                stop whatever is left, and exit without leaving a file
     attach MARKER                       it answers with `accepted` or `refused`, then sends `output`
     type MARKER TEXT                    it answers with `accepted` or `refused`
     resize MARKER LINES COLUMNS
@@ -36,7 +37,7 @@ new value goes at the end of its message and has a default. Any other change rai
 
 import json
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from tuirunner.model.spec import Background
 from tuirunner.model.states import Cause
@@ -94,6 +95,14 @@ class Exit(NamedTuple):
         return values
 
 
+M = TypeVar("M", Start, Running, Exit)
+
+
+def read(kind: type[M], values: Sequence[Any]) -> M:
+    """Values that a later version has added are left out."""
+    return kind(*values[: len(kind._fields)])
+
+
 class Inventory(NamedTuple):
     """All that a keeper holds."""
 
@@ -102,8 +111,9 @@ class Inventory(NamedTuple):
     exits: list[Exit]
 
     @classmethod
-    def read(cls, pid: int, running: list[Message], exits: list[Message]) -> "Inventory":
-        return cls(pid, [Running(*each) for each in running], [Exit(*each) for each in exits])
+    def from_values(cls, pid: int, running: list[Message], exits: list[Message]) -> "Inventory":
+        states = [read(Running, each) for each in running]
+        return cls(pid, states, [read(Exit, each) for each in exits])
 
 
 def as_text(data: bytes) -> str:

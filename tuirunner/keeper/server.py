@@ -15,7 +15,7 @@ from contextlib import suppress
 from math import inf
 from typing import Any
 
-from tuirunner.keeper import exit_file, sessions
+from tuirunner.keeper import exit_file, protocol, sessions
 from tuirunner.keeper.child import Child, Services
 from tuirunner.keeper.connection import Connection
 from tuirunner.keeper.log_writer import LogWriter
@@ -57,7 +57,7 @@ class Keeper:
         self._exits: dict[str, Exit] = {}
         self._logs_to_mend: list[LogWriter] = []
         self._lease_ends = inf
-        self._quitting = False
+        self._quitting = self._tied = False
         listener.setblocking(False)
         self._listen()
 
@@ -66,6 +66,8 @@ class Keeper:
             while True:
                 for connection in self._connections:
                     connection.flush()
+                if self._tied and self._runner.closed and not self._quitting:
+                    self._on_quit(self._runner)
                 if not self._children and self._may_exit():
                     break
                 self._loop.turn()
@@ -161,7 +163,7 @@ class Keeper:
         self._environments[number] = Environment(variables, cwd, adjustments)
 
     def _on_start(self, _: Connection, *values: Any) -> None:
-        order = Start(*values)
+        order = protocol.read(Start, values)
         child = Child(self._services, order, self._environments[order.environment])
         self._children[order.marker] = child
         if time.monotonic() < self._lease_ends or order.log_path is None:
@@ -189,6 +191,9 @@ class Keeper:
         with suppress(ValueError, OSError):
             hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
             resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+
+    def _on_tie(self, _: Connection) -> None:
+        self._tied = True
 
     def _on_quit(self, _: Connection) -> None:
         self._quitting = True

@@ -33,6 +33,10 @@ class StoreError(TuirunnerError):
     """The store cannot be read or written just now."""
 
 
+class StoreBusy(StoreError):
+    """Another process has the store to itself for now."""
+
+
 class Interrupted(StoreError):
     """A query was stopped by `Queue.interrupt`."""
 

@@ -3,6 +3,9 @@
 from typing import Literal, NamedTuple
 
 RunnerState = Literal["running", "draining", "drained"]
+# Why a runner leaves its jobs to a successor: to go on as it is in another process, or to take up
+# new code and settings.
+Handover = Literal["move", "restart"]
 
 
 class Runner(NamedTuple):

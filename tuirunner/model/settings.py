@@ -1,8 +1,11 @@
 """The settings in force, wherever each came from."""
 
 import os
+from binascii import crc32
 from collections.abc import Mapping
 from typing import NamedTuple
+
+_NOT_FOR_A_RUNNER = ("home", "config_dir", "bell", "forced", "configured", "configured_at")
 
 
 class Settings(NamedTuple):
@@ -34,6 +37,25 @@ class Settings(NamedTuple):
     configured: frozenset[str] = frozenset()  # names given in config.toml
     configured_at: float = 0.0  # when config.toml last changed
 
+    def store_key(self) -> str:
+        """Tells apart the stores that one home may be used with, and the hosts that share it.
+        Two spellings of one URL count as two stores, as they do for the paths of logs."""
+        if self.database_url is None:
+            return "sqlite"
+        return f"{os.uname().nodename} {_checksum(self.database_url):x}"
+
+    def checksums(self) -> dict[str, int]:
+        """Of each setting that an edit of config.toml would change for a runner."""
+        return {
+            name: _checksum(sorted(value.items()) if isinstance(value, Mapping) else value)
+            for name, value in self._asdict().items()
+            if name not in (*_NOT_FOR_A_RUNNER, *self.forced)
+        }
+
     def __repr__(self) -> str:
         # `database_url` may hold a password.
         return f"<Settings of {self.home}>"
+
+
+def _checksum(value: object) -> int:
+    return crc32(ascii(value).encode())

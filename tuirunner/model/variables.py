@@ -19,6 +19,18 @@ def marker(runner_token: str, job_id: int, attempt: int) -> str:
     return f"{runner_token}.{job_id}.{attempt}"
 
 
+def keepers_marker(runner_token: str) -> str:
+    return f"{runner_token}.keeper"
+
+
+def token_in(marker: str) -> str:
+    return marker.partition(".")[0]
+
+
+def is_of_a_hook(marker: str) -> bool:
+    return marker.split(".")[1] == "0"
+
+
 def submitters(environ: Mapping[str, str]) -> dict[str, str]:
     """What a job inherits from its submitter, which may itself be a job."""
     return {name: value for name, value in environ.items() if name not in JOB_VARIABLES}

@@ -56,7 +56,8 @@ class Attempt:
         self._stopper = Stopper(None)  # the keeper keeps the timeout, which must outlive a runner
         self._freezer = freezer
         self._on_note = on_note
-        self._note = ""
+        # The store may have a note of an adopted process that is no longer true.
+        self._note = None if process.state.pid else ""
         self._tree: Tree | None = None
         self._frozen = False
         if process.state.was_paused and process.state.pid:

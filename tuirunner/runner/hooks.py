@@ -7,10 +7,12 @@ from itertools import count
 
 import trio
 
+from tuirunner.keeper.directory import Hook
 from tuirunner.keeper.protocol import Start
 from tuirunner.model import variables
 from tuirunner.model.settings import Settings
 from tuirunner.runner.environments import Environment
+from tuirunner.runner.keeper_link import KeptProcess
 from tuirunner.runner.keepers import Keepers
 from tuirunner.store.dispatch.attempts import Ended
 
@@ -19,8 +21,6 @@ logger = logging.getLogger(__name__)
 AT_ONCE = 4
 MOST_WAITING = 10_000
 _WAIT_FOR_A_KEEPER = 0.1
-
-Hook = tuple[str, str, dict[str, object]]  # its setting's name, its command and its facts
 
 
 class Hooks:
@@ -41,35 +41,42 @@ class Hooks:
         self._on_done = on_done
         self._unfinished = 0
         self._wanted_until = 0.0
+        for hook in keepers.directory.take_hooks():
+            self._add(hook)
 
     def finished(self, runner: str, ended: Ended) -> None:
-        if command := self._settings.on_finish:
-            row, result = ended.row, ended.result
-            facts = {
-                "RUNNER": runner,
-                "JOB_ID": row.id,
-                "JOB_NAME": row.name,
-                "PROJECT": row.project,
-                "ATTEMPT": row.attempt,
-                "STATE": ended.stage,
-                "CAUSE": result.cause,
-                "EXIT_CODE": result.exit_code,
-                "MESSAGE": result.message,
-                "RUN_TIME": round(ended.run_time, 3),
-            }
-            self._add(("on_finish", command, facts))
+        if self._settings.on_finish:
+            self._add(("on_finish", ended.facts(runner)))
 
     def idle(self, runner: str) -> None:
-        if command := self._settings.on_idle:
-            self._add(("on_idle", command, {"RUNNER": runner}))
+        self._add(("on_idle", {"RUNNER": runner}))
 
     def _add(self, hook: Hook) -> None:
+        if not getattr(self._settings, hook[0]):
+            return
         try:
             self._send.send_nowait(hook)
             self._unfinished += 1
             self._wanted_until = trio.current_time() + self._settings.hook_timeout
         except trio.WouldBlock:
             logger.warning("%s was not run: %d hooks are waiting", hook[0], MOST_WAITING)
+
+    def leave_the_rest(self) -> None:
+        """Those that have not begun are for the next runner."""
+        waiting = self._send.statistics().current_buffer_used
+        self._keepers.directory.leave_hooks(self._receive.receive_nowait() for _ in range(waiting))
+
+    async def see_out(self, process: KeptProcess) -> None:
+        """A drain also waits for a hook that an earlier runner began."""
+        self._unfinished += 1
+        self._wanted_until = trio.current_time() + self._settings.hook_timeout
+        await self._keepers.see_out(process)
+        self._count_one_done()
+
+    def _count_one_done(self) -> None:
+        self._unfinished -= 1
+        if not self._unfinished:
+            self._on_done()
 
     async def serve(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -84,19 +91,17 @@ class Hooks:
         async for hook in self._receive:
             if problem := await self._run(hook):
                 logger.warning("%s %s", hook[0], problem)
-            self._unfinished -= 1
-            if not self._unfinished:
-                self._on_done()
+            self._count_one_done()
 
     async def _run(self, hook: Hook) -> str | None:
-        _, command, facts = hook
+        setting, facts = hook
         own = [
             f"TUIRUNNER_{name}={'' if value is None else value}" for name, value in facts.items()
         ]
         while (keeper := self._keepers.current) is None:  # noqa: ASYNC110 - it is seldom so
             await trio.sleep(_WAIT_FOR_A_KEEPER)
         environment, timeout = keeper.number_of(self._environment), self._settings.hook_timeout
-        argv = ("/bin/sh", "-c", command)
+        argv = ("/bin/sh", "-c", getattr(self._settings, setting))
         process = self._keepers.start(Start(next(self._markers), argv, environment, own, timeout))
         self._keepers.flush()
         ending = await process.wait()

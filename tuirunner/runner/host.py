@@ -3,7 +3,9 @@
 import logging
 import os
 import signal
+import socket
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
@@ -11,11 +13,11 @@ from contextlib import ExitStack, closing, suppress
 import trio
 
 from tuirunner.keeper.directory import Directory
-from tuirunner.keeper.processes import check_process_table, list_processes
-from tuirunner.keeper.roster import Roster
-from tuirunner.keeper.trees import stop_trees
+from tuirunner.keeper.processes import check_process_table
 from tuirunner.model.errors import StoreError, TuirunnerError
+from tuirunner.model.runner import Handover
 from tuirunner.model.settings import Settings
+from tuirunner.runner import requests, succession
 from tuirunner.runner.exception_groups import lone
 from tuirunner.runner.keepers import Keepers
 from tuirunner.runner.runner import Runner, make_room_for
@@ -24,37 +26,41 @@ from tuirunner.store.db import home
 from tuirunner.store.db.connect import open_database
 from tuirunner.store.db.database import Database
 from tuirunner.store.dispatch.dispatcher import Dispatcher
-from tuirunner.store.query import runners
+from tuirunner.store.dispatch.steps import Succession
 
 logger = logging.getLogger(__name__)
 
 _SLICE = 0.5
 
 
-def _markers_of_dead_runners(db: Database) -> list[str]:
-    if not db.shared:
-        # Those in a copy of a store are the original's, and may well be alive.
-        return [marker for marker in runners.markers(db).values() if marker.startswith(db.identity)]
-    # One that is not live may only have lost its connection.
-    host, pids = os.uname().nodename, {process.pid for process in list_processes()}
-    jobs = {
-        row.id
-        for runner, is_live in runners.registered(db)
-        if not is_live and runner.host == host and runner.pid not in pids
-        for row in runners.jobs_of(db, runner.name)
-    }
-    return list(runners.markers(db, jobs).values())
-
-
 class RunnerThread:
     """Its methods may be called from any thread, and from a signal handler."""
 
-    def __init__(self, settings: Settings, stay: bool = False) -> None:
-        """With `stay`, a drain that no signal began leaves the runner ready to resume."""
+    directory: Directory  # known once it has started
+
+    def __init__(
+        self,
+        settings: Settings,
+        stay: bool = False,
+        check_restart: Callable[[], None] | None = None,
+        *,
+        keeps_drain: bool = False,
+        tied: bool = False,
+    ) -> None:
+        """With `stay`, a drain that no signal began leaves the runner ready to resume.
+
+        A host that gives `check_restart` lets others ask the runner to hand over, and must start
+        its successor for a restart. `keeps_drain` goes on with the drain of a runner that died.
+        The jobs of a runner that is `tied` to them are stopped if it dies.
+        """
         self.name = ""
+        self.handover: Handover | None = None  # once it has ended: why, if it had not drained
         self._settings = settings
         self._stay = stay
-        self._roster = Roster(settings.home)
+        self._check_restart = check_restart
+        self._keeps_drain = keeps_drain
+        self._tied = tied
+        self._has_left_the_store = False
         self._thread = threading.Thread(target=self._main, name="runner")
         self._settled = threading.Event()  # it is ready, or has failed to start
         self._ended = threading.Event()
@@ -77,6 +83,9 @@ class RunnerThread:
 
     def drain(self, grace: float | None = None) -> None:
         self._call(lambda runner: runner.drain(grace))
+
+    def hand_over(self, handover: Handover) -> None:
+        self._call(lambda runner: runner.hand_over(handover))
 
     def exit_when_drained(self) -> None:
         self._call(Runner.exit_when_drained)
@@ -112,25 +121,18 @@ class RunnerThread:
         settings = self._settings
         check_process_table()
         home.prepare(settings.home)
-        db = stack.enter_context(closing(open_database(settings)))
-        dispatcher = Dispatcher(db, db.identity + os.urandom(8).hex())
-        db.attend(dispatcher.token)
         make_room_for(settings.max_workers)
+        db = stack.enter_context(closing(open_database(settings)))
+        self.directory = directory = succession.attend(db)
+        stack.callback(succession.release, directory)
+        door = stack.enter_context(requests.listen(directory))
         stack.enter_context(own_log(settings.home))
-        (directory := Directory(settings.home, dispatcher.token)).create()
-        stack.callback(directory.unlock)
-        keepers = stack.enter_context(closing(Keepers(settings, directory)))
-        left = [self._roster.tree(marker) for marker in _markers_of_dead_runners(db)]
-        stop_trees(left, settings.kill_grace)
-        for tree in left:
-            self._roster.forget(tree.marker)
+        keepers = stack.enter_context(closing(Keepers(settings, directory, tied=self._tied)))
         second = stack.enter_context(closing(open_database(settings)))
-        keepers.await_own()
-        dispatcher.register()
-        self.name = dispatcher.name
-        keepers.write_record(name=dispatcher.name)
+        dispatcher = Dispatcher(db, directory.token)
+        adopted = self._register(dispatcher, keepers)
         try:
-            trio.run(self._run, dispatcher, second, keepers)
+            trio.run(self._run, dispatcher, second, keepers, adopted, door)
         except ExceptionGroup as group:
             if isinstance(cause := lone(group), TuirunnerError):
                 logger.error("%s", cause)
@@ -138,12 +140,52 @@ class RunnerThread:
             logger.exception("the runner crashed")
             raise
         finally:
-            with suppress(StoreError):
-                dispatcher.leave()
-            keepers.dismiss()
-        logger.info("stopped")
+            self._leave(dispatcher, keepers)
+        logger.info("handed over" if self.handover else "stopped")
 
-    async def _run(self, dispatcher: Dispatcher, second: Database, keepers: Keepers) -> None:
+    def _register(self, dispatcher: Dispatcher, keepers: Keepers) -> dict[str, tuple[int, int]]:
+        db, kept, settings = dispatcher.db, keepers.processes(), self._settings
+        lost = succession.markers_with_no_keeper(db, dispatcher.token, kept)
+        keepers.stop_trees(dict.fromkeys(lost))
+        keepers.await_own()
+        handover = keepers.record.handover
+        keeps_drain = self._keeps_drain or bool(handover)
+        adopted = dispatcher.register(Succession(kept, keepers.all_found, handover, keeps_drain))
+        self.name = dispatcher.name
+        keepers.write_record(
+            store=settings.store_key(),
+            name=self.name,
+            pid=os.getpid(),
+            began=time.time(),
+            settings=settings.checksums(),
+            handover=None,
+        )
+        keepers.remove_unused_files()
+        succession.remove_stale_directories(db)
+        return adopted
+
+    def _leave(self, dispatcher: Dispatcher, keepers: Keepers) -> None:
+        if self.handover:
+            with suppress(OSError):
+                keepers.write_record(handover=self.handover)
+            with suppress(StoreError):
+                if (ends := dispatcher.await_successor()) is not None:
+                    keepers.hold_lease_until(ends)
+            return
+        has_left = self._has_left_the_store
+        with suppress(StoreError):
+            has_left = has_left or dispatcher.leave()
+        if has_left or self._tied:
+            keepers.dismiss()
+
+    async def _run(
+        self,
+        dispatcher: Dispatcher,
+        second: Database,
+        keepers: Keepers,
+        adopted: dict[str, tuple[int, int]],
+        door: socket.socket,
+    ) -> None:
         token = trio.lowlevel.current_trio_token()
 
         def make_calls() -> None:
@@ -151,10 +193,13 @@ class RunnerThread:
                 self._calls.popleft()(runner)
 
         def on_ready() -> None:
-            logger.info("started", extra={"facts": {"runner": self.name}})
+            logger.info("started", extra={"facts": {"runner": self.name, "adopted": len(adopted)}})
             self._deliver = lambda: token.run_sync_soon(make_calls)
             make_calls()
             self._settled.set()
 
-        runner = Runner(dispatcher, second, keepers, stay=self._stay)
-        await runner.run(dispatcher.db.listen(), on_ready)
+        runner = Runner(
+            dispatcher, second, keepers, stay=self._stay, check_restart=self._check_restart
+        )
+        await runner.run(adopted, dispatcher.db.listen(), door, on_ready)
+        self.handover, self._has_left_the_store = runner.handover, runner.has_left_the_store

@@ -9,6 +9,7 @@ from contextlib import suppress
 import trio
 from trio.lowlevel import wait_readable, wait_writable
 
+from tuirunner.keeper import protocol
 from tuirunner.keeper.client import Channel
 from tuirunner.keeper.protocol import Exit, Inventory, Message, Running, encode
 from tuirunner.runner.environments import Environment
@@ -133,10 +134,10 @@ class KeeperLink:
         if kind == "warning":
             logger.warning("%s", *values)
         elif kind == "exit":
-            self.processes[values[0]].end(Exit(*values))
+            self.processes[values[0]].end(protocol.read(Exit, values))
         elif kind == "running":
             process = self.processes[values[0]]
-            process.state = Running(*values)
+            process.state = protocol.read(Running, values)
             process.on_change()
 
     def dismiss(self) -> None:

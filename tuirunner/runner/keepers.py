@@ -10,16 +10,17 @@ import subprocess
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 
 import trio
 
+from tuirunner.keeper import sockets
 from tuirunner.keeper.client import Channel, reach
-from tuirunner.keeper.directory import Directory, Record
+from tuirunner.keeper.directory import RUNNER, Directory, Record
 from tuirunner.keeper.protocol import Exit, Running, Start
 from tuirunner.keeper.roster import Roster
-from tuirunner.keeper.trees import Tree, stop_trees
+from tuirunner.keeper.trees import stop_trees
 from tuirunner.model import variables
 from tuirunner.model.errors import Refused
 from tuirunner.model.inheritance import from_locale
@@ -40,9 +41,13 @@ class _NewKeeper:
     def __init__(self, settings: Settings, directory: Directory) -> None:
         self._name = os.urandom(4).hex()
         self._kill_grace = settings.kill_grace
+        marker = variables.keepers_marker(directory.token)
         package_root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
         try:
-            with ExitStack() as on_error, directory.listen(self._name) as listener:
+            with (
+                ExitStack() as on_error,
+                sockets.listen(directory.socket_path(self._name)) as listener,
+            ):
                 ours, theirs = map(on_error.enter_context, socket.socketpair())
                 descriptors = listener.fileno(), theirs.fileno()
                 command = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _PROGRAM]
@@ -54,8 +59,8 @@ class _NewKeeper:
                     stderr=subprocess.PIPE,
                     pass_fds=descriptors,
                     cwd="/",
-                    # With no marker, it outlives a cancel of the job that started this runner.
-                    env=variables.runners(os.environ),
+                    # With its own marker, it outlives a cancel of a job that started this runner.
+                    env=variables.runners(os.environ) | {variables.MARKER: marker},
                     start_new_session=True,
                 )
                 on_error.pop_all()
@@ -80,8 +85,10 @@ class _NewKeeper:
 
 
 class Keepers:
-    def __init__(self, settings: Settings, directory: Directory) -> None:
-        """The directory is locked. This blocks while it adopts the keepers that are named there."""
+    def __init__(self, settings: Settings, directory: Directory, *, tied: bool) -> None:
+        """The directory is locked. This blocks while it adopts the keepers that are named there.
+        Jobs that are `tied` to the runner are stopped if it dies."""
+        self._tied = tied
         self.directory = directory
         self.record = directory.read() or Record()
         self.current: KeeperLink | None = None  # None while a dead one is being replaced
@@ -114,8 +121,16 @@ class Keepers:
         """No job may start without it."""
         assert self._own
         own, self._own = self._own, None
-        self.current = own.link()
-        self.links.append(self.current)
+        self.links.append(link := own.link())
+        self._make_current(link)
+
+    def _make_current(self, link: KeeperLink) -> None:
+        self.current = link
+        if self._tied:
+            link.send("tie")
+        if self._lease_ends is not None:
+            link.send("lease", self._lease_ends)
+        link.flush()
 
     def write_record(self, **changes: object) -> None:
         """Call it only once the store has the fate of every job of a keeper that was not found."""
@@ -152,7 +167,11 @@ class Keepers:
 
     def _drop(self, link: KeeperLink) -> None:
         self.links.remove(link)
-        self.directory.remove_keeper(link.name)
+        self.remove_unused_files()
+
+    def remove_unused_files(self) -> None:
+        if self.current:  # or one that is being started would lose its socket
+            self.directory.remove_files_but([RUNNER, *(link.name for link in self.links)])
 
     def flush(self) -> None:
         for link in self.links:
@@ -162,6 +181,14 @@ class Keepers:
         self._lease_ends = ends
         for link in self.links:
             link.send("lease", ends)
+
+    async def see_out(self, process: KeptProcess) -> None:
+        """For an adopted process that is no running job's: a hook, or a job whose end is stored."""
+        if not process.exit and not variables.is_of_a_hook(process.state.marker):
+            process.tell("stop", "lease_lost", None)
+        await process.wait()
+        self.forget([process])
+        self.flush()
 
     async def serve(self, on_replaced: Callable[[], None]) -> None:
         async def serve_link(link: KeeperLink) -> None:
@@ -177,10 +204,8 @@ class Keepers:
 
         async def replace() -> None:
             logger.warning("the keeper died; starting another")
-            self.current = link = await self._start_another()
+            self._make_current(link := await self._start_another())
             nursery.start_soon(serve_link, link)
-            if self._lease_ends is not None:
-                link.send("lease", self._lease_ends)
             self._retire_the_idle()
             on_replaced()
 
@@ -210,12 +235,14 @@ class Keepers:
     async def _give_up_on(self, link: KeeperLink) -> None:
         """Nobody reads the output of a dead keeper's processes, or can learn how they end."""
         if lost := [process for process in link.processes.values() if not process.exit]:
-            trees = [self._roster.tree(each.state.marker, each.state.pid) for each in lost]
-            await in_thread(lambda: self.stop_trees(trees))
+            leaders = {each.state.marker: each.state.pid for each in lost}
+            await in_thread(lambda: self.stop_trees(leaders))
             for process in lost:
                 process.end(Exit(process.state.marker, "lost", "its keeper died"))
 
-    def stop_trees(self, trees: list[Tree]) -> None:
+    def stop_trees(self, leaders: Mapping[str, int | None]) -> None:
+        """By their markers. It blocks until they have gone."""
+        trees = [self._roster.tree(marker, leader) for marker, leader in leaders.items()]
         stop_trees(trees, self._settings.kill_grace)
         for tree in trees:
             self._roster.forget(tree.marker)
@@ -236,7 +263,6 @@ class Keepers:
         for link in links:
             if link is self.current and link.name not in self.record.keepers:
                 link.dismiss()
-                self.directory.remove_keeper(link.name)
             goes_on = link.channel and not link.dismissed
             link.close()
             if goes_on:

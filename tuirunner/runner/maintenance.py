@@ -14,6 +14,7 @@ from tuirunner.runner.threads import in_thread
 from tuirunner.store.admin import retention
 from tuirunner.store.db.database import Database
 from tuirunner.store.dispatch import log_shipping
+from tuirunner.store.dispatch.log_resumption import stored_so_far
 from tuirunner.store.dispatch.log_shipping import Shipped
 from tuirunner.store.query import logs
 
@@ -23,11 +24,6 @@ _PRUNE_EVERY = 60.0
 _PRUNE_PAUSE = 0.02
 _SHIP_EVERY = 0.25
 _A_LITTLE = 1 << 16
-
-
-def _stored_so_far(db: Database, job_id: int, attempt: int) -> Shipped:
-    stored = logs.Log(db, job_id, attempt)
-    return Shipped(job_id, attempt, stored.size(), stored.cut())
 
 
 class _Copy:
@@ -109,7 +105,7 @@ class Maintenance:
         async with self._turn:
             if log.resuming:
                 attempt = log.progress[:2]
-                log.progress = await in_thread(lambda: _stored_so_far(self._db, *attempt))
+                log.progress = await in_thread(lambda: stored_so_far(self._db, *attempt))
                 log.resuming = False
             before = log.progress
             log.progress = await in_thread(lambda: log_shipping.ship(self._db, before))

@@ -2,14 +2,18 @@
 
 import logging
 import resource
+import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import trio
 
 from tuirunner.keeper.protocol import LEASE_LOST
-from tuirunner.model.errors import Refused, StoreError
+from tuirunner.model import variables
+from tuirunner.model.errors import Refused, StoreError, TuirunnerError
+from tuirunner.model.runner import Handover
+from tuirunner.runner import requests
 from tuirunner.runner.alarm import Alarm
 from tuirunner.runner.environments import Environments
 from tuirunner.runner.freezer import Freezer
@@ -50,9 +54,20 @@ class Runner:
     """It runs on the trio thread. Only `Dispatcher` and `Maintenance` wait for the store."""
 
     def __init__(
-        self, dispatcher: Dispatcher, second: Database, keepers: Keepers, *, stay: bool
+        self,
+        dispatcher: Dispatcher,
+        second: Database,
+        keepers: Keepers,
+        *,
+        stay: bool,
+        check_restart: Callable[[], None] | None,
     ) -> None:
-        """With `stay`, a drain that no signal began leaves it ready to resume."""
+        """With `stay`, a drain that no signal began leaves it ready to resume. `check_restart`
+        raises if a new runner could not take this one's place."""
+        self.handover: Handover | None = None  # why it is leaving, if it has not drained
+        self.has_left_the_store = False
+        self._check_restart = check_restart
+        self._restart_refusal: str | None = None  # not yet in the store
         self.stay = stay
         self._dispatcher = dispatcher
         self._settings = settings = dispatcher.db.settings
@@ -97,21 +112,69 @@ class Runner:
     def _wake(self) -> None:
         self._woken.set()
 
-    async def run(self, listener: Listener, on_ready: Callable[[], None]) -> None:
-        """Returns once drained, with no task, process or descriptor left."""
-        async with trio.open_nursery() as nursery:
-            for service in (self._drain_ends, self._hooks, self._freezer):
-                nursery.start_soon(service.serve)
-            nursery.start_soon(self._keepers.serve, self._wake)
-            nursery.start_soon(self._maintenance.prune)
-            if self._dispatcher.db.shared:
-                nursery.start_soon(self._maintenance.ship)
-            self._listen(nursery, listener)
-            on_ready()
-            await self._work(nursery)
-            nursery.cancel_scope.cancel()
+    def hand_over(self, handover: Handover) -> None:
+        """End after the step that is under way, and leave the jobs running."""
+        self.handover = self.handover or handover
+        self._wake()
+
+    async def _grant(self, handover: Handover) -> None:
+        if self._check_restart is None:
+            raise Refused("the program that hosts it cannot start another")
+        if self._fatal:
+            raise Refused(str(self._fatal))
+        if handover == "restart":
+            try:
+                await in_thread(self._check_restart)
+            except TuirunnerError as error:
+                logger.warning("a restart was refused: %s", error)
+                raise Refused(str(error)) from None
+        self.hand_over(handover)
+
+    async def _restart_as_ordered(self) -> None:
+        try:
+            await self._grant("restart")
+        except Refused as error:
+            self._restart_refusal = str(error)
+            self._wake()
+
+    async def run(
+        self,
+        adopted: Mapping[str, tuple[int, int]],
+        listener: Listener,
+        door: socket.socket,
+        on_ready: Callable[[], None],
+    ) -> None:
+        """Returns once it has drained or is handing over, with no task left. `adopted` gives the
+        job and the attempt for each marker, and requests to hand over come through `door`."""
+        try:
+            async with trio.open_nursery() as nursery:
+                for service in (self._drain_ends, self._hooks, self._freezer):
+                    nursery.start_soon(service.serve)
+                nursery.start_soon(self._keepers.serve, self._wake)
+                nursery.start_soon(requests.serve, door, self._grant)
+                nursery.start_soon(self._maintenance.prune)
+                if self._dispatcher.db.shared:
+                    nursery.start_soon(self._maintenance.ship)
+                self._adopt(nursery, adopted)
+                self._listen(nursery, listener)
+                on_ready()
+                await self._work(nursery)
+                nursery.cancel_scope.cancel()
+        finally:
+            self._hooks.leave_the_rest()
         if self._fatal:
             raise self._fatal
+
+    def _adopt(self, nursery: trio.Nursery, adopted: Mapping[str, tuple[int, int]]) -> None:
+        latest = self._keepers.processes()
+        for link in self._keepers.links:
+            for marker, process in link.processes.items():
+                if marker in adopted and process is latest[marker]:
+                    self._workers.attend(nursery, *adopted[marker], process)
+                elif variables.is_of_a_hook(marker):
+                    nursery.start_soon(self._hooks.see_out, process)
+                else:
+                    nursery.start_soon(self._keepers.see_out, process)
 
     def _listen(self, nursery: trio.Nursery, listener: Listener) -> None:
         async def hear() -> None:
@@ -134,7 +197,8 @@ class Runner:
 
     async def _work(self, nursery: trio.Nursery) -> None:
         workers = self._workers
-        while True:
+        # A drain that a signal began goes into the store first, so that the successor keeps it.
+        while not self.handover or (self._drain_by is not None and not self._problem):
             self._woken = trio.Event()
             self._check_surroundings()
             try:
@@ -145,6 +209,7 @@ class Runner:
                 await trio.sleep(_RETRY)
                 continue
             if pause is None:
+                self.handover, self.has_left_the_store = None, True
                 return
             if (short_for := workers.short_until - time.monotonic()) > 0:
                 pause = min(pause, short_for)
@@ -168,6 +233,7 @@ class Runner:
             leaving=bool(self._signals or self._fatal or not self.stay),
             summoned=self._summoned,
             drain_by=drain_by,
+            restart_refusal=self._restart_refusal,
         )
         self._summoned = False
         try:
@@ -176,6 +242,8 @@ class Runner:
             await self._start_afresh(error)
             return 0
         workers.forget(len(report.results), len(report.notes))
+        if report.restart_refusal:
+            self._restart_refusal = None
         if self._drain_by == drain_by:
             self._drain_by = None
         self._act(nursery, step)
@@ -196,7 +264,7 @@ class Runner:
                 self._workers.give_back(claim)
         self._keepers.flush()
         if step.orders:
-            self._obey(step.orders)
+            self._obey(nursery, step.orders)
         for ended in step.ended:
             self._hooks.finished(self._dispatcher.name, ended)
         if step.idle:
@@ -211,7 +279,7 @@ class Runner:
         if self._keepers.current:
             self._keepers.current.send("open_files", resource.getrlimit(resource.RLIMIT_NOFILE)[0])
 
-    def _obey(self, orders: Orders) -> None:
+    def _obey(self, nursery: trio.Nursery, orders: Orders) -> None:
         before, self._orders = self._orders, orders
         if orders.state != before.state:
             logger.info(orders.state, extra={"facts": {"running": len(self._workers.running)}})
@@ -219,6 +287,8 @@ class Runner:
             self._drain_ends.set(orders.drain_deadline)
             if orders.state == "running":
                 self._signals = 0
+        if orders.restart and not before.restart:
+            nursery.start_soon(self._restart_as_ordered)
         self._workers.obey(orders)
 
     def _check_surroundings(self) -> None:
@@ -241,7 +311,9 @@ class Runner:
         if self._workers.running or not asked_to_go or (unsaved and not self._drain_ends.passed()):
             return False
         if unsaved:
-            self._fatal = StoreError(f"{unsaved} jobs' results could not be saved: {error}")
+            self._fatal = StoreError(
+                f"{unsaved} jobs' results could not be saved, and wait for the next runner: {error}"
+            )
         return True
 
     async def _start_afresh(self, error: Pruned) -> None:

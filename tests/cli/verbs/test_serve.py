@@ -146,7 +146,7 @@ def test_the_unit_keeps_the_settings_but_no_password_and_lets_a_drain_finish(
     unit = call("serve", "--print-unit", "--grace", "10m", "--name", "100% $x").out.splitlines()
     (command,) = (line for line in unit if line.startswith("ExecStart="))
     assert command.endswith(' serve --grace=10m "--name=100%% $$x"')
-    assert {"KillMode=mixed", "TimeoutStopSec=700", f"Environment=TUIRUNNER_HOME={home}"} <= set(
+    assert {"KillMode=process", "TimeoutStopSec=700", f"Environment=TUIRUNNER_HOME={home}"} <= set(
         unit
     )
     assert "s3cret" not in "".join(unit)

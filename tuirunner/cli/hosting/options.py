@@ -33,6 +33,12 @@ def runner_flags(args: Arguments) -> list[str]:
     return [f"--{each.name}={text}" for each in RUNNER_OPTIONS for text in args.texts(each.name)]
 
 
+def given_flags(args: Arguments, *left_out: str) -> list[str]:
+    """All the options that were given but these and `--home`, spelled out to hand on."""
+    names = [name for name in args.given if name not in ("home", *left_out)]
+    return [f"--{name}={text}" for name in names for text in args.texts(name)]
+
+
 def refuse_runner_flags(args: Arguments, live: list[Runner]) -> None:
     """Options for a runner that will not be started must not be silently lost."""
     flags = [flag.partition("=")[0] for flag in runner_flags(args)]

@@ -2,13 +2,12 @@
 
 import fcntl
 import os
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tuirunner.cli.connection import command_here, say_if_nothing_starts
+from tuirunner.cli.hosting.handover import Successor
 from tuirunner.cli.hosting.options import logout_warning, refuse_runner_flags, runner_flags
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output.messages import say
@@ -17,7 +16,6 @@ from tuirunner.client.queue import Queue
 from tuirunner.model.errors import BadInput, Refused
 from tuirunner.model.views import Runner
 from tuirunner.store.db.home import open_private
-from tuirunner.store.jobs import submitter
 
 # Every `run` on a home shares this lock while it waits, and one that drains its runner holds it
 # alone. So no `run` loses its runner to the end of another.
@@ -49,21 +47,13 @@ def runner_at_hand(args: Arguments, queue: Queue, interrupts: Interrupts) -> Ite
 def _start(args: Arguments, queue: Queue) -> str | None:
     """The new runner's name, or None if another got there first."""
     name = queue.settings.runner_name or f"{os.uname().nodename}-run-{os.getpid()}"
-    serve = [sys.executable, "-P", "-m", "tuirunner", "serve", "--detach", f"--name={name}"]
-    serve += [f"--home={home}" for home in args.texts("home")]
-    started = subprocess.run(
-        [*serve, *runner_flags(args)],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        env=submitter.variables(),
-        start_new_session=True,  # Ctrl+C is for `run` to act on
-    )
-    if started.returncode == 0:
-        return name
-    if queue.runners():
-        return None
-    fault = started.stderr.decode(errors="replace").strip().removeprefix("tuirunner: ")
-    raise (BadInput if started.returncode == 2 else Refused)(fault or "the runner did not start")
+    try:
+        Successor(args, queue.settings, [f"--name={name}", *runner_flags(args)]).detach()
+    except (BadInput, Refused):
+        if queue.runners():
+            return None
+        raise
+    return name
 
 
 def _dismiss(args: Arguments, queue: Queue, name: str, lock: int) -> None:

@@ -3,29 +3,35 @@
 import errno
 import os
 import signal
-import socket
+import subprocess
 import sys
+import termios
+import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import count
-
-import psutil
+from typing import Self
 
 from tuirunner.cli.hosting.options import leave_terminal
-from tuirunner.cli.hosting.terminal_stand_in import (
-    FORWARDED,
-    PASSED_ON,
-    RECLAIM,
-    fork_stand_in,
-    wait_for_foreground,
-)
 from tuirunner.cli.output.messages import is_terminal
 from tuirunner.store.db.stop_catcher import catcher
 
 _BACKGROUND_USE = (signal.SIGTTIN, signal.SIGTTOU)
 _SHELL_EXIT = 0.5  # seconds, which is ample
+_TIME_FOR_A_SIGNAL = 0.05
+
+# Mouse, paste and focus reports off, the keyboard's and the screen's usual modes back.
+_RESET = (
+    "\x1b[?1000l\x1b[?1003l\x1b[?1015l\x1b[?1006l\x1b[?1016l\x1b[?2004l\x1b[?1004l\x1b[?2048l"
+    "\x1b[?2026l\x1b[<u\x1b[0m\x1b[?7h\x1b[?1049l\x1b[?25h"
+)
+# It acts if its input closes with no line, as happens when the console is killed. By then the shell
+# may have set modes of its own, which it leaves alone: only the console turns `isig` off.
+_RESTORER = """trap '' HUP INT TERM QUIT TSTP TTOU
+modes=$(stty -g <&2); exec >&-
+read -r _ && exit
+case $(stty -a <&2 2>&-) in *-isig*) stty "$modes" <&2;; esac
+printf %s "$0" >&2"""
 
 
 def at_a_terminal() -> bool:
@@ -41,76 +47,105 @@ def _do_nothing(*_: object) -> None:
 
 
 class Terminal:
-    def __init__(self, *, stand_in: bool) -> None:
-        """With `stand_in`, the caller goes on in a child, which may outlive the terminal."""
+    """It is used from the main thread, as a context manager."""
+
+    def __init__(self) -> None:
         self.on_interrupt: Callable[[], None] = interrupt_main
         self.on_loss: Callable[[], None] = _do_nothing
+        self.before_stopping: Callable[[], None] = _do_nothing
+        self.after_stopping: Callable[[], None] = _do_nothing  # once back in the foreground
         self.interrupted = False
         self.lost = False
         self._lent = False
-        self._arrivals = defaultdict[str, Iterator[int]](count)
-        self._first_routes: dict[int, str] = {}
+        self._stopping = False
+        self._told_to_end = False
         self._shell = os.getppid()
-        self._inherited = _inherited_descriptors()
-        wait_for_foreground()
-        # Until both processes have their handlers, a signal would end one and not the other.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [*PASSED_ON, *FORWARDED.values()])
-        self.stand_in: socket.socket | None = fork_stand_in() if stand_in else None
-        for number in (*FORWARDED, *FORWARDED.values()):
+        _wait_for_foreground()
+        self._restorer = subprocess.Popen(
+            ["/bin/sh", "-c", _RESTORER, _RESET],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd="/",
+            env={"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}"},
+            process_group=0,
+        )
+        for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._note_interrupt)
         signal.signal(signal.SIGHUP, lambda *_: self.lose())
         self.keep_running()
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._restorer.communicate(b"\n")
 
     def keep_running(self, *, lent: bool = False) -> None:
-        """Let only the stand-in be stopped. A terminal is `lent` to a pager, or to the shell."""
+        """Let nothing stop this process unawares. A terminal is `lent` to a pager or the shell."""
         self._lent = lent or (self._lent and self.lost)
         signal.signal(signal.SIGCONT, signal.SIG_DFL)
         signal.signal(signal.SIGQUIT, _do_nothing)
-        signal.signal(signal.SIGTSTP, _do_nothing if self.stand_in else signal.SIG_DFL)
-        if self.stand_in:
-            for number in _BACKGROUND_USE:
-                signal.signal(number, _do_nothing if lent else signal.SIG_IGN)
+        signal.signal(signal.SIGTSTP, self._stop)
+        for number in _BACKGROUND_USE:
+            signal.signal(number, _do_nothing if lent else signal.SIG_IGN)
 
     def _note_interrupt(self, number: int, _: object) -> None:
-        # A signal to the process group arrives twice, directly and forwarded, and is one request.
-        route = "direct" if number in FORWARDED else "forwarded"
-        # One atomic step, because the other arrival's handler may interrupt this one.
-        if self._first_routes.setdefault(next(self._arrivals[route]), route) != route:
-            return
         # Ctrl+C is for whoever has the terminal.
-        is_ctrl_c = number in (signal.SIGINT, FORWARDED[signal.SIGINT])
-        if self._lent and (is_ctrl_c or self._shell_has_left()):
+        if self._lent and number == signal.SIGINT:
             return
-        self.interrupted = True
-        self.on_interrupt()
+        self._told_to_end = True
+        if self._lent and self._shell_has_left():
+            self.lose()
+        else:
+            self.interrupted = True
+            self.on_interrupt()
 
     def _shell_has_left(self) -> bool:
         """Just before it exits, a shell sends SIGTERM to its stopped jobs. That is no more a
         request to drain than SIGHUP is.
         """
-        if self.stand_in and not _in_foreground() and os.isatty(0):
+        if not _in_foreground() and os.isatty(0):
             time.sleep(_SHELL_EXIT)
-            with suppress(psutil.Error):
-                if psutil.Process(os.getppid()).ppid() != self._shell:
-                    return True
+            if os.getppid() != self._shell:
+                return True
         return not os.isatty(0)
 
     def stop_job(self) -> None:
         """What Ctrl+Z does when the terminal is not raw."""
         with suppress(OSError):
             if os.tcgetpgrp(0) == os.getpgrp():
-                os.killpg(0, signal.SIGTSTP)
-                catcher.let_stop()  # a thread that is writing to the store puts the stop off
+                signal.signal(signal.SIGTSTP, signal.SIG_IGN)
+                os.killpg(0, signal.SIGTSTP)  # for the rest of a pipeline or a script
+                signal.signal(signal.SIGTSTP, self._stop)
+                self._stop()
+
+    def _stop(self, *_: object) -> None:
+        if signal.SIGTSTP in signal.pthread_sigmask(signal.SIG_BLOCK, ()):
+            # This thread is writing to the store, and gets the signal again when it has finished.
+            signal.pthread_kill(threading.get_ident(), signal.SIGTSTP)
+            return
+        if self._stopping:
+            return
+        self._stopping = True
+        try:
+            self.before_stopping()
+            # `kill %1` and a shell that exits continue a stopped job so that it can act.
+            while not (self._told_to_end or self.lost):
+                catcher.stop_between_writes()
+                if _in_foreground() or not os.isatty(0) or os.getppid() != self._shell:
+                    break
+                time.sleep(_TIME_FOR_A_SIGNAL)
+            if _in_foreground() and not (self._told_to_end or self.lost):
+                self.after_stopping()
+        finally:
+            self._stopping = False
 
     def reclaim(self) -> None:
-        """Wait until the shell hands the terminal over. If it never will, the terminal is lost."""
-        if self.stand_in and not self.lost:
-            with suppress(ConnectionError):
-                self.stand_in.send(RECLAIM)
-                self.stand_in.recv(1)
-        elif not self.lost:
-            wait_for_foreground()
+        """Before drawing. If the shell has not handed the terminal over by now, it never will."""
+        if self._restorer.stdout and not self._restorer.stdout.closed:
+            with self._restorer.stdout as until_it_has_the_modes:
+                until_it_has_the_modes.read()
+            self._restorer.stdout = None
         if not _in_foreground():
             leave_terminal()
             self.lose()
@@ -120,23 +155,11 @@ class Terminal:
         self.lost = True
         self.on_loss()
 
-    def give_back(self, status: int) -> None:
-        """The shell gets its prompt and this status, and the process goes on in the background."""
-        assert self.stand_in
-        with suppress(OSError):
-            sys.stdout.flush()
-        os.setsid()
-        for number in FORWARDED.values():
-            signal.signal(number, _do_nothing)
-        self._arrivals.clear()
-        self._first_routes.clear()
-        self._lent = False
-        os.chdir("/")
-        leave_terminal()
-        for descriptor in self._inherited:
-            os.close(descriptor)
-        with suppress(ConnectionError), self.stand_in:
-            self.stand_in.send(bytes([status]))
+
+def _wait_for_foreground() -> None:
+    """In the background, this stops the job until `fg`."""
+    with suppress(termios.error):
+        termios.tcdrain(0)
 
 
 def _in_foreground() -> bool:
@@ -145,13 +168,3 @@ def _in_foreground() -> bool:
     except OSError as error:
         # One that does not control this session has no foreground to wait for.
         return error.errno == errno.ENOTTY and os.isatty(0)
-
-
-def _inherited_descriptors() -> list[int]:
-    """Whoever left these open may wait for them to close. Python's own are not inheritable."""
-    found = []
-    for descriptor in map(int, os.listdir("/dev/fd")):
-        with suppress(OSError):  # the listing's own
-            if descriptor > 2 and os.get_inheritable(descriptor):
-                found.append(descriptor)
-    return found

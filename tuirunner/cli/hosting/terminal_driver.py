@@ -60,15 +60,13 @@ class Driver(BaseDriver):
         """Textual's own loop spins at the end of input, and crashes on bytes that are not UTF-8."""
         parser = InputParser()
         decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-        # The stand-in sends nothing unasked, so its link is readable only once it has died.
-        watched = [self.fileno, *(link.fileno() for link in [self._terminal.stand_in] if link)]
         quiet_ticks = 0
         while not self.exit_event.is_set():
             quiet_ticks += 1
             tick = _TICK if quiet_ticks < _TICKS_AFTER_INPUT else _QUIET_TICK
-            if ready := select.select(watched, [], [], tick)[0]:
+            if select.select([self.fileno], [], [], tick)[0]:
                 quiet_ticks = 0
-                if ready != [self.fileno] or not (data := self._read()):
+                if not (data := self._read()):
                     self._terminal.lose()
                     return
                 if text := decode(data):

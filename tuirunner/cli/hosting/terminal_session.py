@@ -60,9 +60,11 @@ class Session:
         terminal.on_loss = self.close
         self._closing = terminal.lost or terminal.interrupted
 
-    def run(self, hosted: str | None = None) -> Ending:
-        """`hosted` names the runner in this process."""
-        self._app.hosted = hosted
+    def set_hosted(self, name: str | None) -> None:
+        """Names the runner in this process. The header shows it at its next refresh."""
+        self._app.hosted = name
+
+    def run(self) -> Ending:
         gc.freeze()
         gc.enable()
         try:

@@ -6,6 +6,7 @@ import re
 import sys
 import sysconfig
 
+from tuirunner.cli.hosting.options import given_flags
 from tuirunner.cli.parsing.arguments import Arguments
 from tuirunner.model.settings import Settings
 
@@ -21,13 +22,16 @@ Description=tuirunner job runner
 
 [Service]
 Type=exec
-ExecStart={command}
+ExecStart={start}
+ExecReload={reload}
 {environment}Restart=on-failure
-RestartSec=5
+RestartSec=1
 # Exit status 2 is a bad setting, which no restart will mend.
 RestartPreventExitStatus=2
-# TERM goes to the runner alone, which drains. Its jobs have until the timeout.
-KillMode=mixed
+# TERM goes to the runner alone, which drains. If it crashes, its jobs go on for the next to adopt.
+KillMode=process
+# A reload may wait for a migration.
+TimeoutStartSec=infinity
 TimeoutStopSec={stop_seconds}
 # One job that runs out of memory must not take the others with it.
 OOMPolicy=continue
@@ -38,12 +42,6 @@ WantedBy=default.target
 
 
 def systemd_unit(args: Arguments, settings: Settings) -> str:
-    options = [
-        f"--{name}={value}"
-        for name, values in args.given.items()
-        if name not in ("print-unit", "home")
-        for value in values
-    ]
     # The unit must find the same store and settings as this command did, but a unit is no place
     # for a password.
     names = ["XDG_STATE_HOME", "XDG_CONFIG_HOME"]
@@ -61,13 +59,19 @@ def systemd_unit(args: Arguments, settings: Settings) -> str:
             "# Write TUIRUNNER_DATABASE_URL=... in this file, readable by you alone.\n",
             f"EnvironmentFile={secrets.replace('%', '%%')}\n",
         ]
-    words = [sys.executable, "-P", "-m", "tuirunner", "serve", *options]
+    program = [sys.executable, "-P", "-m", "tuirunner"]
+    name = [f"--runner={settings.runner_name}"] if settings.runner_name else []
     longest_drain = settings.grace + settings.kill_grace + settings.hook_timeout
     return _UNIT.format(
-        command=" ".join(_quoted(word).replace("$", "$$") for word in words),
+        start=_command([*program, "serve", *given_flags(args, "print-unit")]),
+        reload=_command([*program, "restart", *name]),
         environment="".join(environment),
         stop_seconds=math.ceil(longest_drain) + _MARGIN,
     )
+
+
+def _command(words: list[str]) -> str:
+    return " ".join(_quoted(word).replace("$", "$$") for word in words)
 
 
 def _search_path() -> str:

@@ -2,34 +2,26 @@
 
 import os
 import sys
-import threading
-from contextlib import ExitStack, closing, suppress
-from typing import TYPE_CHECKING
+from contextlib import ExitStack, closing
 
 from tuirunner.cli.batch.submission import Submitter
 from tuirunner.cli.connection import command_here
+from tuirunner.cli.hosting.console_host import ConsoleHost
 from tuirunner.cli.hosting.options import (
     RUNNER_OPTIONS,
-    logout_warning,
     refuse_runner_flags,
     runner_settings,
 )
 from tuirunner.cli.hosting.terminal import Terminal, at_a_terminal, interrupt_main
-from tuirunner.cli.hosting.terminal_session import LOOK_OPTIONS, Ending, Session, exit_status
+from tuirunner.cli.hosting.terminal_session import LOOK_OPTIONS, Session, exit_status
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output.messages import say
 from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
 from tuirunner.cli.verbs.summary import print_summary
 from tuirunner.client.queue import Queue
 from tuirunner.jobspec.sources import Source, from_file
-from tuirunner.model.errors import BadInput, RunnerLive, StoreError
+from tuirunner.model.errors import BadInput, RunnerLive
 from tuirunner.model.settings import Settings
-
-if TYPE_CHECKING:
-    from tuirunner.runner.host import RunnerThread
-
-# A runner with nothing to finish ends well within this. For any other, the prompt does not wait.
-PATIENCE = 2.0
 
 
 @Verb(
@@ -48,7 +40,8 @@ def console(args: Arguments) -> int:
 
     Jobs outlive the terminal: if that closes or the console crashes, the runner goes on in the
     background, and the next console attaches to it. SIGINT or SIGTERM drains a hosted runner,
-    giving its jobs `grace`, and a second one stops them now.
+    giving its jobs `grace`, and a second one stops them now. On SQLite, an attached console takes
+    over from a runner that dies.
     """
     read_only = args.flag("read-only")
     for option in RUNNER_OPTIONS:
@@ -64,7 +57,12 @@ def console(args: Arguments) -> int:
             f"runs jobs without one, and {command_here(args, 'list')} shows them."
         )
 
-    terminal = Terminal(stand_in=True)
+    with Terminal() as terminal:
+        return _open(args, settings, terminal)
+
+
+def _open(args: Arguments, settings: Settings, terminal: Terminal) -> int:
+    read_only = args.flag("read-only")
     with ExitStack() as stack:
         sources = [stack.enter_context(closing(from_file(path, {}))) for path in args.words]
         queue = stack.enter_context(Queue(settings, read_only=read_only))
@@ -77,24 +75,28 @@ def console(args: Arguments) -> int:
             theme=args.text("theme"),
             ascii_only=args.flag("ascii"),
         )
-        runner = None if read_only else _host(args, queue, terminal)
+        host = ConsoleHost(args, settings, terminal, session)
         try:
+            if not read_only:
+                terminal.on_interrupt = host.interrupt
+                _host_unless_one_is_live(args, queue, host)
             terminal.on_interrupt = interrupt_main
             if terminal.interrupted:
                 raise KeyboardInterrupt
             for source in sources:
                 Submitter(args).store(queue, source, Interrupts())
-            terminal.on_interrupt = runner.interrupt if runner else session.close
+            terminal.on_interrupt = host.interrupt
         except BaseException:
-            if runner:
-                _dismiss(runner, terminal, 1)
+            terminal.on_interrupt = host.interrupt
+            host.finish("failed")
             raise
 
-    if runner is None:
-        return exit_status(session.run())
-    threading.Thread(target=_close_at_end, args=(runner, session), daemon=True).start()
-    ending = session.run(runner.name)
-    _go_on_without_console(args, settings, runner, terminal, ending)
+    if not read_only:
+        host.watch()
+    if host.finish(ending := session.run()):
+        with Queue(settings) as queue:
+            say("Drained.")
+            print_summary(sys.stdout, queue.summary())
     return exit_status(ending)
 
 
@@ -107,75 +109,14 @@ def _check(queue: Queue, path: str, source: Source) -> None:
             queue.submit_many(again.jobs, dry_run=True)
 
 
-def _host(args: Arguments, queue: Queue, terminal: Terminal) -> "RunnerThread | None":
-    """The new runner, or None if there is a live one to attach to."""
+def _host_unless_one_is_live(args: Arguments, queue: Queue, host: ConsoleHost) -> None:
     if not queue.runners():
-        from tuirunner.runner.host import RunnerThread
-
-        runner = RunnerThread(queue.settings, stay=True)
-        terminal.on_interrupt = runner.interrupt
         try:
-            runner.start()
+            host.start()
         except RunnerLive:
             # On a shared store this is about the name, which a dead runner may still hold.
             if queue.settings.database_url and not queue.runners():
                 raise
         else:
-            return runner
+            return
     refuse_runner_flags(args, queue.runners())
-    return None
-
-
-def _close_at_end(runner: "RunnerThread", session: Session) -> None:
-    with suppress(Exception):  # raised again in the main thread, once the terminal is restored
-        runner.wait()
-    session.close()
-
-
-def _go_on_without_console(
-    args: Arguments, settings: Settings, runner: "RunnerThread", terminal: Terminal, ending: Ending
-) -> None:
-    """Returns when the runner has ended, which may be long after the shell has its prompt."""
-    if runner.wait(0) or _has_drained(settings, runner.name):
-        _dismiss(runner, terminal, exit_status(ending))
-        with Queue(settings) as queue:
-            say("Drained.")
-            print_summary(sys.stdout, queue.summary())
-    elif ending in ("quit", "failed"):
-        _dismiss(runner, terminal, exit_status(ending))
-    else:
-        runner.exit_when_drained()
-        if ending == "crashed":
-            say("The console crashed, but no job was harmed.", "red")
-        say(
-            f"Runner {runner.name} (pid {os.getpid()}) goes on in the background. "
-            f"{command_here(args, 'console')} attaches to it; "
-            f"{command_here(args, 'drain')} stops it."
-        )
-        _detach(runner, terminal, exit_status(ending))
-
-
-def _has_drained(settings: Settings, name: str) -> bool:
-    with suppress(StoreError), Queue(settings) as queue:
-        return any(each.name == name and each.state == "drained" for each in queue.runners())
-    return False
-
-
-def _dismiss(runner: "RunnerThread", terminal: Terminal, status: int) -> None:
-    """A drain with no deadline, because a job may have started that nobody was asked about."""
-    terminal.on_interrupt = runner.interrupt
-    runner.exit_when_drained()
-    runner.drain(None)
-    if not runner.wait(PATIENCE):
-        say(
-            f"Runner {runner.name} (pid {os.getpid()}) finishes what it has started in the "
-            "background, and then exits."
-        )
-        _detach(runner, terminal, status)
-
-
-def _detach(runner: "RunnerThread", terminal: Terminal, status: int) -> None:
-    if not terminal.lost and (warning := logout_warning()):
-        say(warning, "yellow")
-    terminal.give_back(status)
-    runner.wait()

@@ -44,8 +44,7 @@ def demo(args: Arguments) -> int:
                 play(queue, interrupts.check)
         return 0
 
-    terminal = Terminal(stand_in=True)
-    with _throwaway() as settings:
+    with Terminal() as terminal, _throwaway() as settings:
         session = _demo_session(terminal, settings, args.text("theme"), args.flag("ascii"))
         with _runner(settings):
             # Not told of the runner, the console has nothing to ask on quitting.
@@ -63,7 +62,8 @@ def open_demo(settings: Settings) -> int:
     Call it on the main thread. It returns an exit status, also after SIGTERM or a hang-up.
     """
     if at_a_terminal():
-        return exit_status(_demo_session(Terminal(stand_in=False), settings, None, False).run())
+        with Terminal() as terminal:
+            return exit_status(_demo_session(terminal, settings, None, False).run())
     with Interrupts() as interrupts, Queue(settings) as queue:
         submit_samples(queue)
         play(queue, interrupts.check)
@@ -102,7 +102,7 @@ def _throwaway() -> Iterator[Settings]:
 def _runner(settings: Settings) -> Iterator[None]:
     from tuirunner.runner.host import RunnerThread
 
-    runner = RunnerThread(settings, stay=True)
+    runner = RunnerThread(settings, stay=True, tied=True)
     runner.start()
     try:
         yield

@@ -1,11 +1,14 @@
 """`drain`: stop a runner gently."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tuirunner.cli.connection import command_here, open_queue
 from tuirunner.cli.output.messages import named, say
 from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
 from tuirunner.cli.verbs.summary import print_summary
+from tuirunner.client.queue import Queue
 from tuirunner.client.running import running_on
 from tuirunner.model.errors import Refused
 from tuirunner.model.ids import Ids
@@ -33,11 +36,12 @@ def drain(args: Arguments) -> int:
     with no console then exits. Queued jobs stay queued, and submissions are still stored.
 
     Jobs that are still running at the deadline are cancelled with cause `drain`, or put back in the
-    queue if they have `retries`. Without `--grace` there is no deadline.
+    queue if they have `retries`. Without `--grace` there is no deadline. If the runner has
+    died, the jobs that it left running are drained all the same.
     """
     args.at_most_one("grace", "abort")
     grace = args.value("grace", parse_duration)
-    with open_queue(args) as queue:
+    with open_queue(args) as queue, _adopting(args, queue):
         if args.flag("abort"):
             runners = queue.abort_drain(runner=args.text("runner"))
             draining = [runner for runner in runners if runner.state != "running"]
@@ -61,6 +65,33 @@ def drain(args: Arguments) -> int:
         ]
         print_summary(sys.stdout, projects)
     return 0
+
+
+@contextmanager
+def _adopting(args: Arguments, queue: Queue) -> Iterator[None]:
+    """Jobs that have outlived their runner get one in this process, which starts no others."""
+    wanted = args.text("runner")
+    if args.flag("abort") or not queue.has_runner_to_succeed(wanted):
+        yield
+        return
+
+    from tuirunner.cli.hosting.handover import Successor
+    from tuirunner.runner.host import RunnerThread
+
+    say("No runner is live, so this command adopts the jobs that the last one left.", "yellow")
+    settings = queue.settings._replace(runner_name=wanted or queue.settings.runner_name)
+    runner = RunnerThread(settings, stay=True, keeps_drain=True)
+    runner.drain(None)
+    runner.start()
+    try:
+        yield
+    except BaseException:  # the drain goes on without this command, or has been aborted
+        runner.hand_over("move")
+        runner.wait()
+        Successor(args, settings, []).detach("move")
+        raise
+    runner.exit_when_drained()
+    runner.wait()
 
 
 def _say_what_is_awaited(

@@ -35,6 +35,7 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "resume": ("limits.resume", "End a pause"),
         "limit": ("limits.limit", "Change how many jobs run at once"),
         "drain": ("drain.drain", "Let running jobs finish, then stop the runner"),
+        "restart": ("restart.restart", "Take up new code and settings while jobs run"),
     },
     "Recur": {
         "schedule add": ("schedule.add", "Run a command again and again"),

@@ -4,12 +4,15 @@ import logging
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from tuirunner.cli.connection import command_here
+from tuirunner.cli.hosting import handover
 from tuirunner.cli.hosting.options import (
     RUNNER_OPTIONS,
+    given_flags,
     leave_terminal,
     logout_warning,
     refuse_runner_flags,
@@ -20,10 +23,12 @@ from tuirunner.cli.output.messages import flush, local_time, say
 from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
 from tuirunner.cli.verbs.summary import print_summary
 from tuirunner.client.queue import Queue
-from tuirunner.model.errors import Refused, RunnerLive
+from tuirunner.model.errors import BadInput, Refused, RunnerLive, StoreBusy
 from tuirunner.model.settings import Settings
 from tuirunner.model.units import format_duration
 from tuirunner.present.text import counted
+
+_TRY_AGAIN = 1.0
 
 
 @Verb(
@@ -46,21 +51,22 @@ def serve(args: Arguments) -> int:
 
     Ctrl+C or SIGTERM begins a drain that gives running jobs `grace` to finish, and a second one
     stops them now. Queued jobs stay queued for the next runner. If the terminal closes, the runner
-    carries on.
+    carries on. If the runner is killed its jobs go on, and the next runner adopts them.
     """
     args.at_most_one("detach", "print-unit")
-    settings = runner_settings(
-        args,
-        runner_name=args.text("name"),
-        projects=args.texts("project") or None,
-        labels=args.texts("label") or None,
-    )
+    purpose = os.environ.pop(handover.PURPOSE, None)
+    settings = handover.settings_handed_over() if purpose == "move" else _settings(args)
+    if purpose == "check":
+        if settings.store_key() != sys.stdin.read():
+            raise BadInput("the settings now lead to another store: drain it, and start another")
+        return 0
     if args.flag("print-unit"):
         print(systemd_unit(args, settings), end="")
         return 0
     if args.flag("detach"):
-        return _detach(args, settings)
-    _host(args, settings, lambda: None)
+        return _detach(args, settings, purpose)
+    if not _host(args, settings, purpose, lambda: None):
+        return 0
     say("Drained.")
     with Queue(settings) as queue, suppress(OSError):  # the terminal may have closed long ago
         print_summary(sys.stdout, queue.summary())
@@ -68,15 +74,40 @@ def serve(args: Arguments) -> int:
     return 0
 
 
+def _settings(args: Arguments) -> Settings:
+    return runner_settings(
+        args,
+        runner_name=args.text("name"),
+        projects=args.texts("project") or None,
+        labels=args.texts("label") or None,
+    )
+
+
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(f"{local_time(record.created)} {record.getMessage()}", "yellow")
 
 
-def _host(args: Arguments, settings: Settings, on_ready: Callable[[], None]) -> None:
+def _wait_for_the_store(settings: Settings) -> None:
+    """A migration may be under way, or may be waiting for the last older runner to go."""
+    while True:
+        try:
+            Queue(settings).close()
+        except StoreBusy as error:
+            say(f"Waiting for the store: {error}", "yellow")
+            time.sleep(_TRY_AGAIN)
+        else:
+            return
+
+
+def _host(
+    args: Arguments, settings: Settings, purpose: str | None, on_ready: Callable[[], None]
+) -> bool:
+    """True if the runner drained, and False if it handed over to a console."""
     from tuirunner.runner.host import RunnerThread
 
-    runner = RunnerThread(settings)
+    successor = handover.Successor(args, settings, given_flags(args, "detach"))
+    runner = RunnerThread(settings, check_restart=successor.check)
     grace = format_duration(settings.grace)
     notices = iter(
         [f"Draining: running jobs have {grace}. Ctrl+C or SIGTERM again stops them now."]
@@ -91,6 +122,9 @@ def _host(args: Arguments, settings: Settings, on_ready: Callable[[], None]) -> 
     signal.signal(signal.SIGINT, interrupt)
     signal.signal(signal.SIGTERM, interrupt)
     signal.signal(signal.SIGHUP, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, handover.HANDLED_SIGNALS)
+    if purpose == "restart":
+        _wait_for_the_store(settings)
     logging.getLogger("tuirunner.runner").addHandler(_Warnings(logging.WARNING))
     with Queue(settings) as queue:
         try:
@@ -105,9 +139,12 @@ def _host(args: Arguments, settings: Settings, on_ready: Callable[[], None]) -> 
     say(f"Runner {runner.name} (pid {os.getpid()}) is ready with {size}. {stop} stops it.")
     on_ready()
     runner.wait()
+    if runner.handover == "restart":
+        successor.replace_this_process()
+    return not runner.handover
 
 
-def _detach(args: Arguments, settings: Settings) -> int:
+def _detach(args: Arguments, settings: Settings, purpose: str | None) -> int:
     """Fork. The child keeps standard error until it is ready, so it reports its own faults."""
     ready_to_read, ready_to_write = os.pipe()
     if child := os.fork():
@@ -134,5 +171,5 @@ def _detach(args: Arguments, settings: Settings) -> int:
     # A pipe that the caller left open to us would keep its reader waiting for as long as we run.
     os.closerange(3, ready_to_write)
     os.closerange(ready_to_write + 1, max(map(int, os.listdir("/dev/fd"))) + 1)
-    _host(args, settings, on_ready)
+    _host(args, settings, purpose, on_ready)
     return 0

@@ -8,6 +8,7 @@ from tuirunner.cli.output.messages import roughly, say, style_of
 from tuirunner.cli.output.table import Cell, count_cell, print_table
 from tuirunner.cli.parsing.arguments import JSON, Arguments, Verb
 from tuirunner.client.reader import QueueReader
+from tuirunner.client.restart import drifts
 from tuirunner.model.estimates import times_left
 from tuirunner.model.states import State
 from tuirunner.model.units import format_duration
@@ -26,10 +27,12 @@ _COUNTED: tuple[State, ...] = ("queued", "blocked", "scheduled", "succeeded", "f
 )
 def status(args: Arguments) -> int:
     """Show the live runners, and for each project its running jobs against its effective limit and
-    its count in every other state.
+    its count in every other state. It says if a runner's settings or version are not the present
+    ones.
     """
     with QueueReader(settings_of(args)) as queue:
         found = queue.status()
+    drifted = drifts(queue.settings, found.runners)
     if args.flag("json"):
         from tuirunner.present.json_views import print_json, status_json
 
@@ -38,7 +41,12 @@ def status(args: Arguments) -> int:
         _print_status(found)
     if found.paused:
         say(f"Everything is paused. {command_here(args, 'resume')} ends that.", "yellow")
+    for drift in drifted:
+        name = f" --runner {drift.runner.name}" if queue.settings.database_url else ""
+        say(f"Runner {drift}. {command_here(args, f'restart{name}')} replaces it.", "yellow")
     say_if_nothing_starts(args, found.runners)
+    if not found.runners and found.counts["running"]:
+        say("Running jobs go on without one, and the next runner adopts them.", "yellow")
     return 0
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, 
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from tuirunner.model.errors import BadInput, Refused, StoreError
+from tuirunner.model.errors import BadInput, Refused, StoreBusy, StoreError
 from tuirunner.model.settings import Settings
 from tuirunner.model.spec import JobSpec
 
@@ -26,7 +26,7 @@ class StuckWriter(NamedTuple):
     remedy: str
 
     def error(self, store: str) -> StoreError:
-        return StoreError(
+        return StoreBusy(
             f"{self.who} has kept {store} locked for {LOCK_TIMEOUT:.0f} s. {self.remedy}"
         )
 

@@ -1,7 +1,6 @@
 """The connections behind one `Queue`, which any number of threads may use at once."""
 
 import os
-import sys
 import time
 from _thread import RLock, get_ident  # `threading` and `weakref` would slow every command's start
 from _weakrefset import WeakSet
@@ -169,10 +168,6 @@ def _before_fork() -> None:
     would believe that the child holds the parent's locks, even on a new connection, and the parent
     could then delete the write-ahead log under it."""
     _pools_lock.acquire()
-    # The child of `subprocess` only starts another program. A runner starts some jobs that way,
-    # and must not wait for the queries of the console that hosts it.
-    if sys._getframe(1).f_globals.get("__name__") == "subprocess":
-        return
     for pool in _pools:
         pool.disconnect_until(_forking)
 

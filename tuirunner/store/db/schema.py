@@ -3,7 +3,7 @@
 import os
 import re
 
-from tuirunner.model.errors import StoreError
+from tuirunner.model.errors import StoreBusy, StoreError
 from tuirunner.store.db.database import Database
 
 VERSION = 3
@@ -33,10 +33,11 @@ def _check_unattended(db: Database, version: int) -> None:
     """An older runner would go on writing the old format, so none may be live."""
     places = dict(db.query("SELECT token, 'pid ' || pid || ' on ' || host FROM runners"))
     if live := [places[token] for token in db.attending(places)]:
-        raise StoreError(
+        raise StoreBusy(
             f"the store has format {version} and this tuirunner needs {VERSION}, but an older "
-            f"runner is still using it ({', '.join(live)}). That version's `tuirunner drain` "
-            "waits for its jobs; SIGTERM allows them `grace` and then cancels them"
+            f"runner is still using it ({', '.join(live)}). `tuirunner restart` on its host "
+            "replaces it while its jobs go on. A runner of 0.2.0 or earlier must be drained with "
+            "its own version's `tuirunner drain`, or with SIGTERM, which allows its jobs `grace`"
         )
 
 

@@ -70,6 +70,17 @@ class Catcher:
         with self._lock:  # the last of them holds this until the process is continued
             pass
 
+    def stop_between_writes(self) -> None:
+        """For the main thread of a program that handles Ctrl+Z. Returns when it is continued."""
+        while True:
+            with self._lock:
+                if not self._threads:
+                    handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+                    signal.raise_signal(signal.SIGTSTP)
+                    signal.signal(signal.SIGTSTP, handler)
+                    return
+            time.sleep(0.001)
+
     def _came(self, number: signal.Signals) -> bool:
         return (
             number in self._caught

@@ -74,6 +74,21 @@ class Ended(NamedTuple):
     result: Result
     run_time: float
 
+    def facts(self, runner: str) -> dict[str, object]:
+        """What `on_finish` is told."""
+        return {
+            "RUNNER": runner,
+            "JOB_ID": self.row.id,
+            "JOB_NAME": self.row.name,
+            "PROJECT": self.row.project,
+            "ATTEMPT": self.row.attempt,
+            "STATE": self.stage,
+            "CAUSE": self.result.cause,
+            "EXIT_CODE": self.result.exit_code,
+            "MESSAGE": self.result.message,
+            "RUN_TIME": round(self.run_time, 3),
+        }
+
 
 def claim(ledger: Ledger, runner: str, reach: Reach, slots: Sequence[int]) -> list[Claimed]:
     """Start a job in each of the slots, for as long as the rules find one."""
@@ -123,7 +138,7 @@ def annotate(ledger: Ledger, runner: str, notes: Sequence[Note]) -> None:
         is_current = (row.stage, row.runner, row.attempt) == ("running", runner, note.attempt)
         # The message of a job that is being cancelled is the canceller's.
         if is_current and not row.cause:
-            ledger.update(row, message=rows.storable(note.message))
+            ledger.update(row, message=rows.storable(note.message) or None)
 
 
 def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended]:

@@ -10,21 +10,38 @@ from collections.abc import Mapping
 from functools import lru_cache, partial
 from itertools import count, islice
 from math import inf
+from typing import NamedTuple
 
+from tuirunner.model import variables
+from tuirunner.model.runner import RunnerState
 from tuirunner.model.stored_input import is_stored
 from tuirunner.model.version import __version__
 from tuirunner.store.db.database import Database
 from tuirunner.store.dispatch import attempts, leases, registry, timers
 from tuirunner.store.dispatch.attempts import Ended, Result
 from tuirunner.store.dispatch.lanes import Reach
-from tuirunner.store.dispatch.steps import Claim, Orders, Pruned, Report, Step
+from tuirunner.store.dispatch.steps import Claim, Orders, Pruned, Report, Step, Succession
 from tuirunner.store.jobs import environments, inbox, limits, schedules
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import inputs, logs, rows, runners
+from tuirunner.store.query.rows import JobRow
 
 CLOCK_JUMP = 2.0  # a wall clock that leaves the monotonic one by more has jumped
 _FULL_DISK_PAUSE = 1.0
 _CLAIMS_IN_ONE_STEP = 64  # the runner attends to nothing else while it starts them
+
+
+class _Predecessor(NamedTuple):
+    name: str
+    max_workers: int
+    state: RunnerState
+    drain_started_at: float | None
+    drain_deadline: float | None
+
+
+_INHERITED = ", ".join(_Predecessor._fields)
+_OF_A_DRAIN = ("state", "drain_started_at", "drain_deadline")
+_NO_PREDECESSOR = Succession()
 
 
 class Dispatcher:
@@ -46,19 +63,27 @@ class Dispatcher:
         self._in_doubt = False
         self._recovered: list[Ended] = []  # for the next step to report
 
-    def register(self) -> None:
-        """With no leases, the caller holds the home's lock and has stopped what a dead runner
-        left."""
+    def register(self, succession: Succession = _NO_PREDECESSOR) -> dict[str, tuple[int, int]]:
+        """Returns the job and the attempt for each marker that it has adopted.
+
+        On SQLite the caller holds the home's lock. It has stopped what no keeper has.
+        """
         db, settings = self.db, self.db.settings
-        self._slots.clear()
         with Ledger(db) as ledger:
-            # A first try may have been committed though its answer was lost.
+            # It is a predecessor's, or that of a first try whose answer was lost.
+            found = db.query(f"SELECT {_INHERITED} FROM runners WHERE token = ?", (self.token,))
+            before = _Predecessor(*found[0]) if found else None
             registry.remove(ledger, self.token)
-            recovered = leases.prune(ledger)
-            # A runner that registers again after being pruned keeps its limits. Adopting its
-            # settings once more would undo the limits that people have set since it started.
-            workers = self._orders.max_workers or limits.adopt_settings(ledger).value("max_workers")
-            self.name = runners.free_name(db, settings.runner_name)
+            recovered, kept = self._recover(ledger, before.name, succession) if before else ([], [])
+            recovered += leases.prune(ledger)
+            if before and succession.handover == "move":
+                workers = before.max_workers
+            else:
+                # One that comes back after being pruned must not undo the limits set meanwhile.
+                workers = self._orders.max_workers
+                workers = workers or limits.adopt_settings(ledger).value("max_workers") or 0
+            same_name = before.name if before and succession.handover else None
+            self.name = runners.free_name(db, settings.runner_name or same_name)
             runner = {
                 "name": self.name,
                 "token": self.token,
@@ -74,16 +99,54 @@ class Dispatcher:
                 "expires_at": leases.expiry(ledger),
                 "version": __version__,
             }
+            if before and succession.keeps_drain:
+                runner |= {name: getattr(before, name) for name in _OF_A_DRAIN}
             db.insert("runners", list(runner), [list(runner.values())])
+            for row in kept:
+                if row.runner != self.name:
+                    ledger.update(row, runner=self.name)
             schedules.bring_back(ledger)
             ledger.order()
+        self._slots = {row.id: row.slot or 0 for row in kept}
         self._recovered += recovered
+        return {self._marker(row): (row.id, row.attempt) for row in kept}
 
-    def leave(self) -> None:
-        """A runner that still has jobs in its name stays registered, so that they are recovered."""
+    def _marker(self, row: JobRow) -> str:
+        return variables.marker(self.token, row.id, row.attempt)
+
+    def _recover(
+        self, ledger: Ledger, name: str, succession: Succession
+    ) -> tuple[list[Ended], list[JobRow]]:
+        """End the predecessor's attempts that no keeper has, and return the others too."""
+        jobs = runners.jobs_of(self.db, name)
+        fate = Result(0, 0, "lost", f"its runner, {name}, died, and so did its keeper")
+        if succession.all_found:
+            fate = Result(0, 0, started=False)
+        results = [
+            fate._replace(job_id=row.id, attempt=row.attempt)
+            for row in jobs
+            if self._marker(row) not in succession.kept
+        ]
+        kept = [row for row in jobs if self._marker(row) in succession.kept]
+        return attempts.finish(ledger, name, results), kept
+
+    def await_successor(self) -> float | None:
+        """Lengthen the lease, if there is one. Returns its end, on the monotonic clock."""
+        if not self.db.lease:
+            return None
+        began = time.monotonic()
         with Ledger(self.db) as ledger:
-            if not runners.jobs_of(self.db, self.name):
+            if self.token not in runners.tokens(self.db).values():
+                return None
+            leases.renew(ledger, self.token, leases.HANDOVER)
+        return began + leases.HANDOVER
+
+    def leave(self) -> bool:
+        """False if it still has jobs in its name. It then stays registered, to be succeeded."""
+        with Ledger(self.db) as ledger:
+            if has_no_jobs := not runners.jobs_of(self.db, self.name):
                 registry.remove(ledger, self.token)
+        return has_no_jobs
 
     def step(self, report: Report) -> Step:
         began = time.monotonic()
@@ -97,6 +160,8 @@ class Dispatcher:
             clock_offset = self._follow_clock(ledger)
             if report.drain_by is not None:
                 self._record_drain(ledger, report.drain_by, clock_offset)
+            if report.restart_refusal:
+                registry.refuse_restart(ledger, self.name, rows.storable(report.restart_refusal))
             orders = self._orders_now(ledger, clock_offset)
             renewing = began >= self._renew_at or (in_doubt and bool(self.db.lease))
             ended = [*self._recovered, *(self._renew(ledger) if renewing else ())]
@@ -162,13 +227,13 @@ class Dispatcher:
         if ledger.state.orders == self._orders_seen:
             return self._orders
         mine = self.db.query(
-            """SELECT state, drain_deadline, max_workers, (SELECT count(*) FROM runners)
-               FROM runners WHERE token = ?""",
+            """SELECT state, drain_deadline, max_workers, restart_asked,
+               (SELECT count(*) FROM runners) FROM runners WHERE token = ?""",
             (self.token,),
         )
         if not mine:
             raise Pruned(f"{self.name} missed its lease, and its jobs have been recovered")
-        [(state, deadline, max_workers, registered)] = mine
+        [(state, deadline, max_workers, restart, registered)] = mine
         asked = ledger.db.query(
             """SELECT id, cause, message, frozen FROM jobs WHERE stage = 'running'
                AND runner = ? AND (cause IS NOT NULL OR frozen = 1)""",
@@ -181,6 +246,7 @@ class Dispatcher:
             {job_id: (cause, message) for job_id, cause, message, _ in asked if cause},
             frozenset(job_id for job_id, *_, frozen in asked if frozen),
             registered == 1,
+            bool(restart),
         )
 
     def _give_back_unheard_claims(self, ledger: Ledger, slots: Mapping[int, int]) -> None:

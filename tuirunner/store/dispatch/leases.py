@@ -2,7 +2,7 @@
 
 On a shared store a runner renews its lease with a heartbeat. Counting from its last one:
 
-    lease + heartbeat                  it stops its own jobs, or its watchdog does
+    lease + heartbeat                  its keepers stop its jobs
     that + kill_grace + heartbeat      they are surely gone, so another runner may prune it
 """
 
@@ -11,6 +11,10 @@ from tuirunner.store.dispatch import attempts, registry
 from tuirunner.store.dispatch.attempts import Ended, Result
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import runners
+
+# A runner that hands over holds its jobs for this long, since its successor may have to wait for a
+# migration, and cannot renew anything meanwhile.
+HANDOVER = 24 * 3600.0
 
 
 def heartbeat(settings: Settings) -> float:
@@ -29,10 +33,11 @@ def expiry(ledger: Ledger) -> float | None:
     return ledger.now + holds_for(settings) + settings.kill_grace + heartbeat(settings)
 
 
-def renew(ledger: Ledger, token: str) -> None:
+def renew(ledger: Ledger, token: str, longer_by: float = 0) -> None:
+    expires_at = expiry(ledger)
     ledger.db.execute(
         "UPDATE runners SET seen_at = ?, expires_at = ? WHERE token = ?",
-        (ledger.now, expiry(ledger), token),
+        (ledger.now, expires_at and expires_at + longer_by, token),
     )
 
 

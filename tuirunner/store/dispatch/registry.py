@@ -35,3 +35,17 @@ def remove(ledger: Ledger, token: str) -> None:
 def set_workers(ledger: Ledger, name: str, max_workers: int) -> None:
     ledger.write("UPDATE runners SET max_workers = ? WHERE name = ?", (max_workers, name))
     ledger.order()
+
+
+def ask_for_restart(ledger: Ledger, name: str) -> None:
+    ledger.write(
+        "UPDATE runners SET restart_asked = 1, restart_refusal = NULL WHERE name = ?", (name,)
+    )
+    ledger.order()
+
+
+def refuse_restart(ledger: Ledger, name: str, reason: str) -> None:
+    ledger.write(
+        "UPDATE runners SET restart_asked = 0, restart_refusal = ? WHERE name = ?", (reason, name)
+    )
+    ledger.order()

@@ -1,11 +1,11 @@
 """What passes between a runner and the store in one step."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from tuirunner.model.errors import StoreError
 from tuirunner.model.inheritance import Inheritance
-from tuirunner.model.runner import RunnerState
+from tuirunner.model.runner import Handover, RunnerState
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import Cause
 from tuirunner.store.dispatch.attempts import Ended, Note, Result
@@ -26,6 +26,15 @@ class Claim(NamedTuple):
     has_log_file: bool
 
 
+class Succession(NamedTuple):
+    """What a new runner has found of the one whose token it has taken."""
+
+    kept: Collection[str] = ()  # the markers of the processes and exits that its keepers hold
+    all_found: bool = False  # no keeper died, so a claim that none of them has was never started
+    handover: Handover | None = None
+    keeps_drain: bool = False
+
+
 class Orders(NamedTuple):
     """What people have asked of this runner."""
 
@@ -35,6 +44,7 @@ class Orders(NamedTuple):
     stops: Mapping[int, tuple[Cause, str | None]] = {}
     frozen: frozenset[int] = frozenset()
     alone: bool = True  # no other runner is there to be woken by its steps
+    restart: bool = False
 
 
 class Report(NamedTuple):
@@ -47,6 +57,7 @@ class Report(NamedTuple):
     summoned: bool = False  # it has heard an urgent wake-up
     drain_by: float | None = None  # a drain that a signal began: monotonic, or infinite
     notes: Sequence[Note] = ()
+    restart_refusal: str | None = None
 
 
 class Step(NamedTuple):

@@ -56,6 +56,16 @@ def chosen(db: Database, name: str | None) -> list[Runner]:
     raise Refused(f"no live runner is named {name}; there is {names}")
 
 
+def tokens(db: Database) -> dict[str, str]:
+    """By name. A runner that succeeds another has its token."""
+    return dict(db.query("SELECT name, token FROM runners"))
+
+
+def restart_refusal(db: Database, name: str) -> str | None:
+    refusal: str | None = db.value("SELECT restart_refusal FROM runners WHERE name = ?", (name,))
+    return refusal
+
+
 def jobs_of(db: Database, name: str) -> list[JobRow]:
     return rows.select(db, "stage = 'running' AND runner = ?", (name,))
 
