@@ -97,7 +97,7 @@ def test_status_cancel_and_follow_work_with_no_runner_and_say_so(
     until(lambda: not queue.runners())
     assert "No runner is live" in (said := cli("status").stderr)
     assert "Running jobs go on" in said
-    assert cli("cancel", 1).returncode == 0
+    assert "No runner is live" in cli("cancel", 1).stderr
     until(lambda: not alive(int(pid)))
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([*TUIRUNNER, "logs", "--follow", "2"], **pipes) as follower:

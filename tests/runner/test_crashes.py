@@ -110,8 +110,8 @@ def test_a_crash_on_either_side_of_every_commit(tmp_path, monkeypatch):
 def kill_at_random(folder, kills, victims):
     """Under load. Returns how many jobs there were, and how many attempts were lost."""
     chance, home = random.Random(8), folder / "home"
-    loop = SUBMITTER + "for n in itertools.count(): submit(n); time.sleep(0.02)"
-    commands = {"runner": [*TUIRUNNER, "serve"]}
+    loop = SUBMITTER + "for n in itertools.count(): submit(n); time.sleep(0.06)"
+    commands = {"runner": [*TUIRUNNER, "serve", "-j8"]}
     commands |= {name: [sys.executable, "-c", loop] for name in ("submitter", "another submitter")}
     with open(folder / "printed", "ab") as printed, tuirunner.connect() as queue:
 

@@ -45,6 +45,7 @@ def _operate(operation: Operation, args: Arguments) -> int:
     given = _parameters(operation, args)
     selection, dry_run = required_selection(args), args.flag("dry-run")
     with open_queue(args) as queue:
+        orphaned = not dry_run and queue.has_runner_to_succeed()
         carry_out = partial(_carry_out, queue, operation, given)
         if dry_run or not _should_ask(operation, args):
             changed = carry_out(selection, dry_run=dry_run)
@@ -56,7 +57,7 @@ def _operate(operation: Operation, args: Arguments) -> int:
             changed = Changed(done.ids, changed.refusals + done.refusals)
         _report(changed, operation.do.format(**given), operation.did.format(**given), dry_run)
         if changed.ids and not dry_run:
-            if operation.starts_jobs:
+            if operation.starts_jobs or orphaned:
                 say_if_nothing_starts(args, queue.runners())
             if operation.name in ("front", "retry") and not given.get("hold"):
                 _say_what_still_waits(queue, changed.ids, operation)
