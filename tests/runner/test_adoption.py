@@ -224,3 +224,15 @@ def test_a_keeper_imports_no_event_loop_and_no_store():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     heavy = ("trio", "asyncio", "textual", "sqlite3", "tuirunner.store")
     assert [name for name in loaded if name.startswith(heavy)] == []
+
+
+def test_a_successor_that_dies_at_once_does_not_leave_the_long_lease_of_a_handover(
+    on_postgres, queue, serve
+):
+    runner = serve()
+    [pid] = wait_for_output(queue, queue.submit("echo $$; exec sleep 999"))
+    runner.hand_over("restart")
+    runner.wait()
+    script = DIES_BEFORE_A_START.replace("Workers.start", "Workers.__init__")
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"TUIRUNNER_LEASE": "1s"})
+    until(lambda: not alive(int(pid)))

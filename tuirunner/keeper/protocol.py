@@ -8,6 +8,7 @@ From a runner:
     pause MARKER PAUSED                 hold the timeout of a frozen job, or let it run
     forget MARKERS                      these exits are in the store
     lease TIME                          stop everything then, unless a later time is sent
+    lease_at_most TIME                  the same, unless the lease ends sooner
     open_files LIMIT                    raise the soft limit
     tie                                 quit when this runner goes, however that comes about
 

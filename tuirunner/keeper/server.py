@@ -187,6 +187,9 @@ class Keeper:
         self._lease_ends = ends
         self._loop.schedule(self._lose_lease, ends - time.monotonic())
 
+    def _on_lease_at_most(self, sender: Connection, ends: float) -> None:
+        self._on_lease(sender, min(ends, self._lease_ends))
+
     def _on_open_files(self, _: Connection, limit: int) -> None:
         with suppress(ValueError, OSError):
             hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

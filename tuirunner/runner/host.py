@@ -25,6 +25,7 @@ from tuirunner.runner.runner_log import own_log
 from tuirunner.store.db import home
 from tuirunner.store.db.connect import open_database
 from tuirunner.store.db.database import Database
+from tuirunner.store.dispatch import leases
 from tuirunner.store.dispatch.dispatcher import Dispatcher
 from tuirunner.store.dispatch.steps import Succession
 
@@ -148,6 +149,8 @@ class RunnerThread:
         lost = succession.markers_with_no_keeper(db, dispatcher.token, kept)
         keepers.stop_trees(dict.fromkeys(lost))
         keepers.await_own()
+        if db.lease:  # a predecessor's may be longer than the one that is about to be stored
+            keepers.shorten_lease_to(time.monotonic() + leases.holds_for(settings))
         handover = keepers.record.handover
         keeps_drain = self._keeps_drain or bool(handover)
         adopted = dispatcher.register(Succession(kept, keepers.all_found, handover, keeps_drain))

@@ -182,6 +182,11 @@ class Keepers:
         for link in self.links:
             link.send("lease", ends)
 
+    def shorten_lease_to(self, ends: float) -> None:
+        for link in self.links:
+            link.send("lease_at_most", ends)
+        self.flush()
+
     async def see_out(self, process: KeptProcess) -> None:
         """For an adopted process that is no running job's: a hook, or a job whose end is stored."""
         if not process.exit and not variables.is_of_a_hook(process.state.marker):

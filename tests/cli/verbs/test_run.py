@@ -139,7 +139,9 @@ def test_ctrl_c_while_it_waits_for_room_leaves_nothing(start, queue, job_file, g
     until(lambda: not alive(runner.pid))
 
 
-@pytest.mark.parametrize("ending", ["tuirunner drain --grace 0", "kill -KILL $(ps -o ppid= -p $PPID)"])
+@pytest.mark.parametrize(
+    "ending", ["tuirunner drain --grace 0", "kill -KILL $(ps -o ppid= -p $PPID)"]
+)
 def test_it_gives_up_when_its_runner_goes_away(call, queue, job_file, monkeypatch, ending):
     monkeypatch.setattr(run, "PATIENCE", 0.1)
     path = job_file(ending.replace("tuirunner", " ".join(TUIRUNNER)), "true")
