@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import ClassVar
 
@@ -11,6 +12,7 @@ from textual.app import ComposeResult
 from textual.binding import ActiveBinding
 from textual.dom import DOMNode
 from textual.filter import LineFilter
+from textual.message import Message
 from textual.notifications import SeverityLevel
 
 from tuirunner.config.theme import Theme, load_theme, theme_names
@@ -107,6 +109,7 @@ class Console(BaseApp[Outcome]):
         self.data = Context(backend, self.monitor, changes, self.activity, {})
         self.main: MainScreen = MainScreen(self.data)
         self.poller = Poller(self.data, self.main.feeds, lambda: self.main.view.shows_clocks)
+        self._lent_at = 0.0
         self.keyboard = Keyboard(self.data, self._handle_key, self._after_step, self._show_error)
         self.hosted = hosted
         opening, self._theme_fault = opening_theme(settings, theme)
@@ -173,7 +176,18 @@ class Console(BaseApp[Outcome]):
 
     # Keys and the mouse
 
+    @contextmanager
+    def suspend(self) -> Iterator[None]:
+        """What was typed ahead was meant for whoever gets the terminal, and may be a password. It
+        must not act as the console's keys afterwards."""
+        with super().suspend():
+            self.keyboard.drop_typed_ahead()
+            self._lent_at = Message().time  # on the clock of the keys that are still on their way
+            yield
+
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste) and event.time < self._lent_at:
+            return
         if isinstance(event, events.InputEvent):
             self.poller.wake()
         if isinstance(event, events.Key):

@@ -43,7 +43,7 @@ class Keyboard:
         """`key` is a printable character, or Textual's name for a key."""
         if key in ("escape", "ctrl+c") and self._current and self._activity.key_is_slow:
             self._current.cancel()
-            self._drop_typed_ahead()
+            self.drop_typed_ahead()
             if key == "escape":
                 self._activity.say("Stopped", "blocked")
                 return
@@ -72,11 +72,11 @@ class Keyboard:
         except Unavailable as reason:
             self._activity.say(str(reason), "blocked")
         except TuirunnerError as error:
-            self._drop_typed_ahead()
+            self.drop_typed_ahead()
             self._on_error(str(error))
 
-    def _drop_typed_ahead(self) -> None:
-        """Those keys were meant for the result of this one, and there will be none."""
+    def drop_typed_ahead(self) -> None:
+        """For when those keys were meant for a result of this one that they will never reach."""
         while self.typed_ahead:
             self._steps.get_nowait()
             self._steps.task_done()

@@ -28,6 +28,7 @@ def job_facts(details: Details) -> Iterator[tuple[str, str]]:
         "cwd": ("Directory", spec.cwd),
         "shell": ("Shell", spec.shell if isinstance(spec.command, str) else ""),
         "env": ("Variables", ", ".join(name for name, _ in spec.env)),  # values may be secrets
+        "interactive": ("Terminal", "interactive" if spec.interactive else ""),
         "key": ("Key", f"{spec.key} (on conflict: {spec.on_conflict})" if spec.key else ""),
         "retries": (
             "Retries",

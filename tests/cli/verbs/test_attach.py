@@ -108,6 +108,20 @@ def test_the_terminal_is_restored_however_attach_ends(queue, serve, terminal, en
     assert queue.job(1).state == "running"
 
 
+def test_what_is_typed_as_the_console_attaches_never_acts_as_its_keys(queue, serve, terminal):
+    serve()
+    queue.submit(["sh", "-c", "echo ready; exec cat"], interactive=True)
+    console = terminal("console")
+    console.wait_for("A attach")
+    console.type("AP")
+    until(lambda: console.text is not None and b"ready" in console.raw.partition(b"Attached")[2])
+    console.type(DETACH)
+    console.wait_for("Detached")
+    console.type("q")
+    console.finish()
+    assert not queue.status().paused
+
+
 def test_ctrl_c_goes_to_the_job(queue, serve, terminal):
     serve()
     queue.submit(["sh", "-c", "echo ready; exec cat"], interactive=True)
