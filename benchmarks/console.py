@@ -159,5 +159,4 @@ def _open_log(window: Window) -> float:
 
 def _memory(window: Window) -> float:
     """Of the process with the console and the runner in it."""
-    [console] = psutil.Process(window.process.pid).children()
-    return console.memory_info().rss / MB
+    return psutil.Process(window.process.pid).memory_info().rss / MB

@@ -105,7 +105,7 @@ def _compare(empty: Store, full: Store, count: int, quick: bool) -> Iterator[Fig
         jobs = 100 if quick else 2000
         yield both(f"{jobs:,} short jobs", lambda store: short_jobs_seconds(store, jobs), 5)
         process = psutil.Process(runner.pid)
-        note = f"and its watchdog {process.children()[0].memory_info().rss / MB:.0f} MB"
+        note = f"and its keeper {process.children()[0].memory_info().rss / MB:.0f} MB"
         yield Figure(
             f"a headless runner, {count:,} stored",
             process.memory_info().rss / MB,

@@ -13,7 +13,7 @@ from tuirunner.jobspec import expansion, fields, files, graph, jobfile, jsonl, s
 from tuirunner.jobspec.placeholders import FORMS
 from tuirunner.jobspec.schema import job_file_schema
 from tuirunner.jobspec.selection import MAX_FILTER, MAX_ID_DIGITS
-from tuirunner.model import calendar, selection, spec, units
+from tuirunner.model import calendar, selection, spec, stored_input, units
 from tuirunner.model.fields import Field
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
@@ -37,6 +37,7 @@ LIMITS = (
     ("A line of JSON Lines", jsonl.MAX_LINE, "characters"),
     ("A shell line, a word, a variable or a value of `each`", values.MAX_WORD, "bytes"),
     ("A job's words together, or its variables", values.MAX_WORDS, "bytes"),
+    ("Input that is stored with a job", stored_input.MAX_INPUT, "bytes"),
     ("Nesting in a shell line with placeholders", shell.MAX_DEPTH, "levels"),
     ("`name`, or the message of a cancel", values.MAX_NAME, "characters"),
     ("`project`, `key`, `unique`, a tag or a schedule's name", values.MAX_LABEL, "characters"),

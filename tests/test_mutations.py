@@ -26,6 +26,7 @@ STOPPING = "tests/runner/test_stopping.py"
 PROCESSES = "tests/keeper/test_processes.py"
 RECOVERY = "tests/runner/test_recovery.py"
 DURABILITY = "tests/runner/test_durability.py"
+ADOPTION = "tests/runner/test_adoption.py"
 CLUSTER = "tests/cluster/test_cluster.py"
 
 
@@ -150,10 +151,12 @@ MUTATIONS = (
     ),
     Mutation(
         "the first cause",
-        "runner/stopper.py",
-        "if not self.scope.cancel_called:",
-        "if True:",
+        "keeper/child.py",
+        "if self._stopped_for or self._decided:",
+        "self._stopped_for = self._stopped_for and (cause, message)\n"
+        "        if self._stopped_for or self._decided:",
         STOPPING,
+        "never_reported",
     ),
     Mutation(
         "a stored cancel wins",
@@ -176,10 +179,11 @@ MUTATIONS = (
     ),
     Mutation(
         "what is left in the group",
-        "keeper/children.py",
-        'elif leftovers and background == "stop":',
+        "keeper/child.py",
+        'elif leftovers and self._order.background == "stop":',
         "elif False:",
         "tests/keeper/test_background.py",
+        "whole_session",
     ),
     Mutation(
         "a drain starts nothing",
@@ -210,17 +214,33 @@ MUTATIONS = (
         CHANGES,
     ),
     Mutation(
-        "the watchdog",
-        "keeper/guard.py",
-        "self._pipe.write(data)",
+        "a dead keeper's jobs are stopped",
+        "runner/keepers.py",
+        "await in_thread(lambda: self.stop_trees(leaders))",
         "pass",
         RECOVERY,
-        "no_new_runner",
+        "killed_keepers",
+    ),
+    Mutation(
+        "a claim is given back only if no keeper died",
+        "store/dispatch/dispatcher.py",
+        "if succession.all_found:",
+        "if True:",
+        ADOPTION,
+        "given_back",
+    ),
+    Mutation(
+        "adopted jobs keep their slots",
+        "store/dispatch/dispatcher.py",
+        "row.slot or 0 for row in kept",
+        "9 for row in kept",
+        ADOPTION,
+        "slots_and_keys",
     ),
     Mutation(
         "recovery sweeps",
         "runner/host.py",
-        "stop_trees(left, settings.kill_grace)",
+        "keepers.stop_trees(dict.fromkeys(lost))",
         "pass",
         RECOVERY,
         "spares_strangers",
@@ -241,7 +261,7 @@ MUTATIONS = (
     ),
     Mutation(
         "a private home",
-        "store/db/home.py",
+        "keeper/private_files.py",
         "os.makedirs(path, 0o700",
         "os.makedirs(path, 0o777",
         RECOVERY,
@@ -249,17 +269,17 @@ MUTATIONS = (
     ),
     Mutation(
         "a lease outlasts its jobs",
-        "keeper/guard.py",
-        'self._tell("lease", f"! {monotonic}\\n")',
+        "runner/keepers.py",
+        'link.send("lease", ends)',
         "pass",
         CLUSTER,
         "frozen",
     ),
     Mutation(
         "a hung mount holds up no other job",
-        "keeper/mounts.py",
-        "if self._may_hang else",
-        "if False else",
+        "keeper/loop.py",
+        "if not self._progressed:",
+        "if False:",
         PROCESSES,
         "hangs",
     ),

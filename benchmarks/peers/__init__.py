@@ -114,7 +114,7 @@ class Peer(NamedTuple):
 
 
 PEERS = (
-    Peer("xargs", xargs, lambda: True, 0.8),
+    Peer("xargs", xargs, lambda: True, 0.85),
     Peer("huey", huey, lambda: has_module("huey"), 1),
     Peer(
         "HyperQueue",

@@ -99,7 +99,6 @@ def test_home_goes_before_or_after_the_verb(call, folder):
         ("retry --all-failed", "use `--state failed`"),
         ("-S 2", "use `tuirunner limit N`"),
         ("squeue", "did you mean `list`?"),
-        ("send 1 y", "nothing can be sent"),
         ("limit -2", "-2 is not from 1"),
         ("limit many", "'many' is not a whole number"),
         ("limit 2 --project a --key b", "do not go together"),

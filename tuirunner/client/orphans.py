@@ -14,7 +14,6 @@ from tuirunner.model.errors import Interrupted, Refused, StoreError
 from tuirunner.store.db.database import Database
 from tuirunner.store.dispatch import attempts, log_shipping
 from tuirunner.store.dispatch.attempts import Result
-from tuirunner.store.dispatch.log_resumption import stored_so_far
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import runners
 from tuirunner.store.query.rows import JobRow
@@ -59,9 +58,9 @@ def _look_after(db: Database, directory: Directory, runner: str, jobs: Sequence[
                     results.append(Result(row.id, row.attempt, **ending.as_result()))
     if all_found:  # the runner went between claiming these and telling its keeper
         results += [Result(row.id, row.attempt, started=False) for row in unseen.values()]
-    if db.shared:
+    if db.keeps_logs:
         for row in jobs:
-            progress = stored_so_far(db, row.id, row.attempt)
+            progress = log_shipping.stored_so_far(db, row.id, row.attempt)
             while progress != (progress := log_shipping.ship(db, progress)):
                 pass
     if results:

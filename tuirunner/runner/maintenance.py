@@ -14,8 +14,7 @@ from tuirunner.runner.threads import in_thread
 from tuirunner.store.admin import retention
 from tuirunner.store.db.database import Database
 from tuirunner.store.dispatch import log_shipping
-from tuirunner.store.dispatch.log_resumption import stored_so_far
-from tuirunner.store.dispatch.log_shipping import Shipped
+from tuirunner.store.dispatch.log_shipping import Shipped, stored_so_far
 from tuirunner.store.query import logs
 
 logger = logging.getLogger(__name__)
@@ -53,7 +52,7 @@ class Maintenance:
     async def prune(self) -> None:
         every = max(0.5, min(_PRUNE_EVERY, self._db.settings.keep / 2))
         while True:
-            if self._db.shared:
+            if self._db.keeps_logs:
                 await self._go_through(log_shipping.salvage(self._db), "save dead runners' logs")
             await self._go_through(retention.prune(self._db), "delete old jobs")
             await trio.sleep(every)

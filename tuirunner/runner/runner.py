@@ -76,7 +76,7 @@ class Runner:
         self._freezer = freezer = Freezer(self._maintenance)
         self._environments = environments = Environments(settings)
         self._hooks = Hooks(settings, keepers, environments.of_hooks(), self._wake)
-        shipper = self._maintenance if second.shared else None
+        shipper = self._maintenance if second.keeps_logs else None
         self._workers = workers = Workers(
             settings, keepers, environments, freezer, shipper, self._wake
         )
@@ -153,7 +153,7 @@ class Runner:
                 nursery.start_soon(self._keepers.serve, self._wake)
                 nursery.start_soon(requests.serve, door, self._grant)
                 nursery.start_soon(self._maintenance.prune)
-                if self._dispatcher.db.shared:
+                if self._dispatcher.db.keeps_logs:
                     nursery.start_soon(self._maintenance.ship)
                 self._adopt(nursery, adopted)
                 self._listen(nursery, listener)

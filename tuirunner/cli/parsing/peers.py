@@ -33,7 +33,6 @@ _OUR_VERB = {
 _VERBS: Advice = {
     **{theirs: f"did you mean `{ours}`?" for theirs, ours in _OUR_VERB.items()},
     "start": "`serve` starts a runner, `resume` ends a pause, and `release` lets held jobs start",
-    "send": "a job reads no input, so nothing can be sent to it",
     "reset": "`cancel --all` and then `discard --all` empty the queue",
     "env": "`edit` changes a job's variables",
     "scontrol": "`show`, `edit`, `hold` and `release` each act on a job",
@@ -82,7 +81,7 @@ _OF_ADD: Advice = {
     ),
     "--link --xapply": "lists are not paired; write a JSON line for each job and use `--file -`",
     "--pipe --pipepart --pipe-part --block": (
-        "a job reads no input; split it into files, and give their names to `--each FILE`"
+        "split the input into files, and give their names to `--each FILE --stdin {}`"
     ),
     "-a": "`--each FILE` makes a job for each line, and `--needs ID` waits for a job",
     "--arg-file": "use `--each FILE`",

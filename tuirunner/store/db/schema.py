@@ -53,8 +53,7 @@ def _checked_version(db: Database) -> int:
 
 def _statements(db: Database, number: int) -> list[str]:
     script = ""
-    parts = sorted(name for name in os.listdir(_FOLDER) if name.startswith(f"{number:04}-"))
-    for name in (f"{number:04}.sql", *parts, f"{number:04}.{db.dialect.name}.sql"):
+    for name in (f"{number:04}.sql", f"{number:04}.{db.dialect.name}.sql"):
         if os.path.exists(path := os.path.join(_FOLDER, name)):
             with open(path, encoding="utf-8") as file:
                 script += re.sub(r"--.*", "", file.read())

@@ -77,6 +77,12 @@ def _cut_copy(db: Database, mine: tuple[int, int], cut: Cut) -> None:
     )
 
 
+def stored_so_far(db: Database, job_id: int, attempt: int) -> Shipped:
+    """Where a runner that has gone left off."""
+    stored = Chunks(db, job_id, attempt)
+    return Shipped(job_id, attempt, stored.size(), stored.cut())
+
+
 def salvage(db: Database) -> Iterator[None]:
     """Copy the rest of the logs that dead runners left in this home, and remove their files.
 
@@ -94,8 +100,7 @@ def salvage(db: Database) -> Iterator[None]:
         if in_use or attempt in running:
             continue
         if not suffix and db.query(_UNREPORTED, attempt):
-            stored = Chunks(db, *attempt)
-            progress = Shipped(*attempt, stored.size(), stored.cut())
+            progress = stored_so_far(db, *attempt)
             while progress != (progress := ship(db, progress)):
                 yield
         with suppress(FileNotFoundError):

@@ -88,3 +88,12 @@ CREATE INDEX fronts_by_worst ON fronts (runs_on, key, worst, oldest)
 CREATE INDEX fronts_by_oldest ON fronts (runs_on, key, oldest)
     WHERE top IS NOT NULL AND running < max_running;
 CREATE INDEX fronts_with_labelled ON fronts (labelled) WHERE labelled > 0;
+
+-- A restart that has been asked of a runner from another machine, and why the runner refused it.
+ALTER TABLE runners ADD COLUMN restart_asked INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runners ADD COLUMN restart_refusal TEXT;
+
+-- Input that was stored with jobs or schedules, for as long as one of them uses it. Its bytes have
+-- a table of their own, so that counting a use does not write them again.
+CREATE TABLE inputs (name $text PRIMARY KEY, uses BIGINT NOT NULL) $clustered;
+CREATE TABLE input_data (name $text PRIMARY KEY, data $bytes NOT NULL);
