@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from benchmarks.harness import Figure, interleaved, scratch, short_jobs_seconds
+import psutil
+
+from benchmarks.harness import Figure, interleaved, scratch, short_jobs_seconds, until
 from benchmarks.peers import PEERS
 
 
@@ -14,6 +16,16 @@ def ours(count: int, url: str | None = None) -> float:
 
 def rate_of(run: Callable[[int], float], count: int) -> float:
     return count / run(count)
+
+
+def keepers_memory(count: int) -> Figure:
+    with scratch() as store, store.serve(workers=count) as runner, store.connect() as queue:
+        ids = queue.submit_many(["echo up; exec sleep 999"] * count)
+        for job_id in ids:
+            until(queue.log(job_id).size)
+        [keeper] = psutil.Process(runner.pid).children()
+        size = keeper.memory_info().rss / 1e6
+    return Figure(f"the keeper, with {count:,} jobs running", size, "MB", at_most=20)
 
 
 def measure(quick: bool) -> Iterator[Figure]:
@@ -32,3 +44,4 @@ def measure(quick: bool) -> Iterator[Figure]:
         yield Figure(
             f"to {peer.name}", rates["ours"] / rates[peer.name], "x", peer.target, note=note
         )
+    yield keepers_memory(20 if quick else 1000)

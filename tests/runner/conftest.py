@@ -29,6 +29,9 @@ def serve(serve, queue):
     yield start
     for runner in started:
         stop_at_once(runner)
+    for thread in threading.enumerate():
+        if thread.name == "reaper":  # it waits for the keeper of a runner that handed over
+            thread.join(30)
     children, descriptors, threads = _held()
     assert (children - before[0], threads - before[2]) == (set(), set())
     assert descriptors <= before[1]

@@ -131,7 +131,8 @@ def test_an_attached_console_takes_over_from_a_runner_that_died(
     assert takes_jobs(queue)
 
 
-def test_an_attached_console_leaves_a_drained_runner_gone(console, queue, serve_process):
+@pytest.mark.parametrize("ending", ["drain", "restart"])
+def test_an_attached_console_takes_over_from_no_other(console, queue, serve, ending):
     counts_looks = """
 import os
 from tuirunner.cli.hosting.console_host import ConsoleHost as Host
@@ -140,9 +141,9 @@ def look(host, look=Host._a_runner_has_died):
         file.write(".")
     return look(host)
 Host._a_runner_has_died = look"""
-    runner, looks = serve_process(), Path(queue.settings.home, "looks")
+    runner, looks = serve(), Path(queue.settings.home, "looks")
     console(fault=counts_looks)
-    queue.drain()
+    runner.drain() if ending == "drain" else runner.hand_over("restart")
     runner.wait()
     looks.write_text("")
     until(lambda: len(looks.read_text()) > 1)

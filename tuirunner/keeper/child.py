@@ -31,7 +31,7 @@ from tuirunner.model.variables import MARKER
 
 # Many jobs end within this time. Their runner hears only of the exit, and a few bytes of output go
 # with it, which saves a file.
-BRIEF = 0.02
+BRIEF = 0.05
 _TIME_TO_LEAVE = 0.05  # for a daemon that was started last to get out of the job's session
 _RECENT = 0.1  # no machine goes through all its process ids in this time
 # These say that the machine is short of something just now, not that the job is wrong.

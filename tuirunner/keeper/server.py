@@ -30,6 +30,8 @@ from tuirunner.keeper.terminal import Terminal
 from tuirunner.model.states import Cause
 
 _TRY_AGAIN = 0.25  # for room on the disk, or for a descriptor
+_LONGEST_GATHERING = 0.005
+_CORES = os.cpu_count() or 1
 
 
 class Keeper:
@@ -54,7 +56,9 @@ class Keeper:
         )
         self._environments: dict[int, Environment] = {}
         self._children: dict[str, Child] = {}
+        self._brief: set[str] = set()  # the children that may yet end within `BRIEF`
         self._exits: dict[str, Exit] = {}
+        self._gathered: list[Exit] = []
         self._logs_to_mend: list[LogWriter] = []
         self._lease_ends = inf
         self._quitting = self._tied = False
@@ -114,6 +118,8 @@ class Keeper:
             sender.send("refused", "its keeper does not understand the request")
 
     def _changed(self, state: Running) -> None:
+        self._brief.discard(state.marker)
+        self._send_exits_if_enough()
         self._runner.send("running", *state)
         self._runner.flush()  # now, so that the runner can find the process if this one dies
 
@@ -123,7 +129,23 @@ class Keeper:
             self._loop.schedule(self._mend_logs, _TRY_AGAIN)
         del self._children[ending.marker]
         self._exits[ending.marker] = ending
-        self._runner.send("exit", *ending)
+        self._brief.discard(ending.marker)
+        if not self._gathered:
+            self._loop.schedule(self._send_exits, _LONGEST_GATHERING)
+        self._gathered.append(ending)
+        self._send_exits_if_enough()
+
+    def _send_exits_if_enough(self) -> None:
+        """Each batch costs the runner a commit. While short jobs keep every core busy, a free
+        worker is of no use, so exits wait a moment for others."""
+        if len(self._brief) <= max(_CORES, len(self._gathered)):
+            self._send_exits()
+
+    def _send_exits(self) -> None:
+        self._loop.unschedule(self._send_exits)
+        for ending in self._gathered:
+            self._runner.send("exit", *ending)
+        self._gathered.clear()
 
     def _mend_logs(self) -> None:
         """Say in each log that lost output to a full disk that it did, once there is room."""
@@ -148,6 +170,7 @@ class Keeper:
             while self._runner.read():
                 pass
             self._runner.close()
+            self._gathered.clear()  # they are in the inventory
             self._runner = sender
         self._services.sweeper.kill_grace = kill_grace
         self._on_list(sender)
@@ -166,6 +189,7 @@ class Keeper:
         order = protocol.read(Start, values)
         child = Child(self._services, order, self._environments[order.environment])
         self._children[order.marker] = child
+        self._brief.add(order.marker)
         if time.monotonic() < self._lease_ends or order.log_path is None:
             child.start()
         else:  # the job may be running elsewhere by now

@@ -126,14 +126,14 @@ class RunnerThread:
         db = stack.enter_context(closing(open_database(settings)))
         self.directory = directory = succession.attend(db)
         stack.callback(succession.release, directory)
-        door = stack.enter_context(requests.listen(directory))
+        server = stack.enter_context(requests.listen(directory))
         stack.enter_context(own_log(settings.home))
         keepers = stack.enter_context(closing(Keepers(settings, directory, tied=self._tied)))
         second = stack.enter_context(closing(open_database(settings)))
         dispatcher = Dispatcher(db, directory.token)
         adopted = self._register(dispatcher, keepers)
         try:
-            trio.run(self._run, dispatcher, second, keepers, adopted, door)
+            trio.run(self._run, dispatcher, second, keepers, adopted, server)
         except ExceptionGroup as group:
             if isinstance(cause := lone(group), TuirunnerError):
                 logger.error("%s", cause)
@@ -187,7 +187,7 @@ class RunnerThread:
         second: Database,
         keepers: Keepers,
         adopted: dict[str, tuple[int, int]],
-        door: socket.socket,
+        server: socket.socket,
     ) -> None:
         token = trio.lowlevel.current_trio_token()
 
@@ -204,5 +204,5 @@ class RunnerThread:
         runner = Runner(
             dispatcher, second, keepers, stay=self._stay, check_restart=self._check_restart
         )
-        await runner.run(adopted, dispatcher.db.listen(), door, on_ready)
+        await runner.run(adopted, dispatcher.db.listen(), server, on_ready)
         self.handover, self._has_left_the_store = runner.handover, runner.has_left_the_store

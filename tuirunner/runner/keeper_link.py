@@ -29,11 +29,11 @@ class KeptProcess:
         self.link = link
         self.state = state
         self.exit: Exit | None = None
-        self.on_change: Callable[[], None] = lambda: None
+        self.on_change: Callable[[], None] | None = None
         self._ended = trio.Event()
 
     def end(self, ending: Exit) -> None:
-        self.exit = ending
+        self.exit, self.on_change = ending, None  # no cycle is left for the garbage collector
         self._ended.set()
 
     def tell(self, kind: str, *values: object) -> None:
@@ -138,7 +138,8 @@ class KeeperLink:
         elif kind == "running":
             process = self.processes[values[0]]
             process.state = protocol.read(Running, values)
-            process.on_change()
+            if process.on_change:
+                process.on_change()
 
     def dismiss(self) -> None:
         self.dismissed = True

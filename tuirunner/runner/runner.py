@@ -141,17 +141,17 @@ class Runner:
         self,
         adopted: Mapping[str, tuple[int, int]],
         listener: Listener,
-        door: socket.socket,
+        server: socket.socket,
         on_ready: Callable[[], None],
     ) -> None:
         """Returns once it has drained or is handing over, with no task left. `adopted` gives the
-        job and the attempt for each marker, and requests to hand over come through `door`."""
+        job and the attempt for each marker, and requests to hand over come to `server`."""
         try:
             async with trio.open_nursery() as nursery:
                 for service in (self._drain_ends, self._hooks, self._freezer):
                     nursery.start_soon(service.serve)
                 nursery.start_soon(self._keepers.serve, self._wake)
-                nursery.start_soon(requests.serve, door, self._grant)
+                nursery.start_soon(requests.serve, server, self._grant)
                 nursery.start_soon(self._maintenance.prune)
                 if self._dispatcher.db.keeps_logs:
                     nursery.start_soon(self._maintenance.ship)

@@ -41,7 +41,7 @@ def test_a_submission_during_a_drain_is_stored_and_says_so(call, serve, queue, g
 def test_one_word_is_a_shell_line_and_several_are_exact(call, serve):
     serve()
     assert call("add", "--follow", "echo a && echo b").out == "a\nb\n"
-    assert call("add", "--follow", "--", "printf", "%s\n", "a b", "$HOME").out == "2\na b\n$HOME\n"
+    assert call("add", "--follow", "--", "printf", "%s\n", "a b", "$HOME").out == "a b\n$HOME\n"
 
 
 def test_options_end_at_the_commands_first_word(call, queue):

@@ -18,6 +18,7 @@ from tuirunner.cli.parsing.arguments import Arguments
 from tuirunner.client.queue import Queue
 from tuirunner.keeper import sockets
 from tuirunner.keeper.directory import RUNNER, Directory, Record
+from tuirunner.keeper.processes import list_processes
 from tuirunner.model.errors import StoreError, TuirunnerError
 from tuirunner.model.settings import Settings
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 # A runner with nothing to finish ends well within this. For any other, the prompt does not wait.
 PATIENCE = 2.0
 _LOOK_EVERY = 0.25
-_TIME_FOR_A_SUCCESSOR = 30.0
+_TIME_FOR_A_SUCCESSOR = 10.0
 
 
 class ConsoleHost:
@@ -100,10 +101,10 @@ class ConsoleHost:
             return False
         for directory in Directory.all_in(self._settings.home):
             if directory.try_lock():
-                record, age = directory.read(), time.time() - os.stat(directory.path).st_mtime
+                record = directory.read()
                 directory.unlock()
                 if record and record.name and record.store == self._settings.store_key():
-                    return not record.handover or age > _TIME_FOR_A_SUCCESSOR
+                    return not _expects_a_successor(directory, record)
         return False
 
     def _give_way(self, runner: "RunnerThread") -> None:
@@ -186,3 +187,9 @@ class ConsoleHost:
             say(f"Runner {record.name} (pid {record.pid}) {outlook}")
             if not self._terminal.lost and (warning := logout_warning()):
                 say(warning, "yellow")
+
+
+def _expects_a_successor(directory: Directory, record: Record) -> bool:
+    """After a hand-over, the runner's process becomes its successor or waits for that to start."""
+    age = time.time() - os.stat(directory.record_path).st_mtime
+    return bool(record.handover and (age < _TIME_FOR_A_SUCCESSOR or list_processes([record.pid])))

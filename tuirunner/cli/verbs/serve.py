@@ -1,5 +1,6 @@
 """`serve`: a runner with no console, in the foreground or detached."""
 
+import gc
 import logging
 import os
 import signal
@@ -138,6 +139,7 @@ def _host(
     size = counted(workers, "worker")
     say(f"Runner {runner.name} (pid {os.getpid()}) is ready with {size}. {stop} stops it.")
     on_ready()
+    gc.freeze()  # what has been loaded stays, so the collector need not look at it again
     runner.wait()
     if runner.handover == "restart":
         successor.replace_this_process()
