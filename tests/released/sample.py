@@ -12,8 +12,8 @@ from unittest import mock
 
 import tuirunner
 from tests.store.simulation import PaperRunner
+from tuirunner.keeper.private_files import open_private
 from tuirunner.store.db import schema
-from tuirunner.store.db.home import open_private
 from tuirunner.store.query import logs
 
 FOLDER = Path(__file__).parent

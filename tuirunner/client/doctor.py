@@ -8,13 +8,13 @@ from contextlib import closing
 from typing import NamedTuple
 
 from tuirunner.client.restart import drifts
+from tuirunner.keeper.private_files import open_private
 from tuirunner.model.errors import Interrupted, StoreError
 from tuirunner.model.settings import Settings
 from tuirunner.model.units import format_size
 from tuirunner.store.admin import audit
 from tuirunner.store.db.connect import open_database
 from tuirunner.store.db.database import Database
-from tuirunner.store.db.home import open_private
 from tuirunner.store.jobs import inbox
 from tuirunner.store.query import runners, schedules
 from tuirunner.store.query.finder import find

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 
-from tuirunner.store.db.home import open_private
+from tuirunner.keeper.private_files import open_private
 
 MAX_BYTES = 5_000_000
 OLD_FILES = 3

@@ -13,9 +13,9 @@ from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output.messages import say
 from tuirunner.cli.parsing.arguments import Arguments
 from tuirunner.client.queue import Queue
+from tuirunner.keeper.private_files import open_private
 from tuirunner.model.errors import BadInput, Refused
 from tuirunner.model.views import Runner
-from tuirunner.store.db.home import open_private
 
 # Every `run` on a home shares this lock while it waits, and one that drains its runner holds it
 # alone. So no `run` loses its runner to the end of another.

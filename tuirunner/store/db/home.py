@@ -4,7 +4,7 @@ import os
 import stat
 
 from tuirunner.keeper.private_files import make_private_folder as make_private_folder
-from tuirunner.keeper.private_files import open_private as open_private
+from tuirunner.keeper.private_files import open_private
 from tuirunner.model.errors import StoreError
 
 NETWORK_FILE_SYSTEMS = (

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
+from tuirunner.keeper.private_files import open_private
 from tuirunner.model.errors import Interrupted, RunnerLive, StoreError
 from tuirunner.model.settings import Settings
 from tuirunner.store.db import home
@@ -94,7 +95,7 @@ class SQLite(Database):
             # drops all of this process's POSIX locks on it.
             if not os.path.exists(self.path):
                 with suppress(FileExistsError):
-                    os.close(home.open_private(self.path, os.O_RDWR | os.O_EXCL))
+                    os.close(open_private(self.path, os.O_RDWR | os.O_EXCL))
             self.identity = _identity(self.path)
             self._connection = sqlite3.connect(
                 self.path, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
