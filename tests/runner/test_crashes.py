@@ -60,6 +60,13 @@ queue.wait(); queue.drain(); runner.wait()
 """
 
 
+def works_in(folder, pid):
+    try:
+        return psutil.Process(pid).cwd() == str(folder) and alive(pid)
+    except (psutil.Error, FileNotFoundError):  # psutil 6 raises that for a process that is ending
+        return False
+
+
 def recover_and_check(folder, printed):
     """Returns how many jobs there were, and how many attempts were lost."""
     with tuirunner.connect(folder / "home") as queue:
@@ -83,10 +90,7 @@ def recover_and_check(folder, printed):
         may_be_lost = not job.spec.retries and job.state != "succeeded"
         assert job.cause in (("lost", "lease_lost") if may_be_lost else (None,))
         assert starts[str(job.id)] or job.cause
-    left = [
-        p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(folder) and alive(p.pid)
-    ]
-    assert left == []
+    assert [pid for pid in psutil.pids() if works_in(folder, pid)] == []
     return len(jobs), sum(job.attempt - (job.state == "succeeded") for job in jobs.values())
 
 

@@ -27,7 +27,7 @@ def traced(tmp_path, *args):
         pytest.skip("needs strace")
     subprocess.run([*trace, *TUIRUNNER, *args], capture_output=True, check=True)
     kinds = {
-        "w": r"pwrite64\(\d+<[^>]*-wal>",
+        "w": r"(pwrite64|write)\(\d+<[^>]*-wal>",
         "s": r"sync\(\d+<[^>]*-wal>",
         "[id]": r'write\(1<[^>]*>, "1\\n"',
         "[job]": r'execve\("/bin/true"',
