@@ -4,6 +4,7 @@ import errno
 import os
 import resource
 import signal
+import stat
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -38,6 +39,8 @@ _RECENT = 0.1  # no machine goes through all its process ids in this time
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM, errno.ENOSPC)
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _NULL = 0  # the keeper's own standard input is /dev/null
+# Opening a FIFO waits for a writer. The job does that itself, so a cancel or a timeout can end it.
+_READ_FROM_FIFO = ("/bin/sh", "-c", 'exec "$@" <"$0"')
 
 
 class Services(NamedTuple):
@@ -113,12 +116,16 @@ class Child:
                 streams = Streams(theirs if order.interactive else _NULL, theirs, theirs)
             else:
                 streams = Streams(_NULL, *ends)
+            argv = order.argv
             if order.stdin is not None:
-                path = to_bytes(os.path.join(cwd, order.stdin))
-                ends.append(os.open(path, os.O_RDONLY | os.O_NOCTTY))
-                streams = streams._replace(stdin=ends[-1])
+                path = os.path.join(cwd, order.stdin)
+                if stat.S_ISFIFO(os.stat(to_bytes(path)).st_mode):
+                    argv = [*_READ_FROM_FIFO, path, *argv]
+                else:
+                    ends.append(os.open(to_bytes(path), os.O_RDONLY | os.O_NOCTTY))
+                    streams = streams._replace(stdin=ends[-1])
             own = [to_bytes(entry) for entry in (*order.variables, f"{MARKER}={order.marker}")]
-            return spawn(order.argv, self._environment, own, streams)
+            return spawn(argv, self._environment, own, streams)
         except OSError as error:
             if error.errno in _SHORTAGES:
                 raise

@@ -33,6 +33,16 @@ def test_a_job_reads_its_file_from_its_own_directory(call, serve, folder):
     assert "No such file" in call("add", "-w", "--stdin", "in", "cat", status=1).err
 
 
+def test_a_fifo_is_waited_for_within_the_timeout(queue, serve, folder):
+    serve()
+    os.mkfifo(folder / "fifo")
+    unfed = queue.submit(["cat"], stdin=f"{folder}/fifo", timeout=0.1)
+    assert finished(queue, unfed).cause == "timeout"
+    fed = queue.submit(["cat"], stdin=f"{folder}/fifo")
+    (folder / "fifo").write_text("late\n")
+    assert (finished(queue, fed).state, output(queue, fed)) == ("succeeded", "late\n")
+
+
 def test_each_value_may_name_the_file_whatever_it_looks_like(call, serve, folder):
     serve()
     names = ["a b", "-", "~", stored_input(b"")]
