@@ -40,7 +40,7 @@ def test_a_fifo_is_waited_for_within_the_timeout(queue, serve, folder):
     assert finished(queue, unfed).cause == "timeout"
     fed = queue.submit(["cat"], stdin=f"{folder}/fifo")
     (folder / "fifo").write_text("late\n")
-    assert (finished(queue, fed).state, output(queue, fed)) == ("succeeded", "late\n")
+    assert (finished(queue, fed).state, output(queue, fed)) == ("succeeded", b"late\n")
 
 
 def test_each_value_may_name_the_file_whatever_it_looks_like(call, serve, folder):
