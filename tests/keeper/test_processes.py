@@ -200,8 +200,11 @@ def test_both_ways_of_listing_processes_agree(queue, serve):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="leases are Linux's")
-def test_a_program_on_a_mount_that_hangs_holds_up_no_other_job(queue, serve, tmp_path):
+def test_a_program_on_a_mount_that_hangs_holds_up_no_other_job(
+    queue, serve, tmp_path, keeper_fault
+):
     """A lease on the file stands in for the mount: opening it waits until the lease is given up."""
+    keeper_fault("from tuirunner.keeper import mounts; mounts._MAY_HANG = ('proc',)")
     (program := tmp_path / "program").write_text("#!/bin/sh\necho ran\n")
     program.chmod(0o700)
     serve(max_workers=5)

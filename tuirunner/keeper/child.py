@@ -17,6 +17,7 @@ from tuirunner.keeper.background import SessionWatcher, describe
 from tuirunner.keeper.log_format import STDERR, STDOUT, last_line
 from tuirunner.keeper.log_writer import LogWriter
 from tuirunner.keeper.loop import Loop
+from tuirunner.keeper.mounts import Mounts
 from tuirunner.keeper.pipes import Discarder, Pipe
 from tuirunner.keeper.processes import Process, sessions_of_those_after
 from tuirunner.keeper.protocol import Exit, Running, Start, as_text
@@ -50,6 +51,7 @@ class Services(NamedTuple):
     sweeper: Sweeper
     discarder: Discarder
     roster: Roster
+    mounts: Mounts
     sessions: set[int]  # the keeper's own, and each child's
     on_change: Callable[[Running], None]
     on_exit: Callable[["Child", Exit], None]
@@ -97,7 +99,10 @@ class Child:
                 os.close(end)
             self._spawned(error)
         else:
-            self._loop.in_thread(partial(self._spawn, ends), self._spawned)
+            # Opening the job's input waits too, if that is a FIFO.
+            may_wait = self._order.stdin is not None or self._services.mounts.may_hang()
+            run = self._loop.in_thread if may_wait else self._loop.at_once
+            run(partial(self._spawn, ends), self._spawned)
 
     def _write(self, data: bytes, stream: int) -> None:
         if (log := self.log) is None:
@@ -108,7 +113,7 @@ class Child:
             self._loop.schedule(log.flush, log.flush_at - time.monotonic())
 
     def _spawn(self, ends: list[int]) -> int:
-        """In a thread, since the job's directory, program or input may be on a hung mount."""
+        """It may run in a thread."""
         order, cwd = self._order, self._environment.cwd
         try:
             if self.terminal:

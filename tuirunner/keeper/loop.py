@@ -17,7 +17,7 @@ T = TypeVar("T")
 Callback = Callable[[], object]
 OnExit = Callable[[int, struct_rusage], None]
 
-_THREADS = 2  # so that one can start a process while the other waits for its own to begin
+_THREADS = 2  # more are added while all of them are stuck
 _STUCK_AFTER = 0.05
 _LONGEST_WAIT = 3600.0  # the selector refuses one that is very long
 
@@ -86,6 +86,10 @@ class Loop:
             self._progressed = False
             self.schedule(self._check_threads, _STUCK_AFTER)
 
+    def at_once(self, work: Callable[[], T], done: Callable[[T | Exception], object]) -> None:
+        """Like `in_thread`, for work that is known not to wait."""
+        done(_outcome_of(work))
+
     def _add_thread(self) -> None:
         threading.Thread(target=self._serve_work, daemon=True).start()
 
@@ -100,11 +104,7 @@ class Loop:
     def _serve_work(self) -> None:
         while True:
             work, done = self._work.get()
-            try:
-                outcome = work()
-            except Exception as error:  # noqa: BLE001 - `done` decides what it means
-                outcome = error
-            self._done.append((done, outcome))
+            self._done.append((done, _outcome_of(work)))
             with suppress(BlockingIOError):
                 os.write(self._ring, b"\0")
 
@@ -148,3 +148,10 @@ class Loop:
                 on_exit(status, usage)
             else:
                 self._reaped_early[pid] = (time.monotonic(), status, usage)
+
+
+def _outcome_of(work: Callable[[], T]) -> T | Exception:
+    try:
+        return work()
+    except Exception as error:  # noqa: BLE001 - whoever asked decides what it means
+        return error

@@ -11,6 +11,7 @@ import signal
 import socket
 import time
 import traceback
+from collections import deque
 from contextlib import suppress
 from math import inf
 from typing import Any
@@ -20,6 +21,7 @@ from tuirunner.keeper.child import Child, Services
 from tuirunner.keeper.connection import Connection
 from tuirunner.keeper.log_writer import LogWriter
 from tuirunner.keeper.loop import Loop
+from tuirunner.keeper.mounts import Mounts
 from tuirunner.keeper.pipes import Discarder
 from tuirunner.keeper.processes import list_processes
 from tuirunner.keeper.protocol import LEASE_LOST, Exit, Inventory, Message, Running, Start, as_bytes
@@ -30,8 +32,6 @@ from tuirunner.keeper.terminal import Terminal
 from tuirunner.model.states import Cause
 
 _TRY_AGAIN = 0.25  # for room on the disk, or for a descriptor
-_LONGEST_GATHERING = 0.005
-_CORES = os.cpu_count() or 1
 
 
 class Keeper:
@@ -50,15 +50,15 @@ class Keeper:
             Sweeper(loop, 0),
             Discarder(loop, lambda text: self._runner.send("warning", text)),
             Roster(home),
+            Mounts(),
             {os.getsid(0)},
             self._changed,
             self._ended,
         )
         self._environments: dict[int, Environment] = {}
         self._children: dict[str, Child] = {}
-        self._brief: set[str] = set()  # the children that may yet end within `BRIEF`
         self._exits: dict[str, Exit] = {}
-        self._gathered: list[Exit] = []
+        self._unstarted: deque[Child] = deque()
         self._logs_to_mend: list[LogWriter] = []
         self._lease_ends = inf
         self._quitting = self._tied = False
@@ -118,8 +118,6 @@ class Keeper:
             sender.send("refused", "its keeper does not understand the request")
 
     def _changed(self, state: Running) -> None:
-        self._brief.discard(state.marker)
-        self._send_exits_if_enough()
         self._runner.send("running", *state)
         self._runner.flush()  # now, so that the runner can find the process if this one dies
 
@@ -129,23 +127,7 @@ class Keeper:
             self._loop.schedule(self._mend_logs, _TRY_AGAIN)
         del self._children[ending.marker]
         self._exits[ending.marker] = ending
-        self._brief.discard(ending.marker)
-        if not self._gathered:
-            self._loop.schedule(self._send_exits, _LONGEST_GATHERING)
-        self._gathered.append(ending)
-        self._send_exits_if_enough()
-
-    def _send_exits_if_enough(self) -> None:
-        """Each batch costs the runner a commit. While short jobs keep every core busy, a free
-        worker is of no use, so exits wait a moment for others."""
-        if len(self._brief) <= max(_CORES, len(self._gathered)):
-            self._send_exits()
-
-    def _send_exits(self) -> None:
-        self._loop.unschedule(self._send_exits)
-        for ending in self._gathered:
-            self._runner.send("exit", *ending)
-        self._gathered.clear()
+        self._runner.send("exit", *ending)
 
     def _mend_logs(self) -> None:
         """Say in each log that lost output to a full disk that it did, once there is room."""
@@ -170,7 +152,6 @@ class Keeper:
             while self._runner.read():
                 pass
             self._runner.close()
-            self._gathered.clear()  # they are in the inventory
             self._runner = sender
         self._services.sweeper.kill_grace = kill_grace
         self._on_list(sender)
@@ -189,11 +170,18 @@ class Keeper:
         order = protocol.read(Start, values)
         child = Child(self._services, order, self._environments[order.environment])
         self._children[order.marker] = child
-        self._brief.add(order.marker)
         if time.monotonic() < self._lease_ends or order.log_path is None:
-            child.start()
+            self._unstarted.append(child)
+            self._loop.schedule(self._start_next, 0)
         else:  # the job may be running elsewhere by now
             self._ended(child, Exit(order.marker, started=False))
+
+    def _start_next(self) -> None:
+        """One in each turn of the loop, so that output and exits are heard of between two."""
+        child = self._unstarted.popleft()
+        if self._unstarted:
+            self._loop.schedule(self._start_next, 0)
+        child.start()
 
     def _on_stop(self, _: Connection, marker: str, cause: Cause, message: str | None) -> None:
         if child := self._children.get(marker):

@@ -3,14 +3,10 @@
 import os
 import stat
 
+from tuirunner.keeper.mounts import NETWORK_FILE_SYSTEMS
 from tuirunner.keeper.private_files import make_private_folder as make_private_folder
 from tuirunner.keeper.private_files import open_private
 from tuirunner.model.errors import StoreError
-
-NETWORK_FILE_SYSTEMS = (
-    *("nfs", "cifs", "smb", "afp", "afs", "ceph", "lustre", "gpfs", "beegfs", "9p"),
-    *("fuse.sshfs", "fuse.glusterfs", "fuse.ceph"),
-)
 
 
 def prepare(home: str) -> None:
