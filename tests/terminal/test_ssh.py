@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from tests.support import TUIRUNNER, until, wait_for_output
-from tests.terminal.checks import assert_goes_on_headless, runner_process
+from tests.terminal.checks import assert_goes_on_headless, detached_runner, runner_process
 from tests.terminal.window import ENTER, OPEN
 
 SERVER = """
@@ -78,7 +78,7 @@ def test_attach_drop_the_connection_and_attach_again(ssh, window, queue, gate):
     until(queue.count)
     assert wait_for_output(queue, 1) == ["over-42"]
     first.process.kill()
-    until(lambda: runner.cwd() == "/")
+    detached_runner(queue)
 
     second = window(ssh("-t"))
     second.wait_for(lambda text: "▶ running" in text and "over-42" in text)
