@@ -23,7 +23,7 @@ DOCS = command_docs.PAGE.parent
 MONITORING = (DOCS / "monitoring.md").read_text(encoding="utf-8")
 
 # These need a terminal, a job on one or a database server, and have tests of their own.
-TESTED_ELSEWHERE = ("console", "demo", "migrate", "attach", "send")
+TESTED_ELSEWHERE = ("console", "demo", "migrate", "attach", "send", "restart")
 STAND_INS = {
     **dict.fromkeys(["make", "ffmpeg", "gzip", "train", "backup"], "true"),
     "crontab": "echo '@daily ./backup'",

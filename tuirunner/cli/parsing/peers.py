@@ -17,7 +17,7 @@ _OUR_VERB = {
     "log output cat": "logs",
     "follow tail": "logs --follow",
     "info inspect": "show",
-    "restart requeue rerun": "retry",
+    "requeue rerun": "retry",
     "stash": "hold",
     "enqueue unhold": "release",
     "suspend": "freeze",
