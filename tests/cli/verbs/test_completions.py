@@ -36,7 +36,7 @@ def jobs(queue):
 
 def test_candidates(call, jobs):
     for typed, expected in {
-        "re": ["retry", "release", "resume"],
+        "re": ["retry", "release", "restart", "resume"],
         "schedule re": ["remove", "resume"],
         "schedule run n": ["nightly"],
         "cancel ": ["1", "last"],
