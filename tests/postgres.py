@@ -42,7 +42,8 @@ class Server:
     @classmethod
     def or_skip(cls, *options):
         _require(find_binaries(), "PostgreSQL")
-        return cls("fsync=off", *options)  # no test cuts the power
+        # No test cuts the power, and none can count rows read if a plan changes halfway through.
+        return cls("fsync=off", "autovacuum=off", *options)
 
     def __enter__(self):
         # Short, since a socket's path is limited to about 100 bytes.
