@@ -7,13 +7,14 @@ from types import SimpleNamespace
 import hypothesis
 
 from tuirunner.config.settings import load_settings
+from tuirunner.model.variables import marker
 from tuirunner.store.db.connect import open_database
 from tuirunner.store.db.postgres import connection as postgres
 from tuirunner.store.db.sqlite import connection as sqlite
 from tuirunner.store.dispatch import dispatcher
 from tuirunner.store.dispatch.attempts import Result
 from tuirunner.store.dispatch.dispatcher import Dispatcher
-from tuirunner.store.dispatch.steps import Report
+from tuirunner.store.dispatch.steps import Report, Succession
 
 _POSTGRES_NOW = postgres._NOW
 
@@ -65,6 +66,13 @@ class PaperRunner:
             results = ()
             if step.next_step_in > 0:
                 return started
+
+    def be_succeeded(self, **found):
+        """By a runner whose keepers have the jobs in `running`. Returns those that it adopted."""
+        token = self.duty.token
+        kept = [marker(token, claim.job_id, claim.attempt) for claim in self.running.values()]
+        self.duty = Dispatcher(self.db, token)
+        return {job_id for job_id, _ in self.duty.register(Succession(kept, **found)).values()}
 
     def result(self, job_id, cause=None):
         claim = self.running.pop(job_id)

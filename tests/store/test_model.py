@@ -28,6 +28,7 @@ from tuirunner.store.query import rows
 
 DELAY, LONG = 1000, 10_000  # LONG outlasts any backoff and any lease
 LONG_FORM = {"sqlite": 1000, "postgres": 150}  # histories
+WITH_INPUT = "c"  # the project whose jobs share one stored input
 projects = st.sampled_from("abc")
 priorities = st.sampled_from([-1, 0, 1])
 picks = st.integers(0, 23)
@@ -211,6 +212,7 @@ class Machine(RuleBasedStateMachine):
         needs, after = (tuple(self.pick(i) for i in each if self.jobs) for each in (needs, after))
         links = {"needs": [job.id for job in needs], "after": [job.id for job in after]}
         wanted = fields | waits | links | {"command": "x", "backoff": 500}
+        wanted |= {"stdin": b"input"} if project == WITH_INPUT else {}
         fields |= {"needs": needs, "after": after, "may_be_skipped": on_conflict == "skip"}
         due = self.clock.wall + DELAY if "delay" in waits else None
         with pytest.MonkeyPatch.context() as patch:
@@ -387,6 +389,16 @@ class Machine(RuleBasedStateMachine):
             until(lambda: not self.db.attending([self.runner.duty.token]))
         self.start_runner()
 
+    @rule(handover=st.sampled_from([None, "restart", "move"]), lost=st.sampled_from([0, 0, 1]))
+    def another_runner_adopts(self, handover, lost):
+        for job in self.rules.running[:lost]:  # its keeper has died too
+            del self.runner.running[job.id]
+            self.end_attempt(job, "lost")
+        adopted = self.runner.be_succeeded(handover=handover, all_found=not lost, keeps_drain=True)
+        assert adopted == {job.id for job in self.rules.running}
+        if handover != "move":
+            self.rules.max_workers = 3
+
     @invariant()
     def the_store_agrees(self):
         started, self.results = self.runner.step(*self.results), []
@@ -414,6 +426,8 @@ class Machine(RuleBasedStateMachine):
             self.stopping |= {job_id: cause for job_id, (cause, _) in orders.stops.items()}
         assert self.stopping == {job.id: job.stop_cause for job in self.jobs if job.stop_cause}
         assert audit.miscounts(self.db) == []
+        readers = sum(job.project == WITH_INPUT for job in self.jobs)
+        assert self.db.column("SELECT uses FROM inputs") == ([readers] if readers else [])
         ended = Counter({job.id: job.starts - (job in self.rules.running) for job in self.jobs})
         assert dict(self.db.query("SELECT job, count(*) FROM attempts GROUP BY job")) == +ended
         self.seen.update(["operations", *{why for _, why in shown.values() if why}])
