@@ -71,7 +71,8 @@ def test_a_debugger_outlasts_a_detach_and_a_lost_terminal(queue, serve, attach, 
         second.wait_for("42")
     call("send", 1, "x", "=", "9")
     call("send", 1, stdin=b"c\n")
-    assert (finished(queue, 1).state, queue.job(1).last_line) == ("succeeded", "x is 9")
+    assert finished(queue, 1).state == "succeeded"
+    assert queue.job(1).last_line.endswith("x is 9")  # a newer pdb first resets the terminal
 
 
 def test_a_full_screen_program_follows_the_windows_size(queue, serve, attach, folder):
