@@ -8,6 +8,7 @@ from tuirunner.model.fields import Field, declared_in
 OnConflict = Literal["block", "skip", "supersede"]
 Background = Literal["wait", "stop", "leave"]
 
+AT_BOOT = "@reboot"  # a schedule's `cron`, if it fires once for each boot and at no time
 DEFAULT_BACKOFF = 5.0
 NO_TIMEOUT = float("inf")
 MAX_RETRIES = 1_000_000
@@ -170,6 +171,14 @@ class ScheduleSpec(NamedTuple):
     overlap: Annotated[Literal["skip", "queue"], Field(
         "choice", "While the last job is unfinished: skip or queue",
     )] = "skip"
+    expect: Annotated[float | None, Field(
+        "duration", "It is late when no run has succeeded within this time", "DURATION",
+        "going by its due times", syntax="period",
+    )] = None
+    # In seconds since the epoch.
+    until: Annotated[float | None, Field(
+        "time", "Fire no more after this time, such as 2030-01-31T09:00", "TIME",
+    )] = None
     # fmt: on
 
 

@@ -152,6 +152,8 @@ def schedule_json(schedule: Schedule) -> Object:
         "timezone": spec.timezone,
         "catch_up": spec.catch_up,
         "overlap": spec.overlap,
+        "expect": spec.expect,
+        "until": iso_time(spec.until),
         "source": schedule.source,
         "paused": schedule.paused,
         "next_due_at": None if schedule.paused else iso_time(schedule.next_due),
