@@ -159,7 +159,6 @@ class RunnerThread:
             store=settings.store_key(),
             name=self.name,
             pid=os.getpid(),
-            began=time.time(),
             settings=settings.checksums(),
             handover=None,
         )
@@ -196,6 +195,8 @@ class RunnerThread:
                 self._calls.popleft()(runner)
 
         def on_ready() -> None:
+            # `restart` returns when this changes, so it waits until the runner shows as live.
+            keepers.write_record(began=time.time())
             logger.info("started", extra={"facts": {"runner": self.name, "adopted": len(adopted)}})
             self._deliver = lambda: token.run_sync_soon(make_calls)
             make_calls()
