@@ -60,8 +60,7 @@ def _look_after(db: Database, directory: Directory, runner: str, jobs: Sequence[
         results += [Result(row.id, row.attempt, started=False) for row in unseen.values()]
     if db.keeps_logs:
         for row in jobs:
-            progress = log_shipping.stored_so_far(db, row.id, row.attempt)
-            while progress != (progress := log_shipping.ship(db, progress)):
+            for _ in log_shipping.ship_the_rest(db, row.id, row.attempt):
                 pass
     if results:
         with Ledger(db) as ledger:

@@ -83,6 +83,13 @@ def stored_so_far(db: Database, job_id: int, attempt: int) -> Shipped:
     return Shipped(job_id, attempt, stored.size(), stored.cut())
 
 
+def ship_the_rest(db: Database, job_id: int, attempt: int) -> Iterator[None]:
+    """Copy what a runner that has gone left uncopied. It pauses at each `yield`."""
+    progress = stored_so_far(db, job_id, attempt)
+    while progress != (progress := ship(db, progress)):
+        yield
+
+
 def salvage(db: Database) -> Iterator[None]:
     """Copy the rest of the logs that dead runners left in this home, and remove their files.
 
@@ -100,8 +107,6 @@ def salvage(db: Database) -> Iterator[None]:
         if in_use or attempt in running:
             continue
         if not suffix and db.query(_UNREPORTED, attempt):
-            progress = stored_so_far(db, *attempt)
-            while progress != (progress := ship(db, progress)):
-                yield
+            yield from ship_the_rest(db, *attempt)
         with suppress(FileNotFoundError):
             os.unlink(path)
