@@ -55,7 +55,7 @@ Later versions may add keys. No output holds a job's environment.
 
 | Command | Prints |
 |---|---|
-| `list --json` | An array of jobs: `id`, `name`, `project`, `command` (a line, or an array for an exact argv), `args` (a line's parameters), `priority`, `state`, `reason`, `cause`, `message`, `exit_code`, `attempt` (starts so far), `runner`, `submitted_at`, `due_at`, `started_at`, `finished_at`, `tags`, `key`, `schedule`, `frozen`, `last_line` (of its latest output, while it runs too) |
+| `list --json` | An array of jobs: `id`, `name`, `project`, `command` (a line, or an array for an exact argv), `args` (a line's parameters), `priority`, `state`, `reason`, `cause`, `message`, `exit_code`, `attempt` (starts so far), `runner`, `submitted_at`, `due_at`, `started_at`, `finished_at`, `tags`, `key`, `schedule`, `frozen`, `last_line` (of its latest output, while it runs too), `params`, `result` |
 | `show --json` | One job, also with `why`, `place`, `attempts` and each of [its fields](job-files.md) under its own name; of `env`, only the names. An attempt has `attempt`, `state`, `cause`, `message`, `exit_code`, `runner`, `slot`, `started_at`, `finished_at`, `cpu_time`, `peak_memory` |
 | `status --json` | `paused`, `max_workers`, the live `runners` (`name`, `pid`, `state`, `max_workers`, `running`, `host`, `labels`, `projects`, `drain_deadline`, `version`) and `projects` (`name`, the effective `limit`, `paused`, and a count under each state's name) |
 | `summary --json` | `projects`: `name`, `limit`, `peak`, a count under each state's name, `causes`, `wait` and `run` (each with `mean` and `longest`), and `errors` (jobs) |

@@ -13,6 +13,7 @@ FULL = JobSpec(
     command='echo "${1}" {} \\\r\n\x1b[0m """ \'\'\'\n',
     args=("caf\udce9", "", "日本"),
     name="2024",
+    params=(("learning rate", "0.10"), ("hex", "007")),
     project="my project",
     priority=-7,
     needs=(3, 4),

@@ -75,6 +75,13 @@ def _env(value: object) -> tuple[tuple[str, str], ...]:
     return tuple(variables.items())
 
 
+def _params(value: object) -> tuple[tuple[str, str], ...]:
+    given = values.pairs(value, "NAME=VALUE")
+    params = {values.filled_word(name): values.word(text) for name, text in given}
+    values.words([*params, *params.values()])
+    return tuple(params.items())
+
+
 def _each(value: object) -> Iterable[object]:
     if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
         raise BadInput(f'expected a list such as ["a", "b"], not {shown(value)}')
@@ -162,6 +169,7 @@ _PARSERS: dict[str, Parser] = {
     "flag": values.truth,
     "list": values.labels,
     "table": _env,
+    "parameters": _params,
     "name": values.name,
     "exact text": values.exact_label,
     "path": _path,

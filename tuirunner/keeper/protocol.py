@@ -88,6 +88,7 @@ class Exit(NamedTuple):
     output: str | None = None  # all of it, if it was so little that it has no file
     log_size: int | None = None
     started: bool = True
+    result: str | None = None  # JSON
 
     def as_result(self) -> dict[str, Any]:
         values = self._asdict()

@@ -21,7 +21,7 @@ NAMES_KEPT = 100_000
 class JobSpec(NamedTuple):
     """A job before it is stored, already checked and with its placeholders filled in.
 
-    The first three fields differ from job to job in a batch; the store works out what follows
+    The first four fields differ from job to job in a batch; the store works out what follows
     from the rest once for each run of jobs that share them.
     """
 
@@ -37,6 +37,10 @@ class JobSpec(NamedTuple):
         "text", "What lists show in place of the command, and other jobs need it by", "NAME",
         placeholders=True, syntax="name",
     )] = None
+    params: Annotated[tuple[tuple[str, str], ...], Field(
+        "table", "Values to select and compare the job by; each, matrix and table add theirs",
+        "NAME=VALUE", placeholders=True, syntax="parameters",
+    )] = ()
     project: Annotated[str, Field(
         "text", "The group whose limit and fair share the job counts against", "PROJECT",
         "the git work tree's name, else default", placeholders=True, short="p",
@@ -182,8 +186,10 @@ class ScheduleSpec(NamedTuple):
     # fmt: on
 
 
-# `args` is listed last, since few jobs give it.
-STORED_FIELDS = tuple(sorted(declared_in(JobSpec), key=lambda field: field.name == "args"))
+# These two are listed last, since few people give them by hand.
+STORED_FIELDS = tuple(
+    sorted(declared_in(JobSpec), key=lambda field: field.name in ("args", "params"))
+)
 # These make many jobs of one, so no stored job has them.
 # fmt: off
 EXPANSION_FIELDS = (

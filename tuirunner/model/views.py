@@ -1,7 +1,7 @@
 """What the store reports. Times are seconds since the epoch, on the store's clock."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tuirunner.model.eligibility import Obstacle
 from tuirunner.model.ids import Ids
@@ -42,6 +42,7 @@ class Job(NamedTuple):
     obstacle: Obstacle | None = None  # what a waiting job waits for, which `why` puts into words
     note: str | None = None  # what the runner or the store last said of an unfinished job
     last_line: str | None = None  # of its latest attempt's output, while that runs too
+    result: Any = None  # a JSON value, which the attempt that ended the job left
 
     @property
     def name(self) -> str | None:
@@ -54,6 +55,10 @@ class Job(NamedTuple):
     @property
     def priority(self) -> int:
         return self.spec.priority
+
+    @property
+    def params(self) -> dict[str, str]:
+        return dict(self.spec.params)
 
     @property
     def final(self) -> bool:

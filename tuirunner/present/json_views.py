@@ -56,6 +56,8 @@ def job_json(job: Job) -> Object:
         "schedule": job.schedule,
         "frozen": job.frozen,
         "last_line": job.last_line,
+        "params": job.params,
+        "result": job.result,
     }
 
 

@@ -65,7 +65,7 @@ def test_every_field_is_an_option(call, queue, folder):
         --tag x --tags y,z --hold --tty --shell /bin/bash --args one --runs-on gpu echo"""
     call("add", *line.split())
     assert specs(queue)[-1] == JobSpec(
-        *("echo", ("one",), "n", "web", -5, (1,), (2,), 60, 2, 1, "k", "skip", "u", 3600, None),
+        *("echo", ("one",), "n", (), "web", -5, (1,), (2,), 60, 2, 1, "k", "skip", "u", 3600, None),
         *(f"{folder}/sub", (("A", "1"), ("B", "a=b")), ("x", "y", "z"), True, True, "/bin/bash"),
         ("gpu",),
     )

@@ -17,6 +17,7 @@ from tuirunner.model.spec import OF_JOB, OF_SCHEDULE
 from tuirunner.model.stored_input import MAX_INPUT
 
 _FIELDS = OF_JOB | OF_SCHEDULE
+_SINGULARS = {"tags": "tag", "params": "param"}
 
 
 def options_for(fields: Iterable[Field]) -> list[Option]:
@@ -27,7 +28,7 @@ def options_for(fields: Iterable[Field]) -> list[Option]:
             field.help
             + (f" (default: {field.default})" if field.metavar and field.default else ""),
             short=field.short,
-            also="tag" if field.name == "tags" else "",
+            also=_SINGULARS.get(field.name, ""),
             repeats=_repeats(field),
         )
         for field in fields

@@ -32,6 +32,7 @@ class _AttemptRow(NamedTuple):
     last_line: str | None
     output: bytes | None
     log_size: int | None
+    result: str | None
 
 
 class Result(NamedTuple):
@@ -50,6 +51,7 @@ class Result(NamedTuple):
     output: bytes | None = None  # all of it, if it was so little that it has no file
     log_size: int | None = None
     started: bool = True  # False gives the claim back, as if it had not been made
+    result: str | None = None  # JSON
 
 
 class Note(NamedTuple):
@@ -178,6 +180,7 @@ def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended
                 last_line=result.last_line and rows.storable(result.last_line),
                 output=result.output,
                 log_size=result.log_size,
+                result=result.result and rows.storable(result.result),
             )
         )
         if stage in FINAL:

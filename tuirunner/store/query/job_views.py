@@ -8,7 +8,7 @@ from tuirunner.model.states import FAIL_CAUSES, FINAL, STATE_OF
 from tuirunner.model.views import MAX_PLACE, UNREAD, Attempt, Details, Job
 from tuirunner.present import reasons
 from tuirunner.store.db.database import Database, literals
-from tuirunner.store.query import last_lines, rows, runners
+from tuirunner.store.query import latest_attempts, rows, runners
 from tuirunner.store.query.obstacles import Obstacles
 from tuirunner.store.query.rows import HELD_BY_EDITOR, JobRow
 
@@ -27,11 +27,11 @@ def describe(obstacles: Obstacles, row: JobRow) -> Job:
 
 
 def _describe_all(obstacles: Obstacles, found: Sequence[JobRow]) -> list[Job]:
-    lines = last_lines.of_jobs(obstacles.db, found)
-    return [_describe(obstacles, row, lines.get(row.id)) for row in found]
+    lines, results = latest_attempts.lines_and_results(obstacles.db, found)
+    return [_describe(obstacles, row, lines.get(row.id), results.get(row.id)) for row in found]
 
 
-def _describe(obstacles: Obstacles, row: JobRow, last_line: str | None) -> Job:
+def _describe(obstacles: Obstacles, row: JobRow, last_line: str | None, result: object) -> Job:
     final, obstacle = row.stage in FINAL, None
     if final:
         why = reasons.why_ended(row.cause, row.message, row.exit_code)
@@ -66,6 +66,7 @@ def _describe(obstacles: Obstacles, row: JobRow, last_line: str | None) -> Job:
         obstacle=obstacle,
         note=None if final or row.cause else row.message,
         last_line=last_line,
+        result=result,
     )
 
 

@@ -26,6 +26,7 @@ class JobRow(NamedTuple):
     command: str = ""
     args: str = ""
     name: str = ""
+    params: str = ""
     options: str = ""
     environment: int | None = None
     submitted_at: float = 0
@@ -58,7 +59,7 @@ _MOST_INDEXED = 2000  # bytes; PostgreSQL takes 2,704 in one entry of an index
 SELECT_ROWS = f"SELECT {', '.join(JobRow._fields)} FROM jobs"
 # A spec begins with the fields in which the jobs of a bulk load differ. They share the others,
 # which are encoded once for them all.
-OWN_COLUMNS = ("command", "args", "name")
+OWN_COLUMNS = ("command", "args", "name", "params")
 # The fields that no query looks at are kept together, as JSON. So a new one needs no migration.
 _STORED_APART = (*OWN_COLUMNS, "project", "priority", "key", "unique", "hold", "needs", "after")
 _OPTIONS = tuple(name for name in JobSpec._fields if name not in _STORED_APART)
@@ -167,19 +168,27 @@ def _words_json(words: Iterable[str]) -> str:
     return f"[{','.join(map(encode_basestring, words))}]"
 
 
+def params_json(params: Iterable[tuple[str, str]]) -> str:
+    """The members of a JSON object, without its braces."""
+    return storable(
+        ",".join([f"{encode_basestring(name)}:{encode_basestring(text)}" for name, text in params])
+    )
+
+
 def shared_fields(spec: JobSpec) -> tuple[Any, ...]:
     """The values of all its fields but OWN_COLUMNS."""
     return spec[len(OWN_COLUMNS) :]
 
 
-def own_values(spec: JobSpec) -> tuple[str, str, str]:
+def own_values(spec: JobSpec) -> tuple[str, str, str, str]:
     """The values of OWN_COLUMNS. This runs for each job of a bulk load, so it avoids the general
     JSON encoder, which is slower."""
-    command, args, name = spec.command, spec.args, spec.name
+    command, args, name, params = spec.command, spec.args, spec.name, spec.params
     return (
         storable(encode_basestring(command) if isinstance(command, str) else _words_json(command)),
         storable(_words_json(args)) if args else "",
         storable(name) if name else "",
+        f"{{{params_json(params)}}}" if params else "",
     )
 
 
@@ -250,6 +259,7 @@ def spec_of(row: JobRow) -> JobSpec:
         command if isinstance(command, str) else tuple(command),
         tuple(json.loads(row.args)) if row.args else (),
         row.name or None,
+        tuple(json.loads(row.params).items()) if row.params else (),
         *_stored_shared_fields(
             row.options, row.project, row.priority, row.key, row.hold, row.unique_key
         ),

@@ -97,3 +97,7 @@ ALTER TABLE runners ADD COLUMN restart_refusal TEXT;
 -- a table of their own, so that counting a use does not write them again.
 CREATE TABLE inputs (name $text PRIMARY KEY, uses BIGINT NOT NULL) $clustered;
 CREATE TABLE input_data (name $text PRIMARY KEY, data $bytes NOT NULL);
+
+-- JSON: an object of the values that made the job, and the value that an attempt left.
+ALTER TABLE jobs ADD COLUMN params TEXT NOT NULL DEFAULT '';
+ALTER TABLE attempts ADD COLUMN result TEXT;
