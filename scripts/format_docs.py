@@ -9,7 +9,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tuirunner.config import settings
-from tuirunner.jobspec import expansion, fields, files, graph, jobfile, jsonl, shell, values
+from tuirunner.jobspec import (
+    amounts,
+    expansion,
+    fields,
+    files,
+    graph,
+    jobfile,
+    jsonl,
+    shell,
+    values,
+)
 from tuirunner.jobspec.placeholders import FORMS
 from tuirunner.jobspec.schema import job_file_schema
 from tuirunner.jobspec.selection import MAX_FILTER, MAX_ID_DIGITS
@@ -43,6 +53,9 @@ LIMITS = (
     ("`project`, `key`, `unique`, a tag or a schedule's name", values.MAX_LABEL, "characters"),
     ("`tags`, `runs_on`, `env` or a crontab's variables", values.MAX_ITEMS, "items"),
     ("`needs` or `after`", fields.MAX_REFERENCES, "items"),
+    ("`resources`", amounts.MAX_RESOURCES, "items"),
+    ("A resource's name", amounts.MAX_RESOURCE_NAME, "characters"),
+    ("`cpus`, `gpus` or the amount of a resource", amounts.MAX_AMOUNT, ""),
     ("`priority`, up or down", units.MAX_PRIORITY, ""),
     ("`retries`", spec.MAX_RETRIES, ""),
     ("`batch`", spec.MAX_BATCH, ""),
@@ -59,7 +72,7 @@ LIMITS = (
     ("Its tags", selection.MAX_TAGS, ""),
     ("`max_workers`, or any other limit on running jobs", settings.MAX_LIMIT, ""),
     ("Names in `project_limits` or `key_limits`", settings.MAX_NAMED_LIMITS, ""),
-    ("`max_log`", units.MAX_SIZE, "bytes"),
+    ("`max_log` or `memory`", units.MAX_SIZE, "bytes"),
 )
 
 

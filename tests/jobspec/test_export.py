@@ -35,6 +35,10 @@ FULL = JobSpec(
     background="leave",
     stdin="in put",
     interactive=True,
+    cpus=2.5,
+    memory=3 * 2**29,
+    gpus=0,
+    resources=(("disk", 0.125), ("licence", 2)),
 )
 OTHER = JobSpec(("ls", "{}", "a\nb"), delay=0, priority=10, backoff=0)
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from tuirunner.jobspec import values
+from tuirunner.jobspec import amounts, values
 from tuirunner.jobspec.faults import Faults, FieldError, key_name, nearest, suggestion
 from tuirunner.jobspec.files import file_name, read_toml
 from tuirunner.model.errors import BadInput
@@ -17,7 +17,7 @@ MAX_LIMIT = 1_000_000
 MAX_NAMED_LIMITS = 100_000
 MIN_LOG = 1000  # bytes
 
-_LIMIT_TABLES = ("project_limits", "key_limits")
+_TABLES = ("project_limits", "key_limits", "total_resources")
 
 
 class Setting(NamedTuple):
@@ -112,6 +112,12 @@ SETTINGS: tuple[Setting, ...] = (
     Setting("runner_name", "made from the host's name", "This runner's name", values.label),
     Setting("labels", "none", "What this runner offers to jobs' runs_on", values.labels),
     Setting("projects", "all", "The only projects that this runner serves", values.labels),
+    Setting("total_cpus", "those it may use", "The CPUs that a runner has", amounts.positive),
+    Setting("total_memory", "all it may use", "The memory that a runner has", amounts.memory),
+    Setting("gpu_devices", "the NVIDIA cards it sees",
+            "A runner's GPUs, by number or UUID, or none", amounts.gpu_devices),
+    Setting("total_resources", "none",
+            "How much a runner has of other things that jobs need", amounts.total_resources),
 )
 # fmt: on
 _BY_NAME = {setting.name: setting for setting in SETTINGS}
@@ -147,7 +153,7 @@ def load_settings(
 
     chosen: dict[str, Any] = {}
     for _, _, name, value in given:
-        chosen[name] = chosen.get(name, {}) | value if name in _LIMIT_TABLES else value
+        chosen[name] = chosen.get(name, {}) | value if name in _TABLES else value
     configured = frozenset(entry.name for entry in given if entry.source == "file")
     return Settings(
         home,
@@ -218,7 +224,7 @@ def _parse(entry: _Given) -> Any:
     if (
         entry.source == "flag"
         and isinstance(value, list)
-        and parser not in (_limits, values.labels)
+        and parser not in (_limits, values.labels, amounts.gpu_devices, amounts.total_resources)
     ):
         if len(value) != 1:
             raise BadInput("is given twice")

@@ -18,7 +18,7 @@ from tuirunner.jobspec.values import as_bytes
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import STORED_FIELDS, JobSpec
 from tuirunner.model.stored_input import StoredInput
-from tuirunner.model.units import format_duration, format_priority
+from tuirunner.model.units import exact_size, format_duration, format_priority
 
 _ALWAYS_WRITTEN = ("command", "project", "cwd")  # their defaults depend on where a file is
 _EDITABLE = {field.name: field for field in STORED_FIELDS}
@@ -124,6 +124,8 @@ def _table(spec: JobSpec) -> dict[str, Any]:
             value = format_duration(value)
         elif field.kind == "priority" and format_priority(value).isalpha():
             value = format_priority(value)
+        elif field.kind == "size":
+            value = exact_size(value)
         elif field.kind == "time":
             value = datetime.fromtimestamp(value, UTC).astimezone()
         elif field.kind == "table":

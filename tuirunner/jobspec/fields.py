@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from tuirunner.jobspec import values
+from tuirunner.jobspec import amounts, values
 from tuirunner.jobspec.faults import MAX_FAULTS, FieldError, key_name, suggestion
 from tuirunner.model.errors import BadInput
 from tuirunner.model.fields import Field
@@ -163,6 +163,8 @@ Parser = Callable[[object], Any]  # takes a value or its text, and raises BadInp
 _PARSERS: dict[str, Parser] = {
     "command": _command,
     "text": values.label,
+    "amount": amounts.positive,
+    "size": amounts.memory,
     "priority": parse_priority,
     "duration": parse_duration,
     "time": _at,
@@ -176,6 +178,8 @@ _PARSERS: dict[str, Parser] = {
     "input": _input,
     "words": values.words,
     "jobs": _references,
+    "gpus": amounts.gpus,
+    "resources": amounts.needed_resources,
     "time limit": lambda value: values.time_limit(value) or NO_TIMEOUT,
     "values": _each,
     "matrix": _matrix,

@@ -7,8 +7,9 @@ The option, the job file's key, the Python keyword, the form's entry, the JSON S
 from typing import Any, Literal, NamedTuple, get_args
 
 Kind = Literal[
-    "command", "text", "integer", "priority", "duration", "time", "flag", "choice", "list", "table"
-]
+    "command", "text", "integer", "amount", "size", "priority", "duration", "time", "flag",
+    "choice", "list", "table",
+]  # fmt: skip
 
 
 class Field(NamedTuple):

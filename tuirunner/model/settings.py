@@ -32,6 +32,11 @@ class Settings(NamedTuple):
     runner_name: str | None = None
     labels: tuple[str, ...] = ()
     projects: tuple[str, ...] = ()
+    # What the runner has. None leaves it to be found from the machine.
+    total_cpus: float | None = None
+    total_memory: int | None = None
+    gpu_devices: tuple[str, ...] | None = None
+    total_resources: Mapping[str, float] = {}
     # Where values came from decides whether they beat a limit that was changed while running.
     forced: frozenset[str] = frozenset()  # names given by a flag or a variable
     configured: frozenset[str] = frozenset()  # names given in config.toml

@@ -124,6 +124,22 @@ class JobSpec(NamedTuple):
         "flag", "Run on a terminal that `attach` and `send` can type into; implies tty",
         default="false",
     )] = False
+    cpus: Annotated[float | None, Field(
+        "amount", "The CPUs that the job needs; it may be a fraction", "N",
+        "a worker's share, at most 1",
+    )] = None
+    # In bytes.
+    memory: Annotated[int | None, Field(
+        "size", "The memory that the job needs, such as 12GB; past it the job is stopped", "SIZE",
+    )] = None
+    gpus: Annotated[float | None, Field(
+        "amount", "The GPUs that the job needs: whole cards, or a fraction of one", "N",
+        syntax="gpus",
+    )] = None
+    resources: Annotated[tuple[tuple[str, float], ...], Field(
+        "table", "How much it needs of each of a runner's total_resources", "NAME=N",
+        syntax="resources",
+    )] = ()
     # fmt: on
 
     def argv(self) -> tuple[str, ...]:

@@ -150,5 +150,14 @@ def format_size(size: float) -> str:
     return f"{round(size, 1):g} TB"
 
 
+def exact_size(size: int) -> str:
+    """In the largest unit that loses nothing, such as `12GB` or `1536MiB`."""
+    for power in range(len(_PREFIXES), 0, -1):
+        for base, ending in ((1000, "B"), (1024, "iB")):
+            if not size % base**power:
+                return f"{size // base**power}{_PREFIXES[power - 1].upper()}{ending}"
+    return str(size)
+
+
 def format_priority(priority: int) -> str:
     return next((word for word, level in PRIORITIES.items() if level == priority), str(priority))

@@ -5,7 +5,7 @@ from typing import Any
 
 from tuirunner.model.fields import Field
 from tuirunner.model.spec import STORED_FIELDS, JobSpec, ScheduleSpec
-from tuirunner.model.units import format_duration, format_priority
+from tuirunner.model.units import format_duration, format_priority, format_size
 from tuirunner.model.views import MAX_PLACE, Attempt, Details
 
 _UNSET = JobSpec("")
@@ -30,6 +30,8 @@ def job_facts(details: Details) -> Iterator[tuple[str, str]]:
         "env": ("Variables", ", ".join(name for name, _ in spec.env)),  # values may be secrets
         "interactive": ("Terminal", "interactive" if spec.interactive else ""),
         "key": ("Key", f"{spec.key} (on conflict: {spec.on_conflict})" if spec.key else ""),
+        "cpus": ("CPUs", f"{spec.cpus or ''}"),
+        "gpus": ("GPUs", "" if spec.gpus is None else str(spec.gpus)),
         "retries": (
             "Retries",
             retries if spec.retries else "",
@@ -49,6 +51,8 @@ def _in_words(field: Field, value: Any) -> str:
             return "yes" if value else "no"
         case "duration":
             return format_duration(value)
+        case "size":
+            return format_size(value)
         case "list":
             return ", ".join(map(str, value))
         case "table":

@@ -20,6 +20,10 @@ RUNNER_OPTIONS = (
     Option("project-limits", "A=1,B=3", "Limits for single projects"),
     Option("grace", "DURATION", "How long running jobs get to finish after Ctrl+C or SIGTERM"),
     Option("kill-grace", "DURATION", "How long a job that is being stopped gets from TERM to KILL"),
+    Option("total-cpus", "N", "Share out N CPUs, in place of those that are found"),
+    Option("total-memory", "SIZE", "Share out this much memory, in place of what is found"),
+    Option("gpu-devices", "2,3", "Share out these GPUs, in place of those that are found"),
+    Option("total-resources", "A=1,B=3", "Other things to share out, such as licences"),
 )
 
 

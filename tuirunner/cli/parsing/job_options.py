@@ -17,7 +17,7 @@ from tuirunner.model.spec import OF_JOB, OF_SCHEDULE
 from tuirunner.model.stored_input import MAX_INPUT
 
 _FIELDS = OF_JOB | OF_SCHEDULE
-_SINGULARS = {"tags": "tag", "params": "param"}
+_SINGULARS = {"tags": "tag", "params": "param", "resources": "resource"}
 
 
 def options_for(fields: Iterable[Field]) -> list[Option]:

@@ -55,13 +55,11 @@ _OF_A_JOB: Advice = {
     "-S --sshlogin --sshloginfile --slf --nodelist -C --constraint": (
         "start a runner on each machine, and choose among them with `--runs-on LABEL`"
     ),
-    "-c --cpus-per-task --ntasks --nodes --mem --mem-per-cpu --memfree --load --exclusive": (
-        "a job takes one worker, and reserves no CPUs or memory; `--key KEY` limits heavy jobs"
-    ),
-    "-G --gpus --gres": (
-        "give the jobs `--key gpu`, set `tuirunner limit N --key gpu`, and choose a device by "
-        "$TUIRUNNER_KEY_SLOT"
-    ),
+    "-c --cpus-per-task --ntasks --load --exclusive": "`--cpus N` sets CPUs aside for a job",
+    "--nodes": "a job runs on one machine; `--cpus N` sets CPUs aside for it there",
+    "--mem --mem-per-cpu --memfree": "use `--memory SIZE`, for the whole job",
+    "-G --gres --gpus-per-task --gpus-per-node": "use `--gpus N`",
+    "--licenses": "use `--resource NAME=N`, with the total_resources setting",
     "-o --output --error --results --files": (
         "output is always kept; `tuirunner logs ID --path` names its file"
     ),

@@ -24,7 +24,7 @@ from tuirunner.jobspec.jobs import defaults_here, read_job
 from tuirunner.model.errors import BadInput, StoreError
 from tuirunner.model.fields import Field
 from tuirunner.model.spec import JOB_FIELDS, OF_JOB, JobSpec
-from tuirunner.model.units import format_duration, format_priority
+from tuirunner.model.units import exact_size, format_duration, format_priority
 from tuirunner.present.text import command_text, counted, plain
 
 FILE = "file"
@@ -177,7 +177,7 @@ def _entry(data: Context, field: Field, base: JobSpec, blank: JobSpec) -> Entry:
         check=lambda text: PARSERS[name](_value(base, name, text)),
         complete=completers.get(name, lambda _: values_of_kind),
         choices=values_of_kind if field.kind in ("flag", "choice") else (),
-        secret=field.kind == "table" and bool(value),  # the environment may hold secrets
+        secret=name == "env" and bool(value),  # the environment may hold secrets
     )
 
 
@@ -190,6 +190,8 @@ def _text(field: Field, value: Any) -> str:
         return ", ".join(map(str, value))
     if field.kind == "duration":
         return format_duration(value)
+    if field.kind == "size":
+        return exact_size(value)
     if field.kind == "time":
         return datetime.fromtimestamp(value).isoformat(timespec="seconds")
     if field.kind == "priority":
