@@ -427,7 +427,7 @@ class Machine(RuleBasedStateMachine):
         assert self.stopping == {job.id: job.stop_cause for job in self.jobs if job.stop_cause}
         assert audit.miscounts(self.db) == []
         readers = sum(job.project == WITH_INPUT for job in self.jobs)
-        assert self.db.column("SELECT uses FROM inputs") == ([readers] if readers else [])
+        assert self.db.column("SELECT uses FROM stdin_uses") == ([readers] if readers else [])
         ended = Counter({job.id: job.starts - (job in self.rules.running) for job in self.jobs})
         assert dict(self.db.query("SELECT job, count(*) FROM attempts GROUP BY job")) == +ended
         self.seen.update(["operations", *{why for _, why in shown.values() if why}])

@@ -60,11 +60,11 @@ class QueueReader(Client):
 
     def specs(self, target: Target = ALL) -> Iterator[tuple[int, JobSpec]]:
         """Each job's id and all that it was submitted with: `needs`, `after` and stored input."""
-        from tuirunner.store.query import inputs
+        from tuirunner.store.query import stored_stdin
 
         chunks = self.ids(target).chunks(_STREAM_CHUNK)
         found = (spec for chunk in chunks for spec in job_views.specs(self._db, chunk))
-        return inputs.with_their_bytes(self._db, found)
+        return stored_stdin.with_their_bytes(self._db, found)
 
     def page(
         self, target: Target = ALL, *, offset: int = 0, limit: int = 50, order: Order = "line"

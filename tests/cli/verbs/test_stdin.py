@@ -12,7 +12,7 @@ from tuirunner import BadInput, Queue
 from tuirunner.config.settings import load_settings
 from tuirunner.model.stored_input import MAX_INPUT, stored_input
 from tuirunner.store.admin import retention
-from tuirunner.store.query import inputs
+from tuirunner.store.query import stored_stdin
 
 DATA = b"one\r\n\xff\0two"
 
@@ -20,8 +20,8 @@ DATA = b"one\r\n\xff\0two"
 def stored(queue):
     """The uses of each input, and how many copies of inputs there are."""
     copies = glob.glob(f"{queue.settings.home}/spool/*stored:*")
-    uses = queue._db.column("SELECT uses FROM inputs ORDER BY uses")
-    assert queue._db.value("SELECT count(*) FROM input_data") == len(uses)
+    uses = queue._db.column("SELECT uses FROM stdin_uses ORDER BY uses")
+    assert queue._db.value("SELECT count(*) FROM stdin_data") == len(uses)
     return uses, len(copies)
 
 
@@ -132,9 +132,9 @@ def test_input_is_stored_in_a_callers_transaction(on_postgres, queue, serve):
 
 def test_retention_removes_the_copy_of_an_input_that_another_machine_deleted(queue):
     queue.submit("cat", stdin=DATA)
-    inputs.file_of(queue._db, queue.job(1).spec.stdin)
+    stored_stdin.file_of(queue._db, queue.job(1).spec.stdin)
     queue._db.execute("DELETE FROM jobs")
-    queue._db.execute("DELETE FROM inputs")
+    queue._db.execute("DELETE FROM stdin_uses")
     list(retention.prune(queue._db))
     assert os.listdir(f"{queue.settings.home}/spool") == []
 
@@ -144,7 +144,7 @@ def test_a_job_stays_queued_while_its_input_cannot_be_copied(queue, serve, monke
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(inputs, "open_private", no_room)
+        patch.setattr(stored_stdin, "open_private", no_room)
         serve()
         queue.submit("cat", stdin=DATA)
         until(lambda: "could not start yet: No space" in queue.job(1).why)

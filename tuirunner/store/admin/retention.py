@@ -8,7 +8,7 @@ from tuirunner.model.ids import Ids
 from tuirunner.store.db.database import Database
 from tuirunner.store.jobs import dependencies, operations
 from tuirunner.store.jobs.ledger import Ledger
-from tuirunner.store.query import inputs, logs, rows
+from tuirunner.store.query import logs, rows, stored_stdin
 from tuirunner.store.query.dependencies import still_wanted
 from tuirunner.store.query.rows import JobRow
 from tuirunner.store.query.schedules import waiting_for_jobs
@@ -41,7 +41,7 @@ def prune(db: Database) -> Iterator[None]:
         with Ledger(db, wakes=False) as ledger:
             dependencies.delete_some_strays(db, ledger.now)
         yield
-    inputs.remove_unused_files(db)
+    stored_stdin.remove_unused_files(db)
     yield from _trim_events(db)
     unused = """FROM submissions WHERE created_at < ?
                 AND NOT EXISTS (SELECT 1 FROM jobs WHERE submission = submissions.id)"""

@@ -6,14 +6,14 @@ from typing import NamedTuple
 from tuirunner.model.errors import Refused
 from tuirunner.model.states import STAGES, WAITING
 from tuirunner.store.db.database import Database, literals
-from tuirunner.store.jobs import inputs, schedules
+from tuirunner.store.jobs import schedules, stored_stdin
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import runners
 from tuirunner.store.query.schedules import select_schedules
 
 _TABLES = (
     *("jobs", "attempts", "tags", "dependencies", "untold", "superseding"),
-    *("submissions", "projects", "limits", "inputs", "input_data"),
+    *("submissions", "projects", "limits", "stdin_uses", "stdin_data"),
 )
 _CHUNK = 5000
 _NOT_HELD = [stage for stage in WAITING if stage != "held"]
@@ -89,7 +89,7 @@ def _copy(old: Ledger, new: Ledger) -> None:
         new.write(f"DELETE FROM {table}")
         columns = source.columns(table)
         rows = source.stream(f"SELECT {', '.join(columns)} FROM {table}")
-        while chunk := list(islice(rows, 1 if table == "input_data" else _CHUNK)):
+        while chunk := list(islice(rows, 1 if table == "stdin_data" else _CHUNK)):
             target.insert(table, columns, chunk)
     new.write(
         f"""UPDATE jobs SET stage = 'held', hold = 1, sort_key = -priority, environment = NULL,
@@ -105,7 +105,9 @@ def _copy(old: Ledger, new: Ledger) -> None:
     for stored in select_schedules(source):
         spec = schedules.with_zone(stored.spec)
         schedules.add(new, stored._replace(spec=spec, environment=None, paused=1))
-        inputs.count_uses(new, spec.job.stdin, -1)  # the count that was copied included this one
+        stored_stdin.count_uses(
+            new, spec.job.stdin, -1
+        )  # the count that was copied included this one
     new.write("DELETE FROM limits WHERE scope = 'max_workers' AND set_at IS NULL")
     target.skip_ids(old.state.last_id)
     for column in ("last_id", "last_submitted", "turn", "waiting"):

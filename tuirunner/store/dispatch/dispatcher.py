@@ -23,7 +23,7 @@ from tuirunner.store.dispatch.lanes import Reach
 from tuirunner.store.dispatch.steps import Claim, Orders, Pruned, Report, Step, Succession
 from tuirunner.store.jobs import environments, inbox, limits, schedules
 from tuirunner.store.jobs.ledger import Ledger
-from tuirunner.store.query import inputs, logs, rows, runners
+from tuirunner.store.query import logs, rows, runners, stored_stdin
 from tuirunner.store.query.rows import JobRow
 
 CLOCK_JUMP = 2.0  # a wall clock that leaves the monotonic one by more has jumped
@@ -269,7 +269,7 @@ class Dispatcher:
             attempt = row.attempt + 1
             try:
                 if is_stored(spec.stdin):
-                    spec = spec._replace(stdin=inputs.file_of(self.db, spec.stdin))
+                    spec = spec._replace(stdin=stored_stdin.file_of(self.db, spec.stdin))
             except OSError as error:
                 why = f"could not start yet: {error.strerror}"
                 given_back = attempts.Result(row.id, attempt, message=why, started=False)

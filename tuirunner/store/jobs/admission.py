@@ -164,9 +164,9 @@ def _store(
         ],
     )
     if specs[0].stdin:
-        from tuirunner.store.jobs import inputs
+        from tuirunner.store.jobs import stored_stdin
 
-        inputs.count_uses(ledger, specs[0].stdin, len(ids))
+        stored_stdin.count_uses(ledger, specs[0].stdin, len(ids))
     if specs[0].tags:
         ledger.tag(ids, specs[0].tags)
     return stage

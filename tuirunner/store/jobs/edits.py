@@ -5,7 +5,14 @@ from typing import Any
 
 from tuirunner.model.errors import Refused
 from tuirunner.model.states import WAITING
-from tuirunner.store.jobs import dependencies, drafts, inputs, max_failures, operations, placement
+from tuirunner.store.jobs import (
+    dependencies,
+    drafts,
+    max_failures,
+    operations,
+    placement,
+    stored_stdin,
+)
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
 from tuirunner.store.query.rows import HELD_BY_USER, JobRow
@@ -38,8 +45,8 @@ def edit(ledger: Ledger, row: JobRow, changes: Mapping[str, Any]) -> None:
         dependencies.relink(db, row.id, linked, wanted)
         columns["has_needs"] = int(bool(wanted.needs or wanted.after))
     if "stdin" in changes:
-        inputs.count_uses(ledger, spec.stdin, 1)
-        inputs.count_uses(ledger, old.stdin, -1)
+        stored_stdin.count_uses(ledger, spec.stdin, 1)
+        stored_stdin.count_uses(ledger, old.stdin, -1)
     if "tags" in changes:
         operations.untag(db, [row])
         ledger.tag([row.id], spec.tags)

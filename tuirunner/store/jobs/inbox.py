@@ -11,7 +11,7 @@ from tuirunner.model.stored_input import StoredInput, is_stored, stored_input
 from tuirunner.store.db.database import Database, marks
 from tuirunner.store.jobs import admission
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
-from tuirunner.store.query import inputs, rows
+from tuirunner.store.query import rows, stored_stdin
 
 
 def enqueue(db: Database, connection: object, spec: JobSpec) -> int:
@@ -21,7 +21,7 @@ def enqueue(db: Database, connection: object, spec: JobSpec) -> int:
     rows.check_storable(spec)
     fields = spec._asdict()
     if is_stored(name := spec.stdin):  # the inbox holds the bytes, since it counts no uses
-        given = name if isinstance(name, StoredInput) else inputs.load(db, name)
+        given = name if isinstance(name, StoredInput) else stored_stdin.load(db, name)
         fields["stdin"] = {"hex": given.data.hex()}
     return db.add_to_inbox(connection, spec, rows.to_json(fields), holder)
 

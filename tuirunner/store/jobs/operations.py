@@ -13,10 +13,10 @@ from tuirunner.store.jobs import (
     dependencies,
     drafts,
     environments,
-    inputs,
     max_failures,
     placement,
     schedules,
+    stored_stdin,
 )
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import logs, rows
@@ -187,7 +187,7 @@ def delete(ledger: Ledger, jobs: list[JobRow]) -> None:
     for environment, uses in Counter(row.environment for row in jobs).items():
         environments.count_uses(ledger, environment, -uses)
     for stdin, uses in Counter(rows.options_of(row.options).stdin for row in jobs).items():
-        inputs.count_uses(ledger, stdin, -uses)
+        stored_stdin.count_uses(ledger, stdin, -uses)
     placement.place_next_runs(ledger, jobs)
     forget_empty_projects(ledger, list({row.project for row in jobs}))
 

@@ -9,7 +9,7 @@ from tuirunner.model.errors import BadInput, Refused
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.model.zones import local_zone_name
 from tuirunner.store.db.database import marks
-from tuirunner.store.jobs import admission, environments, inputs, placement
+from tuirunner.store.jobs import admission, environments, placement, stored_stdin
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
 from tuirunner.store.query.dependencies import parent_stages
@@ -81,14 +81,14 @@ def add(ledger: Ledger, stored: ScheduleRow) -> None:
         [*(stored._asdict() | {"spec": encode(stored.spec)}).values()],
     )
     environments.count_uses(ledger, stored.environment, 1)
-    inputs.count_uses(ledger, stored.spec.job.stdin, 1)
+    stored_stdin.count_uses(ledger, stored.spec.job.stdin, 1)
     ledger.due(stored.next_due)
 
 
 def remove(ledger: Ledger, stored: ScheduleRow) -> None:
     ledger.write("DELETE FROM schedules WHERE name = ?", (stored.name,))
     environments.count_uses(ledger, stored.environment, -1)
-    inputs.count_uses(ledger, stored.spec.job.stdin, -1)
+    stored_stdin.count_uses(ledger, stored.spec.job.stdin, -1)
 
 
 def stop_waiting_for(ledger: Ledger, deleted: Sequence[JobRow]) -> None:

@@ -95,8 +95,8 @@ ALTER TABLE runners ADD COLUMN restart_refusal TEXT;
 
 -- Input that was stored with jobs or schedules, for as long as one of them uses it. Its bytes have
 -- a table of their own, so that counting a use does not write them again.
-CREATE TABLE inputs (name $text PRIMARY KEY, uses BIGINT NOT NULL) $clustered;
-CREATE TABLE input_data (name $text PRIMARY KEY, data $bytes NOT NULL);
+CREATE TABLE stdin_uses (name $text PRIMARY KEY, uses BIGINT NOT NULL) $clustered;
+CREATE TABLE stdin_data (name $text PRIMARY KEY, data $bytes NOT NULL);
 
 -- JSON: an object of the values that made the job, and the value that an attempt left.
 ALTER TABLE jobs ADD COLUMN params TEXT NOT NULL DEFAULT '';

@@ -14,7 +14,7 @@ from tuirunner.store.db.database import Database
 
 
 def load(db: Database, name: str) -> StoredInput:
-    if (data := db.value("SELECT data FROM input_data WHERE name = ?", (str(name),))) is None:
+    if (data := db.value("SELECT data FROM stdin_data WHERE name = ?", (str(name),))) is None:
         raise missing(name)
     loaded = StoredInput(name)
     loaded.data = data
@@ -37,7 +37,7 @@ def missing(name: str) -> BadInput:
 def file_of(db: Database, name: str) -> str:
     """The path of a copy of the input, which is made if need be. Raises OSError."""
     path = db.spool_prefix + name
-    size = db.value("SELECT length(data) FROM input_data WHERE name = ?", (name,))
+    size = db.value("SELECT length(data) FROM stdin_data WHERE name = ?", (name,))
     # A copy may have been left short by a crash or a full disk. No job was started with that one.
     if not os.path.exists(path) or os.path.getsize(path) != size:
         data = load(db, name).data
@@ -55,5 +55,5 @@ def remove_unused_files(db: Database) -> None:
     """Those of inputs whose last job was deleted from another machine."""
     for path in glob.glob(glob.escape(db.spool_prefix) + "*"):
         name = path.removeprefix(db.spool_prefix)
-        if is_stored(name) and not db.query("SELECT 1 FROM inputs WHERE name = ?", (name,)):
+        if is_stored(name) and not db.query("SELECT 1 FROM stdin_uses WHERE name = ?", (name,)):
             remove_file(db, name)
