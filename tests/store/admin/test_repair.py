@@ -65,6 +65,25 @@ def test_harm_to_backlogs_and_crowded_keys_is_found_and_mended(queue, paper, db)
     assert db.query("SELECT 1 FROM crowded_keys UNION SELECT 1 FROM backlogs") == []
 
 
+def test_the_uses_of_stored_input_are_counted_afresh(queue, db):
+    first, _ = queue.submit_many([{"command": "cat", "stdin": b"shared"}] * 2)
+    queue.schedule("daily", "cat", every="1d", stdin=b"shared")
+    queue.submit("cat", stdin="/dev/null")
+    for harm in (
+        "UPDATE stdin_uses SET uses = 1",
+        "UPDATE stdin_uses SET uses = 9",
+        "DELETE FROM stdin_uses",
+        f"INSERT INTO stdin_data SELECT 'stored:{'0' * 32}', data FROM stdin_data",
+    ):
+        assert audit.miscounts(db) == []
+        db.execute(harm)
+        [wrong] = audit.miscounts(db)
+        assert "the uses of stdin" in wrong
+        audit.repair(db)
+        assert db.column("SELECT uses FROM stdin_uses") == [3], harm
+        assert db.column("SELECT name FROM stdin_data") == [queue.job(first).spec.stdin]
+
+
 @pytest.mark.timeout(20)
 def test_others_write_while_a_repair_reads_the_jobs(settings, queue, paper, db, monkeypatch):
     first, second, third, fourth = queue.submit_many(["x"] * 4)

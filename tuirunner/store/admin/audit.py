@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 
 from tuirunner.model.states import CAUSES, FINAL, STAGES, WAITING
 from tuirunner.store.db.database import Database, literals, marks
-from tuirunner.store.jobs import keys, lane_groups
+from tuirunner.store.jobs import keys, lane_groups, stored_stdin
 from tuirunner.store.jobs.lanes import LaneName, lane_name
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.query import rows
+from tuirunner.store.query.schedules import select_schedules
 
 _COUNTS = (*STAGES, *(f"by_{cause}" for cause in CAUSES))
 _BY_STAGE = "SELECT project, stage, cause, count(*) FROM jobs GROUP BY 1, 2, 3"
+_STDIN_USES = "SELECT name, coalesce(uses, 0) FROM stdin_data LEFT JOIN stdin_uses USING (name)"
+_WITH_STDIN = "SELECT options, count(*) FROM jobs WHERE options LIKE ? GROUP BY 1"
 _RUNNING = "SELECT {0}, count(*) FROM jobs WHERE stage = 'running' AND {0} <> '' GROUP BY 1"
 
 
@@ -119,6 +122,16 @@ def _wrong_counts(db: Database) -> list[tuple[str, str, int, int]]:
     )
 
 
+def _wrong_stdin_uses(db: Database) -> list[tuple[str, int]]:
+    """Each stored input that is counted wrongly or has no use, and what to add to its count."""
+    if not (kept := db.query(_STDIN_USES)):
+        return []
+    real = Counter(each.spec.job.stdin for each in select_schedules(db))
+    for options, count in db.query(_WITH_STDIN, ('%"stdin":%',)):
+        real[rows.options_of(options).stdin] += count
+    return sorted((name, real[name] - uses) for name, uses in kept if not 0 < uses == real[name])
+
+
 def miscounts(db: Database) -> list[str]:
     """A line for each thing that is wrong. This reads every job."""
     with db.snapshot():
@@ -128,6 +141,7 @@ def miscounts(db: Database) -> list[str]:
         ]
         for what, check in _CHECKS.items():
             wrong += sorted(f"{what} is kept wrongly: {name}" for name in _subjects(db, check))
+        wrong += (f"the uses of stdin are kept wrongly: {n}" for n, _ in _wrong_stdin_uses(db))
     return wrong
 
 
@@ -143,6 +157,7 @@ def repair(db: Database) -> None:
         waiting = db.value(_WAITING.real) - db.value(_WAITING.kept)
         uses = Counter(dict(db.query(_USES.real)))
         uses.subtract(dict(db.query(_USES.kept)))
+        stdin_uses = _wrong_stdin_uses(db)
         lanes = sorted(
             {LaneName._make(row[: len(LaneName._fields)]) for row in _differing(db, _LANES)}
         )
@@ -150,6 +165,7 @@ def repair(db: Database) -> None:
         left_out = db.column(f"SELECT id FROM jobs WHERE {_LEFT_OUT}") if lanes else []
     _in_chunks(db, _mend_counts, counts)
     _in_chunks(db, _mend_uses, [(change, each) for each, change in uses.items() if change])
+    _in_chunks(db, _mend_stdin_uses, stdin_uses)
     _in_chunks(db, _drop_strays, strays)
     _in_chunks(db, _line_up, left_out)
     _in_chunks(db, _measure_lanes, lanes)
@@ -183,6 +199,13 @@ def _mend_counts(ledger: Ledger, counts: list[tuple[str, str, int, int]]) -> Non
 
 def _mend_uses(ledger: Ledger, changes: list[tuple[int, int]]) -> None:
     ledger.db.execute_many("UPDATE environments SET uses = uses + ? WHERE id = ?", changes)
+
+
+def _mend_stdin_uses(ledger: Ledger, changes: list[tuple[str, int]]) -> None:
+    for name, change in changes:
+        if ledger.db.query("SELECT 1 FROM stdin_data WHERE name = ?", (name,)):
+            ledger.write("INSERT INTO stdin_uses VALUES (?, 0) ON CONFLICT DO NOTHING", (name,))
+            stored_stdin.count_uses(ledger, name, change)
 
 
 def _drop_strays(ledger: Ledger, places: list[tuple[int, int]]) -> None:
