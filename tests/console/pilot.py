@@ -6,8 +6,10 @@ from contextlib import AsyncExitStack
 
 from textual import events
 from textual._context import visible_screen_stack
+from textual.keys import key_to_character
 
 PATIENCE = 20
+MOST_ROUNDS = 10  # a console that shows a busy queue may never be still
 
 
 class Operator:
@@ -34,13 +36,15 @@ class Operator:
         self._settle()
 
     def press(self, *keys):
-        self.run(self.pilot.press(*keys))
+        """One at a time. The pilot's own `press` guesses from CPU time when a key is done."""
+        for key in keys:
+            self.burst(key)
 
     def burst(self, *keys):
         """All at once, as from a quick hand or a slow link."""
         for key in keys:
-            name = "space" if key == " " else key
-            self.app.post_message(events.Key(name, key if len(key) == 1 else None))
+            character = key if len(key) == 1 else key_to_character(key)
+            self.app.post_message(events.Key("space" if key == " " else key, character))
         self._settle()
 
     def hurry(self, *keys):
@@ -103,16 +107,35 @@ class Operator:
         self.until(lambda: self.app.return_value)
         return self.app.return_value
 
+    def _feeds(self):
+        return [self.app.monitor.feed, *self.app.main.feeds()]
+
+    def _is_still(self):
+        app = self.app
+        widgets = app.screen.walk_children(with_self=True)
+        return not (
+            app._repaint_due
+            or any(feed.busy for feed in self._feeds())
+            or any(each._layout_required or each.message_queue_size for each in widgets)
+            or app.message_queue_size
+        )
+
     def _settle(self):
+        """Drawing can change the layout, and that what is read and drawn. The slower the machine,
+        the more rounds this takes."""
+
         async def settle():
             app = self.app
             if not app.return_value:
                 await self.pilot.pause(0)
                 await asyncio.wait_for(app.keyboard.idle(), PATIENCE)
-            for _ in range(2):  # drawing can change the layout, and that what is drawn
-                if not app.return_value:
-                    await self.pilot.pause(0)
-                    for feed in (app.monitor.feed, *app.main.feeds()):
-                        await feed.settled()
+            for round_ in range(MOST_ROUNDS):
+                if app.return_value:
+                    return
+                await self.pilot.pause(0)
+                if round_ and self._is_still():
+                    return
+                for feed in self._feeds():
+                    await feed.settled()
 
         self._loop.run(settle())

@@ -43,14 +43,14 @@ def test_plainer_terminals(console, queue, args, env, coloured, unicode):
 @pytest.mark.parametrize("keys", ["", ENTER], ids=["output", "log"])
 def test_of_a_jobs_control_sequences_only_colour_reaches_the_terminal(console, queue, keys):
     dropped = [b"\x1b[3J", b"\x1bc", b"\x1b]0;a title\x07", b"\x1b]52;c;c2VjcmV0\x07"]
-    written = b"".join(dropped) + b"\x1b[2J10%\r55%\r100%\n\x1b[38;5;196mred\x1b[0m plain\n"
+    written = b"".join(dropped) + b"\x1b[2Jbegun\rhalf\rwhole\n\x1b[38;5;196mred\x1b[0m plain\n"
     queue.submit(["printf", "%b", "".join(f"\\0{byte:o}" for byte in written)], name="noisy")
     window = console()
     window.type(keys)
-    window.wait_for(lambda text: "red plain" in text and ("search" in text) == bool(keys))
-    assert re.search(r"\n 100% +\n red plain", window.text)
+    shown = re.compile(r"\n whole +\n red plain")
+    window.wait_for(lambda text: shown.search(text) and ("search" in text) == bool(keys))
     assert re.search(rb"38;(5;196|2;255;0;0)[0-9;]*mred", window.raw)
-    for unseen in (*dropped, b"\x1b[2J", b"a title", b"c2VjcmV0", b"55%"):
+    for unseen in (*dropped, b"\x1b[2J", b"a title", b"c2VjcmV0", b"half"):
         assert unseen not in window.raw
 
 
