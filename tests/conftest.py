@@ -1,4 +1,6 @@
+import gc
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -15,6 +17,7 @@ from tests.support import (
     Gate,
     dismiss_keepers,
     limit_sqlite_as_on_rhel_8,
+    scratch_in_memory,
     stop_at_once,
     until,
 )
@@ -28,6 +31,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 for number in (signal.SIGHUP, signal.SIGQUIT):
     signal.signal(number, signal.SIG_DFL)
 
+if _in_memory := scratch_in_memory():
+    os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _in_memory)  # where `tmp_path` lies
+
 hypothesis.settings.register_profile(
     "ours",
     max_examples=2000 if SOAK else 50,
@@ -40,6 +46,18 @@ hypothesis.settings.register_profile(
     "unshrunk", hypothesis.settings.get_profile("ours"), phases=[hypothesis.Phase.generate]
 )
 hypothesis.settings.load_profile("ours")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _a_run_that_passes_leaves_no_files(request, tmp_path_factory):
+    """They may be in memory."""
+    yield
+    if not request.session.testsfailed:
+        shutil.rmtree(tmp_path_factory.getbasetemp(), ignore_errors=True)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would go through all the modules and tests again
 
 
 @pytest.fixture(autouse=True)
@@ -93,9 +111,12 @@ def postgres():
 
 
 @pytest.fixture
-def on_postgres(postgres, monkeypatch):
-    """Points the test at a database of its own. Ask for it before `settings`."""
-    with postgres.database() as url:
+def on_postgres(request, postgres, monkeypatch):
+    """Points the test at a database of its own. Ask for it before `settings`.
+
+    It has no tables yet, unless the test has a fixture that would make them anyway.
+    """
+    with postgres.database(migrated=bool({"queue", "db"} & {*request.fixturenames})) as url:
         monkeypatch.setenv("TUIRUNNER_DATABASE_URL", url)
         yield url
 

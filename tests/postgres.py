@@ -7,10 +7,14 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import cached_property
 from itertools import count
 
 import psycopg
+
+from tuirunner.config.settings import load_settings
+from tuirunner.store.db.connect import open_database
 
 
 def find_binaries():
@@ -34,20 +38,22 @@ def _listens(path):
 
 
 class Server:
-    def __init__(self, *options):
+    def __init__(self, *options, within=None):
+        self._within = within or "/tmp"  # short, since a socket's path has at most about 100 bytes
         self._binaries = find_binaries()
         self._options = options
         self._numbers = count()
 
     @classmethod
     def or_skip(cls, *options):
+        from tests.support import scratch_in_memory
+
         _require(find_binaries(), "PostgreSQL")
         # No test cuts the power, and none can count rows read if a plan changes halfway through.
-        return cls("fsync=off", "autovacuum=off", *options)
+        return cls("fsync=off", "autovacuum=off", *options, within=scratch_in_memory())
 
     def __enter__(self):
-        # Short, since a socket's path is limited to about 100 bytes.
-        self.folder = tempfile.mkdtemp(prefix="pg-", dir="/tmp")
+        self.folder = tempfile.mkdtemp(prefix="pg-", dir=self._within)
         self._as_user = {}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             nobody = pwd.getpwnam("nobody")
@@ -88,10 +94,21 @@ class Server:
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(statement)
 
+    @cached_property
+    def _from_an_empty_store(self):
+        """The end of a `CREATE DATABASE` that copies one, which is far quicker than migrating."""
+        self.sql("CREATE DATABASE migrated")
+        settings = load_settings(
+            {"home": f"{self.folder}/home", "database_url": self.url("migrated")}, {}
+        )
+        with closing(open_database(settings)) as db:
+            has_strategies = int(db.value("SHOW server_version_num")) >= 150_000
+        return "TEMPLATE migrated" + " STRATEGY file_copy" * has_strategies
+
     @contextmanager
-    def database(self):
+    def database(self, *, migrated=False):
         name = f"queue{next(self._numbers)}"
-        self.sql(f"CREATE DATABASE {name}")
+        self.sql(f"CREATE DATABASE {name} {self._from_an_empty_store if migrated else ''}")
         yield self.url(name)
         self.sql(f"DROP DATABASE {name} WITH (FORCE)")
 

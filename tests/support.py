@@ -19,11 +19,25 @@ TUIRUNNER = [sys.executable, "-m", "tuirunner"]
 
 def until(predicate, timeout=30):
     """Wait for something that sends no event, and return it. The timeout only ends a failure."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (found := predicate()):
-        assert time.monotonic() < deadline, f"gave up waiting for {predicate.__code__}"
-        time.sleep(0.005)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"gave up waiting for {predicate.__code__}"
+        time.sleep(min(0.005 + waited / 10, 0.03))  # each look takes CPU from what is awaited
     return found
+
+
+def scratch_in_memory():
+    """A folder in which a sync costs nothing, if there is one that has room and may hold programs.
+
+    The long form of the tests keeps to the disk.
+    """
+    with suppress(OSError):
+        found = os.statvfs(folder := "/dev/shm")
+        usable = os.access(folder, os.W_OK) and not found.f_flag & os.ST_NOEXEC
+        if usable and found.f_bavail * found.f_frsize > 4e9 and not SOAK:
+            return folder
+    return None
 
 
 def alive(pid):
@@ -105,7 +119,7 @@ class Gate:
 
     def __init__(self, folder, name="gate"):
         self.path = os.path.join(folder, name)
-        self.command = f"while [ ! -e {self.path} ]; do sleep 0.02; done"
+        self.command = f"while [ ! -e {self.path} ]; do sleep 0.04; done"
 
     def open(self):
         with open(self.path, "w"):

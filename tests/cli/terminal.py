@@ -12,13 +12,14 @@ from contextlib import suppress
 import pyte
 
 from tests.support import until
+from tests.terminal.window import Screen
 
 
 class Terminal:
     def __init__(self, argv, *, columns=80, lines=24, env=None):
         self._master, slave = pty.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", lines, columns, 0, 0))
-        self.screen = pyte.Screen(columns, lines)
+        self.screen = Screen(columns, lines)
         self._stream = pyte.ByteStream(self.screen)
         self.raw = b""
         self.process = subprocess.Popen(

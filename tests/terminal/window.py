@@ -24,10 +24,18 @@ DOWN, PAGE_DOWN, ENTER, ESCAPE = "\x1b[B", "\x1b[6~", "\r", "\x1b"
 CTRL_C, CTRL_L, CTRL_Z = "\x03", "\x0c", "\x1a"
 
 
+class Screen(pyte.Screen):
+    @property
+    def display(self):
+        """Many times quicker than pyte's own. A wide character's second cell holds no text."""
+        rows = (self.buffer[y] for y in range(self.lines))
+        return ["".join([row[x].data for x in range(self.columns)]) for row in rows]
+
+
 class Window:
     def __init__(self, argv, env=None, *, size=(80, 24), controlling=True):
         self._master, self._slave = os.openpty()
-        self._screen = pyte.Screen(*size)
+        self._screen = Screen(*size)
         self._parser = pyte.ByteStream(self._screen)
         self._parsed = 0
         self.resize(*size)
