@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import psutil
 
+from tuirunner.keeper import memory
 from tuirunner.keeper.processes import list_processes
 from tuirunner.keeper.roster import Roster
 from tuirunner.keeper.trees import find_members
@@ -21,13 +22,12 @@ class Sampler:
         members = find_members(trees.values(), list_processes() if trees else [])
         before, self._before, usage = self._before, {}, {}
         for job_id, tree in trees.items():
-            cpu, memory = 0.0, 0
+            cpu = 0.0
             for member in members[tree]:
                 try:
                     process = psutil.Process(member.pid)
                     # With its ended children's, so that a build's short compilers count.
                     cpu += sum(process.cpu_times()[:4])
-                    memory += process.memory_info().rss
                 except psutil.Error:
                     continue
             if members[tree]:
@@ -36,5 +36,5 @@ class Sampler:
                     then, cpu_then = earlier
                     percent = max(0.0, 100 * (cpu - cpu_then) / (now - then))
                 self._before[tree.marker] = (now, cpu)
-                usage[job_id] = Usage(percent, memory, len(members[tree]))
+                usage[job_id] = Usage(percent, memory.used_by(members[tree]), len(members[tree]))
         return usage

@@ -17,6 +17,7 @@ from tuirunner.keeper.background import SessionWatcher, describe
 from tuirunner.keeper.log_format import STDERR, STDOUT, last_line
 from tuirunner.keeper.log_writer import LogWriter
 from tuirunner.keeper.loop import Loop
+from tuirunner.keeper.memory_watch import Gauge, MemoryWatch
 from tuirunner.keeper.mounts import Mounts
 from tuirunner.keeper.pipes import Discarder, Pipe
 from tuirunner.keeper.processes import Process, sessions_of_those_after
@@ -52,6 +53,7 @@ class Services(NamedTuple):
     discarder: Discarder
     roster: Roster
     mounts: Mounts
+    memory: MemoryWatch
     sessions: set[int]  # the keeper's own, and each child's
     on_change: Callable[[Running], None]
     on_exit: Callable[["Child", Exit], None]
@@ -78,10 +80,14 @@ class Child:
         self._watcher: SessionWatcher | None = None
         self._status = 0
         self._usage: resource.struct_rusage | None = None  # known once it has exited
+        self._gauge: Gauge | None = None  # from its start until its exit is reported
 
     def start(self) -> None:
         if self.log and self._order.has_log_file:
             self.log.stop_holding()
+        self._gauge = self._services.memory.prepare(
+            self.state.marker, self._order.memory, partial(self.stop, "memory")
+        )
         ends: list[int] = []
         try:
             if self._environment.adjustments.terminal:
@@ -130,7 +136,8 @@ class Child:
                     ends.append(os.open(to_bytes(path), os.O_RDONLY | os.O_NOCTTY))
                     streams = streams._replace(stdin=ends[-1])
             own = [to_bytes(entry) for entry in (*order.variables, f"{MARKER}={order.marker}")]
-            return spawn(argv, self._environment, own, streams)
+            cgroup = self._gauge.cgroup if self._gauge else None
+            return spawn(argv, self._environment, own, streams, cgroup.folder if cgroup else None)
         except OSError as error:
             if error.errno in _SHORTAGES:
                 raise
@@ -144,6 +151,7 @@ class Child:
             self._close_output()
             if isinstance(pid, OSError):
                 message = f"could not start yet: {pid.strerror}"
+                self._release_gauge()
                 self._services.on_exit(self, Exit(self.state.marker, None, message, started=False))
             else:  # any other error comes from a spec that was built by hand
                 self._report("spawn", str(pid) if isinstance(pid, _CannotStart) else repr(pid))
@@ -152,6 +160,8 @@ class Child:
         self._services.sessions.add(pid)
         self._loop.schedule(self._announce, BRIEF)
         self._run_clock()
+        if self._gauge:
+            self._services.memory.watch(self._gauge, pid)
         if self._stopped_for:
             self._sweep()
         self._loop.watch_child(pid, self._began, self._exited)
@@ -246,6 +256,8 @@ class Child:
         code = os.waitstatus_to_exitcode(self._status)
         if self._stopped_for:
             self._report(*self._stopped_for)
+        elif code and (words := self._kill_by_the_kernel(code)):
+            self._report("memory", words)
         elif code < 0:
             self._report("signal", f"killed by {_signal_name(-code)}")
         elif code in diagnosis.SHELL_ERRORS:
@@ -255,6 +267,18 @@ class Child:
             )
         else:
             self._report("exit" if code else None, None, code)
+
+    def _kill_by_the_kernel(self, code: int) -> str | None:
+        assert self._gauge
+        self._gauge.peak = max(self._gauge.peak, _peak_memory(self._usage))
+        return self._services.memory.kill_by_the_kernel(self._gauge, code)
+
+    def _release_gauge(self) -> int | None:
+        """Returns the peak. Samples miss a brief one, and the kernel's is that of one process."""
+        gauge, self._gauge = self._gauge, None
+        assert gauge
+        self._services.memory.release(gauge)
+        return max(gauge.peak, _peak_memory(self._usage)) or None
 
     def _close_output(self) -> None:
         if self.terminal:
@@ -277,7 +301,7 @@ class Child:
             *(self.state.marker, cause, message, code),
             *(ended, ended - self._began),
             usage.ru_utime + usage.ru_stime if usage else None,
-            _peak_memory(usage) if usage else None,
+            self._release_gauge(),
             log.last_line() if log else last_line(self._hook_output),
             as_text(held) if held else None,
             log.size if log else None,
@@ -289,10 +313,10 @@ class _CannotStart(Exception):
     """The job is wrong, and the message says how."""
 
 
-def _peak_memory(usage: resource.struct_rusage) -> int | None:
+def _peak_memory(usage: resource.struct_rusage | None) -> int:
     """Linux starts a child's peak at its parent's, so only a higher one is the job's own."""
     floor = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss if sys.platform == "linux" else 0
-    return usage.ru_maxrss * _MAXRSS_UNIT if usage.ru_maxrss > floor else None
+    return usage.ru_maxrss * _MAXRSS_UNIT if usage and usage.ru_maxrss > floor else 0
 
 
 def _signal_name(number: int) -> str:

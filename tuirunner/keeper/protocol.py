@@ -61,6 +61,7 @@ class Start(NamedTuple):
     has_log_file: bool = False
     stdin: str | None = None  # a file, from the job's directory
     interactive: bool = False
+    memory: int | None = None  # its limit, in bytes
 
 
 class Running(NamedTuple):

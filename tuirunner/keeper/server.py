@@ -21,6 +21,7 @@ from tuirunner.keeper.child import Child, Services
 from tuirunner.keeper.connection import Connection
 from tuirunner.keeper.log_writer import LogWriter
 from tuirunner.keeper.loop import Loop
+from tuirunner.keeper.memory_watch import MemoryWatch
 from tuirunner.keeper.mounts import Mounts
 from tuirunner.keeper.pipes import Discarder
 from tuirunner.keeper.processes import list_processes
@@ -51,6 +52,7 @@ class Keeper:
             Discarder(loop, lambda text: self._runner.send("warning", text)),
             Roster(home),
             Mounts(),
+            MemoryWatch(loop),
             {os.getsid(0)},
             self._changed,
             self._ended,

@@ -3,7 +3,7 @@
 Most jobs are started by the C library's `posix_spawn`. `os.posix_spawn` cannot set the directory
 and holds the GIL while the child starts, and `subprocess` costs three times the CPU. `subprocess`
 starts the jobs that need what `posix_spawn` cannot give: a umask, a nice value or limits of their
-own, a controlling terminal, or a directory where the C library is older than glibc 2.29.
+own, a controlling terminal, a cgroup, or a directory where the C library is older than glibc 2.29.
 """
 
 import ctypes
@@ -114,13 +114,18 @@ def first_line(path: bytes) -> bytes:
 
 
 def spawn(
-    argv: Sequence[str], environment: Environment, own: Sequence[bytes], streams: Streams
+    argv: Sequence[str],
+    environment: Environment,
+    own: Sequence[bytes],
+    streams: Streams,
+    cgroup: str | None = None,
 ) -> int:
-    """`own` are more variables, as NAME=VALUE. An OSError names the program or the directory."""
+    """`own` are more variables, as NAME=VALUE, and `cgroup` is the folder of one to start in. An
+    OSError names the program or the directory."""
     words, folder = list(map(to_bytes, argv)), to_bytes(environment.cwd)
     program = find_program(words[0], environment.path, folder)
-    plain = _add_chdir and environment.adjustments == _NO_ADJUSTMENTS
-    start = _by_posix_spawn if plain else _by_subprocess
+    plain = _add_chdir and environment.adjustments == _NO_ADJUSTMENTS and not cgroup
+    start = _by_posix_spawn if plain else partial(_by_subprocess, cgroup=cgroup)
     try:
         try:
             return start(program, words, folder, environment, own, streams)
@@ -184,10 +189,11 @@ def _by_subprocess(
     environment: Environment,
     own: Sequence[bytes],
     streams: Streams,
+    cgroup: str | None,
 ) -> int:
     adjustments = environment.adjustments
     # Running Python in the child takes a full fork in place of a vfork, so it is done only at need.
-    needs_python = adjustments._replace(umask=None) != _NO_ADJUSTMENTS
+    needs_python = cgroup or adjustments._replace(umask=None) != _NO_ADJUSTMENTS
     process = subprocess.Popen(
         words,
         executable=program,
@@ -199,15 +205,18 @@ def _by_subprocess(
         close_fds=False,  # none is inheritable, and looking for them may pass the child's limit
         start_new_session=True,
         umask=-1 if adjustments.umask is None else adjustments.umask,
-        preexec_fn=partial(_adjust, adjustments) if needs_python else None,
+        preexec_fn=partial(_adjust, adjustments, cgroup) if needs_python else None,
     )
     process.returncode = 0  # or `subprocess` would reap it, and its caller must
     return process.pid
 
 
-def _adjust(adjustments: Adjustments) -> None:
+def _adjust(adjustments: Adjustments, cgroup: str | None) -> None:
     """Runs between the fork and the exec. It makes only system calls, since any lock may be held
     by a thread that the child does not have."""
+    if cgroup:
+        with suppress(OSError):  # its limit is then left to sampling
+            os.write(os.open(f"{cgroup}/cgroup.procs", os.O_WRONLY), b"0")
     if adjustments.terminal:
         with suppress(OSError):
             fcntl.ioctl(1, termios.TIOCSCTTY, 0)

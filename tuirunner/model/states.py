@@ -11,7 +11,7 @@ Stage = Literal[
     "running", "queued", "needs", "held", "backoff", "scheduled", "failed", "cancelled", "succeeded"
 ]
 Reason = Literal["project_limit", "key", "needs", "paused", "held", "no_runner"]
-FailCause = Literal["exit", "signal", "spawn", "timeout", "lost", "lease_lost"]
+FailCause = Literal["exit", "signal", "spawn", "timeout", "memory", "lost", "lease_lost"]
 CancelCause = Literal["user", "drain", "dependency", "skipped", "superseded"]
 Cause = FailCause | CancelCause
 

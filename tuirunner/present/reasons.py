@@ -21,6 +21,7 @@ _ENDINGS = {
     "skipped": "skipped",
     "superseded": "superseded",
     "timeout": "timed out",
+    "memory": "out of memory",
     "spawn": "could not start",
 }
 _OBSTACLES = {

@@ -36,6 +36,7 @@ def order_to_start(claim: Claim, settings: Settings, token: str, environment: in
         has_log_file=claim.has_log_file,
         stdin=spec.stdin,
         interactive=spec.interactive,
+        memory=spec.memory,
     )
 
 

@@ -159,7 +159,8 @@ def test_systemd_accepts_the_unit(call, folder):
     verify = ["systemd-analyze", "verify", f"{folder}/tuirunner.service"]
     verdict = subprocess.run(verify, capture_output=True, text=True)
     assert verdict.returncode == 0
-    assert "tuirunner.service" not in verdict.stderr
+    faults = [line for line in verdict.stderr.splitlines() if "tuirunner.service" in line]
+    assert [line for line in faults if "DelegateSubgroup" not in line] == []  # new in systemd 254
 
 
 def test_drain_waits_for_running_jobs_and_can_be_aborted(start, call, serve, queue, gate):

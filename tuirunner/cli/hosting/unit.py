@@ -8,6 +8,7 @@ import sysconfig
 
 from tuirunner.cli.hosting.options import given_flags
 from tuirunner.cli.parsing.arguments import Arguments
+from tuirunner.keeper.job_cgroups import SUBGROUP
 from tuirunner.model.settings import Settings
 
 # Beyond the time that jobs and hooks are given, for the last results to be saved.
@@ -35,6 +36,9 @@ TimeoutStartSec=infinity
 TimeoutStopSec={stop_seconds}
 # One job that runs out of memory must not take the others with it.
 OOMPolicy=continue
+# With systemd 254 or later, these give each job that names its memory a cgroup of its own.
+Delegate=memory
+DelegateSubgroup={subgroup}
 
 [Install]
 WantedBy=default.target
@@ -66,6 +70,7 @@ def systemd_unit(args: Arguments, settings: Settings) -> str:
         start=_command([*program, "serve", *given_flags(args, "print-unit")]),
         reload=_command([*program, "restart", *name]),
         environment="".join(environment),
+        subgroup=SUBGROUP,
         stop_seconds=math.ceil(longest_drain) + _MARGIN,
     )
 

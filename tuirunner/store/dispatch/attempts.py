@@ -199,7 +199,7 @@ def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended
 def _first_cause(row: JobRow, result: Result) -> Result:
     """A stored cancel beats the attempt's own result, since the canceller was told that it took.
     The exception is a job that the runner was already stopping for a reason of its own."""
-    if row.cause and result.cause not in ("timeout", "drain", "lease_lost"):
+    if row.cause and result.cause not in ("timeout", "memory", "drain", "lease_lost"):
         return result._replace(cause=row.cause, message=row.message)
     return result._replace(message=rows.storable(result.message)) if result.message else result
 

@@ -101,3 +101,5 @@ CREATE TABLE stdin_data (name $text PRIMARY KEY, data $bytes NOT NULL);
 -- JSON: an object of the values that made the job, and the value that an attempt left.
 ALTER TABLE jobs ADD COLUMN params TEXT NOT NULL DEFAULT '';
 ALTER TABLE attempts ADD COLUMN result TEXT;
+
+ALTER TABLE projects ADD COLUMN by_memory BIGINT NOT NULL DEFAULT 0;
