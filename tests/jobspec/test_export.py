@@ -41,6 +41,14 @@ FULL = JobSpec(
     resources=(("disk", 0.125), ("licence", 2)),
 )
 OTHER = JobSpec(("ls", "{}", "a\nb"), delay=0, priority=10, backoff=0)
+CALL = JobSpec(
+    "",
+    call="app.tasks:Image.resize",
+    call_args='["caf\udce9", null, {"a": [1.5]}]',
+    call_kwargs='{"width": 80, "a b": true}',
+    python="/opt/venv/bin/python",
+    python_path=("/srv/a,b", "src"),
+)
 
 
 def again(write, jobs):
@@ -48,13 +56,14 @@ def again(write, jobs):
 
 
 def test_the_examples_between_them_set_every_field():
-    for full, other, unset in zip(FULL, OTHER, JobSpec(""), strict=True):
-        assert full != unset or other != unset
+    for unset, *values in zip(JobSpec(""), FULL, OTHER, CALL, strict=True):
+        assert any(value != unset for value in values)
 
 
 def test_every_field_comes_back(write):
-    assert again(write, {10: FULL, 11: OTHER}) == [FULL, OTHER]
-    assert [job_from_toml(job_to_toml(spec), spec) for spec in (FULL, OTHER)] == [FULL, OTHER]
+    specs = [FULL, OTHER, CALL]
+    assert again(write, dict(enumerate(specs, 10))) == specs
+    assert [job_from_toml(job_to_toml(spec), spec) for spec in specs] == specs
 
 
 @given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0")))

@@ -3,8 +3,10 @@
 A spec holds only the variables that its job names, so an inherited environment cannot be written.
 """
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,12 +17,13 @@ from tuirunner.jobspec.fields import PARSERS, parse_fields
 from tuirunner.jobspec.files import parse_toml
 from tuirunner.jobspec.jobs import build_jobs
 from tuirunner.jobspec.values import as_bytes
+from tuirunner.model.calls import to_json
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import STORED_FIELDS, JobSpec
 from tuirunner.model.stored_input import StoredInput
 from tuirunner.model.units import exact_size, format_duration, format_priority
 
-_ALWAYS_WRITTEN = ("command", "project", "cwd")  # their defaults depend on where a file is
+_ALWAYS_WRITTEN = ("project", "cwd")  # their defaults depend on where a file is
 _EDITABLE = {field.name: field for field in STORED_FIELDS}
 _UNSET = JobSpec("")
 
@@ -128,10 +131,22 @@ def _table(spec: JobSpec) -> dict[str, Any]:
             value = exact_size(value)
         elif field.kind == "time":
             value = datetime.fromtimestamp(value, UTC).astimezone()
+        elif field.kind == "json":
+            value = _as_toml_if_exact(value)
         elif field.kind == "table":
             value = {key: _storable(text) for key, text in value}
         table[name] = _storable(value)
     return table
+
+
+def _as_toml_if_exact(text: str) -> object:
+    """TOML has no null, and writes a table's keys in an order of its own. So some values stay JSON
+    text, which these fields take too."""
+    value = json.loads(text)
+    with suppress(TypeError, BadInput):
+        if to_json(parse_toml(_dumps({"value": value}), "")["value"]) == text:
+            return value
+    return text if _is_utf8(text) else json.dumps(value)
 
 
 def _storable(value: object) -> object:

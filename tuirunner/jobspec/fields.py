@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from tuirunner.jobspec import amounts, values
+from tuirunner.jobspec import amounts, calls, values
 from tuirunner.jobspec.faults import MAX_FAULTS, FieldError, key_name, suggestion
 from tuirunner.model.errors import BadInput
 from tuirunner.model.fields import Field
@@ -178,6 +178,10 @@ _PARSERS: dict[str, Parser] = {
     "input": _input,
     "words": values.words,
     "jobs": _references,
+    "function": calls.function_name,
+    "arguments": calls.arguments,
+    "keywords": calls.keywords,
+    "folders": calls.folders,
     "gpus": amounts.gpus,
     "resources": amounts.needed_resources,
     "time limit": lambda value: values.time_limit(value) or NO_TIMEOUT,

@@ -5,11 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tuirunner.jobspec import values
+from tuirunner.jobspec.calls import check_call
 from tuirunner.jobspec.faults import FieldError
 from tuirunner.jobspec.fields import PARSERS, checked_fields
 from tuirunner.model.errors import BadInput
 from tuirunner.model.inheritance import from_locale
-from tuirunner.model.spec import OF_JOB, OF_SCHEDULE, SCHEDULE_FIELDS, JobSpec, ScheduleSpec
+from tuirunner.model.spec import (
+    CALL_FIELDS,
+    OF_JOB,
+    OF_SCHEDULE,
+    SCHEDULE_FIELDS,
+    JobSpec,
+    ScheduleSpec,
+)
 from tuirunner.model.units import shown
 
 # The position in a spec, and the parser, of each field that can be read without looking at any
@@ -18,6 +26,7 @@ _INDEPENDENT = {
     name: (place, PARSERS[name])
     for place, name in enumerate(JobSpec._fields)
     if name not in ("args", "on_conflict", "delay", "at", "cwd", "env", "tty", "interactive")
+    and name not in CALL_FIELDS
 }
 # The fields whose parsed value may be reused for a later job. `at` is not one, because "18:30"
 # comes to mean another day while a stream stays open.
@@ -166,7 +175,8 @@ def _build_spec(parsed: Mapping[str, Any], defaults: JobSpec) -> JobSpec:
     if "cwd" in parsed:
         merged["cwd"] = values.within(defaults.cwd, parsed["cwd"])
     spec = JobSpec._make(map(merged.get, JobSpec._fields, defaults))
-    if not spec.command:
+    check_call(spec)
+    if not (spec.command or spec.call):
         raise FieldError("command", "is missing")
     if spec.delay is not None and spec.at is not None:
         raise FieldError("at", "cannot be given with `delay`: choose one")

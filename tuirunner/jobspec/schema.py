@@ -37,6 +37,8 @@ _BY_NAME: dict[str, Schema] = {
     "needs": _REFERENCES,
     "after": _REFERENCES,
     "args": _WORDS,
+    "call_args": {"type": ["array", "string"]},
+    "call_kwargs": {"type": ["object", "string"]},
     "stdin": {"anyOf": [_WORD, _INPUT]},
     "resources": {"type": "object", "additionalProperties": {"type": "number"}},
     "each": _WORDS,

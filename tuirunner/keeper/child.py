@@ -88,6 +88,9 @@ class Child:
         self._gauge = self._services.memory.prepare(
             self.state.marker, self._order.memory, partial(self.stop, "memory")
         )
+        self._launch()
+
+    def _launch(self) -> None:
         ends: list[int] = []
         try:
             if self._environment.adjustments.terminal:
@@ -118,15 +121,18 @@ class Child:
         if log.flush_at is not None:
             self._loop.schedule(log.flush, log.flush_at - time.monotonic())
 
+    def _streams(self, ends: list[int]) -> Streams:
+        """What is in `ends` is closed once the process has started."""
+        if not self.terminal:
+            return Streams(_NULL, *ends)
+        theirs = self.terminal.theirs
+        return Streams(theirs if self._order.interactive else _NULL, theirs, theirs)
+
     def _spawn(self, ends: list[int]) -> int:
         """It may run in a thread."""
         order, cwd = self._order, self._environment.cwd
         try:
-            if self.terminal:
-                theirs = self.terminal.theirs
-                streams = Streams(theirs if order.interactive else _NULL, theirs, theirs)
-            else:
-                streams = Streams(_NULL, *ends)
+            streams = self._streams(ends)
             argv = order.argv
             if order.stdin is not None:
                 path = os.path.join(cwd, order.stdin)
@@ -292,12 +298,15 @@ class Child:
 
     def _report(self, cause: Cause | None, message: str | None, code: int | None = None) -> None:
         self._loop.unschedule(self._time_out)
-        ended, usage, log = time.monotonic(), self._usage, self.log
-        if log:
+        if log := self.log:
             self._loop.unschedule(log.flush)
             log.close()
+        self._services.on_exit(self, self._ending(cause, message, code))
+
+    def _ending(self, cause: Cause | None, message: str | None, code: int | None) -> Exit:
+        ended, usage, log = time.monotonic(), self._usage, self.log
         held = log and log.held
-        ending = Exit(
+        return Exit(
             *(self.state.marker, cause, message, code),
             *(ended, ended - self._began),
             usage.ru_utime + usage.ru_stime if usage else None,
@@ -306,7 +315,6 @@ class Child:
             as_text(held) if held else None,
             log.size if log else None,
         )
-        self._services.on_exit(self, ending)
 
 
 class _CannotStart(Exception):

@@ -10,6 +10,7 @@ From a runner:
     lease TIME                          stop everything then, unless a later time is sent
     lease_at_most TIME                  the same, unless the lease ends sooner
     open_files LIMIT                    raise the soft limit
+    retire                              let the idle workers of calls go
     tie                                 quit when this runner goes, however that comes about
 
 From anyone:
@@ -27,6 +28,7 @@ From the keeper:
     inventory PID RUNNING EXITS
     running ...                         see `Running`
     exit ...                            see `Exit`
+    workers ANY                         whether it has warm workers, each time that this changes
     warning TEXT
     output TEXT                         to one that has attached, and `ended` after the last
 
@@ -49,6 +51,14 @@ LEASE_LOST = "its runner could not renew its lease"
 Message = list[Any]
 
 
+class CallOrder(NamedTuple):
+    function: str
+    args: str  # JSON, as is `kwargs`
+    kwargs: str
+    folders: Sequence[str]  # to import from
+    alone: bool  # it gets a new worker, which ends with it
+
+
 class Start(NamedTuple):
     marker: str
     argv: Sequence[str]
@@ -62,6 +72,7 @@ class Start(NamedTuple):
     stdin: str | None = None  # a file, from the job's directory
     interactive: bool = False
     memory: int | None = None  # its limit, in bytes
+    call: Sequence[Any] | None = None  # a `CallOrder`; `argv` is then its interpreter
 
 
 class Running(NamedTuple):

@@ -17,6 +17,7 @@ from math import inf
 from typing import Any
 
 from tuirunner.keeper import exit_file, protocol, sessions
+from tuirunner.keeper.call import Call
 from tuirunner.keeper.child import Child, Services
 from tuirunner.keeper.connection import Connection
 from tuirunner.keeper.log_writer import LogWriter
@@ -30,6 +31,7 @@ from tuirunner.keeper.roster import Roster
 from tuirunner.keeper.spawning import Adjustments, Environment
 from tuirunner.keeper.sweeper import Sweeper
 from tuirunner.keeper.terminal import Terminal
+from tuirunner.keeper.warm_workers import WarmWorkers
 from tuirunner.model.states import Cause
 
 _TRY_AGAIN = 0.25  # for room on the disk, or for a descriptor
@@ -57,6 +59,7 @@ class Keeper:
             self._changed,
             self._ended,
         )
+        self._warm = WarmWorkers(self._services, lambda some: self._runner.send("workers", some))
         self._environments: dict[int, Environment] = {}
         self._children: dict[str, Child] = {}
         self._exits: dict[str, Exit] = {}
@@ -74,7 +77,9 @@ class Keeper:
                     connection.flush()
                 if self._tied and self._runner.closed and not self._quitting:
                     self._on_quit(self._runner)
-                if not self._children and self._may_exit():
+                if self._quitting or self._runner.closed:
+                    self._warm.retire_all()
+                if not (self._children or self._warm) and self._may_exit():
                     break
                 self._loop.turn()
         except Exception:
@@ -157,6 +162,8 @@ class Keeper:
             self._runner = sender
         self._services.sweeper.kill_grace = kill_grace
         self._on_list(sender)
+        if self._warm:
+            sender.send("workers", True)
 
     def _on_list(self, sender: Connection) -> None:
         sender.send("inventory", *self._inventory())
@@ -170,13 +177,17 @@ class Keeper:
 
     def _on_start(self, _: Connection, *values: Any) -> None:
         order = protocol.read(Start, values)
-        child = Child(self._services, order, self._environments[order.environment])
-        self._children[order.marker] = child
-        if time.monotonic() < self._lease_ends or order.log_path is None:
+        given = self._services, order, self._environments[order.environment]
+        self._children[order.marker] = child = (
+            Call(*given, self._warm) if order.call else Child(*given)
+        )
+        if time.monotonic() >= self._lease_ends and order.log_path is not None:
+            self._ended(child, Exit(order.marker, started=False))  # it may be running elsewhere
+        elif order.call:  # most need no new process, and so keep nothing waiting
+            child.start()
+        else:
             self._unstarted.append(child)
             self._loop.schedule(self._start_next, 0)
-        else:  # the job may be running elsewhere by now
-            self._ended(child, Exit(order.marker, started=False))
 
     def _start_next(self) -> None:
         """One in each turn of the loop, so that output and exits are heard of between two."""
@@ -208,6 +219,9 @@ class Keeper:
         with suppress(ValueError, OSError):
             hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
             resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+
+    def _on_retire(self, _: Connection) -> None:
+        self._warm.retire_all()
 
     def _on_tie(self, _: Connection) -> None:
         self._tied = True

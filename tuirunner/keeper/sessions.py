@@ -59,10 +59,19 @@ def members(session: int) -> list[Process]:
     return sorted(found, key=lambda process: (process.born, process.pid))
 
 
+def has_followers(leader: int) -> bool:
+    """Whether a session whose leader is alive has any other process."""
+    return any(pid != leader for pid in _pids_in(leader))
+
+
 def _look(session: int) -> list[Process]:
+    return list_processes(_pids_in(session))
+
+
+def _pids_in(session: int) -> list[int]:
     pids = []
     for pid in all_pids():
         with suppress(ProcessLookupError, PermissionError):
             if os.getsid(pid) == session:
                 pids.append(pid)
-    return list_processes(pids)
+    return pids

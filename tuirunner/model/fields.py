@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 Kind = Literal[
     "command", "text", "integer", "amount", "size", "priority", "duration", "time", "flag",
-    "choice", "list", "table",
+    "choice", "list", "table", "json",
 ]  # fmt: skip
 
 

@@ -21,7 +21,7 @@ NAMES_KEPT = 100_000
 class JobSpec(NamedTuple):
     """A job before it is stored, already checked and with its placeholders filled in.
 
-    The first four fields differ from job to job in a batch; the store works out what follows
+    The first six fields differ from job to job in a batch; the store works out what follows
     from the rest once for each run of jobs that share them.
     """
 
@@ -41,6 +41,14 @@ class JobSpec(NamedTuple):
         "table", "Values to select and compare the job by; each, matrix and table add theirs",
         "NAME=VALUE", placeholders=True, syntax="parameters",
     )] = ()
+    call_args: Annotated[str, Field(
+        "json", "The call's positional arguments: a list, or in an option, JSON", "JSON",
+        syntax="arguments",
+    )] = "[]"
+    call_kwargs: Annotated[str, Field(
+        "json", "The call's keyword arguments: a table, or in an option, JSON", "JSON",
+        syntax="keywords",
+    )] = "{}"
     project: Annotated[str, Field(
         "text", "The group whose limit and fair share the job counts against", "PROJECT",
         "the git work tree's name, else default", placeholders=True, short="p",
@@ -140,9 +148,23 @@ class JobSpec(NamedTuple):
         "table", "How much it needs of each of a runner's total_resources", "NAME=N",
         syntax="resources",
     )] = ()
+    call: Annotated[str | None, Field(
+        "text", "A Python function to call, in place of a command", "MODULE:FUNCTION",
+        syntax="function",
+    )] = None
+    python: Annotated[str | None, Field(
+        "text", "The interpreter that makes the call", "PATH",
+        "python3 on the job's PATH; in a Python program, its own", syntax="path",
+    )] = None
+    python_path: Annotated[tuple[str, ...], Field(
+        "list", "Folders that the call imports from, ahead of the interpreter's own", "DIR",
+        "the job's directory; in a Python program, its own", syntax="folders",
+    )] = ()
     # fmt: on
 
     def argv(self) -> tuple[str, ...]:
+        if self.call:
+            return (self.python or "python3",)
         if not isinstance(self.command, str):
             return self.command[_count_assignments(self.command) :]
         if not self.args:
@@ -202,9 +224,11 @@ class ScheduleSpec(NamedTuple):
     # fmt: on
 
 
-# These two are listed last, since few people give them by hand.
+CALL_FIELDS = ("call", "call_args", "call_kwargs", "python", "python_path")
+# A call's fields are listed together, and after them two that few people give by hand.
+_LISTED_LAST = {name: place for place, name in enumerate((*CALL_FIELDS, "args", "params"), 1)}
 STORED_FIELDS = tuple(
-    sorted(declared_in(JobSpec), key=lambda field: field.name in ("args", "params"))
+    sorted(declared_in(JobSpec), key=lambda field: _LISTED_LAST.get(field.name, 0))
 )
 # These make many jobs of one, so no stored job has them.
 # fmt: off

@@ -12,6 +12,7 @@ _UNSET = JobSpec("")
 # In the heading, the state, the times or the lists of other jobs, or along with another field.
 _SAID_ELSEWHERE = (
     *("command", "args", "name", "project", "priority", "needs", "after"),
+    *("call", "call_args", "call_kwargs"),
     *("hold", "delay", "at", "backoff", "on_conflict"),
 )
 
@@ -26,7 +27,7 @@ def job_facts(details: Details) -> Iterator[tuple[str, str]]:
         yield "In line", f"number {details.place:,}{beyond} of its project"
     worded = {
         "cwd": ("Directory", spec.cwd),
-        "shell": ("Shell", spec.shell if isinstance(spec.command, str) else ""),
+        "shell": ("Shell", spec.shell if spec.command and isinstance(spec.command, str) else ""),
         "env": ("Variables", ", ".join(name for name, _ in spec.env)),  # values may be secrets
         "interactive": ("Terminal", "interactive" if spec.interactive else ""),
         "key": ("Key", f"{spec.key} (on conflict: {spec.on_conflict})" if spec.key else ""),
@@ -61,7 +62,9 @@ def _in_words(field: Field, value: Any) -> str:
 
 
 def ending(attempt: Attempt) -> str | None:
-    return f"exit {attempt.exit_code}" if attempt.cause == "exit" else attempt.cause
+    if attempt.cause != "exit":
+        return attempt.cause
+    return "exception" if attempt.exit_code is None else f"exit {attempt.exit_code}"
 
 
 def timing(spec: ScheduleSpec) -> str:

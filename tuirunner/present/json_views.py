@@ -9,6 +9,7 @@ from tuirunner.model.fields import Field
 from tuirunner.model.spec import NO_TIMEOUT, STORED_FIELDS, JobSpec
 from tuirunner.model.states import STATES
 from tuirunner.model.views import Attempt, Details, Job, ProjectSummary, Schedule, Status, Times
+from tuirunner.present.text import command_text
 
 Object = dict[str, object]
 
@@ -32,12 +33,22 @@ def iso_time(moment: float | None) -> str | None:
     return datetime.fromtimestamp(moment, UTC).isoformat(timespec="microseconds")
 
 
+def _work_json(spec: JobSpec) -> Object:
+    """A call has its text as its `command`, for a script that only shows that."""
+    return {
+        "command": command_text(spec) if spec.call else spec.command,
+        "call": spec.call,
+        "call_args": json.loads(spec.call_args) if spec.call else None,
+        "call_kwargs": json.loads(spec.call_kwargs) if spec.call else None,
+    }
+
+
 def job_json(job: Job) -> Object:
     return {
         "id": job.id,
         "name": job.name,
         "project": job.project,
-        "command": job.spec.command,
+        **_work_json(job.spec),
         "args": job.spec.args,
         "priority": job.priority,
         "state": job.state,
@@ -67,6 +78,7 @@ def details_json(details: Details) -> Object:
         "why": job.why or None,
         "place": details.place,
         **{field.name: _field_json(job.spec, field) for field in STORED_FIELDS},
+        **_work_json(job.spec),
         "attempts": [_attempt_json(attempt) for attempt in details.attempts],
     }
 
@@ -148,7 +160,7 @@ def schedule_json(schedule: Schedule) -> Object:
     return {
         "name": spec.name,
         "project": spec.job.project,
-        "command": spec.job.command,
+        **_work_json(spec.job),
         "cron": spec.cron,
         "every": spec.every,
         "timezone": spec.timezone,

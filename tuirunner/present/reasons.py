@@ -76,7 +76,8 @@ def why_running(note: str | None, *, stopping: bool, frozen: bool) -> str:
 
 
 def why_ended(cause: Cause | None, message: str | None, exit_code: int | None) -> str:
-    ending = f"exit {exit_code}" if cause == "exit" else _ENDINGS.get(cause or "")
+    exited = cause == "exit" and exit_code is not None  # a call that raised has no code
+    ending = f"exit {exit_code}" if exited else _ENDINGS.get(cause or "")
     joint = " " if cause in ("superseded", "timeout") else ": "
     return joint.join(filter(None, (ending, message)))
 

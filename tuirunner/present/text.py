@@ -2,6 +2,7 @@
 
 import re
 
+from tuirunner.model.calls import call_text
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import State
 
@@ -126,6 +127,8 @@ class _Line:
 
 def command_text(spec: JobSpec) -> str:
     """The command as a person would type it, with its values filled in. Not yet safe to show."""
+    if spec.call:
+        return call_text(spec.call, spec.call_args, spec.call_kwargs)
     if not isinstance(spec.command, str):
         return " ".join(map(_quoted, spec.command))
     if not spec.args:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from tuirunner.keeper.protocol import Start
+from tuirunner.keeper.protocol import CallOrder, Start
 from tuirunner.keeper.trees import Tree
 from tuirunner.model import variables
 from tuirunner.model.settings import Settings
+from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import Cause
 from tuirunner.runner.freezer import Freezer
 from tuirunner.runner.keeper_link import KeptProcess
@@ -36,8 +37,17 @@ def order_to_start(claim: Claim, settings: Settings, token: str, environment: in
         has_log_file=claim.has_log_file,
         stdin=spec.stdin,
         interactive=spec.interactive,
+        call=_call_order(spec),
         memory=spec.memory,
     )
+
+
+def _call_order(spec: JobSpec) -> CallOrder | None:
+    if not spec.call:
+        return None
+    # A worker that stayed would keep the memory, or the GPU's, that is counted as free again.
+    alone = bool(spec.memory or spec.gpus)
+    return CallOrder(spec.call, spec.call_args, spec.call_kwargs, spec.python_path, alone)
 
 
 class Attempt:

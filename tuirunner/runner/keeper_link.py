@@ -61,6 +61,7 @@ class KeeperLink:
         self.channel = channel
         self.processes: dict[str, KeptProcess] = {}  # each until its exit has been stored
         self.dismissed = False
+        self.has_workers = False  # warm ones, for calls
         self._environments: dict[Environment, int] = {}
         self._unsent = bytearray()
         self._blocked = trio.Event()
@@ -119,7 +120,7 @@ class KeeperLink:
                     with suppress(BlockingIOError):
                         channel.read()
             nursery.cancel_scope.cancel()
-        self.channel = None
+        self.channel, self.has_workers = None, False
         channel.close()
 
     async def _write_when_there_is_room(self, peer: socket.socket) -> None:
@@ -135,6 +136,8 @@ class KeeperLink:
             logger.warning("%s", *values)
         elif kind == "exit":
             self.processes[values[0]].end(protocol.read(Exit, values))
+        elif kind == "workers":
+            [self.has_workers] = values
         elif kind == "running":
             process = self.processes[values[0]]
             process.state = protocol.read(Running, values)

@@ -177,6 +177,15 @@ class Keepers:
         for link in self.links:
             link.flush()
 
+    def have_workers(self) -> bool:
+        return any(link.has_workers for link in self.links)
+
+    def retire_workers(self) -> None:
+        for link in self.links:
+            if link.has_workers:
+                link.send("retire")
+        self.flush()
+
     def hold_lease_until(self, ends: float) -> None:
         self._lease_ends = ends
         for link in self.links:

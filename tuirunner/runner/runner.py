@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 # Covers only a jump of the clock, and a writer that died between its commit and its wake-up.
 TICK = 2.0
 _RETRY = 0.25
+_WAIT_FOR_WORKERS = 0.01
 # In the keeper, which inherits the runner's limit: two pipes, the log and its index.
 _DESCRIPTORS_PER_JOB, _OTHER_DESCRIPTORS = 4, 64
 
@@ -225,11 +226,12 @@ class Runner:
             with suppress(StoreError, Refused):
                 self._listen(nursery, await in_thread(self._dispatcher.db.listen))
             self._summoned, self._listen_again_at = True, time.monotonic() + TICK / 2
+        had_workers = self._keepers.have_workers()
         report = Report(
             results=workers.results[:],
             notes=workers.notes[:],
             claiming=bool(self._keepers.current) and time.monotonic() >= workers.short_until,
-            busy=self._signals < 2 and self._hooks.busy(),
+            busy=had_workers or (self._signals < 2 and self._hooks.busy()),
             leaving=bool(self._signals or self._fatal or not self.stay),
             summoned=self._summoned,
             drain_by=drain_by,
@@ -247,6 +249,9 @@ class Runner:
         if self._drain_by == drain_by:
             self._drain_by = None
         self._act(nursery, step)
+        if had_workers and self._orders.state == "draining" and not workers.running:
+            self._keepers.retire_workers()
+            return min(step.next_step_in, _WAIT_FOR_WORKERS)
         return None if step.left else step.next_step_in
 
     def _act(self, nursery: trio.Nursery, step: Step) -> None:

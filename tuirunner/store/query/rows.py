@@ -7,6 +7,7 @@ from functools import lru_cache
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
+from tuirunner.model.calls import arguments_in, call_text
 from tuirunner.model.eligibility import MET
 from tuirunner.model.errors import BadInput, NoSuchJob
 from tuirunner.model.spec import JobSpec
@@ -60,8 +61,10 @@ SELECT_ROWS = f"SELECT {', '.join(JobRow._fields)} FROM jobs"
 # A spec begins with the fields in which the jobs of a bulk load differ. They share the others,
 # which are encoded once for them all.
 OWN_COLUMNS = ("command", "args", "name", "params")
+# A call's arguments are kept in `command`, as part of the text that lists show and searches read.
+_OWN_FIELDS = (*OWN_COLUMNS, "call_args", "call_kwargs")
 # The fields that no query looks at are kept together, as JSON. So a new one needs no migration.
-_STORED_APART = (*OWN_COLUMNS, "project", "priority", "key", "unique", "hold", "needs", "after")
+_STORED_APART = (*_OWN_FIELDS, "project", "priority", "key", "unique", "hold", "needs", "after")
 _OPTIONS = tuple(name for name in JobSpec._fields if name not in _STORED_APART)
 # What a stored spec has for each field that it leaves out. Formats 1 and 2 had no `background`, and
 # their jobs always had what was left of them stopped.
@@ -176,14 +179,16 @@ def params_json(params: Iterable[tuple[str, str]]) -> str:
 
 
 def shared_fields(spec: JobSpec) -> tuple[Any, ...]:
-    """The values of all its fields but OWN_COLUMNS."""
-    return spec[len(OWN_COLUMNS) :]
+    """The values of all its fields but those that OWN_COLUMNS hold."""
+    return spec[len(_OWN_FIELDS) :]
 
 
 def own_values(spec: JobSpec) -> tuple[str, str, str, str]:
     """The values of OWN_COLUMNS. This runs for each job of a bulk load, so it avoids the general
     JSON encoder, which is slower."""
     command, args, name, params = spec.command, spec.args, spec.name, spec.params
+    if spec.call:
+        command = call_text(spec.call, spec.call_args, spec.call_kwargs)
     return (
         storable(encode_basestring(command) if isinstance(command, str) else _words_json(command)),
         storable(_words_json(args)) if args else "",
@@ -254,12 +259,15 @@ def _stored_shared_fields(
 
 def spec_of(row: JobRow) -> JobSpec:
     """A job's spec without `needs` and `after`, which have a table of their own."""
-    command = json.loads(row.command)
+    command, arguments = json.loads(row.command), ("[]", "{}")
+    if options_of(row.options).call:
+        command, arguments = "", arguments_in(command)
     return JobSpec(
         command if isinstance(command, str) else tuple(command),
         tuple(json.loads(row.args)) if row.args else (),
         row.name or None,
         tuple(json.loads(row.params).items()) if row.params else (),
+        *arguments,
         *_stored_shared_fields(
             row.options, row.project, row.priority, row.key, row.hold, row.unique_key
         ),
