@@ -118,6 +118,10 @@ SETTINGS: tuple[Setting, ...] = (
             "A runner's GPUs, by number or UUID, or none", amounts.gpu_devices),
     Setting("total_resources", "none",
             "How much a runner has of other things that jobs need", amounts.total_resources),
+    Setting("min_free_memory", "5%",
+            "While less is available and a job runs, no more start; 0 is off", amounts.share),
+    Setting("avoid_busy_gpus", "true",
+            "Hand out no card that another program computes on", values.truth),
 )
 # fmt: on
 _BY_NAME = {setting.name: setting for setting in SETTINGS}

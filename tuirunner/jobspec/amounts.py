@@ -41,6 +41,15 @@ def gpus(value: object) -> float:
     return amount
 
 
+def share(value: object) -> float:
+    """A percentage. It needs its sign, since 0.5 could be meant either way."""
+    if (text := spelling(value)) == "0":
+        return 0.0
+    if not text.endswith("%") or (percent := _amount(text[:-1])) > 100:
+        raise BadInput(f"{shown(value)} is not a percentage from 0% to 100%")
+    return percent / 100
+
+
 def memory(value: object) -> int:
     if (size := parse_size(value)) < MIN_MEMORY:
         raise BadInput(

@@ -37,6 +37,8 @@ class Settings(NamedTuple):
     total_memory: int | None = None
     gpu_devices: tuple[str, ...] | None = None
     total_resources: Mapping[str, float] = {}
+    min_free_memory: float = 0.05  # as a share of all
+    avoid_busy_gpus: bool = True
     # Where values came from decides whether they beat a limit that was changed while running.
     forced: frozenset[str] = frozenset()  # names given by a flag or a variable
     configured: frozenset[str] = frozenset()  # names given in config.toml

@@ -1,8 +1,16 @@
 """The environment variables that a runner gives to what it starts."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping, Sequence
 
 MARKER = "TUIRUNNER_MARKER"
+# Lists the variables that stand for a job's CPUs and GPUs, which its own jobs must not inherit.
+_GRANTED = "TUIRUNNER_GRANTED"
+_THREAD_COUNTS = (
+    *("TUIRUNNER_JOB_CPUS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
+    *("BLIS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS", "NUMBA_NUM_THREADS"),
+    *("POLARS_MAX_THREADS", "RAYON_NUM_THREADS", "JULIA_NUM_THREADS", "GOMAXPROCS"),
+)
 
 JOB_VARIABLES = frozenset(
     f"TUIRUNNER_{name}"
@@ -31,9 +39,24 @@ def is_of_a_hook(marker: str) -> bool:
     return marker.split(".")[1] == "0"
 
 
+def granted(cpus: float | None, gpus: Sequence[str] | None, own: Collection[str]) -> dict[str, str]:
+    """What tells a job of the CPUs and the cards that it has named. `own` are the names in its
+    `env`, which may choose a count of threads but not a card."""
+    found = {}
+    if cpus:
+        found = {name: str(math.ceil(cpus)) for name in _THREAD_COUNTS if name not in own}
+    if gpus is not None:
+        # In this order, CUDA gives the cards the numbers that nvidia-smi does.
+        found |= {"CUDA_VISIBLE_DEVICES": ",".join(gpus), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    return found and found | {_GRANTED: " ".join(map("=".join, found.items()))}
+
+
 def submitters(environ: Mapping[str, str]) -> dict[str, str]:
     """What a job inherits from its submitter, which may itself be a job."""
-    return {name: value for name, value in environ.items() if name not in JOB_VARIABLES}
+    grants = (entry.partition("=") for entry in environ.get(_GRANTED, "").split())
+    # One that the submitter has changed since is its own choice, and is passed on.
+    left_out = {_GRANTED, *JOB_VARIABLES, *(n for n, _, value in grants if environ.get(n) == value)}
+    return {name: value for name, value in environ.items() if name not in left_out}
 
 
 def runners(environ: Mapping[str, str]) -> dict[str, str]:
