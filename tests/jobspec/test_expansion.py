@@ -231,7 +231,7 @@ def test_other_fields_are_filled_in():
     first, second = read_job(
         {"command": "make", "each": ["a/b.c", "/d/\udcff"], **fields}, JobSpec("", cwd="/{}")
     )
-    assert first == JobSpec(
+    assert first._replace(params=()) == JobSpec(
         "make", name="b.c", cwd="/{}/a", env=(("N", "1"),), tags=("b",), unique="ua/b.c (in /{}/a)"
     )
     assert (second.name, second.cwd) == ("\\xff", "/d")

@@ -5,7 +5,7 @@ import pytest
 from tuirunner.jobspec.faults import FieldError
 from tuirunner.jobspec.jobs import defaults_here, read_job, read_jobs, read_schedule
 from tuirunner.model.errors import BadInput
-from tuirunner.model.spec import JOB_FIELDS, SCHEDULE_FIELDS, JobSpec, ScheduleSpec
+from tuirunner.model.spec import EXPANDS, JOB_FIELDS, SCHEDULE_FIELDS, JobSpec, ScheduleSpec
 
 DEFAULTS = JobSpec("", cwd="/base", project="here", env=(("A", "0"), ("Z", "z")))
 
@@ -17,7 +17,7 @@ def job(**fields):
 
 def test_the_table_has_every_field_of_the_model():
     names = {field.name for field in JOB_FIELDS}
-    assert names == {*JobSpec._fields, "each", "batch", "matrix"}
+    assert names == {*JobSpec._fields, *EXPANDS, "batch", "no_header", "separator"}
     assert {field.name for field in SCHEDULE_FIELDS} == set(ScheduleSpec._fields) - {"name", "job"}
 
 

@@ -61,7 +61,8 @@ def test_json_lines():
     data = (
         b'\xef\xbb\xbf {"command": ["a", 1], "name": null} \r\n\n"b"\n{"Command": "c", "each": [1]}'
     )
-    assert jobs(data) == [JobSpec(("a", "1")), JobSpec("b"), JobSpec('c "${1}"', ("1",))]
+    expanded = JobSpec('c "${1}"', ("1",), params=(("each", "1"),))
+    assert jobs(data) == [JobSpec(("a", "1")), JobSpec("b"), expanded]
 
 
 @pytest.mark.parametrize(

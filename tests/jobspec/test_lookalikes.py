@@ -13,7 +13,7 @@ LOOKALIKES = {
     **dict.fromkeys(("{1}", "{2}.out", "out{2}", "{1.}", "{2/.}", "{-1}"), "write {} for the"),
     **dict.fromkeys(("{=s/a/b/=}", "{1=uq=}", "{..}", "{+.}", "{##}", "{%.txt}"), "cut the value"),
     **dict.fromkeys(("{seeed}", "--seed={Seed}", "me@{sed}"), "did you mean {seed}"),
-    **dict.fromkeys(("{seed/.}", "{seed:03d}"), "v={seed};"),
+    "{seed:03d}": "v={seed};",
     "{epochs}": "give the name its values",
     "{%}": "TUIRUNNER_SLOT",
 }

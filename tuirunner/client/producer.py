@@ -12,7 +12,7 @@ from tuirunner.jobspec.locales import fields_from_locale, jobs_from_locale
 from tuirunner.jobspec.sources import from_file
 from tuirunner.model.errors import BadInput
 from tuirunner.model.ids import Ids
-from tuirunner.model.spec import JobSpec
+from tuirunner.model.spec import EXPANDS, JobSpec
 
 
 class Producer(Client):
@@ -23,8 +23,8 @@ class Producer(Client):
 
         Given the caller's psycopg `connection`, the job exists only if its transaction commits.
         """
-        if "each" in fields or "matrix" in fields:
-            raise BadInput("`each` and `matrix` make several jobs: give them to submit_many")
+        for name in fields.keys() & EXPANDS:
+            raise BadInput(f"`{name}` makes several jobs: give it to submit_many")
         [spec] = read_job(fields_from_locale({"command": command, **fields}), defaults_here())
         if connection is not None:
             from tuirunner.store.jobs import inbox

@@ -144,6 +144,17 @@ class Line(Command):
         return line, tuple(args)
 
 
+class Verbatim(Command):
+    """Each value is a whole shell line."""
+
+    def __init__(self) -> None:
+        self.parts = [Template(["", "", ""])]
+        self.simple_commands = []
+
+    def fill(self, rows: Sequence[Row]) -> Filled:
+        return rows[0][""], ()
+
+
 def _cut(line: str, spots: list[Spot]) -> list[Template]:
     """A line as the shell words that hold placeholders, and the text between them."""
     parts, at, index = [], 0, 0

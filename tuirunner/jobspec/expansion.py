@@ -1,22 +1,38 @@
-"""One job's fields with `each`, `batch` or `matrix`, expanded to many jobs, one at a time."""
+"""One job's fields with `each`, `matrix`, `table` or `commands`, expanded to many jobs, one at a
+time."""
 
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache
-from itertools import count, product
-from typing import Any
+from itertools import chain, count, product
+from typing import TYPE_CHECKING, Any
 
 from tuirunner.jobspec import lookalikes, values
-from tuirunner.jobspec.commands import Row, Template, read_command
+from tuirunner.jobspec.commands import Row, Template, Verbatim, read_command
 from tuirunner.jobspec.faults import FieldError
 from tuirunner.jobspec.fields import PARSERS
-from tuirunner.jobspec.placeholders import FORMS, NUMBER, placeholder_pattern
+from tuirunner.jobspec.files import opened_in
+from tuirunner.jobspec.lookalikes import Known
+from tuirunner.jobspec.placeholders import (
+    FORMS,
+    NUMBER,
+    Form,
+    in_braces,
+    placeholder_pattern,
+    readings,
+)
 from tuirunner.jobspec.shell_words import check_batch
 from tuirunner.model.errors import BadInput
+from tuirunner.model.params import EACH
 from tuirunner.model.spec import OF_JOB, JobSpec
 from tuirunner.model.stored_input import is_stored
 from tuirunner.model.unique import in_directory
+from tuirunner.model.units import shown
+
+if TYPE_CHECKING:
+    from tuirunner.jobspec.tables import Table
 
 MAX_COMBINATIONS = 10_000_000
 # The system limits the bytes of a program's arguments and variables. This many are left free for
@@ -24,69 +40,134 @@ MAX_COMBINATIONS = 10_000_000
 HEADROOM = 16_384
 
 
+_SOURCES = ("each", "table", "commands")
+
+Params = tuple[tuple[str, str], ...]
+# What one value, batch or row gives its jobs: the rows of their command, their parameters, and
+# whether they are surely small enough to skip the size check.
+_Input = tuple[list[dict[str, str]], Params, bool]
+
+
 class Expansion:
     def __init__(self, spec: JobSpec, parsed: Mapping[str, Any], folder: str) -> None:
-        """`spec` is built from `parsed`, placeholders and all; a relative `cwd` is in `folder`."""
+        """`spec` is built from `parsed`, placeholders and all. Relative paths are in `folder`."""
         self.spec = spec
         self.folder = folder
-        self.each: Iterable[object] | None = parsed.get("each")
         self.batch: int = parsed.get("batch", 1)
         self.matrix: dict[str, tuple[str, ...]] = parsed.get("matrix", {})
-        self.pattern = placeholder_pattern(
-            [NUMBER, *self.matrix, *(() if self.each is None else FORMS)]
+        self.source = _source_of(parsed)
+        self.each: Iterable[object] | None = parsed.get("each")
+        if self.source == "commands":
+            self.each = _lines_of(parsed["commands"], folder)
+        texts = {
+            name: _texts_of(name, parsed[name])
+            for name, field in OF_JOB.items()
+            if field.placeholders and name in parsed
+        }
+        words = [spec.command] if isinstance(spec.command, str) else spec.command
+        written = {key for text in chain(words, *texts.values()) for key in in_braces(text)}
+        # For each key, the place of its value in a combination or a row, and its path form.
+        self.of_matrix = self._find_in_matrix(written)
+        self.of_table: dict[str, tuple[int, Form]] = {}
+        self.table: Table | None = None
+        if self.source == "table":
+            self._open_table(parsed, written - self.of_matrix.keys())
+        named = [*self.of_matrix, *self.of_table]
+        self.known = (
+            Known(
+                [*self.matrix, *named, *self.table.columns.spellings], self.table.columns.describe()
+            )
+            if self.table
+            else Known([*self.matrix, *named])
         )
+        self.pattern = placeholder_pattern([NUMBER, *named, *(() if self.each is None else FORMS)])
         self.templates: dict[str, Template] = {}
         # The placeholders that each field uses.
-        self.fields = {
-            name: keys
-            for name, field in OF_JOB.items()
-            if field.placeholders and name in parsed and (keys := self._keys_in(name, parsed[name]))
-        }
+        self.fields = {name: keys for name in texts if (keys := self._keys_in(name, texts[name]))}
         self.cwd = parsed.get("cwd")
         self._real_path = lru_cache(maxsize=1)(os.path.realpath)
         given_otherwise = any(
             self.fields.get(name, set()) & FORMS.keys() for name in ("cwd", "env", "stdin")
         )
         append = self.each is not None and not given_otherwise
-        self.command = read_command(spec.command, self.pattern, spec.shell, append=append)
+        self.command = (
+            Verbatim()
+            if self.source == "commands"
+            else read_command(spec.command, self.pattern, spec.shell, append=append)
+        )
         self.used = set(self.command.keys).union(*self.fields.values())
         self._check()
 
-    def _keys_in(self, name: str, value: Any) -> set[str]:
-        kind = OF_JOB[name].kind
-        texts = [value] if kind == "text" else dict(value).values() if kind == "table" else value
+    def _find_in_matrix(self, keys: Iterable[str]) -> dict[str, tuple[int, Form]]:
+        places = {name: place for place, name in enumerate(self.matrix)}
+        return {
+            key: (places[name], form)
+            for key in keys
+            for name, form in readings(key)
+            if name in places
+        }
+
+    def _open_table(self, parsed: Mapping[str, Any], keys: set[str]) -> None:
+        from tuirunner.jobspec.tables import read_table
+
+        with _as_fault_of("table"):
+            self.table = read_table(parsed, self.folder, keys)
+            columns = self.table.columns
+            self.of_table = {key: found for key in sorted(keys) if (found := columns.find(key))}
+        for name in self.matrix:
+            if columns.has(name):
+                raise FieldError("matrix", f"{name} is a column of the table too; rename one")
+        if not isinstance(self.spec.command, str):
+            for key in in_braces(" ".join(self.spec.command)):
+                if key not in keys and columns.has(key):
+                    raise FieldError(
+                        "command",
+                        f"{shown(key)} in braces was split at its space; put it in quotes, or "
+                        "write _ for the space",
+                    )
+
+    def _keys_in(self, name: str, texts: Iterable[str]) -> set[str]:
         keys: set[str] = set()
         for text in texts:
             # In `needs` and `after`, braces may be another job's placeholders, as in
             # `test-{suite}`, so they are not checked here.
-            if isinstance(text, str) and name not in ("needs", "after"):
-                lookalikes.check_field(name, text, self.matrix)
-            if isinstance(text, str) and (template := Template(self.pattern.split(text))).keys:
+            if name not in ("needs", "after"):
+                lookalikes.check_field(name, text, self.known)
+            if (template := Template(self.pattern.split(text))).keys:
                 self.templates[text] = template
                 keys.update(template.keys)
         return keys
 
+    def _unused_of_matrix(self, keys: set[str]) -> list[str]:
+        used = {self.of_matrix[key][0] for key in keys & self.of_matrix.keys()}
+        return [name for place, name in enumerate(self.matrix) if place not in used]
+
     def _check(self) -> None:
         if self.spec.args:
-            raise FieldError("args", "cannot be given with `each` or `matrix`, which set them")
+            raise FieldError("args", f"cannot be given with `{self.source}`, which sets them")
         if math.prod(map(len, self.matrix.values())) > MAX_COMBINATIONS:
             raise FieldError(
                 "matrix", f"has more than the limit of {MAX_COMBINATIONS:,} combinations"
             )
         for words, redirected in self.command.simple_commands:
-            lookalikes.check_command([word.written for word in redirected], self.matrix)
-            lookalikes.check_command([word.written for word in words], self.matrix)
+            lookalikes.check_command([word.written for word in redirected], self.known)
+            lookalikes.check_command([word.written for word in words], self.known)
             if self.batch > 1:
                 check_batch(words, redirected)
-        for name in self.matrix:
-            if name not in self.used:
-                raise FieldError("matrix", f"nothing uses {name}; put {{{name}}} in the command")
+        for name in self._unused_of_matrix(self.used):
+            raise FieldError("matrix", f"nothing uses {name}; put {{{name}}} in the command")
+        if self.table and self.used.isdisjoint(self.of_table):
+            raise FieldError(
+                "table", f"nothing uses a column; put one in the command: {self.known.columns}"
+            )
         for name, keys in self.fields.items():
             if self.batch > 1 and keys & FORMS.keys():
                 raise FieldError(name, "cannot take the value, as a batch has many; use {#}")
         in_unique = self.fields.get("unique", set())
         if self.spec.unique is not None and NUMBER not in in_unique:
-            missing = [name for name in self.matrix if name not in in_unique]
+            missing = self._unused_of_matrix(in_unique)
+            if self.table and in_unique.isdisjoint(self.of_table):
+                missing.append(next(iter(self.of_table)))
             if self.each is not None and not in_unique & FORMS.keys():
                 missing.append("" if self.batch == 1 else NUMBER)
             if missing:
@@ -95,10 +176,50 @@ class Expansion:
                 )
 
     def jobs(self) -> Iterator[JobSpec | None]:
-        """Each value in turn with every combination, the last name changing fastest."""
+        """Each value or row in turn with every combination, the last name changing fastest."""
+        spec, numbers = self.spec, map(str, count(1))
+        new, rest, fill = (
+            tuple.__new__,
+            spec[JobSpec._fields.index("params") + 1 :],
+            self.command.fill,
+        )
+        for given in self._table_rows(self.table) if self.table else self._values():
+            if given is None:
+                yield None
+                continue
+            rows, own, surely_fits = given
+            for combination in product(*self.matrix.values()):
+                number, params = next(numbers), own
+                for row in rows:
+                    row[NUMBER] = number
+                if combination:
+                    params += tuple(zip(self.matrix, combination, strict=True))
+                    for key, (place, form) in self.of_matrix.items():
+                        for row in rows:
+                            row[key] = form(combination[place])
+                job = new(JobSpec, (*fill(rows), spec.name, params) + rest)  # noqa: RUF005
+                if not surely_fits:
+                    _check_size(job)
+                yield self._fill_fields(job, rows[0]) if self.fields or spec.params else job
+
+    def _table_rows(self, table: "Table") -> Iterator[_Input | None]:
+        names, wanted = table.columns.names, [*self.of_table.items()]
+        alone, _, _ = self._sizes()
+        # In characters, each of which may take four bytes and be filled in at every placeholder.
+        longest = (values.MAX_WORD - alone) // (4 * len(self.command.keys) or 1)
+        with _as_fault_of("table"):
+            for cells in table.rows:
+                if cells is None:
+                    yield None
+                    continue
+                row = {}
+                for key, (place, form) in wanted:
+                    row[key] = form(cells[place])
+                yield [row], tuple(zip(names, cells, strict=True)), len("".join(cells)) <= longest
+
+    def _values(self) -> Iterator[_Input | None]:
         forms = [(key, form) for key, form in FORMS.items() if key in self.used]
-        numbers = map(str, count(1))
-        new, rest, fill = tuple.__new__, self.spec[2:], self.command.fill
+        is_param = self.source == "each" and self.batch == 1 and EACH not in self.matrix
         for batch, surely_fits in self._batches():
             if batch is None:
                 yield None
@@ -108,34 +229,30 @@ class Expansion:
                 rows.append(row := {})
                 for key, form in forms:
                     row[key] = form(value)
-            for combination in product(*self.matrix.values()):
-                number = next(numbers)
-                for row in rows:
-                    row[NUMBER] = number
-                    if combination:
-                        row.update(zip(self.matrix, combination, strict=True))
-                job = new(JobSpec, fill(rows) + rest)
-                if not surely_fits:
-                    _check_size(job)
-                yield self._fill_fields(job, rows[0]) if self.fields else job
+            yield rows, ((EACH, batch[0]),) if is_param else (), surely_fits
+
+    def _sizes(self) -> tuple[int, int, int]:
+        of_values = [max(map(values.byte_size, texts)) for texts in self.matrix.values()]
+        widest = {key: of_values[place] for key, (place, _) in self.of_matrix.items()}
+        return self.command.sizes(widest | {NUMBER: 20})
 
     def _batches(self) -> Iterator[tuple[list[str] | None, bool]]:
         """The values of each job, and whether that job is surely small enough to skip the size
         check."""
-        widest = {name: max(map(values.byte_size, texts)) for name, texts in self.matrix.items()}
-        alone, per_value, per_byte = self.command.sizes(widest | {NUMBER: 20})
+        alone, per_value, per_byte = self._sizes()
         most = min(self.batch, self.command.most_values)
         room = self._room() if most > 1 else values.MAX_WORDS
         batch: list[str] = []
         size = alone
+        check = values.filled_word if self.source == "commands" else values.word
         for item in ("",) if self.each is None else self.each:
             if item is None:
                 yield None, True
                 continue
             try:
-                value = values.word(item)
+                value = check(item)
             except BadInput as error:
-                raise FieldError("each", str(error)) from None
+                raise FieldError(self.source, str(error)) from None
             cost = per_value + per_byte * values.byte_size(value)
             if batch and size + cost > room:
                 yield batch, False
@@ -160,14 +277,14 @@ class Expansion:
 
         changes: dict[str, Any] = {}
         for name in self.fields:
-            value, parse = getattr(job, name), PARSERS[name]
+            value, parse = getattr(self.spec, name), PARSERS[name]
             try:
                 if name == "cwd":
                     changes[name] = values.word(values.within(self.folder, filled(self.cwd)))
                 elif name == "stdin":  # a value is only ever a path, whatever it looks like
                     path = values.filled_word(filled(value))
                     changes[name] = f"./{path}" if path == "-" or is_stored(path) else path
-                elif name == "env":
+                elif OF_JOB[name].kind == "table":
                     changes[name] = parse([(key, filled(text)) for key, text in value])
                 elif name in ("needs", "after"):
                     changes[name] = tuple(
@@ -180,12 +297,50 @@ class Expansion:
                     )
             except BadInput as error:
                 raise FieldError(name, f"filled in for job {row[NUMBER]}: {error}") from None
+        if self.spec.params:
+            changes["params"] = tuple(
+                dict(changes.get("params", self.spec.params) + job.params).items()
+            )
         if "unique" in changes:
             folder = values.exact_label(
                 self._real_path(changes.get("cwd", job.cwd)), values.MAX_WORD
             )
             changes["unique"] = in_directory(changes["unique"], folder, values.MAX_LABEL)
         return job._replace(**changes)
+
+
+def _source_of(parsed: Mapping[str, Any]) -> str:
+    """The field whose values are gone through."""
+    source, *others = [name for name in _SOURCES if name in parsed] or ["matrix"]
+    if source == "commands" and parsed.keys() & {"command", "call"}:
+        raise FieldError(source, "cannot be given with a command, as each of its lines is one")
+    if others:
+        raise FieldError(others[0], f"cannot be given with `{source}`: choose one")
+    return source
+
+
+def _texts_of(name: str, value: Any) -> list[str]:
+    kind = OF_JOB[name].kind
+    items = [value] if kind == "text" else dict(value).values() if kind == "table" else value
+    return [item for item in items if isinstance(item, str)]
+
+
+def _lines_of(commands: Any, folder: str) -> Iterator[object]:
+    if not isinstance(commands, str):
+        yield from commands
+        return
+    from tuirunner.jobspec.lines import read_commands
+
+    with _as_fault_of("commands"), opened_in(folder, commands) as (file, name):
+        yield from read_commands(file, name)
+
+
+@contextmanager
+def _as_fault_of(field: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise FieldError(field, str(error)) from None
 
 
 def _check_size(job: JobSpec) -> None:

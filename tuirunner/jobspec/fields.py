@@ -8,6 +8,7 @@ from typing import Any
 
 from tuirunner.jobspec import amounts, calls, values
 from tuirunner.jobspec.faults import MAX_FAULTS, FieldError, key_name, suggestion
+from tuirunner.jobspec.files import OpenFile
 from tuirunner.model.errors import BadInput
 from tuirunner.model.fields import Field
 from tuirunner.model.spec import NO_TIMEOUT, NOT_FOR_SCHEDULES, OF_JOB, OF_SCHEDULE
@@ -19,6 +20,8 @@ MAX_MATRIX_NAMES = 32
 MAX_MATRIX_VALUES = 100_000  # for one name
 MAX_ID = 2**62
 MIN_EVERY = 1.0
+
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";"}
 
 
 class JobName(str):
@@ -98,11 +101,31 @@ def _matrix(value: object) -> dict[str, tuple[str, ...]]:
         if isinstance(given, range):
             given = list(given[: MAX_MATRIX_VALUES + 1])
         elif isinstance(given, str):
-            given = [part.strip() for part in given.split(",")] if given.strip() else []
+            from tuirunner.jobspec.matrix import values_in
+
+            given = values_in(given)
         matrix[key] = tuple(map(values.word, values.items(given, MAX_MATRIX_VALUES)))
         if not matrix[key]:
             raise BadInput(f"{shown(key)} has no values")
     return matrix
+
+
+def _file_or_list(value: object) -> object:
+    if isinstance(value, OpenFile):
+        return value
+    if isinstance(value, str | bytes | os.PathLike):
+        return _path(value)
+    if isinstance(value, Mapping) or not isinstance(value, Iterable):
+        raise BadInput(f"expected a file's name or a list, not {shown(value)}")
+    return value
+
+
+def _separator(value: object) -> str:
+    text = values.word(value)
+    text = _SEPARATORS.get(text.lower(), text)
+    if len(text) != 1 or text.isalnum() or text in '"\r\n ':
+        raise BadInput(f"{shown(value)} cannot part cells: give one character such as ; or `tab`")
+    return text
 
 
 def _path(value: object) -> str:
@@ -187,6 +210,8 @@ _PARSERS: dict[str, Parser] = {
     "time limit": lambda value: values.time_limit(value) or NO_TIMEOUT,
     "values": _each,
     "matrix": _matrix,
+    "file or list": _file_or_list,
+    "separator": _separator,
     "cron": _cron,
     "period": _every,
     "zone": _timezone,

@@ -3,10 +3,13 @@
 import os
 import re
 import sys
-from typing import IO, Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any, NamedTuple
 
 from tuirunner.jobspec.numbers import WrittenFloat, with_spellings
 from tuirunner.model.errors import BadInput
+from tuirunner.model.inheritance import to_bytes
 from tuirunner.model.units import format_size, shown
 
 MAX_SMALL_FILE = 1_000_000  # bytes of configuration, theme or crontab
@@ -36,6 +39,25 @@ def open_input(path: str) -> IO[bytes]:
         return open(sys.stdin.fileno(), "rb", closefd=False) if path == "-" else open(path, "rb")
     except OSError as error:
         raise BadInput(f"{file_name(path)}: {error.strerror}") from None
+
+
+class OpenFile(NamedTuple):
+    stream: IO[bytes]
+    name: str  # as a message gives it
+
+
+@contextmanager
+def opened_in(folder: str, source: str | OpenFile) -> Iterator[OpenFile]:
+    """The file that a job's field names. Only the command line gives a pipe, which it opens itself:
+    a console or a check of a job file must not be left waiting for one."""
+    if isinstance(source, OpenFile):
+        yield source
+        return
+    path = os.fsdecode(to_bytes(os.path.join(folder, source)))
+    if source == "-" or (os.path.exists(path) and not os.path.isfile(path)):
+        raise BadInput(f"{file_name(source)}: is not a regular file")
+    with open_input(path) as stream:
+        yield OpenFile(stream, file_name(source))
 
 
 def read_start(path: str, count: int) -> bytes:

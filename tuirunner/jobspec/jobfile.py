@@ -151,12 +151,11 @@ class _Reader:
             self.jobs_made += 1
             words = (spec.command, *spec.args) if isinstance(spec.command, str) else spec.command
             self.text_made += sum(map(len, words)) + POINTER * len(words)
-            if spec.env:
-                self.text_made += sum(len(text) for _, text in spec.env)
+            self.text_made += sum(len(text) for _, text in spec.env + spec.params)
             if max(self.jobs_made, foreseen) > MAX_JOBS or self.text_made > MAX_JOBS_TEXT:
                 raise BadInput(
                     f"{self.file}: makes more than the limit of {MAX_JOBS:,} jobs or "
-                    f"{MAX_JOBS_TEXT:,} characters; --each and JSON Lines have no such limit"
+                    f"{MAX_JOBS_TEXT:,} characters; --each, --table and JSON Lines have none"
                 )
             yield spec
 

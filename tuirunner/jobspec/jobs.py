@@ -12,6 +12,7 @@ from tuirunner.model.errors import BadInput
 from tuirunner.model.inheritance import from_locale
 from tuirunner.model.spec import (
     CALL_FIELDS,
+    EXPANDS,
     OF_JOB,
     OF_SCHEDULE,
     SCHEDULE_FIELDS,
@@ -30,10 +31,12 @@ _INDEPENDENT = {
 }
 # The fields whose parsed value may be reused for a later job. `at` is not one, because "18:30"
 # comes to mean another day while a stream stays open.
-_REUSABLE = OF_JOB.keys() - {"each", "batch", "matrix", "args", "at"}
-_OWN: tuple[str, ...] = ("command", "name", "unique")
+_REUSABLE = set(JobSpec._fields) - {"args", "at"}
+_OWN: tuple[str, ...] = ("command", "name", "params", "unique")
 # The shortcut may read a value twice, and knows it by its `repr`. Neither will do for a generator.
 _PLAIN_TYPES = frozenset({str, int, float, bool, list, tuple, dict, type(None)})
+_ADDING_UP = ("env", "params")
+_GOES_WITH = {"batch": "each", "no_header": "table", "separator": "table"}
 _SHAPES_KEPT = 1000
 _FOLDERS_OF_STREAMS = ("/dev", "/dev/fd", "/proc/self/fd")  # of /dev/stdin, and a shell's <(...)
 
@@ -148,22 +151,27 @@ def read_overrides(fields: Mapping[str, object]) -> dict[str, Any]:
 
 
 def overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """Parsed fields laid over others: variables add up, and either start time replaces both."""
+    """Parsed fields laid over others: variables and parameters add up, and either start time
+    replaces both."""
     merged = dict(under)
     if "delay" in over or "at" in over:
         merged.update(delay=None, at=None)
     merged.update(over)
-    if "env" in over and under.get("env"):
-        merged["env"] = tuple(dict(under["env"] + over["env"]).items())
+    for name in _ADDING_UP:
+        if name in over and under.get(name):
+            merged[name] = tuple(dict(under[name] + over[name]).items())
     return merged
 
 
 def build_jobs(parsed: Mapping[str, Any], defaults: JobSpec) -> Iterator[JobSpec | None]:
     """The jobs for fields that `parse_fields` has passed."""
+    if parsed.get("matrix") == {}:  # which is how a job does without the matrix of its defaults
+        parsed = {name: value for name, value in parsed.items() if name != "matrix"}
     spec = _build_spec(parsed, defaults)
-    if "batch" in parsed and "each" not in parsed:
-        raise FieldError("batch", "needs `each`, whose values it groups")
-    if "each" not in parsed and not parsed.get("matrix"):
+    for name, other in _GOES_WITH.items():
+        if parsed.get(name) and other not in parsed:
+            raise FieldError(name, f"needs `{other}`, which it applies to")
+    if parsed.keys().isdisjoint(EXPANDS):
         return iter((spec,))
     from tuirunner.jobspec.expansion import Expansion
 
@@ -171,12 +179,12 @@ def build_jobs(parsed: Mapping[str, Any], defaults: JobSpec) -> Iterator[JobSpec
 
 
 def _build_spec(parsed: Mapping[str, Any], defaults: JobSpec) -> JobSpec:
-    merged = overlay({"env": defaults.env}, parsed)
+    merged = overlay({name: getattr(defaults, name) for name in _ADDING_UP}, parsed)
     if "cwd" in parsed:
         merged["cwd"] = values.within(defaults.cwd, parsed["cwd"])
     spec = JobSpec._make(map(merged.get, JobSpec._fields, defaults))
     check_call(spec)
-    if not (spec.command or spec.call):
+    if not (spec.command or spec.call or "commands" in parsed):
         raise FieldError("command", "is missing")
     if spec.delay is not None and spec.at is not None:
         raise FieldError("at", "cannot be given with `delay`: choose one")

@@ -20,26 +20,48 @@ def read_lines(file: IO[bytes], name: str, *, null: bool = False) -> Iterator[st
 
     Empty lines are left out. Bytes that are not UTF-8 survive as surrogate escapes.
     """
-    for numbered in numbered_lines(file, name, MAX_WORD, null=null):
+    return (numbered and numbered[1] for numbered in _words(file, name, null=null))
+
+
+def read_commands(file: IO[bytes], name: str, *, null: bool = False) -> Iterator[str | None]:
+    """The shell lines of a `--commands` file, without those that are only a comment."""
+    for numbered in _words(file, name, null=null):
         if numbered is None:
             yield None
             continue
         number, line = numbered
-        if "\0" in line:
+        if line.isspace() or (line.lstrip().startswith("#") and "\n" not in line):
+            continue
+        if (len(line) - len(line.rstrip("\\"))) % 2:
             raise BadInput(
-                f"{name}, line {number}: holds a NUL character; use --null if NULs part the "
-                "values, or else save the list as UTF-8"
+                f"{name}, line {number}: ends in a backslash, but each line is a job of its own; "
+                "write the command on one line"
             )
-        try:
-            yield word(line)
-        except BadInput as error:
-            raise BadInput(f"{name}, line {number}: {error}") from None
+        yield line
+
+
+def _words(file: IO[bytes], name: str, *, null: bool) -> Iterator[tuple[int, str] | None]:
+    """Numbered lines that a program can be given."""
+    for numbered in numbered_lines(file, name, MAX_WORD, null=null):
+        if numbered is not None:
+            number, line = numbered
+            if "\0" in line:
+                raise BadInput(
+                    f"{name}, line {number}: holds a NUL character; use --null if NULs part the "
+                    "values, or else save the list as UTF-8"
+                )
+            try:
+                word(line)
+            except BadInput as error:
+                raise BadInput(f"{name}, line {number}: {error}") from None
+        yield numbered
 
 
 def numbered_lines(
-    file: IO[bytes], name: str, limit: int, *, null: bool = False
+    file: IO[bytes], name: str, limit: int, *, null: bool = False, blanks: bool = False
 ) -> Iterator[tuple[int, str] | None]:
-    """Each line that is not blank, with its number; None whenever there is no more for now."""
+    """Each line with its number, and None whenever there is no more for now. Blank ones are left
+    out, unless `blanks` is set."""
     number, rest = 0, ""
     for text in _decoded(file, name, exact=null):
         if text is None:
@@ -50,7 +72,7 @@ def numbered_lines(
             number += 1
             if len(line) > limit:
                 raise _too_long(name, number, limit)
-            if line and (null or not line.isspace()):
+            if blanks or (line and (null or not line.isspace())):
                 yield number, line
         if len(rest) > limit:
             raise _too_long(name, number + 1, limit)

@@ -13,15 +13,18 @@ from tuirunner.model.stored_input import StoredInput
 
 Jobs = TypeVar("Jobs", bound=Iterable[object])
 
-_FOR_THE_PROGRAM = ("command", "args", "cwd", "env", "shell", "matrix", "each")
+_FOR_THE_PROGRAM = ("command", "args", "cwd", "env", "shell", "params", "matrix")
+# On a command line these name a file for this process to open.
+_LISTS = ("each", "table", "commands")
 
 
 def fields_from_locale(fields: dict[str, object]) -> dict[str, object]:
     if LOCALE_IS_UTF8:
         return fields
     recoded = {name: _recoded(fields[name]) for name in _FOR_THE_PROGRAM if name in fields}
-    if isinstance(fields.get("each"), str):  # the name of a file for this process to open
-        del recoded["each"]
+    for name in fields.keys() & _LISTS:
+        if not isinstance(fields[name], str | os.PathLike):
+            recoded[name] = _recoded(fields[name])
     if isinstance(stdin := fields.get("stdin"), str | os.PathLike):  # bytes are the input itself
         recoded["stdin"] = stdin if isinstance(stdin, StoredInput) else _recoded(stdin)
     return fields | recoded

@@ -7,8 +7,10 @@ strings have braces too, so these are told apart by the word that they are in, a
 import os
 import re
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from tuirunner.jobspec.faults import FieldError, nearest
+from tuirunner.jobspec.placeholders import FORMS
 from tuirunner.model.units import shown
 
 _OWN_BRACES = {"awk", "gawk", "mawk", "jq", "yq", "sed", "perl", "grep", "egrep", "rg", "git"}
@@ -23,13 +25,23 @@ _COLUMN = rf"-?[0-9]+{_PATH_FORM}?"
 _OF_PARALLEL = r"-?[0-9]*=.*|[0-9]*(?:/?\.{2,3}|\+/|\+\.{1,3}|##|0[#%])"
 _WITH_ARGUMENT = r"[0-9]*(?::-|:[0-9]|[#%/]).+"
 _NAME = rf" *([^\W\d][\w-]*) *({_PATH_FORM}|:.*)?"
+# Words with no brackets or other quotes, such as a message.
+_PLAIN_TEXT = r"[^][()'\\]*"
+_COLUMN_NAME = rf"[^\W\d][\w -]*(?<! ){_PATH_FORM}?"
 
 
-def check_command(words: Iterable[str], names: Collection[str]) -> None:
-    """`words` are those of one simple command, as written. `names` are the matrix's."""
+class Known(NamedTuple):
+    """The placeholders that a job has by name."""
+
+    keys: Collection[str]
+    columns: str = ""  # says which a table has, if there is one
+
+
+def check_command(words: Iterable[str], known: Known) -> None:
+    """`words` are those of one simple command, as written."""
     own_braces = False
     for word in words:
-        if found := _find(word, names, plain=not own_braces and _is_plain(word)):
+        if found := _find(word, known, plain=not own_braces and _is_plain(word, known)):
             braces, advice = found
             escaped = re.sub("[{}]", r"\\\g<0>", braces if braces.isprintable() else "{...}")
             raise FieldError(
@@ -40,8 +52,8 @@ def check_command(words: Iterable[str], names: Collection[str]) -> None:
         own_braces = own_braces or os.path.basename(word) in _OWN_BRACES
 
 
-def check_field(field: str, text: str, names: Collection[str]) -> None:
-    if found := _find(text, names, plain=field != "env" or _is_plain(text)):
+def check_field(field: str, text: str, known: Known) -> None:
+    if found := _find(text, known, plain=field != "env" or _is_plain(text, known)):
         braces, advice = found
         raise FieldError(
             field,
@@ -50,30 +62,33 @@ def check_field(field: str, text: str, names: Collection[str]) -> None:
         )
 
 
-def _is_plain(word: str) -> bool:
-    return bool(re.fullmatch(_PLAIN_WORD, word))
+def _is_plain(word: str, known: Known) -> bool:
+    """A table's columns are not in sight as a matrix's names are, so a slip is more likely."""
+    return bool(re.fullmatch(_PLAIN_TEXT if known.columns else _PLAIN_WORD, word))
 
 
-def _find(word: str, names: Collection[str], *, plain: bool) -> tuple[str, str] | None:
+def _find(word: str, known: Known, *, plain: bool) -> tuple[str, str] | None:
     """The first such braces in the word, and what to write instead."""
     is_format = ".format(" in word
     for match in _BRACES.finditer(word):
         inside, before = match[0][1:].removesuffix("}"), word[match.start() - 1 : match.start()]
-        if inside in names:
+        if inside in known.keys:
             continue
         if inside == "%":
             return match[0], "the job's slot, from 1, is $((TUIRUNNER_SLOT + 1)) in a shell line"
         if re.fullmatch(_COLUMN, inside):
             is_count = not plain and inside.isdigit() and re.fullmatch(r"[\w.@\])]", before)
             if not (is_count or is_format):
-                return match[0], (
+                return match[0], known.columns or (
                     "write {} for the whole value of `each`, or {NAME} for one of `matrix`; "
-                    "`cut` takes a column from a value"
+                    "`table` splits lines into columns"
                 )
         elif name := re.fullmatch(_NAME, inside):
             # After % it is a format of curl's or rpm's.
-            if advice := _about_name(name[1], name[2], names, plain=plain and before != "%"):
+            if advice := _about_name(name[1], name[2], known, plain=plain and before != "%"):
                 return match[0], advice
+        elif known.columns and plain and re.fullmatch(_COLUMN_NAME, inside):
+            return match[0], known.columns
         elif re.fullmatch(_OF_PARALLEL, inside, re.DOTALL) or (
             plain and inside not in ("//", "/.") and re.fullmatch(_WITH_ARGUMENT, inside)
         ):
@@ -81,14 +96,17 @@ def _find(word: str, names: Collection[str], *, plain: bool) -> tuple[str, str] 
     return None
 
 
-def _about_name(name: str, form: str | None, names: Collection[str], *, plain: bool) -> str | None:
-    if name in names and form:
+def _about_name(name: str, form: str | None, known: Known, *, plain: bool) -> str | None:
+    if name in known.keys and form:
         return f'cut the value in a shell line, as in: v={{{name}}}; echo "${{v%.*}}"'
     if name in _AWK_STATEMENTS:
         return None
-    by_spelling = {each.lower(): each for each in names}
+    by_spelling = {each.lower(): each for each in known.keys}
     if near := nearest(name.lower(), by_spelling, cutoff=0.75):
-        return f"did you mean {{{by_spelling[near]}}}?"
+        advice = f"did you mean {{{by_spelling[near]}}}?"
+        return f"{known.columns}; {advice}" if known.columns else advice
+    if plain and known.columns and (not form or form in FORMS):
+        return known.columns
     if plain and not form:
         return "write {} for the value of `each`, or give the name its values in `matrix`"
     return None

@@ -1,9 +1,11 @@
-"""The placeholders of `each` and `matrix`, and what each stands for."""
+"""The placeholders of `each`, `matrix` and `table`, and what each stands for."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 NUMBER = "#"
+
+Form = Callable[[str], str]
 
 
 def _without_extension(path: str) -> str:
@@ -22,13 +24,25 @@ def _folder(path: str) -> str:
 
 
 # By what stands between the braces. They mean what they do in GNU parallel.
-FORMS: dict[str, Callable[[str], str]] = {
+FORMS: dict[str, Form] = {
     "": str,
     ".": _without_extension,
     "/": _base,
     "//": _folder,
     "/.": lambda path: _without_extension(_base(path)),
 }
+
+
+def readings(key: str) -> Iterator[tuple[str, Form]]:
+    """The ways to take a key such as `photo/.` as a name and a path form."""
+    for ending, form in FORMS.items():
+        if key.endswith(ending) and key != ending:
+            yield key.removesuffix(ending), form
+
+
+def in_braces(text: str) -> list[str]:
+    """All that could be the key of a placeholder."""
+    return re.findall(r"(?<!\$)\{([^{}]+)\}", text)
 
 
 def placeholder_pattern(keys: Iterable[str]) -> re.Pattern[str]:

@@ -42,6 +42,8 @@ _BY_NAME: dict[str, Schema] = {
     "stdin": {"anyOf": [_WORD, _INPUT]},
     "resources": {"type": "object", "additionalProperties": {"type": "number"}},
     "each": _WORDS,
+    "table": {"anyOf": [_WORD, {"type": "array", "items": _BY_KIND["table"]}]},
+    "commands": {"anyOf": [_WORD, _WORDS]},
     "batch": {"type": "integer", "minimum": 1},
     "matrix": {"type": "object", "additionalProperties": {"anyOf": [_WORDS, _WORD]}},
 }

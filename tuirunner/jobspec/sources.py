@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import IO
 
 from tuirunner.jobspec.faults import FieldError
-from tuirunner.jobspec.files import file_name, open_input
+from tuirunner.jobspec.files import OpenFile, file_name, open_input
 from tuirunner.jobspec.jobs import (
     build_jobs,
     defaults_for_file,
@@ -57,6 +57,14 @@ def from_fields(fields: dict[str, object], *, null: bool) -> Source:
         _check_for_glob(path, fields.get("command"))
         stream = open_input(path)
         fields = fields | {"each": read_lines(stream, file_name(path), null=null)}
+    elif isinstance(path := fields.get("commands"), str):
+        from tuirunner.jobspec.lines import read_commands
+
+        stream = open_input(path)
+        fields = fields | {"commands": read_commands(stream, file_name(path), null=null)}
+    elif isinstance(path := fields.get("table"), str):
+        stream = open_input(path)
+        fields = fields | {"table": OpenFile(stream, file_name(path))}
     return Source(read_jobs([fields], defaults_here()), stream=stream)
 
 

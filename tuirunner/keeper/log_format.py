@@ -22,7 +22,7 @@ PAGE = 1024
 LAST_LINE_BYTES = 1024
 
 _PACKED = b"\xff\0log\xfe"  # tells packed output from the bare bytes that older versions stored
-_STYLE = re.compile(rb"\x1b\[[0-?]*[@-~]")
+STYLE = re.compile(rb"\x1b\[[0-?]*[@-~]")
 
 
 class Cut(NamedTuple):
@@ -122,6 +122,6 @@ def unpack(packed: bytes) -> tuple[bytes, bytes]:
 def last_line(output: bytes) -> str | None:
     """The last one with anything on it."""
     for line in reversed(output.splitlines()):
-        if _STYLE.sub(b"", line).strip():
+        if STYLE.sub(b"", line).strip():
             return line.strip().decode(errors="replace")
     return None

@@ -17,7 +17,7 @@ class Field(NamedTuple):
     help: str
     metavar: str = ""  # what a usage line calls its value
     default: str = ""  # in words
-    placeholders: bool = False  # whether `each` and `matrix` fill them in
+    placeholders: bool = False  # whether `each`, `matrix` and `table` fill them in
     syntax: str = ""  # names its parser, if that of its kind will not do
     bounds: tuple[int, int] = (0, 10**9)  # of an integer
     short: str = ""  # the letter of its short option

@@ -239,8 +239,17 @@ EXPANSION_FIELDS = (
           bounds=(1, MAX_BATCH), name="batch"),
     Field("table", "Make a job for each combination of values, filled in at {NAME}", "NAME=A,B",
           syntax="matrix", name="matrix"),
+    Field("text", "Make a job for each row of this CSV or TSV file, filled in at {COLUMN} or {1}",
+          "FILE", syntax="file or list", name="table"),
+    Field("flag", "The table's first row is a job too, and not the names of its columns",
+          default="false", name="no_header"),
+    Field("text", "What parts the table's cells: one character, or tab", "CHAR",
+          "a tab, semicolon or comma, going by the file", syntax="separator", name="separator"),
+    Field("text", "Make a job for each line of this file, which is run as a shell line", "FILE",
+          syntax="file or list", name="commands"),
 )
 # fmt: on
+EXPANDS = ("each", "matrix", "table", "commands")  # the others only say how
 JOB_FIELDS = STORED_FIELDS + EXPANSION_FIELDS
 SCHEDULE_FIELDS = declared_in(ScheduleSpec)  # those that it has besides its job's
 

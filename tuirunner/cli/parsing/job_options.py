@@ -48,7 +48,7 @@ def fields_of(args: Arguments) -> dict[str, object]:
 def _read_input(args: Arguments, path: str) -> bytes:
     """Up to one byte more than can be stored, which is enough for the field to be refused."""
     if path in ("-", "/dev/stdin"):
-        for option in ("each", "file"):
+        for option in ("each", "table", "commands", "file"):
             if args.text(option) == "-":
                 raise args.misuse(f"--stdin and --{option} cannot both read standard input")
         if sys.stdin.isatty():

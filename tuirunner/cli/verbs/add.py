@@ -15,7 +15,7 @@ from tuirunner.client.producer import Producer
 from tuirunner.jobspec.sources import Source, from_fields, from_file
 from tuirunner.model.errors import TuirunnerError
 from tuirunner.model.ids import Ids
-from tuirunner.model.spec import JOB_FIELDS
+from tuirunner.model.spec import EXPANSION_FIELDS, JOB_FIELDS
 from tuirunner.present.text import counted
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ _MOST_IDS_ON_A_TERMINAL = 20
     Option("wait", None, "Go on as `wait` for these jobs", short="w"),
     Option("follow", None, "Pass on these jobs' output in order, and end as `wait`", short="f"),
     *options_for(field for field in JOB_FIELDS if field.name != "command"),
-    Option("null", None, "The values of --each are parted by NULs, as from `find -print0`"),
+    Option("null", None, "NULs part the lines of --each or --commands, as from `find -print0`"),
     *SUBMIT_OPTIONS,
     examples="""
         tuirunner add make test                      # several words: an exact argv
@@ -39,7 +39,9 @@ _MOST_IDS_ON_A_TERMINAL = 20
         tuirunner add --needs last make deploy       # once the job before has succeeded
         tuirunner add --at 18:30 --key gpu ./train
         ls *.wav | tuirunner add --each - ffmpeg -i {} {.}.mp3
-        tuirunner add --matrix lr=0.1,0.01 --matrix seed=1,2 ./train --lr {lr} --seed {seed}
+        tuirunner add --matrix lr=0.1,0.01 --matrix seed=1..3 ./train --lr {lr} --seed {seed}
+        tuirunner add --table runs.csv ./train --lr {lr} --data {data} --out {data/.}-{#}
+        tuirunner add --commands commands.txt
         tuirunner add --file jobs.toml
         echo hello | tuirunner add --follow --stdin - cat
     """,
@@ -52,6 +54,10 @@ def add(args: Arguments) -> int:
     line, `{.}` for it without its extension, `{/}` for its base name, `{//}` for its folder, `{/.}`
     for its base name without the extension, and `{#}` for the job's number. With no placeholder the
     line is appended. A value always arrives as data, never as shell text.
+
+    `--table FILE` makes a job for each row of a CSV or TSV file. `{lr}` stands for the cell under
+    the heading `lr`, and `{1}` for the first. Any name takes the same path forms, as in `{data/.}`.
+    In `--matrix`, `1..5` is a range and `\\,` a comma within a value.
 
     With `--file`, job options beat what the file says. A TOML file is checked whole before anything
     is stored. JSON Lines and `--each` are stored as they are read, so the first jobs start at once.
@@ -87,16 +93,18 @@ def _add(args: Arguments, queue: Producer, submitter: Submitter) -> None:
 
 def _source(args: Arguments, queue: Producer) -> Source:
     fields = job_fields_of(args, queue)
-    if args.flag("null") and not args.flag("each"):
-        raise args.misuse("--null needs --each")
+    if args.flag("null") and not (args.flag("each") or args.flag("commands")):
+        raise args.misuse("--null needs --each or --commands")
     if (path := args.text("file")) is None:
-        if not args.words:
+        if args.words:
+            fields["command"] = command_of(args.words)
+        elif not args.flag("commands"):
             raise args.misuse("`add` needs a command, or --file")
-        return from_fields(fields | {"command": command_of(args.words)}, null=args.flag("null"))
+        return from_fields(fields, null=args.flag("null"))
     if args.words:
         raise args.misuse("give a command or --file, not both")
-    for option in ("each", "batch", "matrix"):
-        args.at_most_one("file", option)
+    for field in EXPANSION_FIELDS:
+        args.at_most_one("file", field.name.replace("_", "-"))
     return from_file(path, fields)
 
 

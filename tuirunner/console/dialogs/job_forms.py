@@ -167,6 +167,7 @@ def _entry(data: Context, field: Field, base: JobSpec, blank: JobSpec) -> Entry:
         "project": lambda _: data.monitor.projects,
         "timeout": lambda _: ("none",),
         "cwd": partial(_paths, ()),
+        "table": partial(_paths, (".csv", ".tsv")),
     }
     return Entry(
         name,
