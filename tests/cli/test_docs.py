@@ -83,6 +83,8 @@ def workplace(home, lived_in, stand_ins, folder, monkeypatch):
         (folder / name).symlink_to(stand_ins / name)
     (folder / "a.wav").touch()
     (folder / "files.txt").write_text("a.wav\n")
+    (folder / "runs.csv").write_text("lr,data\n0.1,a.wav\n")
+    (folder / "commands.txt").write_text("make\n")
     (folder / "jobs.toml").write_text('[[job]]\ncommand = "make"\n')
     (folder / "my.crontab").write_text("@daily ./backup\n")
     monkeypatch.setenv("PATH", f"{stand_ins}:{os.environ['PATH']}")

@@ -1,7 +1,8 @@
 """The part of the queue that only reads, which is all that `list` and `status` load."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
 
 from tuirunner.client.base import Client
 from tuirunner.model.ids import Ids
@@ -20,6 +21,9 @@ from tuirunner.model.views import (
 )
 from tuirunner.store.query import job_views, reports, rows
 from tuirunner.store.query.finder import Finder, find, resolve
+
+if TYPE_CHECKING:
+    from tuirunner.model.results import ResultRow
 
 _STREAM_CHUNK = 1000
 
@@ -65,6 +69,20 @@ class QueueReader(Client):
         chunks = self.ids(target).chunks(_STREAM_CHUNK)
         found = (spec for chunk in chunks for spec in job_views.specs(self._db, chunk))
         return stored_stdin.with_their_bytes(self._db, found)
+
+    def results(
+        self, target: Target = ALL, *, sort: str | Sequence[str] = (), limit: int | None = None
+    ) -> "Iterator[ResultRow]":
+        """Each job's parameters, result, time and memory, streamed. They come by id, or by the
+        columns in `sort`, where `-loss` puts the highest first."""
+        from tuirunner.store.query import results
+
+        self._catch_up()
+        ids = resolve(self._db, as_selection(target), limit=None if sort else limit)
+        if not sort:
+            return results.stream(self._db, ids)
+        keys = [sort] if isinstance(sort, str) else sort
+        return results.stream(self._db, results.in_order(self._db, ids, keys, limit))
 
     def page(
         self, target: Target = ALL, *, offset: int = 0, limit: int = 50, order: Order = "line"

@@ -22,6 +22,7 @@ from tuirunner.keeper.mounts import Mounts
 from tuirunner.keeper.pipes import Discarder, Pipe
 from tuirunner.keeper.processes import Process, sessions_of_those_after
 from tuirunner.keeper.protocol import Exit, Running, Start, as_text
+from tuirunner.keeper.result_line import ResultLine
 from tuirunner.keeper.roster import Roster
 from tuirunner.keeper.spawning import Environment, Streams, spawn
 from tuirunner.keeper.sweeper import Sweeper
@@ -72,6 +73,7 @@ class Child:
         self._pid = 0
         self._pipes: list[Pipe] = []
         self._hook_output = b""
+        self._result_line = ResultLine()
         self._paused = False
         self._time_left = order.timeout
         self._stopped_for: tuple[Cause, str | None] | None = None
@@ -117,6 +119,8 @@ class Child:
         if (log := self.log) is None:
             self._hook_output = (self._hook_output + data)[-1024:]
             return
+        if stream == STDOUT:
+            self._result_line.feed(data)
         log.write(data, stream)
         if log.flush_at is not None:
             self._loop.schedule(log.flush, log.flush_at - time.monotonic())
@@ -306,14 +310,16 @@ class Child:
     def _ending(self, cause: Cause | None, message: str | None, code: int | None) -> Exit:
         ended, usage, log = time.monotonic(), self._usage, self.log
         held = log and log.held
+        result, why_none = self._result_line.read()
         return Exit(
-            *(self.state.marker, cause, message, code),
+            *(self.state.marker, cause, message if cause else message or why_none, code),
             *(ended, ended - self._began),
             usage.ru_utime + usage.ru_stime if usage else None,
             self._release_gauge(),
             log.last_line() if log else last_line(self._hook_output),
             as_text(held) if held else None,
             log.size if log else None,
+            result=result,
         )
 
 

@@ -1,17 +1,18 @@
 """What the command line and the console both say about a job. None of it is sanitised yet."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
 from tuirunner.model.fields import Field
-from tuirunner.model.spec import STORED_FIELDS, JobSpec, ScheduleSpec
+from tuirunner.model.spec import OF_JOB, STORED_FIELDS, JobSpec, ScheduleSpec
 from tuirunner.model.units import format_duration, format_priority, format_size
 from tuirunner.model.views import MAX_PLACE, Attempt, Details
 
 _UNSET = JobSpec("")
 # In the heading, the state, the times or the lists of other jobs, or along with another field.
 _SAID_ELSEWHERE = (
-    *("command", "args", "name", "project", "priority", "needs", "after"),
+    *("command", "args", "name", "params", "project", "priority", "needs", "after"),
     *("call", "call_args", "call_kwargs"),
     *("hold", "delay", "at", "backoff", "on_conflict"),
 )
@@ -21,6 +22,8 @@ def job_facts(details: Details) -> Iterator[tuple[str, str]]:
     """Where a job stands in line, and what it was given, each with a label. Some are empty."""
     job, spec = details.job, details.job.spec
     retries = f"{spec.retries}, the first after {format_duration(spec.backoff)}"
+    yield "Params", _in_words(OF_JOB["params"], spec.params)
+    yield "Result", _result(details)
     yield "Priority", format_priority(spec.priority)
     if details.place:
         beyond = " or later" if details.place >= MAX_PLACE else ""
@@ -44,6 +47,14 @@ def job_facts(details: Details) -> Iterator[tuple[str, str]]:
         if field.name not in (*worded, *_SAID_ELSEWHERE) and value != getattr(_UNSET, field.name):
             yield field.name.replace("_", " ").capitalize(), _in_words(field, value)
     yield "Schedule", job.schedule or ""
+
+
+def _result(details: Details) -> str:
+    if (job := details.job).result is not None:
+        return json.dumps(job.result, ensure_ascii=False)
+    # All that an attempt which succeeded can have to say is why its result was not kept.
+    said = job.state == "succeeded" and details.attempts and details.attempts[-1].message
+    return said or ""
 
 
 def _in_words(field: Field, value: Any) -> str:

@@ -23,6 +23,7 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "show": ("show.show", "Show one job, its attempts and why it waits"),
         "status": ("status.status", "Show runners, limits and counts per project"),
         "summary": ("summary.summary", "Sum up outcomes, times and errors per project"),
+        "results": ("results.results", "Compare jobs' parameters and results"),
         "logs": ("logs.logs", "Print or follow jobs' output"),
         "wait": ("wait.wait", "Wait until jobs are final"),
     },
