@@ -1,6 +1,7 @@
 """Settings from flags, `TUIRUNNER_*` variables and `config.toml`, in that order of strength."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from tuirunner.model.units import parse_duration, parse_integer, parse_size, sho
 PREFIX = "TUIRUNNER_"
 MAX_LIMIT = 1_000_000
 MAX_NAMED_LIMITS = 100_000
+MAX_ADDRESSES = 20
 MIN_LOG = 1000  # bytes
 
 _TABLES = ("project_limits", "key_limits", "total_resources")
@@ -73,6 +75,21 @@ def _database_url(value: object) -> str | None:
     raise BadInput("is not a PostgreSQL address such as postgresql://user@host/database")
 
 
+def _addresses(value: object) -> tuple[str, ...]:
+    """No message may quote one: they hold passwords and tokens. One text may have several, but a
+    comma or a space parts them only before a scheme, since an address can have those too."""
+    scheme, found = r"[A-Za-z][A-Za-z0-9]{0,19}://", list[str]()
+    for item in values.items(value, MAX_ADDRESSES):
+        if not isinstance(item, str) or len(item) > values.MAX_NAME:
+            raise BadInput(f"expected texts of up to {values.MAX_NAME:,} characters")
+        parts = re.split(rf"(?<![\s,])[\s,]+(?={scheme})", item.strip())
+        found += filter(None, parts)
+    for number, address in enumerate(values.items(found, MAX_ADDRESSES), 1):
+        if not (re.match(scheme, str(address)) and str(address).isprintable()):
+            raise BadInput(f"address {number} is not an Apprise URL, such as ntfys://HOST/TOPIC")
+    return tuple(dict.fromkeys(found))
+
+
 # fmt: off
 SETTINGS: tuple[Setting, ...] = (
     Setting("max_workers", "the CPU count, at least 4",
@@ -101,8 +118,10 @@ SETTINGS: tuple[Setting, ...] = (
             "How long finished jobs and their logs are kept; dead letters stay", parse_duration),
     Setting("on_finish", "none", "A shell line run when a job has ended", _hook),
     Setting("on_idle", "none", "A shell line run when no work is left", _hook),
+    Setting("on_alert", "none", "A shell line run for each alert", _hook),
+    Setting("notify", "none", "Apprise addresses that each alert is sent to", _addresses),
     Setting("hook_timeout", "1m",
-            "How long on_finish or on_idle may run", values.positive_duration),
+            "How long a hook, or a message to an address, may take", values.positive_duration),
     Setting("bell", "false",
             "Ring the console's bell on a failure and when no work is left", values.truth),
     Setting("database_url", "none: SQLite",
@@ -228,7 +247,8 @@ def _parse(entry: _Given) -> Any:
     if (
         entry.source == "flag"
         and isinstance(value, list)
-        and parser not in (_limits, values.labels, amounts.gpu_devices, amounts.total_resources)
+        and parser
+        not in (_addresses, _limits, values.labels, amounts.gpu_devices, amounts.total_resources)
     ):
         if len(value) != 1:
             raise BadInput("is given twice")

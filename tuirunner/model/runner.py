@@ -6,6 +6,9 @@ RunnerState = Literal["running", "draining", "drained"]
 # Why a runner leaves its jobs to a successor: to go on as it is in another process, or to take up
 # new code and settings.
 Handover = Literal["move", "restart"]
+# A runner that hands over holds its jobs for this long, since its successor may have to wait for a
+# migration, and cannot renew anything meanwhile.
+HANDOVER_LEASE = 24 * 3600.0
 
 
 class Runner(NamedTuple):

@@ -24,6 +24,8 @@ class Settings(NamedTuple):
     keep: float = 30 * 86400.0
     on_finish: str | None = None
     on_idle: str | None = None
+    on_alert: str | None = None
+    notify: tuple[str, ...] = ()
     hook_timeout: float = 60.0
     bell: bool = False
     database_url: str | None = None
@@ -60,7 +62,7 @@ class Settings(NamedTuple):
         }
 
     def __repr__(self) -> str:
-        # `database_url` may hold a password.
+        # `database_url` and `notify` may hold passwords.
         return f"<Settings of {self.home}>"
 
 

@@ -17,8 +17,11 @@ JOB_VARIABLES = frozenset(
     for name in (
         *("JOB_ID", "ATTEMPT", "PROJECT", "SLOT", "KEY_SLOT", "MARKER"),
         *("JOB_NAME", "STATE", "CAUSE", "EXIT_CODE", "MESSAGE", "RUN_TIME", "RUNNER"),
+        *("SCHEDULE", "ALERT", "ALERT_COUNT", "ALERT_TITLE", "ALERT_BODY"),
     )
 )
+# The addresses of `notify` hold secrets, so they are neither stored with a job nor given to one.
+_NOT_INHERITED = JOB_VARIABLES | {_GRANTED, "TUIRUNNER_NOTIFY"}
 _CREDENTIALS = frozenset({"TUIRUNNER_DATABASE_URL", "PGPASSWORD", "PGSSLPASSWORD"})
 
 
@@ -51,11 +54,19 @@ def granted(cpus: float | None, gpus: Sequence[str] | None, own: Collection[str]
     return found and found | {_GRANTED: " ".join(map("=".join, found.items()))}
 
 
+def alerts_marker(of_a_hook: str) -> str:
+    return f"{of_a_hook}.alert"
+
+
+def is_of_an_alert(marker: str) -> bool:
+    return marker.endswith(".alert")
+
+
 def submitters(environ: Mapping[str, str]) -> dict[str, str]:
     """What a job inherits from its submitter, which may itself be a job."""
     grants = (entry.partition("=") for entry in environ.get(_GRANTED, "").split())
     # One that the submitter has changed since is its own choice, and is passed on.
-    left_out = {_GRANTED, *JOB_VARIABLES, *(n for n, _, value in grants if environ.get(n) == value)}
+    left_out = {*_NOT_INHERITED, *(n for n, _, value in grants if environ.get(n) == value)}
     return {name: value for name, value in environ.items() if name not in left_out}
 
 

@@ -2,37 +2,49 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from itertools import count
 
 import trio
 
 from tuirunner.keeper.directory import Hook
-from tuirunner.keeper.protocol import Start
+from tuirunner.keeper.protocol import Exit, Start
 from tuirunner.model import variables
+from tuirunner.model.errors import StoreError
 from tuirunner.model.settings import Settings
 from tuirunner.runner.environments import Environment
 from tuirunner.runner.keeper_link import KeptProcess
 from tuirunner.runner.keepers import Keepers
+from tuirunner.runner.maintenance import Maintenance
+from tuirunner.store.db.database import Database
+from tuirunner.store.dispatch import channels
 from tuirunner.store.dispatch.attempts import Ended
+from tuirunner.store.jobs.ledger import Ledger
 
 logger = logging.getLogger(__name__)
 
 AT_ONCE = 4
 MOST_WAITING = 10_000
 _WAIT_FOR_A_KEEPER = 0.1
+_FAULT_LASTS = 1.0
 
 
 class Hooks:
     def __init__(
         self,
         settings: Settings,
+        runner: str,
         keepers: Keepers,
+        maintenance: Maintenance,
         environment: Environment,
         on_done: Callable[[], None],
     ) -> None:
         self._settings = settings
+        self._runner = runner
         self._keepers = keepers
+        self._maintenance = maintenance
+        self._failed_at: dict[str, float] = {}  # for each hook whose fault is in the store
         # An earlier runner with the same token may have left hooks running.
         numbers = count(time.time_ns())
         self._markers = (variables.marker(keepers.directory.token, 0, each) for each in numbers)
@@ -44,12 +56,12 @@ class Hooks:
         for hook in keepers.directory.take_hooks():
             self._add(hook)
 
-    def finished(self, runner: str, ended: Ended) -> None:
+    def finished(self, ended: Ended) -> None:
         if self._settings.on_finish:
-            self._add(("on_finish", ended.facts(runner)))
+            self._add(("on_finish", ended.facts(self._runner)))
 
-    def idle(self, runner: str) -> None:
-        self._add(("on_idle", {"RUNNER": runner}))
+    def idle(self) -> None:
+        self._add(("on_idle", {"RUNNER": self._runner}))
 
     def _add(self, hook: Hook) -> None:
         if not getattr(self._settings, hook[0]):
@@ -88,26 +100,55 @@ class Hooks:
         return bool(self._unfinished) and trio.current_time() < self._wanted_until
 
     async def _work(self) -> None:
-        async for hook in self._receive:
-            if problem := await self._run(hook):
-                logger.warning("%s %s", hook[0], problem)
+        async for setting, facts in self._receive:
+            argv = ("/bin/sh", "-c", getattr(self._settings, setting))
+            process = await self.start(self.new_marker(), argv, facts)
+            ending = await process.wait()
+            self._keepers.forget([process])
+            if problem := problem_of(ending):
+                logger.warning("%s %s", setting, problem)
+            await self._note(setting, problem)
             self._count_one_done()
 
-    async def _run(self, hook: Hook) -> str | None:
-        setting, facts = hook
+    async def _note(self, setting: str, problem: str | None) -> None:
+        """The store hears when a hook begins to fail and when it works again. A success right after
+        a failure does not count, or a hook that fails for every other job would keep writing."""
+        now = trio.current_time()
+        if problem:
+            is_news, self._failed_at[setting] = setting not in self._failed_at, now
+        elif is_news := now - self._failed_at.get(setting, now) > _FAULT_LASTS:
+            del self._failed_at[setting]
+
+        def note(db: Database) -> None:
+            with Ledger(db, wakes=False) as ledger:
+                channels.note_fault(ledger, setting, self._runner, problem)
+
+        if is_news:
+            with suppress(StoreError):  # the runner's next step reports it
+                await self._maintenance.use(note)
+
+    def new_marker(self) -> str:
+        return next(self._markers)
+
+    async def start(
+        self, marker: str, argv: Sequence[str], facts: Mapping[str, object]
+    ) -> KeptProcess:
+        """With each fact in a variable, for at most `hook_timeout`."""
         own = [
             f"TUIRUNNER_{name}={'' if value is None else value}" for name, value in facts.items()
         ]
         while (keeper := self._keepers.current) is None:  # noqa: ASYNC110 - it is seldom so
             await trio.sleep(_WAIT_FOR_A_KEEPER)
         environment, timeout = keeper.number_of(self._environment), self._settings.hook_timeout
-        argv = ("/bin/sh", "-c", getattr(self._settings, setting))
-        process = self._keepers.start(Start(next(self._markers), argv, environment, own, timeout))
+        process = self._keepers.start(Start(marker, argv, environment, own, timeout))
         self._keepers.flush()
-        ending = await process.wait()
-        self._keepers.forget([process])
-        if ending.cause == "exit":
-            return f"exited with {ending.exit_code}: {ending.last_line or 'no output'}"
-        if ending.cause == "timeout":
-            return "timed out and was stopped"
-        return f"failed: {ending.message}" if ending.message else None
+        return process
+
+
+def problem_of(ending: Exit) -> str | None:
+    """In words that follow the hook's name."""
+    if ending.cause == "exit":
+        return f"exited with {ending.exit_code}: {ending.last_line or 'no output'}"
+    if ending.cause == "timeout":
+        return "timed out and was stopped"
+    return f"failed: {ending.message or ending.cause}" if ending.message or ending.cause else None

@@ -1,11 +1,12 @@
-"""Work on a second connection, so that it never delays a start: retention, copying logs,
+"""Work on a second connection, so that it never delays a start: retention, copying logs, alerts,
 and holding the turn to write while jobs are frozen.
 """
 
 import logging
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
 
 import trio
 
@@ -18,6 +19,8 @@ from tuirunner.store.dispatch.log_shipping import Shipped, stored_so_far
 from tuirunner.store.query import logs
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _PRUNE_EVERY = 60.0
 _PRUNE_PAUSE = 0.02
@@ -49,6 +52,10 @@ class Maintenance:
         self._turn = trio.Lock()
         self._logs: dict[int, _Copy] = {}  # by job
 
+    async def use(self, work: Callable[[Database], T]) -> T:
+        async with self._turn:
+            return await in_thread(lambda: work(self._db))
+
     async def prune(self) -> None:
         every = max(0.5, min(_PRUNE_EVERY, self._db.settings.keep / 2))
         while True:
@@ -59,10 +66,7 @@ class Maintenance:
 
     async def _go_through(self, steps: Iterator[None], purpose: str) -> None:
         try:
-            while True:
-                async with self._turn:
-                    if await in_thread(lambda: next(steps, "done")):
-                        return
+            while not await self.use(lambda _: next(steps, "done")):  # noqa: ASYNC110
                 await trio.sleep(_PRUNE_PAUSE)
         except (StoreError, OSError) as error:
             logger.warning("could not %s: %s", purpose, error)

@@ -15,6 +15,7 @@ from tuirunner.model.errors import Refused, StoreError, TuirunnerError
 from tuirunner.model.runner import Handover
 from tuirunner.runner import requests
 from tuirunner.runner.alarm import Alarm
+from tuirunner.runner.alerts import Alerts
 from tuirunner.runner.environments import Environments
 from tuirunner.runner.freezer import Freezer
 from tuirunner.runner.hooks import Hooks
@@ -76,7 +77,9 @@ class Runner:
         self._maintenance = Maintenance(second)
         self._freezer = freezer = Freezer(self._maintenance)
         self._environments = environments = Environments(settings)
-        self._hooks = Hooks(settings, keepers, environments.of_hooks(), self._wake)
+        hosts = settings, dispatcher.name, keepers, self._maintenance
+        self._hooks = Hooks(*hosts, environments.of_hooks(), self._wake)
+        self._alerts = Alerts(*hosts, self._hooks, self._wake)
         shipper = self._maintenance if second.keeps_logs else None
         self._workers = workers = Workers(
             settings, keepers, environments, freezer, shipper, self._wake
@@ -149,7 +152,7 @@ class Runner:
         job and the attempt for each marker, and requests to hand over come to `server`."""
         try:
             async with trio.open_nursery() as nursery:
-                for service in (self._drain_ends, self._hooks, self._freezer):
+                for service in (self._drain_ends, self._hooks, self._alerts, self._freezer):
                     nursery.start_soon(service.serve)
                 nursery.start_soon(self._keepers.serve, self._wake)
                 nursery.start_soon(requests.serve, server, self._grant)
@@ -172,6 +175,8 @@ class Runner:
             for marker, process in link.processes.items():
                 if marker in adopted and process is latest[marker]:
                     self._workers.attend(nursery, *adopted[marker], process)
+                elif variables.is_of_an_alert(marker):
+                    nursery.start_soon(self._alerts.see_out, process)
                 elif variables.is_of_a_hook(marker):
                     nursery.start_soon(self._hooks.see_out, process)
                 else:
@@ -231,7 +236,7 @@ class Runner:
             results=workers.results[:],
             notes=workers.notes[:],
             claiming=bool(self._keepers.current) and time.monotonic() >= workers.short_until,
-            busy=had_workers or (self._signals < 2 and self._hooks.busy()),
+            busy=had_workers or (self._signals < 2 and (self._hooks.busy() or self._alerts.busy())),
             leaving=bool(self._signals or self._fatal or not self.stay),
             summoned=self._summoned,
             drain_by=drain_by,
@@ -271,9 +276,9 @@ class Runner:
         if step.orders:
             self._obey(nursery, step.orders)
         for ended in step.ended:
-            self._hooks.finished(self._dispatcher.name, ended)
+            self._hooks.finished(ended)
         if step.idle:
-            self._hooks.idle(self._dispatcher.name)
+            self._hooks.idle()
 
     def _make_room_for(self, max_workers: int) -> None:
         try:
@@ -295,6 +300,7 @@ class Runner:
         if orders.restart and not before.restart:
             nursery.start_soon(self._restart_as_ordered)
         self._workers.obey(orders)
+        self._alerts.obey(orders)
 
     def _check_surroundings(self) -> None:
         if not self._fatal and not self._dispatcher.db.still_in_place():

@@ -13,6 +13,7 @@ from tuirunner.model.settings import Settings
 
 # Beyond the time that jobs and hooks are given, for the last results to be saved.
 _MARGIN = 30
+_SECRET = ("database_url", "notify")
 
 _UNIT = """\
 # Save this as ~/.config/systemd/user/tuirunner.service, then:
@@ -49,7 +50,7 @@ def systemd_unit(args: Arguments, settings: Settings) -> str:
     # The unit must find the same store and settings as this command did, but a unit is no place
     # for a password.
     names = ["XDG_STATE_HOME", "XDG_CONFIG_HOME"]
-    names += [f"TUIRUNNER_{name.upper()}" for name in Settings._fields if name != "database_url"]
+    names += [f"TUIRUNNER_{name.upper()}" for name in Settings._fields if name not in _SECRET]
     variables = {name: os.environ[name] for name in names if os.environ.get(name)}
     variables["PATH"] = _search_path()
     if args.flag("home") or "TUIRUNNER_HOME" in variables:
@@ -57,10 +58,10 @@ def systemd_unit(args: Arguments, settings: Settings) -> str:
     environment = [
         f"Environment={_quoted(f'{name}={value}')}\n" for name, value in variables.items()
     ]
-    if os.environ.get("TUIRUNNER_DATABASE_URL"):
-        secrets = os.path.join(settings.config_dir, "database.env")
+    for setting in filter(lambda name: os.environ.get(f"TUIRUNNER_{name.upper()}"), _SECRET):
+        secrets = os.path.join(settings.config_dir, f"{setting.removesuffix('_url')}.env")
         environment += [
-            "# Write TUIRUNNER_DATABASE_URL=... in this file, readable by you alone.\n",
+            f"# Write TUIRUNNER_{setting.upper()}=... in this file, readable by you alone.\n",
             f"EnvironmentFile={secrets.replace('%', '%%')}\n",
         ]
     program = [sys.executable, "-P", "-m", "tuirunner"]

@@ -4,11 +4,12 @@ that a schedule, which may make a new one every minute, keeps only its latest.""
 from collections.abc import Iterator
 from itertools import chain
 
+from tuirunner.model.health import LOST_FOR
 from tuirunner.model.ids import Ids
 from tuirunner.store.db.database import Database
 from tuirunner.store.jobs import dependencies, operations
 from tuirunner.store.jobs.ledger import Ledger
-from tuirunner.store.query import logs, rows, stored_stdin
+from tuirunner.store.query import history, logs, rows, stored_stdin
 from tuirunner.store.query.dependencies import still_wanted
 from tuirunner.store.query.rows import JobRow
 from tuirunner.store.query.schedules import waiting_for_jobs
@@ -42,7 +43,9 @@ def prune(db: Database) -> Iterator[None]:
             dependencies.delete_some_strays(db, ledger.now)
         yield
     stored_stdin.remove_unused_files(db)
-    yield from _trim_events(db)
+    yield from _trim(db, "events", EVENTS_KEPT)
+    yield from _trim(db, "history", history.KEPT)
+    _forget_old_news(db, min(cutoff, db.now() - LOST_FOR))
     unused = """FROM submissions WHERE created_at < ?
                 AND NOT EXISTS (SELECT 1 FROM jobs WHERE submission = submissions.id)"""
     if db.query(f"SELECT 1 {unused} LIMIT 1", (cutoff,)):
@@ -74,9 +77,24 @@ def _expired_failed_runs(db: Database, cutoff: float) -> Iterator[list[JobRow]]:
             ]
 
 
-def _trim_events(db: Database) -> Iterator[None]:
-    [(first, last)] = db.query("SELECT (SELECT min(id) FROM events), last_event FROM state")
-    for start in range(first or last, last - EVENTS_KEPT, 2000):
+def _trim(db: Database, table: str, kept: int) -> Iterator[None]:
+    [(first, last)] = db.query(
+        f"SELECT (SELECT min(id) FROM {table}), (SELECT max(id) FROM {table})"
+    )
+    for start in range(first or 0, (last or 0) - kept, 2000):
         with Ledger(db, wakes=False):
-            db.execute("DELETE FROM events WHERE id < ?", (min(start + 2000, last - EVENTS_KEPT),))
+            db.execute(f"DELETE FROM {table} WHERE id < ?", (min(start + 2000, last - kept),))
         yield
+
+
+def _forget_old_news(db: Database, cutoff: float) -> None:
+    """Alerts wait for a channel that no runner has any more, in case it comes back."""
+    unwanted = "at < ? AND {} NOT IN (SELECT name FROM channels)"
+    for old in (
+        f"FROM alerts WHERE {unwanted.format('channel')}",
+        f"FROM faults WHERE {unwanted.format('name')} AND runner NOT IN (SELECT name FROM runners)",
+        "FROM lost_runners WHERE found_at < ?",
+    ):
+        if db.query(f"SELECT 1 {old} LIMIT 1", (cutoff,)):
+            with Ledger(db, wakes=False):
+                db.execute(f"DELETE {old}", (cutoff,))

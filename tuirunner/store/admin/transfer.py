@@ -14,6 +14,7 @@ from tuirunner.store.query.schedules import select_schedules
 _TABLES = (
     *("jobs", "attempts", "tags", "dependencies", "untold", "superseding"),
     *("submissions", "projects", "limits", "stdin_uses", "stdin_data"),
+    *("history", "health", "alerts"),
 )
 _CHUNK = 5000
 _NOT_HELD = [stage for stage in WAITING if stage != "held"]

@@ -12,16 +12,16 @@ from itertools import count, islice
 from math import inf
 from typing import NamedTuple
 
-from tuirunner.model import variables
-from tuirunner.model.runner import RunnerState
+from tuirunner.model import alerts, variables
+from tuirunner.model.runner import HANDOVER_LEASE, RunnerState
 from tuirunner.model.stored_input import is_stored
 from tuirunner.model.version import __version__
 from tuirunner.store.db.database import Database
-from tuirunner.store.dispatch import attempts, leases, registry, timers
+from tuirunner.store.dispatch import attempts, channels, leases, registry, timers
 from tuirunner.store.dispatch.attempts import Ended, Result
 from tuirunner.store.dispatch.lanes import Reach
 from tuirunner.store.dispatch.steps import Claim, Orders, Pruned, Report, Step, Succession
-from tuirunner.store.jobs import environments, inbox, limits, schedules
+from tuirunner.store.jobs import environments, history, inbox, limits, schedules
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import logs, rows, runners, stored_stdin
 from tuirunner.store.query.rows import JobRow
@@ -37,6 +37,7 @@ class _Predecessor(NamedTuple):
     state: RunnerState
     drain_started_at: float | None
     drain_deadline: float | None
+    restart_asked: int
 
 
 _INHERITED = ", ".join(_Predecessor._fields)
@@ -54,6 +55,7 @@ class Dispatcher:
         self.name = ""
         self._reach = Reach(db.settings.labels, db.settings.projects)
         self._inheritance = lru_cache(maxsize=16)(partial(environments.read, db))
+        self._channels = alerts.channels(db.settings).keys()
         self._slots: dict[int, int] = {}  # the slot of each job that the runner has
         self._orders = Orders()
         self._orders_seen = -1
@@ -73,6 +75,11 @@ class Dispatcher:
             # It is a predecessor's, or that of a first try whose answer was lost.
             found = db.query(f"SELECT {_INHERITED} FROM runners WHERE token = ?", (self.token,))
             before = _Predecessor(*found[0]) if found else None
+            channels.open_those_of(ledger, self._channels)
+            if before and not (succession.handover or self.name):
+                registry.note_death(ledger, self.token)
+            elif before and succession.handover == "restart" and not before.restart_asked:
+                history.record(ledger, "restart", before.name)
             registry.remove(ledger, self.token)
             recovered, kept = self._recover(ledger, before.name, succession) if before else ([], [])
             recovered += leases.prune(ledger)
@@ -102,6 +109,8 @@ class Dispatcher:
             if before and succession.keeps_drain:
                 runner |= {name: getattr(before, name) for name in _OF_A_DRAIN}
             db.insert("runners", list(runner), [list(runner.values())])
+            channels.declare(ledger, self.name, self._channels, succession.kept)
+            history.record(ledger, "start", self.name, f"pid {os.getpid()}, version {__version__}")
             for row in kept:
                 if row.runner != self.name:
                     ledger.update(row, runner=self.name)
@@ -138,14 +147,14 @@ class Dispatcher:
         with Ledger(self.db) as ledger:
             if self.token not in runners.tokens(self.db).values():
                 return None
-            leases.renew(ledger, self.token, leases.HANDOVER)
-        return began + leases.HANDOVER
+            leases.renew(ledger, self.token, HANDOVER_LEASE)
+        return began + HANDOVER_LEASE
 
     def leave(self) -> bool:
         """False if it still has jobs in its name. It then stays registered, to be succeeded."""
         with Ledger(self.db) as ledger:
             if has_no_jobs := not runners.jobs_of(self.db, self.name):
-                registry.remove(ledger, self.token)
+                registry.leave(ledger, self.name, self.token)
         return has_no_jobs
 
     def step(self, report: Report) -> Step:
@@ -180,11 +189,12 @@ class Dispatcher:
                 claims = self._claim(ledger, slots, orders.max_workers)
             elif orders.state == "draining" and not (slots or report.results or report.busy):
                 registry.drained(ledger, self.name)
+            ledger.finish_reviews()
             orders = self._orders_now(ledger, clock_offset)
             if left := report.leaving and orders.state == "drained":
                 # It leaves in this same commit, so nobody can abort the drain of a runner that is
                 # going.
-                registry.remove(ledger, self.token)
+                registry.leave(ledger, self.name, self.token)
             idle = bool(ended) and not slots and self._nothing_is_due(ledger)
             ledger.wakes = not orders.alone
 
@@ -221,6 +231,7 @@ class Dispatcher:
 
     def _record_drain(self, ledger: Ledger, deadline: float, clock_offset: float) -> None:
         grace = None if deadline == inf else deadline + clock_offset - ledger.now
+        history.record(ledger, "drain", self.name, "begun by a signal, or by its host")
         registry.drain(ledger, self.name, grace)
 
     def _orders_now(self, ledger: Ledger, clock_offset: float) -> Orders:
@@ -247,6 +258,7 @@ class Dispatcher:
             frozenset(job_id for job_id, *_, frozen in asked if frozen),
             registered == 1,
             bool(restart),
+            channels.due(self.db, self.token, self._channels, clock_offset),
         )
 
     def _give_back_unheard_claims(self, ledger: Ledger, slots: Mapping[int, int]) -> None:

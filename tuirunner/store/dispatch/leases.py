@@ -12,10 +12,6 @@ from tuirunner.store.dispatch.attempts import Ended, Result
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import runners
 
-# A runner that hands over holds its jobs for this long, since its successor may have to wait for a
-# migration, and cannot renew anything meanwhile.
-HANDOVER = 24 * 3600.0
-
 
 def heartbeat(settings: Settings) -> float:
     return settings.lease / 8
@@ -60,5 +56,6 @@ def prune(ledger: Ledger) -> list[Ended]:
             for row in runners.jobs_of(ledger.db, name)
         ]
         ended += attempts.finish(ledger, name, results)
+        registry.note_death(ledger, token)
         registry.remove(ledger, token)
     return ended

@@ -1,6 +1,9 @@
 """Changes to the registered runners. Each makes the runners read their orders again."""
 
+from tuirunner.model.alerts import Alert
+from tuirunner.store.jobs import alerts, history
 from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.query import health
 
 
 def drain(ledger: Ledger, name: str, grace: float | None) -> None:
@@ -32,12 +35,36 @@ def remove(ledger: Ledger, token: str) -> None:
     ledger.order()
 
 
+def leave(ledger: Ledger, name: str, token: str) -> None:
+    history.record(ledger, "stop", name)
+    remove(ledger, token)
+
+
+def note_death(ledger: Ledger, token: str) -> None:
+    """Of a runner that is still registered, and went without a drain or a hand-over."""
+    db = ledger.db
+    for name, host, pid, seen_at in db.query(
+        "SELECT name, host, pid, seen_at FROM runners WHERE token = ?", (token,)
+    ):
+        ledger.write("DELETE FROM lost_runners WHERE name = ?", (name,))
+        ledger.write(
+            "INSERT INTO lost_runners (name, host, seen_at, found_at) VALUES (?, ?, ?, ?)",
+            (name, host, health.last_seen(db, seen_at), ledger.now),
+        )
+        detail = f"pid {pid} on {host}"
+        history.record(ledger, "lost", name, detail)
+        alerts.store(
+            ledger, [Alert("runner_lost", f"runner {name} was lost ({detail})", runner=name)]
+        )
+
+
 def set_workers(ledger: Ledger, name: str, max_workers: int) -> None:
     ledger.write("UPDATE runners SET max_workers = ? WHERE name = ?", (max_workers, name))
     ledger.order()
 
 
 def ask_for_restart(ledger: Ledger, name: str) -> None:
+    history.record(ledger, "restart", name)
     ledger.write(
         "UPDATE runners SET restart_asked = 1, restart_refusal = NULL WHERE name = ?", (name,)
     )

@@ -9,6 +9,7 @@ from tuirunner.model.runner import Handover, RunnerState
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import Cause
 from tuirunner.store.dispatch.attempts import Ended, Note, Result
+from tuirunner.store.dispatch.channels import Due
 
 
 class Pruned(StoreError):
@@ -45,6 +46,7 @@ class Orders(NamedTuple):
     frozen: frozenset[int] = frozenset()
     alone: bool = True  # no other runner is there to be woken by its steps
     restart: bool = False
+    alerts: Mapping[str, Due] = {}  # by the name of each of its channels for which some wait
 
 
 class Report(NamedTuple):

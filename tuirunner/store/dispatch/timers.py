@@ -3,6 +3,7 @@
 from tuirunner.store.jobs import (
     dependencies,
     drafts,
+    health,
     max_failures,
     placement,
     schedules,
@@ -15,6 +16,7 @@ _NEXT_DUE = """
     SELECT (SELECT min(sort_key) FROM jobs WHERE stage = 'scheduled'),
            (SELECT min(sort_key) FROM jobs WHERE stage = 'backoff'),
            (SELECT min(next_due) FROM schedules WHERE paused = 0),
+           (SELECT min(late_at) FROM health WHERE told <> 'late'),
            (SELECT min(expires_at) FROM drafts)"""
 _DUE = "stage = ? AND sort_key <= ? ORDER BY sort_key, id LIMIT ?"
 
@@ -25,6 +27,8 @@ def run_due(ledger: Ledger) -> None:
         for row in rows.select(ledger.db, _DUE, (stage, ledger.now, CHUNK)):
             placement.place(ledger, row)
     schedules.fire_due(ledger)
+    for name in health.turning_late(ledger.db, ledger.now):
+        ledger.review(name)
     drafts.expire(ledger)
     more = (
         max_failures.hold_halted(ledger) | supersession.go_on(ledger) | dependencies.settle(ledger)

@@ -15,6 +15,7 @@ from tuirunner.model.turns import Turns
 from tuirunner.store.db.database import Database, Params, WakeUp
 from tuirunner.store.jobs.counters import Counters
 from tuirunner.store.jobs.lanes import LaneName, Lanes, lane_name
+from tuirunner.store.jobs.transaction import Remark
 from tuirunner.store.query.rows import JobRow, storable
 
 NEVER = 1e18
@@ -73,7 +74,9 @@ class Ledger:
         self.state = State()
         self.counters = Counters()
         self._lanes = Lanes(db, self.state)
-        self._events: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+        self._events: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
+        self._jobs_to_review: set[int] = set()
+        self._schedules_to_review: dict[str, Remark | None] = {}
         self._clear_pending()
 
     def _clear_pending(self) -> None:
@@ -136,6 +139,18 @@ class Ledger:
         """Make sure that a runner runs its timers by this time."""
         self.state.next_due = min(self.state.next_due, at)
 
+    def review(self, schedule: str, remark: Remark | None = None) -> None:
+        """Have a schedule's health worked out again. A change to one of its runs needs no call."""
+        self._schedules_to_review[schedule] = remark or self._schedules_to_review.get(schedule)
+
+    def finish_reviews(self) -> None:
+        """The commit does this. It may raise alerts, which changes the runners' orders."""
+        if self._jobs_to_review or self._schedules_to_review:
+            from tuirunner.store.jobs import health
+
+            health.review(self, self._jobs_to_review, self._schedules_to_review)
+            self._jobs_to_review, self._schedules_to_review = set(), {}
+
     def insert(
         self,
         like: JobRow,
@@ -147,7 +162,7 @@ class Ledger:
         columns is `id`."""
         self._inserts[columns] += rows
         self._enter(like, like.stage, like.cause, like.due_at, ids)
-        self._events[like.stage, like.cause or ""] += ids
+        self._events[like.stage, like.cause or "", ""] += ids
 
     def tag(self, ids: Sequence[int], tags: Sequence[str]) -> None:
         self._tags += [(storable(tag), job_id) for tag in set(tags) for job_id in ids]
@@ -172,7 +187,8 @@ class Ledger:
         cause = columns.get("cause", row.cause)
         self._enter(new, stage, cause, due_at, (row.id,))
         if stage != row.stage:
-            self._events[stage, cause or ""].append(row.id)
+            runner = row.runner if row.stage == "running" else columns.get("runner")
+            self._events[stage, cause or "", runner or ""].append(row.id)
         if row.needed and (stage in FINAL or row.stage in FINAL):
             self.tell_dependants([(row.id, stage)])
 
@@ -197,7 +213,7 @@ class Ledger:
         it did not succeed."""
         self.leave(row)
         if row.stage != "succeeded":
-            self._events["discarded", ""].append(row.id)
+            self._events["discarded", "", ""].append(row.id)
 
     def unclaim(self, lane: LaneName, job_id: int) -> None:
         """Put back a job that was taken from its lane but cannot be started after all."""
@@ -214,6 +230,8 @@ class Ledger:
         ids: Sequence[int],
     ) -> None:
         self.counters.count(row.project, stage, cause, len(ids))
+        if row.schedule or stage == "failed":
+            self._jobs_to_review.update(ids)
         if stage in WAITING:
             self.state.waiting += len(ids)
             if stage == "queued":
@@ -249,16 +267,15 @@ class Ledger:
         self._clear_pending()
 
     def _commit(self) -> None:
+        self.finish_reviews()
         db, state = self.db, self.state
         self.counters.write(db)
         if self._events:
             events = [
-                (number, self.now, stage, cause, str(Ids(sorted(ids))))
-                for number, ((stage, cause), ids) in enumerate(
-                    self._events.items(), state.last_event + 1
-                )
+                (number, self.now, *what, str(Ids(sorted(ids))))
+                for number, (what, ids) in enumerate(self._events.items(), state.last_event + 1)
             ]
-            db.insert("events", ("id", "at", "stage", "cause", "jobs"), events)
+            db.insert("events", ("id", "at", "stage", "cause", "runner", "jobs"), events)
             state.last_event += len(events)
         before = self._state_before
         urgent = state.orders != before["orders"] or state.next_due < before["next_due"]

@@ -6,17 +6,17 @@ from typing import Any
 
 from tuirunner.model import calendar
 from tuirunner.model.errors import BadInput, Refused
+from tuirunner.model.lateness import TO_FIRE
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.model.zones import local_zone_name
 from tuirunner.store.db.database import marks
-from tuirunner.store.jobs import admission, environments, placement, stored_stdin
+from tuirunner.store.jobs import admission, environments, history, placement, stored_stdin
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
 from tuirunner.store.query.dependencies import parent_stages
 from tuirunner.store.query.rows import JobRow
 from tuirunner.store.query.schedules import ScheduleRow, encode, select_schedules, waiting_for_jobs
 
-ON_TIME = 60.0  # a due time that is older than this was missed
 _FAR = 2 * 86400  # more than any two time zones differ
 _CANNOT_TIME = (LookupError, ValueError, OSError)  # such as for a zone that this host lacks
 _FIRED_IN_A_CHUNK = 50
@@ -83,10 +83,12 @@ def add(ledger: Ledger, stored: ScheduleRow) -> None:
     environments.count_uses(ledger, stored.environment, 1)
     stored_stdin.count_uses(ledger, stored.spec.job.stdin, 1)
     ledger.due(stored.next_due)
+    ledger.review(stored.name)
 
 
 def remove(ledger: Ledger, stored: ScheduleRow) -> None:
     ledger.write("DELETE FROM schedules WHERE name = ?", (stored.name,))
+    ledger.review(stored.name)
     environments.count_uses(ledger, stored.environment, -1)
     stored_stdin.count_uses(ledger, stored.spec.job.stdin, -1)
 
@@ -116,6 +118,7 @@ def pause(ledger: Ledger, stored: ScheduleRow, paused: bool) -> None:
         (int(paused), next_due, stored.name),
     )
     ledger.due(next_due)
+    ledger.review(stored.name)
 
 
 def bring_back(ledger: Ledger) -> None:
@@ -128,6 +131,7 @@ def bring_back(ledger: Ledger) -> None:
                 due = calendar.next_due(stored.spec, now, now)
                 ledger.write("UPDATE schedules SET next_due = ? WHERE name = ?", (due, stored.name))
                 ledger.due(due)
+                ledger.review(stored.name)
 
 
 def fire_due(ledger: Ledger) -> None:
@@ -140,7 +144,8 @@ def fire_due(ledger: Ledger) -> None:
         except _CANNOT_TIME as error:
             _give_up(ledger, stored, f"the runner cannot time it: {error}")
             continue
-        wanted = spec.catch_up == "once" or ledger.now - latest <= ON_TIME
+        wanted = spec.catch_up == "once" or ledger.now - latest <= TO_FIRE
+        _note_missed_turns(ledger, stored, latest, fires=wanted)
         fired = "SELECT 1 FROM jobs WHERE schedule = ? AND fired_for = ?"
         if wanted and not ledger.db.query(fired, (stored.name, latest)):
             fire(ledger, stored, latest, may_skip=True)
@@ -150,8 +155,18 @@ def fire_due(ledger: Ledger) -> None:
         )
 
 
+def _note_missed_turns(ledger: Ledger, stored: ScheduleRow, latest: float, *, fires: bool) -> None:
+    """Of the turns from the stored due time to `latest`, at most the last is fired."""
+    ledger.review(stored.name, None if fires else "missed")
+    if latest > stored.next_due or not fires:
+        outcome = "one run makes up for that" if fires else "`catch_up` is none"
+        why = f"no runner was there in time; {outcome}"
+        history.record_in_a_burst(ledger, "missed", [stored.name], why)
+
+
 def _give_up(ledger: Ledger, stored: ScheduleRow, why: str) -> int:
     pause(ledger, stored, True)
+    ledger.review(stored.name, "given_up")
     return _skip(ledger, stored, ledger.now, f"the schedule is paused: {why}")
 
 
@@ -183,4 +198,6 @@ def fire(ledger: Ledger, stored: ScheduleRow, due: float, *, may_skip: bool) -> 
         if may_skip and stored.spec.overlap == "skip":
             return _skip(ledger, stored, due, f"job {previous} had not finished")
         job = job._replace(after=(*job.after, previous))
+    if job.unique and rows.holder_of(ledger.db, job.unique):
+        ledger.review(stored.name, "needless")
     return _admit(ledger, stored, job, fired_for=due)

@@ -103,3 +103,90 @@ ALTER TABLE jobs ADD COLUMN params TEXT NOT NULL DEFAULT '';
 ALTER TABLE attempts ADD COLUMN result TEXT;
 
 ALTER TABLE projects ADD COLUMN by_memory BIGINT NOT NULL DEFAULT 0;
+
+-- Who did what, and what runners found.
+CREATE TABLE history (
+    id $id,
+    at DOUBLE PRECISION NOT NULL,
+    actor TEXT NOT NULL,
+    action TEXT NOT NULL,
+    target TEXT NOT NULL,
+    targets BIGINT NOT NULL,
+    detail TEXT NOT NULL
+);
+CREATE INDEX history_by_time ON history (at);
+ALTER TABLE jobs ADD COLUMN cancelled_by TEXT;
+ALTER TABLE events ADD COLUMN runner TEXT NOT NULL DEFAULT '';
+
+-- A row for each schedule, as model/health.py describes it.
+CREATE TABLE health (
+    name TEXT PRIMARY KEY,
+    active_since DOUBLE PRECISION,
+    last_success_at DOUBLE PRECISION,
+    longest_run DOUBLE PRECISION,
+    failed_job BIGINT,
+    failure TEXT,
+    skipped_at DOUBLE PRECISION,
+    needless INTEGER NOT NULL DEFAULT 0,
+    late_at DOUBLE PRECISION,
+    lateness TEXT,
+    late_job BIGINT,
+    told TEXT NOT NULL DEFAULT 'ok'
+) $clustered;
+CREATE INDEX health_by_deadline ON health (late_at);
+CREATE INDEX health_untold ON health (late_at) WHERE told <> 'late';
+CREATE INDEX health_failing ON health (name) WHERE failed_job IS NOT NULL;
+INSERT INTO health (name, active_since, last_success_at, longest_run, failed_job, late_at, lateness)
+    SELECT name, CASE paused WHEN 0 THEN next_due END,
+        (SELECT max(finished_at) FROM jobs WHERE schedule = schedules.name AND stage = 'succeeded'),
+        (SELECT max(finished_at - started_at) FROM jobs
+         WHERE schedule = schedules.name AND stage = 'succeeded'),
+        (SELECT CASE stage WHEN 'failed' THEN id END FROM jobs
+         WHERE schedule = schedules.name AND stage IN ('failed', 'succeeded')
+         ORDER BY finished_at DESC LIMIT 1),
+        CASE paused WHEN 0 THEN next_due + 60 END, 'unfired'
+    FROM schedules;
+UPDATE health SET late_at = NULL, told = 'failing', failure = 'failed' WHERE failed_job IS NOT NULL;
+
+-- Where alerts go, as store/query/alerts.py describes it, and each one's copies of those that wait.
+CREATE TABLE channels (
+    name TEXT PRIMARY KEY,
+    send_at DOUBLE PRECISION,
+    sender TEXT NOT NULL,
+    sending TEXT NOT NULL,
+    failures INTEGER NOT NULL,
+    sent_at DOUBLE PRECISION NOT NULL,
+    last_kind TEXT NOT NULL,
+    gap DOUBLE PRECISION NOT NULL
+) $clustered;
+CREATE TABLE alerts (
+    channel TEXT NOT NULL,
+    id BIGINT NOT NULL,
+    at DOUBLE PRECISION NOT NULL,
+    kind TEXT NOT NULL,
+    text TEXT NOT NULL,
+    schedule TEXT NOT NULL,
+    runner TEXT NOT NULL,
+    job BIGINT,
+    attempt INTEGER NOT NULL,
+    more BIGINT NOT NULL,
+    PRIMARY KEY (channel, id)
+) $clustered;
+CREATE INDEX alerts_of_dead_letters ON alerts (channel, id) WHERE schedule = '' AND kind = 'failed';
+ALTER TABLE runners ADD COLUMN channels TEXT NOT NULL DEFAULT '[]';  -- JSON: their names
+
+-- The hooks and addresses whose latest use failed.
+CREATE TABLE faults (
+    name TEXT NOT NULL,
+    runner TEXT NOT NULL,
+    at DOUBLE PRECISION NOT NULL,
+    problem TEXT NOT NULL,
+    PRIMARY KEY (name, runner)
+) $clustered;
+
+CREATE TABLE lost_runners (
+    name TEXT PRIMARY KEY,
+    host TEXT NOT NULL,
+    seen_at DOUBLE PRECISION NOT NULL,
+    found_at DOUBLE PRECISION NOT NULL
+) $clustered;
