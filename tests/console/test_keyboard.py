@@ -7,6 +7,8 @@ import pytest
 from tuirunner.client.queue import Queue
 from tuirunner.model.errors import Interrupted, StoreError
 
+pytestmark = pytest.mark.usefixtures("slow_work")
+
 
 @pytest.fixture
 def stall(monkeypatch):

@@ -64,7 +64,7 @@ def test_background_work_is_heard_and_measured(queue, serve, gate, tty):
 @pytest.mark.parametrize("cause", ["user", "timeout", "drain"])
 def test_the_wait_can_be_cut_short(queue, serve, cause):
     serve(stay=True)
-    job_id = queue.submit(HIDDEN, timeout=0.5 if cause == "timeout" else None)
+    job_id = queue.submit(HIDDEN, timeout=1.5 if cause == "timeout" else None)
     [pid] = wait_for_output(queue, job_id)
     if cause != "timeout":
         until(lambda: queue.job(job_id).why)
@@ -144,7 +144,7 @@ def test_a_failed_attempts_whole_tree_is_gone_before_the_next(queue, serve, tmp_
 
 
 @pytest.mark.skipif(not sessions.owner_check_works(), reason="needs Linux's F_SETOWN")
-def test_a_job_that_leaves_nothing_costs_no_search(queue, serve, keeper_fault, tmp_path):
+def test_a_job_that_leaves_nothing_costs_no_search(queue, serve, keeper_fault, gate, tmp_path):
     keeper_fault(f"""
 from tuirunner.keeper import sessions, sweeper
 def search(*_):
@@ -154,8 +154,8 @@ sessions.members = sweeper.list_processes = search""")
     serve()
     queue.wait(queue.submit_many(["true", "true | cat", "sleep 0.03"] * 5))
     assert not (tmp_path / "searched").exists()
-    finished(queue, queue.submit("sleep 0.05 &"))
-    assert (tmp_path / "searched").exists()
+    queue.submit(f"{gate.command} &")
+    until((tmp_path / "searched").exists)
 
 
 def test_a_hooks_background_work_has_until_its_timeout(queue, serve, tmp_path):

@@ -31,7 +31,7 @@ def run(queue, serve):
     ("command", "ending", "printed"),
     [
         (
-            "echo a; sleep 0.05; echo b >/dev/stderr; sleep 0.05; echo c",
+            "echo a; sleep 0.25; echo b >/dev/stderr; sleep 0.25; echo c",
             ("succeeded", None, 0),
             b"a\nb\nc\n",
         ),

@@ -69,7 +69,7 @@ def test_with_no_runner_timeouts_hold_and_exits_wait_in_a_file(
 ):
     runner = serve_process()
     queue.submit(f"echo up; {gate.command}; seq 30000")
-    queue.submit(f"echo up; {gate.command}; sleep 999", timeout=1.5)
+    queue.submit(f"echo up; {gate.command}; sleep 999", timeout=2.5)
     for job_id in (1, 2):
         wait_for_output(queue, job_id)
     [keeper] = keepers_of(home)

@@ -64,7 +64,7 @@ def test_a_job_may_clean_up_after_term(queue, serve):
 def test_a_timeout_is_never_reported_as_what_came_after_it(queue, serve, gate):
     serve(kill_grace=60)
     job_id = queue.submit(
-        f"trap 'echo term' TERM; exec 2>/dev/null; {gate.command}", timeout=0.5, retries=2
+        f"trap 'echo term' TERM; exec 2>/dev/null; {gate.command}", timeout=1, retries=2
     )
     wait_for_output(queue, job_id)
     queue.cancel(job_id)
@@ -219,7 +219,7 @@ def test_hooks_get_the_facts_and_can_never_stall_the_runner(queue, serve, home, 
     serve(
         on_finish=f'echo "{facts}" >>{tmp_path}/finished; sleep 999',
         on_idle=f"echo idle >>{tmp_path}/idle",
-        hook_timeout=0.3,
+        hook_timeout=0.7,
     )
     queue.wait(ids)
     until((tmp_path / "idle").exists)

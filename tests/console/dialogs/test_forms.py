@@ -130,6 +130,7 @@ def test_the_job_is_as_it_was_however_its_form_ends(queue, console, ending):
     until(lambda: queue.job(1) == before)
 
 
+@pytest.mark.usefixtures("slow_work")
 def test_esc_while_the_store_is_slow_to_begin_an_edit_leaves_no_hold(queue, console, monkeypatch):
     queue.submit("true")
     ui, draft, proceed = console(), Queue.draft, threading.Event()

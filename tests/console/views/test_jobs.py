@@ -1,5 +1,7 @@
 """The job list and its keys, against a real store and runner."""
 
+import re
+
 import pytest
 
 FOREVER = "echo started; exec sleep 600"
@@ -27,7 +29,7 @@ def test_the_first_screen_says_what_runs_what_is_next_and_what_blocks(queue, ser
     assert "running" in ui.row("serve   ")
     assert queue.job(2).why in ui.row("docs")
     assert "needs 1" in ui.row("load")
-    assert "-1h 59m" in ui.row("nightly") or "-2h 00m" in ui.row("nightly")
+    assert re.search("-1h 59m|-2h 00m", ui.row("nightly"))
     assert ui.row(" web  ").split()[:4] == ["web", "1/1", "·", "1"]
 
 

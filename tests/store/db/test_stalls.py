@@ -140,7 +140,7 @@ def test_a_turn_that_another_thread_ends_leaves_the_signals_as_they_were(setting
 
 
 def test_others_go_on_whenever_a_busy_runner_is_stopped(queue, serve_process):
-    queue.submit_many(["true"] * 2000)
+    queue.submit_many(["true"] * 20_000)  # many more than it can finish meanwhile
     runner = serve_process(process_group=0)
     for _ in range(10):
         seen = queue.changes()
