@@ -13,8 +13,9 @@ demo: $(VENV)/.run
 cluster-demo: $(VENV)/.dev
 	$(BIN)/python -m scripts.cluster_demo
 
+# The tests spend much of their time waiting, so even two cores have work for four at once.
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

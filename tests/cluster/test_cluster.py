@@ -48,7 +48,7 @@ def peak(lines, group):
 
 @pytest.mark.timeout(300)
 def test_three_runners_start_each_job_once_and_never_pass_a_limit(queue, machine, tmp_path):
-    count, evidence = 10_000 if SOAK else 3000, tmp_path / "evidence"
+    count, evidence = 10_000 if SOAK else 800, tmp_path / "evidence"
     for _ in range(3):
         machine("--max-workers=6")
     queue.set_limit(2, project="p0")

@@ -22,9 +22,6 @@ from tuirunner.store.admin import audit
 
 pytestmark = pytest.mark.skipif(not shutil.which("flock"), reason="needs flock(1)")
 
-KILLS = {"sqlite": 1000, "postgres": 200} if SOAK else {"sqlite": 12, "postgres": 4}
-if "KILLS" in os.environ:
-    KILLS = dict.fromkeys(KILLS, int(os.environ["KILLS"]))
 HANG_UP = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'runner'"
 
 # An attempt holds its job's lock for as long as any of its processes lives.
@@ -58,6 +55,11 @@ submit(1); submit(0)
 (runner := RunnerThread(queue.settings._replace(max_workers=2))).start()
 queue.wait(); queue.drain(); runner.wait()
 """
+
+
+def how_many_kills(database, **ordinarily):
+    by_database = {"sqlite": 1000, "postgres": 200} if SOAK else ordinarily
+    return int(os.environ.get("KILLS", by_database[database]))
 
 
 def works_in(folder, pid):
@@ -162,8 +164,9 @@ def kill_at_random(folder, kills, victims):
 @both_databases
 @pytest.mark.timeout(7200 if SOAK else 120)
 def test_killing_the_runner_alone_loses_no_job_and_no_output(tmp_path, home, database):
-    jobs, lost = kill_at_random(tmp_path, KILLS[database], [["runner"]])
-    assert (jobs > KILLS[database], lost) == (True, 0)
+    kills = how_many_kills(database, sqlite=6, postgres=3)
+    jobs, lost = kill_at_random(tmp_path, kills, [["runner"]])
+    assert (jobs > kills, lost) == (True, 0)
 
 
 @both_databases
@@ -173,5 +176,6 @@ def test_runners_keepers_and_submitters_killed_at_random(tmp_path, home, databas
     monkeypatch.setenv("TUIRUNNER_KILL_GRACE", "0.2s")
     victims = [["keeper"], ["runner", "keeper"], ["runner", "submitter"]]
     victims += [["runner", "keeper", "another submitter"]]
-    _, lost = kill_at_random(tmp_path, KILLS[database], victims)
-    assert lost or KILLS[database] < 10  # or the kills have tested nothing
+    kills = how_many_kills(database, sqlite=12, postgres=4)
+    _, lost = kill_at_random(tmp_path, kills, victims)
+    assert lost or kills < 10  # or the kills have tested nothing

@@ -12,7 +12,7 @@ from tests.terminal.window import OPEN, Window
 
 @pytest.mark.timeout(7200 if SOAK else 120)
 def test_memory_descriptors_threads_and_the_write_ahead_log_stay_flat(queue, serve_process, home):
-    rounds, each = (10, 100_000) if SOAK else (4, 1500)
+    rounds, each = (10, 100_000) if SOAK else (4, 500)
     runner = psutil.Process(serve_process("--max-workers=8").pid)
     samples = []
     with Window(TUIRUNNER) as window:

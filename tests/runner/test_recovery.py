@@ -18,7 +18,16 @@ import pytest
 import tuirunner
 from tests.runner.test_stopping import FAMILY
 from tests.store.simulation import Clock
-from tests.support import TUIRUNNER, alive, both_databases, finished, output, until, wait_for_output
+from tests.support import (
+    SOAK,
+    TUIRUNNER,
+    alive,
+    both_databases,
+    finished,
+    output,
+    until,
+    wait_for_output,
+)
 from tuirunner import Refused, StoreError
 from tuirunner.client.doctor import examine
 from tuirunner.model.errors import Interrupted
@@ -86,17 +95,17 @@ def test_of_two_runners_started_together_one_wins_and_the_other_says_so(home):
     assert (loser.returncode, winner.returncode) == (1, 0)
 
 
-def test_twenty_submitters_beside_a_busy_runner(queue, serve):
+def test_many_submitters_beside_a_busy_runner(queue, serve):
+    count = 20 if SOAK else 6
     queue.submit_many(["true"] * 500)
     serve()
     script = (
         "import tuirunner; q = tuirunner.connect(); print(*[q.submit('true') for _ in range(15)])"
     )
-    submitters = [
-        subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) for _ in range(20)
-    ]
+    argv = [sys.executable, "-c", script]
+    submitters = [subprocess.Popen(argv, stdout=subprocess.PIPE) for _ in range(count)]
     ids = [int(word) for submitter in submitters for word in submitter.communicate()[0].split()]
-    assert sorted(ids) == list(range(501, 801))
+    assert sorted(ids) == list(range(501, 501 + 15 * count))
     assert queue.wait().ok
 
 

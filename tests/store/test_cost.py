@@ -146,7 +146,7 @@ def measure(meter, works):
 def new_store(request, database):
     """Gives the URL, which is None for SQLite."""
     server = request.getfixturevalue("postgres") if database == "postgres" else None
-    return server.database() if server else nullcontext()
+    return server.database(migrated=True) if server else nullcontext()
 
 
 @pytest.fixture(autouse=True)

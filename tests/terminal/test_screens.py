@@ -119,6 +119,7 @@ def test_a_new_operation_gets_its_key_footer_palette_and_help(console, queue):
         window.wait_for(shown)
     assert queue.job(1).reason == "held"
     queue.cancel(1)
+    window.type("j")  # any key clears the remark, which hides the footer
     window.wait_for("r retry")
     window.type("K")
     window.wait_for("Job 1 is cancelled")

@@ -44,7 +44,8 @@ def test_pieces_that_come_300_ms_apart(pieces, expected):
 
 
 def test_an_arrow_key_that_is_cut_in_two_loses_no_text(console, queue):
-    window = console()
+    no_remarks = "import tuirunner.console.data.activity as a; a.REMARK_SECONDS = 0"
+    window = console(fault=no_remarks)  # one would hide the footer for some seconds
     window.type("secho kept")
     window.wait_for("echo kept")
     window.type(ESCAPE)
