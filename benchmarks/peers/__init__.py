@@ -69,8 +69,12 @@ def pueue(count: int) -> float:
 
 def _script(name: str, count: int, *args: str, wrap: tuple[str, ...] = ()) -> float:
     """It prints the seconds that it took."""
+    return _figure_from(name, str(count), str(WORKERS), SHORT_JOB, *args, wrap=wrap)
+
+
+def _figure_from(name: str, *args: str, wrap: tuple[str, ...]) -> float:
     with scratch() as store:
-        argv = [*wrap, PYTHON, f"{_FOLDER}/{name}.py", str(count), str(WORKERS), SHORT_JOB, *args]
+        argv = [*wrap, PYTHON, f"{_FOLDER}/{name}.py", *args]
         done = subprocess.run(argv, cwd=store.home, capture_output=True, timeout=120)
         if done.returncode:
             raise RuntimeError(done.stderr.decode())
@@ -86,6 +90,10 @@ _OWN_NETWORK = (
 
 def hyperqueue(count: int) -> float:
     return _script("run_hyperqueue", count, wrap=_OWN_NETWORK)
+
+
+def hyperqueue_packing(cpus: int, tasks: str) -> float:
+    return _figure_from("pack_hyperqueue", str(cpus), tasks, wrap=_OWN_NETWORK)
 
 
 def huey(count: int) -> float:
@@ -105,6 +113,10 @@ def has_module(name: str) -> bool:
     return works(PYTHON, "-c", f"import {name}")
 
 
+def has_hyperqueue() -> bool:
+    return has_module("hyperqueue") and works(*_OWN_NETWORK, "true")
+
+
 class Peer(NamedTuple):
     name: str
     run: Callable[[int], float]
@@ -116,12 +128,7 @@ class Peer(NamedTuple):
 PEERS = (
     Peer("xargs", xargs, lambda: True, 0.85),
     Peer("huey", huey, lambda: has_module("huey"), 1),
-    Peer(
-        "HyperQueue",
-        hyperqueue,
-        lambda: has_module("hyperqueue") and works(*_OWN_NETWORK, "true"),
-        2,
-    ),
+    Peer("HyperQueue", hyperqueue, has_hyperqueue, 2),
     Peer("task-spooler", task_spooler, lambda: works("tsp", "-V"), 2),
     Peer("GNU parallel", gnu_parallel, lambda: works("parallel", "--minversion", "1"), 2),
     Peer("pueue", pueue, lambda: works("pueued", "--version"), 2, most_jobs=300),
