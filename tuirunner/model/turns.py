@@ -1,15 +1,15 @@
 """Who goes next. The rules are here, and the store and the pool only keep lanes in order for them.
 
-A *lane* is one project's queued jobs of one priority, first in, first out. A *lane group* sums up a
+A *lane* is one project's queued jobs of one priority, first in, first out. A *bundle* sums up a
 project's lanes. A lane's *level* is its priority negated, so that lower goes first everywhere. A
 *turn* is a counter that every start and every new lane advances, and `served` is the turn at which
-a lane or group last started a job.
+a lane or bundle last started a job.
 """
 
 from collections.abc import Iterable
 from typing import Protocol, TypeVar
 
-# Lane groups go in this order: the highest priority, then the project with the fewest running jobs,
+# Bundles go in this order: the highest priority, then the project with the fewest running jobs,
 # then the one served longest ago, then the one whose job came first.
 RANK = ("top", "running", "served", "head")
 
@@ -28,10 +28,10 @@ class Lanes(Protocol[L]):
     """Ordered views of the lanes that may start a job now."""
 
     def first(self) -> tuple[L, int] | None:
-        """The top lane of the first group by RANK, and the worst level of any group."""
+        """The top lane of the first bundle by RANK, and the worst level of any bundle."""
 
     def below(self, level: int) -> Iterable[tuple[int, L]]:
-        """A pair for each group that has a lane worse than `level`: the oldest `served` of all its
+        """A pair for each bundle that has a lane worse than `level`: the oldest `served` of all its
         lanes, and the longest unserved of those worse lanes. The oldest come first."""
 
     def pop(self, lane: L) -> int:
@@ -61,9 +61,9 @@ class Turns:
 
 
 def _longest_unserved(lanes: Lanes[L], level: int) -> L:
-    groups = iter(lanes.below(level))
-    _, best = next(groups)
-    for oldest, lane in groups:
+    bundles = iter(lanes.below(level))
+    _, best = next(bundles)
+    for oldest, lane in bundles:
         if oldest > best.served:
             break
         if lane.served < best.served:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tuirunner.model.states import CAUSES, FINAL, STAGES, WAITING
 from tuirunner.store.db.database import Database, literals, marks
-from tuirunner.store.jobs import keys, lane_groups, stored_stdin
+from tuirunner.store.jobs import bundles, keys, stored_stdin
 from tuirunner.store.jobs.lanes import LaneName, lane_name
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.query import rows
@@ -38,7 +38,7 @@ _USES = _Check(
        ) AS users WHERE environment IS NOT NULL GROUP BY 1""",
 )
 _KEYS = _Check("SELECT name, running FROM keys", _RUNNING.format("key"))
-_GROUPS = _Check(
+_BUNDLES = _Check(
     "SELECT project, running FROM fronts WHERE running <> 0", _RUNNING.format("project")
 )
 _LANES = _Check(
@@ -64,13 +64,13 @@ _LABELLED = _Check(
     "SELECT project, sum(size) FROM lanes WHERE runs_on <> '' GROUP BY 1",
 )
 _LIMITS = _Check(
-    "SELECT project, max_running FROM fronts", f"SELECT project, {lane_groups.LIMIT} FROM fronts"
+    "SELECT project, max_running FROM fronts", f"SELECT project, {bundles.LIMIT} FROM fronts"
 )
 _BEST_LANES = _Check(
     "SELECT project, lane FROM fronts WHERE top IS NOT NULL",
     f"""SELECT project, lane FROM (
             SELECT project,
-                (SELECT id {lane_groups.BEST_LANE}) AS lane
+                (SELECT id {bundles.BEST_LANE}) AS lane
             FROM (
                 SELECT project, runs_on, front_key AS key FROM lanes
                 EXCEPT SELECT project, runs_on, key FROM backlogs WHERE dormant = 1
@@ -78,7 +78,7 @@ _BEST_LANES = _Check(
         ) AS best WHERE lane IS NOT NULL""",
 )
 _OF_PROJECTS = {
-    "the running jobs of project": _GROUPS,
+    "the running jobs of project": _BUNDLES,
     "the limit of project": _LIMITS,
     "the backlogs of project": _BACKLOGS,
     "the labelled jobs of project": _LABELLED,
@@ -173,13 +173,13 @@ def repair(db: Database) -> None:
         ledger.state.waiting += waiting
         ledger.write("DELETE FROM environments WHERE uses = 0")
         _count_keys(ledger)
-    # Lane groups are made from the lanes, and so are checked only once those are right.
+    # Bundles are made from the lanes, and so are checked only once those are right.
     with db.snapshot():
         wrong_keys = sorted(_subjects(db, _KEY_LANES))
     _in_chunks(db, _mend_key_lanes, wrong_keys)
     with db.snapshot():
         projects = {name for check in _OF_PROJECTS.values() for name in _subjects(db, check)}
-    _in_chunks(db, _mend_groups, sorted(projects | {name.project for name in lanes}))
+    _in_chunks(db, _mend_bundles, sorted(projects | {name.project for name in lanes}))
 
 
 def _in_chunks(db: Database, mend: Callable[[Ledger, Any], None], wrong: Sequence[object]) -> None:
@@ -216,7 +216,7 @@ def _line_up(ledger: Ledger, ids: list[int]) -> None:
     arrivals: defaultdict[LaneName, list[int]] = defaultdict(list)
     for row in rows.select(ledger.db, f"id IN ({marks(ids)}) AND {_LEFT_OUT}", ids):
         arrivals[lane_name(row)].append(row.id)
-    lane_groups.add_plain(ledger.db, {name.project for name in arrivals})
+    bundles.add_plain(ledger.db, {name.project for name in arrivals})
     ledger.lanes.add(arrivals)
 
 
@@ -244,15 +244,15 @@ def _mend_key_lanes(ledger: Ledger, wrong_keys: list[str]) -> None:
             (key,),
         )
         projects = ledger.db.column(f"SELECT project FROM lanes WHERE {its_lanes}", (key,))
-        lane_groups.sum_up_projects(ledger.db, set(projects))
+        bundles.sum_up_projects(ledger.db, set(projects))
 
 
-def _mend_groups(ledger: Ledger, projects: list[str]) -> None:
-    lane_groups.add_plain(ledger.db, projects)
+def _mend_bundles(ledger: Ledger, projects: list[str]) -> None:
+    bundles.add_plain(ledger.db, projects)
     ledger.write(
         f"""UPDATE fronts SET running = (
                 SELECT count(*) FROM jobs WHERE project = fronts.project AND stage = 'running'
             ) WHERE project IN ({marks(projects)})""",
         projects,
     )
-    lane_groups.rebuild(ledger.db, projects)
+    bundles.rebuild(ledger.db, projects)

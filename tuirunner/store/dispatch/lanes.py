@@ -1,7 +1,7 @@
 """Choosing the next jobs from the lanes, by the rules in `model/turns.py`.
 
 A start takes a few index seeks, however many jobs, priorities, projects, keys and labels there are.
-The lanes are an index of `model/eligibility.py`: `jobs/lane_groups.py` and `jobs/keys.py` keep
+The lanes are an index of `model/eligibility.py`: `jobs/bundles.py` and `jobs/keys.py` keep
 those that may not start out of these queries' way.
 """
 
@@ -12,12 +12,12 @@ from typing import Any
 
 from tuirunner.model.turns import RANK, Turns
 from tuirunner.store.db.database import Database, Params, marks
-from tuirunner.store.jobs import lane_groups
+from tuirunner.store.jobs import bundles
 from tuirunner.store.jobs.lanes import LANE_COLUMNS, Lane, Lanes
 from tuirunner.store.query.lanes import label_sets, of_project, open_lanes
 from tuirunner.store.query.rows import label_text, storable
 
-# A *section* is the lane groups, of all projects, that have the same `runs_on` and crowded key.
+# A *section* is the bundles, of all projects, that have the same `runs_on` and crowded key.
 Section = tuple[str, str]
 
 
@@ -25,18 +25,18 @@ _FEW_LEVELS = 6
 _FEW_BELOW = 16
 _PLAIN: Section = ("", "")
 _LANE_PART = slice(1, 1 + len(Lane._fields))  # of a row of `Reach.first` or `Reach.contest`
-# The longest unserved of a group's lanes that are worse than a level, which is given as three
+# The longest unserved of a bundle's lanes that are worse than a level, which is given as three
 # parameters. If such lanes are few they are simply sorted, because a walk in order of `served`
 # might first pass any number of lanes that are at that level.
-_BELOW = f"{lane_groups.OPEN} AND level > ? ORDER BY level, head"
+_BELOW = f"{bundles.OPEN} AND level > ? ORDER BY level, head"
 _LONGEST_UNSERVED_BELOW = f"""CASE WHEN (SELECT 1 {_BELOW} LIMIT 1 OFFSET {_FEW_BELOW}) IS NULL
     THEN (SELECT id FROM (SELECT id, served {_BELOW} LIMIT {_FEW_BELOW}) AS few
           ORDER BY served LIMIT 1)
-    ELSE (SELECT id {lane_groups.OPEN} AND level + 0 > ? ORDER BY served LIMIT 1) END"""
+    ELSE (SELECT id {bundles.OPEN} AND level + 0 > ? ORDER BY served LIMIT 1) END"""
 
 
 class Reach:
-    """The queries for the lane groups that one runner may take from. Most read one section."""
+    """The queries for the bundles that one runner may take from. Most read one section."""
 
     def __init__(self, labels: Collection[str], projects: Collection[str]) -> None:
         self.labels = [label_text([label]) for label in labels]
@@ -139,7 +139,7 @@ class ReachableLanes(Lanes):
     def _find_sections(self) -> list[Section]:
         found = self._db.query(self._reach.sections, self._reach.labels)
         for runs_on in {runs_on for runs_on, _, dormant in found if dormant}:
-            lane_groups.wake(self._db, runs_on)
+            bundles.wake(self._db, runs_on)
         return [(runs_on, key) for runs_on, key, _ in found]
 
     def first(self) -> tuple[Lane, int] | None:
@@ -167,7 +167,7 @@ class ReachableLanes(Lanes):
         return merge(*(walk for section in sections for walk in self._walks(section, level)))
 
     def _walks(self, section: Section, level: int) -> list[Iterator[tuple[int, Lane]]]:
-        # Going level by level skips the groups that have no worse lane, however many they are.
+        # Going level by level skips the bundles that have no worse lane, however many they are.
         reach, params, worsts = self._reach, self._reach.params(section), [level]
         while worsts[-1] < self._worst[section]:
             if len(worsts) == _FEW_LEVELS:

@@ -2,14 +2,14 @@
 
 When a key with a few lanes fills, each of its lanes is closed, and when it has room each is opened.
 With many lanes that would slow every start, so such a key is marked as *crowded*. Its lanes then
-stay open, in lane groups of their own, and only the key's one row in `crowded_keys` is closed.
+stay open, in bundles of their own, and only the key's one row in `crowded_keys` is closed.
 """
 
 from collections import Counter
 
 from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import lane_groups
-from tuirunner.store.jobs.lane_groups import LaneGroup
+from tuirunner.store.jobs import bundles
+from tuirunner.store.jobs.bundles import Bundle
 
 # Each crowded key costs a runner one more query for each start, as much as updating this many lanes
 # does. So the more keys are crowded already, the more lanes the next one must have.
@@ -65,16 +65,14 @@ def refresh(db: Database, key: str) -> None:
     if len(lanes) > _FEW_LANES * (1 + crowded_keys):
         db.execute("INSERT INTO crowded_keys (name, open) VALUES (?, ?)", (key, is_open))
         db.execute(f"UPDATE lanes SET front_key = key, open = 1 WHERE {_OF_KEY}", (key,))
-        moved = Counter[LaneGroup]()
+        moved = Counter[Bundle]()
         for project, runs_on, size, _ in lanes:
-            moved[LaneGroup(project, runs_on)] -= size
-            moved[LaneGroup(project, runs_on, key)] += size
-        lane_groups.resize_backlogs(db, moved)
-        lane_groups.sum_up(db, moved)
+            moved[Bundle(project, runs_on)] -= size
+            moved[Bundle(project, runs_on, key)] += size
+        bundles.resize_backlogs(db, moved)
+        bundles.sum_up(db, moved)
     elif stale := {
-        LaneGroup(project, runs_on)
-        for project, runs_on, _, was_open in lanes
-        if was_open != is_open
+        Bundle(project, runs_on) for project, runs_on, _, was_open in lanes if was_open != is_open
     }:
         db.execute(f"UPDATE lanes SET open = ? WHERE {_OF_KEY}", (is_open, key))
-        lane_groups.sum_up(db, stale)
+        bundles.sum_up(db, stale)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tuirunner.model.turns import Turns
 from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import keys, lane_groups
-from tuirunner.store.jobs.lane_groups import LaneGroup
+from tuirunner.store.jobs import bundles, keys
+from tuirunner.store.jobs.bundles import Bundle
 from tuirunner.store.query.rows import JobRow
 
 
@@ -40,8 +40,8 @@ class Lane(NamedTuple):
         return LaneName(self.project, self.runs_on, self.level, self.key)
 
     @property
-    def group(self) -> LaneGroup:
-        return LaneGroup(self.project, self.runs_on, self.front_key)
+    def bundle(self) -> Bundle:
+        return Bundle(self.project, self.runs_on, self.front_key)
 
 
 LANE_COLUMNS = ", ".join(f"l.{column}" for column in Lane._fields)
@@ -65,7 +65,7 @@ class Lanes:
 
     def add(self, arrivals: dict[LaneName, list[int]]) -> None:
         line: list[tuple[int, int]] = []
-        grown, with_new_head, full_keys = Counter[LaneGroup](), set(), set()
+        grown, with_new_head, full_keys = Counter[Bundle](), set(), set()
         for name, ids in arrivals.items():
             key = name.key
             turn, first = self._turns.next_turn(), min(ids)
@@ -78,22 +78,22 @@ class Lanes:
                 f"SELECT id, head, front_key, open FROM lanes WHERE {_NAMED}", name
             )
             line += [(lane, job_id) for job_id in ids]
-            grown[group := LaneGroup(name.project, name.runs_on, front_key)] += len(ids)
+            grown[bundle := Bundle(name.project, name.runs_on, front_key)] += len(ids)
             if head == first:
-                with_new_head.add(group)
+                with_new_head.add(bundle)
             if lane == turn and not is_open:
                 full_keys.add(key)
         self._db.insert("line", ("lane", "job"), line)
         if with_new_head:
-            lane_groups.add_plain(self._db, {group.project for group in with_new_head})
-        lane_groups.resize_backlogs(self._db, grown)
+            bundles.add_plain(self._db, {bundle.project for bundle in with_new_head})
+        bundles.resize_backlogs(self._db, grown)
         if with_new_head:
-            lane_groups.sum_up(self._db, with_new_head)
+            bundles.sum_up(self._db, with_new_head)
         for key in sorted(full_keys):  # one more lane may have made it crowded
             keys.refresh(self._db, key)
 
     def remove(self, departures: dict[LaneName, list[int]]) -> None:
-        shrunk = Counter[LaneGroup]()
+        shrunk = Counter[Bundle]()
         for name, ids in departures.items():
             [found] = self._db.query(f"SELECT {LANE_COLUMNS} FROM lanes l WHERE {_NAMED}", name)
             lane = Lane._make(found)
@@ -101,10 +101,10 @@ class Lanes:
                 "DELETE FROM line WHERE lane = ? AND job = ?", [(lane.id, job_id) for job_id in ids]
             )
             self._shorten(lane, len(ids))
-            shrunk[lane.group] -= len(ids)
-        lane_groups.resize_backlogs(self._db, shrunk)
-        lane_groups.sum_up(self._db, shrunk)
-        for key in {group.key for group in shrunk if group.key}:  # it may have no lane left
+            shrunk[lane.bundle] -= len(ids)
+        bundles.resize_backlogs(self._db, shrunk)
+        bundles.sum_up(self._db, shrunk)
+        for key in {bundle.key for bundle in shrunk if bundle.key}:  # it may have no lane left
             keys.refresh(self._db, key)
 
     def _shorten(self, lane: Lane, removed: int, turn: int | None = None) -> None:
@@ -125,15 +125,15 @@ class Lanes:
             (lane.id, lane.head, first_ids[-1]),
         )
         self._shorten(lane, started, turn)
-        lane_groups.resize_backlogs(self._db, {lane.group: -started})
-        lane_groups.count_started(self._db, lane.project, started, turn)
+        bundles.resize_backlogs(self._db, {lane.bundle: -started})
+        bundles.count_started(self._db, lane.project, started, turn)
         if lane.size == started:
-            lane_groups.sum_up(self._db, [lane.group])
+            bundles.sum_up(self._db, [lane.bundle])
         if lane.key:
             keys.count(self._db, lane.key, started)
 
     def release(self, projects: dict[str, int], held_keys: dict[str, int]) -> None:
         """Count so many fewer running jobs for each of these projects and keys."""
-        lane_groups.count_released(self._db, projects)
+        bundles.count_released(self._db, projects)
         for key, released in held_keys.items():
             keys.count(self._db, key, -released)

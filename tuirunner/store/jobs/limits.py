@@ -1,7 +1,7 @@
 """Changing limits, and pausing projects."""
 
 from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import keys, lane_groups
+from tuirunner.store.jobs import bundles, keys
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import runners
 from tuirunner.store.query.limits import Limit, Limits, Scope, at_a_start, from_settings, stored
@@ -22,15 +22,15 @@ def adopt_settings(ledger: Ledger) -> Limits:
         keys.refresh(ledger.db, key)
     for name in {*before, *limits}:
         if before.value(*name) != limits.value(*name):
-            _copy_to_groups(ledger.db, *name)
+            _copy_to_bundles(ledger.db, *name)
     return limits
 
 
-def _copy_to_groups(db: Database, scope: Scope, name: str) -> None:
+def _copy_to_bundles(db: Database, scope: Scope, name: str) -> None:
     if scope == "project_limits":
-        lane_groups.copy_limits(db, [name])
+        bundles.copy_limits(db, [name])
     elif scope == "max_per_project":
-        lane_groups.copy_limits(db)
+        bundles.copy_limits(db)
 
 
 def change(ledger: Ledger, scope: Scope, name: str, value: int | None) -> None:
@@ -42,7 +42,7 @@ def change(ledger: Ledger, scope: Scope, name: str, value: int | None) -> None:
     ledger.write("DELETE FROM limits WHERE scope = ? AND name = ?", (scope, name))
     if limit:
         ledger.write("INSERT INTO limits VALUES (?, ?, ?, ?)", (scope, name, *limit))
-    _copy_to_groups(ledger.db, scope, name)
+    _copy_to_bundles(ledger.db, scope, name)
     if scope == "key_limits":
         keys.refresh(ledger.db, name)
     elif scope == "max_workers" and limit:
@@ -66,5 +66,5 @@ def pause(ledger: Ledger, projects: tuple[str, ...], paused: bool) -> None:
            ON CONFLICT (name) DO UPDATE SET paused = excluded.paused""",
         [(name, int(paused)) for name in names],
     )
-    lane_groups.sum_up_projects(ledger.db, names)
+    bundles.sum_up_projects(ledger.db, names)
     ledger.order()

@@ -1,16 +1,16 @@
-"""Pieces of SQL about lanes and their groups, which readers and writers share."""
+"""Pieces of SQL about lanes and their bundles, which readers and writers share."""
 
 from collections.abc import Collection
 
 
 def open_lanes(project: str, runs_on: str, key: str) -> str:
-    """The FROM and WHERE for a group's open lanes. The arguments are SQL expressions."""
+    """The FROM and WHERE for a bundle's open lanes. The arguments are SQL expressions."""
     return f"""FROM lanes WHERE project = {project} AND runs_on = {runs_on}
                AND front_key = {key} AND open = 1"""
 
 
 def of_project(column: str, project: str) -> str:
-    """SQL for a column of `fronts` that is about the whole project, read from its plain group."""
+    """SQL for a column of `fronts` that is about the whole project, read from its plain bundle."""
     return f"""(SELECT {column} FROM fronts plain
                 WHERE plain.project = {project} AND plain.runs_on = '' AND plain.key = '')"""
 

@@ -19,7 +19,7 @@ from tuirunner.store.query.lanes import (
 from tuirunner.store.query.rows import JobRow
 
 _PAUSED = "SELECT name FROM projects WHERE paused = 1"
-_FEW_GROUPS = 8  # up to this many lane groups are read with a query each
+_FEW_BUNDLES = 8  # up to this many bundles are read with a query each
 _FEW_PAUSED = 50  # projects; if there are more, each is looked up when a job of it is shown
 
 
@@ -182,15 +182,15 @@ class Obstacles:
         crowded = self.db.column("SELECT name FROM crowded_keys")
         open_keys = {"", *crowded} - self._full_keys.keys()
         names = [*product(projects, self._met_by_any, open_keys)]
-        if len(names) > _FEW_GROUPS:
+        if len(names) > _FEW_BUNDLES:
             return None
         free, params = negated(self.condition())
-        one_group = f"""SELECT id, level {open_lanes("?", "?", "?")} AND {free}
+        one_bundle = f"""SELECT id, level {open_lanes("?", "?", "?")} AND {free}
                         ORDER BY level, head LIMIT {most:d}"""
         return {
             lane: level
             for name in names
-            for lane, level in self.db.query(one_group, (*name, *params))
+            for lane, level in self.db.query(one_bundle, (*name, *params))
         }
 
     def _sizes(self, table: str, *conditions: Condition) -> dict[str, int]:

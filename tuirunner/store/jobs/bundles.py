@@ -1,11 +1,11 @@
-"""Lane groups: a row of the table `fronts` sums up some of one project's lanes, so that a runner
+"""Bundles: a row of the table `fronts` sums up some of one project's lanes, so that a runner
 finds the best lane without reading them all.
 
-Most jobs are in their project's *plain* group. Those that ask for labels, or whose key is crowded
-(see `keys.py`), are in other groups, whose sizes are kept in `backlogs`. A runner can then pass
-over every group with a full key, or with labels that it lacks, without reading one.
+Most jobs are in their project's *plain* bundle. Those that ask for labels, or whose key is crowded
+(see `keys.py`), are in other bundles, whose sizes are kept in `backlogs`. A runner can then pass
+over every bundle with a full key, or with labels that it lacks, without reading one.
 
-Every start and finish rewrites all of its project's rows in `fronts`. So a group that asks for
+Every start and finish rewrites all of its project's rows in `fronts`. So a bundle that asks for
 labels is *dormant*, and has no row there, until a runner with those labels looks for work.
 """
 
@@ -16,7 +16,7 @@ from tuirunner.store.db.database import Database, marks
 from tuirunner.store.query.lanes import of_project, open_lanes
 
 
-class LaneGroup(NamedTuple):
+class Bundle(NamedTuple):
     """The lanes of a project that ask for the same labels and have the same crowded key, if any."""
 
     project: str
@@ -59,12 +59,12 @@ _ADD_FOR_BACKLOG = f"""
 
 
 def add_plain(db: Database, projects: Iterable[str]) -> None:
-    """Give each of these projects its plain group, if it has none."""
+    """Give each of these projects its plain bundle, if it has none."""
     db.execute_many(_ADD_PLAIN, [(project, project) for project in projects])
 
 
 def copy_limits(db: Database, projects: Iterable[str] | None = None) -> None:
-    """Copy the limits of these projects, or of all, to their groups."""
+    """Copy the limits of these projects, or of all, to their bundles."""
     update = f"UPDATE fronts SET max_running = {LIMIT} WHERE max_running <> {LIMIT}"
     if projects is None:
         db.execute(update)
@@ -72,13 +72,13 @@ def copy_limits(db: Database, projects: Iterable[str] | None = None) -> None:
         db.execute_many(f"{update} AND project = ?", [(project,) for project in projects])
 
 
-def sum_up(db: Database, groups: Iterable[LaneGroup]) -> None:
-    """Find each group's best, oldest and worst lanes again, after its lanes have changed."""
-    db.execute_many(f"{_SUM_UP} WHERE {_NAMED}", groups)
+def sum_up(db: Database, bundles: Iterable[Bundle]) -> None:
+    """Find each bundle's best, oldest and worst lanes again, after its lanes have changed."""
+    db.execute_many(f"{_SUM_UP} WHERE {_NAMED}", bundles)
 
 
 def sum_up_projects(db: Database, projects: Iterable[str]) -> None:
-    """The same for all groups of these projects, after a pause or a resume."""
+    """The same for all bundles of these projects, after a pause or a resume."""
     db.execute_many(f"{_SUM_UP} WHERE project = ?", [(project,) for project in projects])
 
 
@@ -93,35 +93,35 @@ def count_released(db: Database, projects: Mapping[str, int]) -> None:
     )
 
 
-def resize_backlogs(db: Database, changes: Mapping[LaneGroup, int]) -> None:
-    """Change the number of jobs in each group. Its project must have a plain group already."""
+def resize_backlogs(db: Database, changes: Mapping[Bundle, int]) -> None:
+    """Change the number of jobs in each bundle. Its project must have a plain bundle already."""
     labelled: dict[str, int] = {}
-    for group, change in changes.items():
-        if group.is_plain:
+    for bundle, change in changes.items():
+        if bundle.is_plain:
             continue
         db.execute(
             """INSERT INTO backlogs (project, runs_on, key, size, dormant) VALUES (?, ?, ?, ?, ?)
                ON CONFLICT (runs_on, key, project)
                DO UPDATE SET size = backlogs.size + excluded.size""",
-            (*group, change, int(bool(group.runs_on))),
+            (*bundle, change, int(bool(bundle.runs_on))),
         )
         if change < 0:
             size = f"(SELECT size FROM backlogs WHERE {_NAMED})"
-            db.execute(f"DELETE FROM fronts WHERE {_NAMED} AND {size} = 0", group * 2)
-            db.execute(f"DELETE FROM backlogs WHERE {_NAMED} AND size = 0", group)
-        elif not group.runs_on:
-            db.execute(_ADD_FOR_BACKLOG, group)
-        if group.runs_on:
-            labelled[group.project] = labelled.get(group.project, 0) + change
+            db.execute(f"DELETE FROM fronts WHERE {_NAMED} AND {size} = 0", bundle * 2)
+            db.execute(f"DELETE FROM backlogs WHERE {_NAMED} AND size = 0", bundle)
+        elif not bundle.runs_on:
+            db.execute(_ADD_FOR_BACKLOG, bundle)
+        if bundle.runs_on:
+            labelled[bundle.project] = labelled.get(bundle.project, 0) + change
     for project, change in labelled.items():
         db.execute(
             f"UPDATE fronts SET labelled = labelled + ? WHERE {_NAMED}",
-            (change, *LaneGroup(project)),
+            (change, *Bundle(project)),
         )
 
 
 def wake(db: Database, runs_on: str) -> None:
-    """Give the dormant groups that ask for these labels their rows in `fronts`."""
+    """Give the dormant bundles that ask for these labels their rows in `fronts`."""
     dormant = "runs_on = ? AND dormant = 1"
     found = db.query(f"SELECT project, runs_on, key FROM backlogs WHERE {dormant}", (runs_on,))
     db.execute(f"UPDATE backlogs SET dormant = 0 WHERE {dormant}", (runs_on,))
@@ -130,7 +130,7 @@ def wake(db: Database, runs_on: str) -> None:
 
 
 def rebuild(db: Database, projects: Sequence[str]) -> None:
-    """Work out these projects' groups afresh from their lanes. They must have plain groups."""
+    """Work out these projects' bundles afresh from their lanes. They must have plain bundles."""
     theirs = f"project IN ({marks(projects)})"
     copy_limits(db, projects)
     db.execute(f"DELETE FROM backlogs WHERE {theirs}", projects)
@@ -140,5 +140,5 @@ def rebuild(db: Database, projects: Sequence[str]) -> None:
         f"SELECT project, runs_on, front_key, sum(size) FROM lanes WHERE {theirs} GROUP BY 1, 2, 3",
         projects,
     )
-    resize_backlogs(db, {LaneGroup(*name): int(size) for *name, size in sizes})
+    resize_backlogs(db, {Bundle(*name): int(size) for *name, size in sizes})
     sum_up_projects(db, projects)
