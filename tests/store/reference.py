@@ -11,10 +11,12 @@ class Job:
     project: str
     priority: int = 0
     key: str | None = None
+    group: str | None = None
+    limited_group: str | None = None
 
     @property
     def lane(self):
-        return self.project, self.priority, self.key
+        return self.project, self.priority, self.key, self.limited_group
 
 
 class Rules:
@@ -23,6 +25,7 @@ class Rules:
         self.fair_share = fair_share
         self.project_limits = dict(project_limits or {})
         self.key_limits = dict(key_limits or {})
+        self.group_limits = {}
         self.paused = set()
         self.queued, self.running = [], []
         self.streak = 0
@@ -30,6 +33,7 @@ class Rules:
         self._project_served, self._lane_served = Counter(), {}
 
     def add(self, job):
+        job.limited_group = job.group if job.group in self.group_limits else None
         if all(other.lane != job.lane for other in self.queued):
             self._lane_served[job.lane] = next(self._clock)
         self.queued.append(job)
@@ -46,7 +50,10 @@ class Rules:
         if self._running_of(job.project) >= self.project_limits.get(job.project, float("inf")):
             return "project_limit"
         holders = sum(other.key == job.key for other in self.running)
-        return "key" if job.key and holders >= self.key_limits.get(job.key, 1) else None
+        if job.key and holders >= self.key_limits.get(job.key, 1):
+            return "key"
+        members = sum(other.group == job.group for other in self.running)
+        return "group_limit" if members >= self.group_limits.get(job.group, float("inf")) else None
 
     def candidates(self):
         """What may start next, best first. There are several only on the fair share's turn."""

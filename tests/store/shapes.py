@@ -4,7 +4,7 @@ import time
 from contextlib import contextmanager
 
 from tuirunner.model.states import WAITING
-from tuirunner.store.jobs import lane_groups
+from tuirunner.store.jobs import bundles
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
 
 # The columns in which the nth job differs from a plain queued one.
@@ -101,9 +101,9 @@ def _count_and_line_up(ledger):
                 WHERE stage || '' = 'queued' ORDER BY 1, 2"""
         )
     projects = db.column("SELECT DISTINCT project FROM lanes")
-    lane_groups.add_plain(db, projects)
+    bundles.add_plain(db, projects)
     for start in range(0, len(projects), CHUNK):
-        lane_groups.rebuild(db, projects[start : start + CHUNK])
+        bundles.rebuild(db, projects[start : start + CHUNK])
     ledger.due(0)
 
 

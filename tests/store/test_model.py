@@ -36,6 +36,7 @@ parents = st.just([]) | st.lists(picks, max_size=2)
 selections = st.lists(picks, min_size=1, max_size=1) | st.lists(picks, min_size=2, max_size=4)
 # The columns that say where a job stands, which any change to it or to another may move.
 PLACE = {"stage", "sort_key", "queued_at", "cause", "message", "exit_code", "finished_at"}
+PLACE |= {"limited_group"}
 
 
 @dataclass(eq=False)
@@ -50,6 +51,8 @@ class Job(reference.Job):
     has_been_in_line: bool = False
     backing_off: bool = False
     has_fallen_due: bool = False
+    group_needed: "Group | None" = None
+    needs_all_to_succeed: bool = False
     may_be_skipped: bool = False  # it waits, and is not in the line
     stop_cause: str | None = None
     failures: int = 0
@@ -60,11 +63,29 @@ class Job(reference.Job):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     def is_doomed(self):
+        if self.needs_all_to_succeed and self.group_needed.has_failed_for(self):
+            return True
         return any(parent.end in ("failed", "cancelled") for parent in self.needs)
 
     def awaited(self):
         unfinished = {parent for parent in self.needs if not parent.end}
+        if self.needs_all_to_succeed and not self.group_needed.has_ended():
+            unfinished.update(self.group_needed.members)
         return unfinished.union(*(parent.awaited() for parent in unfinished))
+
+
+class Group:
+    """Its members wait for nothing, so no history makes a cycle."""
+
+    def __init__(self):
+        self.members, self.spoiled_for = [], set()
+
+    def has_ended(self):
+        return all(job.end for job in self.members)
+
+    def has_failed_for(self, dependant):
+        failed = any(job.end != "succeeded" for job in self.members)
+        return self.has_ended() and (failed or dependant in self.spoiled_for)
 
 
 class Machine(RuleBasedStateMachine):
@@ -74,6 +95,7 @@ class Machine(RuleBasedStateMachine):
         self.queue, self.db, self.clock, self.seen = queue, db, clock, seen
         self.jobs, self.results, self.stopping, self.drafts = [], [], {}, []
         self.rules = reference.Rules(max_workers=3, fair_share=2)
+        self.group = Group()
         self.start_runner()
         seen["histories"] += 1
 
@@ -121,7 +143,7 @@ class Machine(RuleBasedStateMachine):
         """The store is given the whole selection; the model then takes each job in turn."""
         with self.changing_only(willing, *columns):
             changed = operation([job.id for job in jobs], **options)
-        assert list(changed.ids) == [job.id for job in willing]
+        assert list(changed.ids) == sorted(job.id for job in willing)
         return willing
 
     def waits(self, job):
@@ -138,6 +160,8 @@ class Machine(RuleBasedStateMachine):
             return "scheduled", None
         if not all(parent.end for parent in job.needs + job.after):
             return "blocked", "needs"
+        if job.group_needed and not job.group_needed.has_ended():
+            return "blocked", "needs"
         return "queued", None
 
     def holders_of_the_key(self):
@@ -146,7 +170,7 @@ class Machine(RuleBasedStateMachine):
     def settle(self, skipped_by_the_store):
         """Jobs are in an order in which each comes after those that it waits for."""
         before, skippable = self.holders_of_the_key(), set()
-        for job in self.jobs:
+        for job in sorted(self.jobs, key=lambda job: not job.group):
             if job.due is not None and job.due <= self.clock.wall:
                 job.due, job.has_fallen_due = None, True
             if job.is_doomed() and self.waits(job):
@@ -203,14 +227,32 @@ class Machine(RuleBasedStateMachine):
         waits=st.sampled_from([{}, {}, {}, {"hold": True}, {"delay": DELAY}]),
         copies=st.integers(1, 4),
         linked_ahead=st.booleans(),
+        grouping=st.sampled_from([None, None, "member", "member", "needs", "after"]),
     )
     def submit(
-        self, project, priority, on_conflict, retries, needs, after, waits, copies, linked_ahead
+        self,
+        project,
+        priority,
+        on_conflict,
+        retries,
+        needs,
+        after,
+        waits,
+        copies,
+        linked_ahead,
+        grouping,
     ):
         fields = {"project": project, "priority": priority, "retries": retries}
         fields |= {"key": "k", "on_conflict": on_conflict} if on_conflict else {}
         needs, after = (tuple(self.pick(i) for i in each if self.jobs) for each in (needs, after))
         links = {"needs": [job.id for job in needs], "after": [job.id for job in after]}
+        model = {}
+        if grouping == "member":
+            needs = after = ()
+            fields, links = fields | {"group": "g"}, {}
+        elif grouping and self.group.members:
+            links[grouping].append("@g")
+            model = {"group_needed": self.group, "needs_all_to_succeed": grouping == "needs"}
         wanted = fields | waits | links | {"command": "x", "backoff": 500}
         wanted |= {"stdin": b"input"} if project == WITH_INPUT else {}
         fields |= {"needs": needs, "after": after, "may_be_skipped": on_conflict == "skip"}
@@ -219,13 +261,14 @@ class Machine(RuleBasedStateMachine):
             patch.setattr(dense_graphs, "is_heavy", lambda *_: linked_ahead)
             ids = self.queue.submit_many([wanted] * copies)
         for job_id in ids:
-            job = Job(job_id, **fields, due=due, held="hold" in waits)
+            job = Job(job_id, **fields, **model, due=due, held="hold" in waits)
             if job.is_doomed():
                 self.stop(job, "dependency")
             elif on_conflict == "supersede":
                 for earlier in {each for each in self.jobs if each.key} - job.awaited():
                     self.stop(earlier, "superseded")
             self.jobs.append(job)
+            self.group.members += [job] * bool(job.group)
 
     @precondition(lambda self: self.rules.running)
     @rule(causes=st.lists(st.sampled_from([None, None, "exit", "timeout"]), min_size=1, max_size=3))
@@ -282,7 +325,7 @@ class Machine(RuleBasedStateMachine):
     @rule(indexes=selections, hold=st.sampled_from([False, False, True]))
     def retry(self, indexes, hold=False):
         jobs, willing = self.choose(indexes), []
-        for job in self.jobs:
+        for job in sorted(self.jobs, key=lambda job: not job.group):
             if job.end and not job.is_doomed() and (job in jobs or job.cause == "dependency"):
                 job.end = job.cause = None
                 if job in jobs:
@@ -300,6 +343,9 @@ class Machine(RuleBasedStateMachine):
         jobs = self.choose(indexes)
         for job in self.operate(self.queue.discard, jobs, [job for job in jobs if job.end], "id"):
             self.jobs.remove(job)
+            if job.group:
+                self.group.members.remove(job)
+                self.group.spoiled_for.update(self.jobs * (job.end != "succeeded"))
             if job.project not in {other.project for other in self.jobs} | self.rules.paused:
                 self.rules.forget(job.project)
 
@@ -350,6 +396,17 @@ class Machine(RuleBasedStateMachine):
         elif limit <= self.rules.max_workers:
             self.queue.set_limit(limit, project=scope)
             self.rules.project_limits[scope] = limit
+
+    @precondition(lambda self: self.group.members)
+    @rule(limit=st.sampled_from([1, 1, 2, None]))
+    def limit_the_group(self, limit):
+        with self.changing_only(self.group.members):
+            self.queue.set_limit(limit, group="g")
+        self.rules.group_limits = {"g": limit} if limit else {}
+        for job in self.rules.queued[:]:
+            if limit and job.group and not job.limited_group:
+                self.rules.queued.remove(job)
+                self.rules.add(job)
 
     @rule(project=projects)
     def pause_or_resume(self, project):
@@ -419,6 +476,11 @@ class Machine(RuleBasedStateMachine):
         assert shown == expected
         states = Counter(state for state, _ in expected.values())
         assert +Counter(self.queue.status().counts) == states
+        if members := Counter(expected[job.id][0] for job in self.group.members):
+            assert +Counter(self.queue.group("g").counts) == members
+            assert list(self.queue.ids("@g")) == [job.id for job in self.group.members]
+        elif not self.db.query("SELECT 1 FROM job_groups WHERE name = 'g'"):
+            self.rules.group_limits = {}
         state = STATES[len(self.jobs) % len(STATES)]
         assert len(self.queue.ids(Selection(states=(state,)))) == states[state]
         if orders := self.runner.orders:  # a runner obeys them once, when they come
@@ -443,14 +505,16 @@ def test_any_history_leaves_the_store_as_the_model(queue, db, clock, monkeypatch
     print(dict(seen))
     if SOAK and not db.shared:  # the histories reached every corner
         causes = {"exit", "timeout", "lost", "user", "drain", "dependency", "skipped", "superseded"}
-        assert causes | {"held", "needs", "key", "project_limit", "paused"} <= set(seen)
+        assert causes | {"held", "needs", "key", "group_limit", "project_limit", "paused"} <= set(
+            seen
+        )
 
 
 def play(queue, db, clock, *operations):
     """Histories that are too rare to be sure of meeting at random."""
     machine = Machine(queue, db, clock, Counter())
     plain = {"project": "a", "priority": 0, "on_conflict": None, "retries": 0, "copies": 1}
-    plain |= {"needs": [], "after": [], "waits": {}, "linked_ahead": False}
+    plain |= {"needs": [], "after": [], "waits": {}, "linked_ahead": False, "grouping": None}
     machine.pick = lambda job_id: machine.jobs[job_id - 1]
     try:
         for name, *args in operations:

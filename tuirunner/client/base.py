@@ -3,6 +3,7 @@
 from typing import Self
 
 from tuirunner.keeper.directory import Directory
+from tuirunner.model.groups import MARK
 from tuirunner.model.ids import Ids
 from tuirunner.model.runner import Runner
 from tuirunner.model.selection import ALL, Target, as_selection
@@ -27,7 +28,7 @@ def look_after_orphans(db: Database) -> None:
 class Client:
     """Any number of threads may use it at once, and so may the child of a fork.
 
-    A `target` is a job's id, several ids, or a `Selection`.
+    A `target` is a job's id, several ids, `@GROUP` or a `Selection`.
     """
 
     def __init__(self, settings: Settings, *, read_only: bool = False) -> None:
@@ -59,6 +60,15 @@ class Client:
 
         self._catch_up()
         return resolve(self._db, as_selection(target))
+
+    def as_parents(self, target: Target) -> list[int | str]:
+        """What to give `needs` or `after` for these jobs: `@GROUP` if they are one, else ids."""
+        from tuirunner.store.query.references import expand
+
+        self._catch_up()
+        with self._db.snapshot():
+            filters, group = expand(self._db, as_selection(target))
+        return [MARK + group.name] if group and filters == ALL else list(self.ids(target))
 
     def has_runner_to_succeed(self, name: str | None = None) -> bool:
         """Whether this home's runner, or the one of this name, has gone and left jobs running."""

@@ -34,7 +34,7 @@ def change(
     what.prepare(db, ids)
     # A job that was named by its id gets a reason if it is left alone. One that a filter matched
     # does not.
-    is_named = selection.ids is not None or selection.last
+    is_named = names_each_job(db, selection)
     unfit = _unfit(db, operation, selection) if is_named else []
     changed, done, total = Ids(), 0, len(ids)
     dry_run, progress = options.get("dry_run", False), options.get("progress")
@@ -54,6 +54,15 @@ def change(
         if dry_run or not (what.brings_back and refused and len(changed) > changed_before):
             return Changed(changed.ascending(), [why_refused(operation, each) for each in refusals])
         order = iter(refused)
+
+
+def names_each_job(db: Database, selection: Selection) -> bool:
+    """A group is like a filter: `retry @sweep` means those of its jobs that call for it. So is
+    `last`, or a job's name, where that stands for several jobs."""
+    if selection.ids:
+        return True
+    references = Selection(last=selection.last, names=selection.names)
+    return references.names_jobs and len(resolve(db, references, limit=2)) == 1
 
 
 def _take_chunk(

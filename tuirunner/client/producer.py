@@ -68,7 +68,7 @@ class Producer(Client):
             return self.submit_many(source.jobs, **options)
 
     def halted(self, receipt: Receipt) -> bool:
-        """Whether `max_failures` has stopped this submission."""
+        """Whether `max_failures` has stopped a group of this submission."""
         from tuirunner.store.jobs import max_failures
 
-        return bool(max_failures.halted(self._db, [receipt.submission]))
+        return bool(max_failures.halted(self._db, receipt.groups))

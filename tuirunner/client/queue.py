@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Unpack
 
-from tuirunner.client.operations import ChangeOptions, change
+from tuirunner.client.operations import ChangeOptions, change, names_each_job
 from tuirunner.client.producer import Producer
 from tuirunner.client.watcher import QueueWatcher
 from tuirunner.config.settings import parse_limit
@@ -12,15 +12,16 @@ from tuirunner.jobspec.locales import fields_from_locale
 from tuirunner.jobspec.values import MAX_NAME, label
 from tuirunner.model.errors import BadInput
 from tuirunner.model.operations import OPERATIONS, Operation
-from tuirunner.model.selection import Target, as_selection
+from tuirunner.model.selection import Selection, Target, as_selection
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.model.units import parse_duration, parse_priority
 from tuirunner.model.views import Changed, Runner
 from tuirunner.store.admin import backup
 from tuirunner.store.dispatch import registry
-from tuirunner.store.jobs import limits, operations, schedules
-from tuirunner.store.jobs.ledger import Ledger
-from tuirunner.store.query import runners
+from tuirunner.store.jobs import groups, limits, operations, schedules
+from tuirunner.store.jobs.ledger import CHUNK, Ledger
+from tuirunner.store.query import rows, runners
+from tuirunner.store.query.finder import resolve
 from tuirunner.store.query.schedules import schedule_named
 
 if TYPE_CHECKING:  # drafts import `threading`, which other verbs can do without
@@ -60,9 +61,9 @@ class Queue(Producer, QueueWatcher):
         self, target: Target, *, hold: bool = False, **options: Unpack[ChangeOptions]
     ) -> Changed:
         """Run final jobs again. One that succeeded, or was skipped or superseded, must be asked
-        for by its id, its state or its cause."""
+        for by its id or name, its state or its cause."""
         selection = as_selection(target)
-        if not (selection.ids or selection.last or selection.states or selection.causes):
+        if not (selection.states or selection.causes or names_each_job(self._db, selection)):
             selection = selection._replace(causes=operations.WORTH_A_RETRY)
         return self._operate("retry", selection, options, hold=hold)
 
@@ -100,15 +101,19 @@ class Queue(Producer, QueueWatcher):
         *,
         project: str | None = None,
         key: str | None = None,
+        group: str | None = None,
         per_project: bool = False,
         runner: str | None = None,
     ) -> None:
         """`max_workers`, unless told which other. None goes back to the settings' value."""
         limit = None if limit is None else parse_limit(limit)
-        if sum((project is not None, key is not None, per_project, runner is not None)) > 1:
-            raise BadInput("a limit is for one project, one key, each project or one runner")
+        if per_project + sum(each is not None for each in (project, key, group, runner)) > 1:
+            raise BadInput("a limit is for one project, key or group, each project or one runner")
         if "" in (project, key):
             raise BadInput("a limit's project or key cannot be empty")
+        if group is not None:
+            self._limit_group(self.group(group).name, limit)
+            return
         with Ledger(self._db) as ledger:
             if project is not None:
                 limits.change(ledger, "project_limits", label(project), limit)
@@ -121,6 +126,15 @@ class Queue(Producer, QueueWatcher):
                 limits.change(
                     ledger, "max_per_project" if per_project else "max_workers", "", limit
                 )
+
+    def _limit_group(self, name: str, limit: int | None) -> None:
+        with Ledger(self._db) as ledger:
+            had_limit = ledger.limited_group(name)
+            groups.set_limit(ledger, name, limit)
+        if limit and not had_limit:
+            for ids in resolve(self._db, Selection(groups=(name,)), ["queued"]).chunks(CHUNK):
+                with Ledger(self._db) as ledger:
+                    groups.set_apart(ledger, rows.by_ids(ledger.db, ids))
 
     def drain(self, grace: float | str | None = None, *, runner: str | None = None) -> list[Runner]:
         """Begin a drain, or give it a new deadline `grace` from now. Returns at once."""

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from tuirunner.client.base import Client
+from tuirunner.model.groups import group_in
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import ALL, Order, Target, as_selection
 from tuirunner.model.spec import JobSpec
@@ -13,13 +14,14 @@ from tuirunner.model.views import (
     Attempt,
     Details,
     Event,
+    Group,
     Job,
     Key,
     ProjectSummary,
     Schedule,
     Status,
 )
-from tuirunner.store.query import job_views, reports, rows
+from tuirunner.store.query import group_views, groups, job_views, references, reports, rows
 from tuirunner.store.query.finder import Finder, find, resolve
 
 if TYPE_CHECKING:
@@ -117,6 +119,18 @@ class QueueReader(Client):
 
         with self._find(target) as finder:
             return summaries.summarise(finder)
+
+    def groups(self, *, limit: int | None = None) -> list[Group]:
+        """The latest so many, or all, with the oldest first."""
+        with self._find() as finder:
+            found = groups.latest(self._db, limit)
+            return group_views.describe(finder.obstacles, found[::-1])
+
+    def group(self, name: str) -> Group:
+        """By its name, with or without `@`. Raises `NoSuchJob`."""
+        with self._find() as finder:
+            found = references.existing_group(self._db, group_in(name) or name)
+            return group_views.describe(finder.obstacles, [found])[0]
 
     def keys(self) -> list[Key]:
         """The keys that are in use, waited for or given a limit."""

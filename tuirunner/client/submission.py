@@ -2,17 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Literal, TypedDict
 
-from tuirunner.model.errors import BadInput, QueueFull
+from tuirunner.model.errors import BadInput, QueueFull, StoreError
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import NAMES_KEPT, JobSpec, ScheduleSpec
 from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import admission, environments
+from tuirunner.store.jobs import admission, environments, groups
 from tuirunner.store.jobs.admission import Admitted
+from tuirunner.store.jobs.groups import Membership
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
+from tuirunner.store.query.references import SEVERAL
 
 if TYPE_CHECKING:
     from tuirunner.store.jobs.dense_graphs import GraphLoad
@@ -23,12 +26,14 @@ _CHUNK = 2000
 
 class Receipt:
     """What has been stored so far, also after an error. Calls that share one are one submission,
-    so `max_failures` counts their jobs together."""
+    and their jobs one group. Say so with `several`, if the first call may bring only one job."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, several: bool = False) -> None:
+        self.several = several
         self.ids = Ids()  # one for each job given
         self.new = Ids()  # without the jobs that were there already, by their `unique` values
-        self.submission: int | None = None
+        self.groups: set[str] = set()  # of the new jobs
+        self.first_job: int | None = None
 
     @property
     def reused(self) -> int:
@@ -59,16 +64,17 @@ class Submission:
         self._names = admission.Names()
         self._receipt = options.get("receipt") or Receipt()
         self._supersedes = self._linked_ahead = False
+        self._load: int | None = None  # the draft that keeps its groups from ending
 
     def store_list(self, specs: Sequence[JobSpec]) -> Ids:
         """Check the whole list before storing any of it, and return the ids in the list's order."""
         order: Sequence[int] = range(len(specs))
         if any(spec.needs or spec.after for spec in specs):
-            from tuirunner.jobspec.graph import in_dependency_order
+            from tuirunner.jobspec.graph import in_dependency_order, names_of
 
             order = in_dependency_order(specs)
-            stored = {p for spec in specs for p in spec.needs + spec.after if isinstance(p, int)}
-            self._check_stored(stored)
+            given = {name for spec in specs for name in names_of(spec)}
+            self._check_stored({p for spec in specs for p in spec.needs + spec.after} - given)
         if len(specs) > WHOLE or self._options.get("dry_run"):
             for spec in specs:
                 rows.check_storable(spec)
@@ -76,7 +82,7 @@ class Submission:
             return Ids()
         ordered = [specs[index] for index in order]
         if len(specs) <= min(WHOLE, self._db.settings.max_queued):
-            ids = self._store(ordered, whole=True)
+            ids = self._store(ordered, whole=True, more=False)
             by_place = Ids(job_id for _, job_id in sorted(zip(order, ids, strict=True)))
             self._stored(by_place)
             return by_place
@@ -88,12 +94,13 @@ class Submission:
     def store_stream(self, specs: Iterable[JobSpec | None]) -> Ids:
         if not self._options.get("dry_run"):
             return self._store_chunks(_chunks(specs), forgets=True)
-        for chunk in _chunks(specs):
+        from tuirunner.jobspec.graph import names_of
+
+        for chunk, _ in _chunks(specs):
             for spec in chunk:
                 unnamed = [p for p in spec.needs + spec.after if p not in self._names]
                 self._check_stored(unnamed)
-                if spec.name:
-                    self._names[spec.name] = []
+                self._names.update((name, []) for name in names_of(spec))
             self._forget_old_names()
         return Ids()
 
@@ -102,17 +109,31 @@ class Submission:
 
         parent_stages(self._db, JobSpec("", needs=tuple(parents)))
 
-    def _store_chunks(self, chunks: Iterable[list[JobSpec]], *, forgets: bool) -> Ids:
+    def _store_chunks(self, chunks: Iterable[tuple[list[JobSpec], bool]], *, forgets: bool) -> Ids:
         given = Ids()
-        for chunk in chunks:
-            while chunk:
-                ids = Ids(self._store(chunk, whole=False))
-                self._stored(ids)
-                given.extend(ids)
-                del chunk[: len(ids)]
-            if forgets:
-                self._forget_old_names()
+        try:
+            for chunk, more in chunks:
+                while chunk:
+                    ids = Ids(self._store(chunk, whole=False, more=more))
+                    self._stored(ids)
+                    given.extend(ids)
+                    del chunk[: len(ids)]
+                if forgets:
+                    self._forget_old_names()
+        except BaseException:
+            with suppress(StoreError):  # the draft will expire, with the same effect
+                self._end_load(cut_short=True)
+            raise
+        self._end_load(cut_short=False)
         return given
+
+    def _end_load(self, *, cut_short: bool) -> None:
+        if self._load:
+            from tuirunner.store.jobs import dependencies, drafts
+
+            with Ledger(self._db) as ledger:
+                drafts.end_load(ledger, self._load, cut_short=cut_short)
+            dependencies.settle_all(self._db)
 
     def _forget_old_names(self) -> None:
         if len(self._names) > NAMES_KEPT * 2:
@@ -131,30 +152,32 @@ class Submission:
 
             dependencies.settle_all(self._db)
 
-    def _store(self, specs: list[JobSpec], *, whole: bool) -> list[int]:
-        """Store all of these or, if not `whole`, as many as there is room for."""
+    def _store(self, specs: list[JobSpec], *, whole: bool, more: bool) -> list[int]:
+        """Store all of these or, if not `whole`, as many as there is room for. `more` says
+        whether other jobs may follow them."""
         settings, least = self._db.settings, len(specs) if whole else 1
         self._supersedes = any(spec.on_conflict == "supersede" for spec in specs)
         if settings.timeout is not None:
             specs = [spec._replace(timeout=spec.timeout or settings.timeout) for spec in specs]
         self._linked_ahead = self._is_heavy(specs)
         while True:
-            load = (
-                self._link_ahead(specs[: self._wait_for_room(least)])
-                if self._linked_ahead
-                else None
-            )
+            fitting = specs[: self._wait_for_room(least)] if self._linked_ahead else specs
+            load = self._link_ahead(fitting) if self._linked_ahead else None
             with Ledger(self._db) as ledger:
                 room = settings.max_queued - ledger.state.waiting
                 # A load had room when it began. It is stored even if others have filled the queue
                 # since.
                 if load.confirm(ledger) if load else room >= least or not specs:
-                    admitted, submission = self._admit(ledger, load or specs[:room])
+                    fitting = fitting if load else specs[:room]
+                    more = more or len(fitting) < len(specs)
+                    admitted, membership = self._admit(ledger, fitting, load, more=more)
                     break
             if not load:
                 self._wait_for_room(least)
         self._receipt.new.extend(admitted.new)
-        self._receipt.submission = submission
+        self._receipt.groups |= admitted.groups
+        self._receipt.first_job = self._receipt.first_job or next(iter(admitted.new), None)
+        self._load = membership.load
         return admitted.ids
 
     def _is_heavy(self, specs: list[JobSpec]) -> bool:
@@ -175,32 +198,58 @@ class Submission:
         return load
 
     def _admit(
-        self, ledger: Ledger, jobs: "list[JobSpec] | GraphLoad"
-    ) -> tuple[Admitted, int | None]:
-        submission = self._receipt.submission
+        self, ledger: Ledger, specs: list[JobSpec], graph: "GraphLoad | None", *, more: bool
+    ) -> tuple[Admitted, Membership]:
         if self._source:
             from tuirunner.store.jobs import schedules
 
             given = self._options.get("schedules", ())
             schedules.replace(ledger, given, self._source, self._environ)
             self._source = None
-        if not jobs:
-            return Admitted([], []), submission
-        if most_failures := self._options.get("max_failures"):
-            from tuirunner.store.jobs import max_failures
-
-            submission = submission or max_failures.begin(ledger, most_failures)
-            max_failures.more_to_hold(ledger, submission)
+        receipt = self._receipt
+        membership = Membership(
+            receipt.first_job,
+            several=receipt.several or more or len(receipt.ids) + len(specs) > 1,
+            max_failures=self._options.get("max_failures"),
+            load=self._keep_loading(ledger) if more else None,
+        )
+        if not specs:
+            return Admitted([], [], set()), membership
+        groups.check_names(ledger.db, {spec.group for spec in specs})
         environment = environments.keep(ledger, self._environ)
-        if isinstance(jobs, list):
-            admitted = admission.admit(
-                ledger, jobs, environment, names=self._names, submission=submission
-            )
+        if graph:
+            admitted = graph.admit(ledger, environment, membership=membership)
         else:
-            admitted = jobs.admit(ledger, environment, submission=submission)
+            admitted = admission.admit(
+                ledger, specs, environment, names=self._names, membership=membership
+            )
+        if self._load and not more:
+            from tuirunner.store.jobs import drafts
+
+            drafts.end_load(ledger, self._load, cut_short=False)
+        if membership.max_failures:  # a group may have been halted while it was loading
+            ledger.due(0)
         if "TUIRUNNER_JOB_ID" not in self._environ:
-            ledger.state.last_submitted = admitted.ids[-1]
-        return admitted, submission
+            self._make_last(ledger, admitted)
+        return admitted, membership
+
+    def _keep_loading(self, ledger: Ledger) -> int:
+        from tuirunner.store.jobs import drafts
+
+        if self._load and drafts.renew(ledger, self._load):
+            return self._load
+        return drafts.begin_load(ledger)
+
+    def _make_last(self, ledger: Ledger, admitted: Admitted) -> None:
+        receipt = self._receipt
+        ids, names = Ids(receipt.ids), receipt.groups | admitted.groups
+        ids.extend(admitted.ids)
+        ledger.state.last_submitted = SEVERAL if len(ids) > 1 else admitted.ids[0]
+        if len(ids) > 1:
+            all_new = len(ids) == len(receipt.new) + len(admitted.new)
+            group = names.pop() if all_new and len(names) == 1 else ""
+            ledger.write("DELETE FROM last_submission")
+            ledger.write("INSERT INTO last_submission VALUES (?, ?)", (str(ids.ascending()), group))
 
     def _check_room(self, needed: int, waiting: int) -> bool:
         max_queued = self._db.settings.max_queued
@@ -224,7 +273,7 @@ class Submission:
                 if self._check_room(needed, waiting):
                     return max_queued - waiting
                 # The queue may be full of this submission's own held jobs, which would never leave.
-                if max_failures.halted(self._db, [self._receipt.submission]):
+                if max_failures.halted(self._db, self._receipt.groups):
                     raise QueueFull(
                         "--max-failures has held the jobs that were stored, and the queue has no "
                         f"room for the rest: max_queued is {max_queued:,}"
@@ -233,18 +282,18 @@ class Submission:
                 on_full()
 
 
-def _chunks(specs: Iterable[JobSpec | None]) -> Iterator[list[JobSpec]]:
-    """Gather a stream into chunks. A None ends a chunk early. So does bad input, so that all the
-    jobs before it are stored."""
+def _chunks(specs: Iterable[JobSpec | None]) -> Iterator[tuple[list[JobSpec], bool]]:
+    """Gather a stream into chunks, each with whether more may follow. A None ends a chunk early. So
+    does bad input, so that all the jobs before it are stored."""
     chunk: list[JobSpec] = []
     try:
         for spec in specs:
             if spec is not None:
                 chunk.append(spec)
             if chunk and (spec is None or len(chunk) >= _CHUNK):
-                yield chunk
+                yield chunk, True
                 chunk = []
     except BadInput:
-        yield chunk
+        yield chunk, True
         raise
-    yield chunk
+    yield chunk, False

@@ -5,7 +5,7 @@ A spec holds only the variables that its job names, so an inherited environment 
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -19,6 +19,7 @@ from tuirunner.jobspec.jobs import build_jobs
 from tuirunner.jobspec.values import as_bytes
 from tuirunner.model.calls import to_json
 from tuirunner.model.errors import BadInput
+from tuirunner.model.groups import MARK, group_in, is_automatic
 from tuirunner.model.spec import STORED_FIELDS, JobSpec
 from tuirunner.model.stored_input import StoredInput
 from tuirunner.model.units import exact_size, format_duration, format_priority
@@ -36,13 +37,18 @@ def export_jobs(jobs: Iterable[tuple[int, JobSpec]]) -> Iterator[str]:
     Stored input is written out for the first job that has it, and the others give its name.
     """
     specs = dict(jobs)
-    names = _names_to_wait_by(specs)
+    groups = _names_of_copied_groups(specs.values())
+    names = _names_to_wait_by(specs) | {
+        MARK + old: MARK + new for old, new in groups.items() if new
+    }
 
     def renewed(references: tuple[int | str, ...]) -> tuple[int | str, ...]:
         return tuple(dict.fromkeys(names.get(each, each) for each in references))
 
     written: set[str] = set()
     for place, (job_id, spec) in enumerate(specs.items()):
+        if spec.group in groups:
+            spec = spec._replace(group=groups[spec.group])
         if names:
             name = names.get(job_id, spec.name)
             spec = spec._replace(name=name, needs=renewed(spec.needs), after=renewed(spec.after))
@@ -53,6 +59,17 @@ def export_jobs(jobs: Iterable[tuple[int, JobSpec]]) -> Iterator[str]:
         # tomli-w would put a short job in a list on one line, so the heading is made here.
         text = _dumps({"job": table}).removeprefix("[job]")
         yield ("\n" if place else "") + "[[job]]" + text
+
+
+def _names_of_copied_groups(specs: Collection[JobSpec]) -> dict[str, str | None]:
+    """A group that was named for an id is not added to. If it is all that is exported, the copies
+    are a new one, named in the same way. If it is one of several, it needs a name."""
+    names = {spec.group for spec in specs}
+    return {
+        name: f"group-{name}" if len(names) > 1 else None
+        for name in names
+        if name and is_automatic(name)
+    }
 
 
 def _names_to_wait_by(specs: dict[int, JobSpec]) -> dict[int | str, str]:
@@ -101,8 +118,8 @@ def job_from_toml(text: str, original: JobSpec, name: str = "the edited job") ->
     faults.raise_any()
     try:
         for field in ("needs", "after"):
-            if any(isinstance(each, str) for each in parsed.get(field, ())):
-                raise FieldError(field, "a stored job names others by their ids")
+            if any(isinstance(each, str) and not group_in(each) for each in parsed.get(field, ())):
+                raise FieldError(field, "a stored job names others by their ids or as @GROUP")
         (spec,) = filter(None, build_jobs(parsed, kept))
     except BadInput as error:
         raise BadInput(f"{name}: {error}") from None

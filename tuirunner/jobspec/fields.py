@@ -196,6 +196,7 @@ _PARSERS: dict[str, Parser] = {
     "table": _env,
     "parameters": _params,
     "name": values.name,
+    "group": values.group_name,
     "exact text": values.exact_label,
     "path": _path,
     "input": _input,

@@ -13,6 +13,7 @@ from tuirunner.jobspec.graph import (
     MAX_DEPENDENCIES,
     TOO_MANY_DEPENDENCIES,
     in_dependency_order,
+    is_unknown,
     names_waited_for,
     unknown_name,
 )
@@ -175,7 +176,7 @@ class _Reader:
                     unknown = unknown or {
                         name: "needs" if name in spec.needs else "after"
                         for name in waited_for
-                        if name not in known
+                        if is_unknown(name, known)
                     }
                     spec = spec._replace(
                         needs=_whole(spec.needs, known), after=_whole(spec.after, known)
@@ -236,5 +237,8 @@ def _whole(
 ) -> tuple[int | str, ...]:
     """Expand the names that have placeholders. Unknown ones are left out, and reported
     separately."""
-    groups = (known.get(each, ()) if isinstance(each, str) else (each,) for each in references)
-    return tuple(dict.fromkeys(each for group in groups for each in group))
+    found: list[int | str] = []
+    for each in references:
+        if isinstance(each, int) or not is_unknown(each, known):
+            found += known.get(each, (each,)) if isinstance(each, str) else (each,)
+    return tuple(dict.fromkeys(found))

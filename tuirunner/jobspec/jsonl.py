@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import IO
 
-from tuirunner.jobspec.graph import names_waited_for
+from tuirunner.jobspec.graph import is_unknown, names_waited_for
 from tuirunner.jobspec.jobs import Shortcut, read_jobs
 from tuirunner.jobspec.lines import numbered_lines
 from tuirunner.jobspec.numbers import WrittenFloat
@@ -53,7 +53,7 @@ class _Names(OrderedDict[str, None]):
     def checked(self, spec: JobSpec) -> JobSpec:
         if spec.needs or spec.after:
             for name in names_waited_for(spec):
-                if name not in self:
+                if is_unknown(name, self):
                     raise BadInput(f"no job on an earlier line is named {shown(name)}")
         if spec.name:
             self[spec.name] = None

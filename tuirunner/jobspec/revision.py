@@ -5,6 +5,7 @@ from typing import Any
 from tuirunner.jobspec.faults import FieldError
 from tuirunner.jobspec.jobs import read_job
 from tuirunner.model.errors import BadInput
+from tuirunner.model.groups import group_in
 from tuirunner.model.spec import NO_TIMEOUT, JobSpec
 from tuirunner.model.units import shown
 from tuirunner.model.views import UNREAD
@@ -24,7 +25,7 @@ def changed_fields(stored: JobSpec, edited: JobSpec) -> dict[str, Any]:
     unset = JobSpec("", cwd=stored.cwd)
     [spec] = read_job(given, stored._replace(**{name: getattr(unset, name) for name in given}))
     for name in ("needs", "after"):
-        if any(isinstance(parent, str) for parent in getattr(spec, name)):
-            raise FieldError(name, "a stored job names others by their ids")
+        if any(isinstance(each, str) and not group_in(each) for each in getattr(spec, name)):
+            raise FieldError(name, "a stored job names others by their ids or as @GROUP")
     affected = {*given, "tty"}  # `interactive` implies it
     return {name: new for name in affected if (new := getattr(spec, name)) != getattr(stored, name)}

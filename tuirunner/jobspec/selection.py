@@ -1,12 +1,13 @@
 """Which jobs a person means, from ids on a command line or a filter typed in the console."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tuirunner.jobspec.faults import suggestion
-from tuirunner.jobspec.values import label
+from tuirunner.jobspec.values import group_name, label, name
 from tuirunner.model.errors import BadInput
+from tuirunner.model.groups import MARK, group_in
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import CAUSES, STATES
@@ -20,7 +21,7 @@ def id_run(text: str) -> range:
     """The ids that `7` or `7-9` stands for."""
     match = re.fullmatch(r"#?([0-9]+)(?:(?:-|–|\.\.)([0-9]+))?", text)
     if not match:
-        raise BadInput(f"{shown(text)} is not a job id, a range such as 7-9, or `last`")
+        raise BadInput(f"{shown(text)} is not a job id, a range such as 7-9, `last` or @GROUP")
     if any(len(digits) > MAX_ID_DIGITS for digits in match.groups("")):
         raise BadInput(f"{shown(text)} is past the limit of {MAX_ID_DIGITS} digits for a job id")
     first, last = int(match[1]), int(match[2] or match[1])
@@ -31,24 +32,39 @@ def id_run(text: str) -> range:
     return range(first, last + 1)
 
 
-def parse_ids(words: Iterable[str]) -> Selection:
-    """Ids, ranges and `last`, parted by spaces or commas. No words at all select every job."""
+def parse_ids(words: Iterable[str], projects: Sequence[str] = ()) -> Selection:
+    """Ids, ranges, `last`, `@GROUP` and the names of jobs of these projects, parted by commas.
+    Spaces part all but names. No words at all select every job."""
     words = [words] if isinstance(words, str) else list(words)
     if not words:
         return Selection()
-    parts = " ".join(words).lower().replace(",", " ").split()
-    if not parts:
+    if not (parts := [part for word in words for part in _parts(word)]):
         # Most likely an unset shell variable, which must not come to mean every job.
         raise BadInput("a job id is empty")
-    ids = Ids()
+    ids, groups, names = Ids(), [], list[tuple[str, str]]()
     for part in parts:
-        if part != "last":
+        if group_in(part):
+            groups.append(group_name(part))
+        elif projects and is_a_name(part):
+            names += [(project, name(part)) for project in projects]
+        elif part.lower() != "last":
             ids.extend(id_run(part))
-    return Selection(ids=ids, last="last" in parts)
+    last = "last" in map(str.lower, parts)
+    return Selection(ids=ids, last=last, groups=tuple(groups), names=tuple(names))
+
+
+def is_a_name(part: str) -> bool:
+    return part.lower() != "last" and not group_in(part) and any(map(str.isalpha, part))
+
+
+def _parts(word: str) -> Iterator[str]:
+    for item in word.split(","):
+        parts = item.split()
+        yield from [item.strip()] if any(map(is_a_name, parts)) else parts
 
 
 def parse_filter(text: str) -> Selection:
-    """`project:web state:failed,cancelled tag:x cause:timeout id:3-9 since:1h some text`.
+    """`project:web state:failed,cancelled tag:x cause:timeout id:3-9 @group since:1h some text`.
 
     It is read as it is typed, so a term with no value yet is left out, a quote may be open, and a
     state or cause may be cut short.
@@ -63,6 +79,10 @@ def parse_filter(text: str) -> Selection:
         key, quoted, bare = (term[1] or "").lower(), term[2], term[3]
         if key in terms:
             terms[key] += filter(None, bare.split(",") if quoted is None else [quoted])
+        elif key == "group" or (not key and bare and group_in(bare)):
+            terms["id"] += [
+                MARK + each.removeprefix(MARK) for each in (quoted or bare or "").split(",") if each
+            ]
         elif word := term[0] if key or quoted is None else quoted:
             free.append(word)
     return parse_ids(terms["id"])._replace(

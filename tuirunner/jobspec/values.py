@@ -12,6 +12,7 @@ from typing import TypeVar
 from tuirunner.jobspec.faults import suggestion
 from tuirunner.jobspec.numbers import Written
 from tuirunner.model.errors import BadInput
+from tuirunner.model.groups import MARK
 from tuirunner.model.units import parse_duration, shown, spelling
 
 Choice = TypeVar("Choice", bound=str)
@@ -202,3 +203,10 @@ def within(folder: str, path: str) -> str:
     """An absolute path. `..` stays as written: past a link only the system knows where it leads."""
     joined = os.path.join(folder, path)
     return joined if ".." in joined else os.path.normpath(joined)
+
+
+def group_name(value: object) -> str:
+    """With or without the `@` that stands before it in a selection."""
+    if "," in (text := label(label(value).removeprefix(MARK))):
+        raise BadInput(f"{shown(text)} has a comma, which parts the items of `needs`")
+    return text

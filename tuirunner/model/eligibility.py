@@ -7,6 +7,7 @@ answers, from which `turns.py` chooses who goes next.
 
 from typing import Literal, NamedTuple
 
+from tuirunner.model.groups import is_group
 from tuirunner.model.states import FINAL, Reason, Stage
 
 # The status of one dependency, as it is stored. A higher one is worse.
@@ -17,13 +18,14 @@ Kind = Literal[
     "edited",  # held only because an editor has it open
     "scheduled",
     "backoff",
-    "needs",  # with no `job` if what it needs has just changed
+    "needs",  # a `job` or a group's `name`, or with neither, what it needs has just changed
     "other_run",  # of its schedule
     "all_paused",
     "no_runner",
     "project_paused",
     "project_limit",
     "key",
+    "group_limit",
     # A job that may start still waits for a worker. Only a job's details say so.
     "no_runner_taking",
     "all_workers_busy",
@@ -41,6 +43,7 @@ REASONS: dict[Kind, Reason] = {
     "project_paused": "paused",
     "project_limit": "project_limit",
     "key": "key",
+    "group_limit": "group_limit",
 }
 
 
@@ -52,7 +55,7 @@ class Obstacle(NamedTuple):
     limit: int = 0  # that limit, or the job's `retries`
     at: float = 0  # when a scheduled job or a retry is due
     job: int | None = None  # the one that it waits for
-    name: str = ""  # of that job, or of the key or the project
+    name: str = ""  # of that job, or of the key, the group or the project
     labels: tuple[str, ...] = ()  # that no runner of the project has
 
 
@@ -71,6 +74,8 @@ def obstacle_to_start(
     key_running: int = 0,
     key_limit: int | None = None,
     key_superseding: bool = False,
+    group_running: int = 0,
+    group_limit: int | None = None,
 ) -> Obstacle | None:
     """The first thing that keeps a job from a free worker, or None if it may start.
 
@@ -92,6 +97,8 @@ def obstacle_to_start(
         return Obstacle("project_limit", project_running, project_limit)
     if key_limit and (key_running >= key_limit or key_superseding):
         return Obstacle("key", key_running, key_limit)
+    if group_limit and group_running >= group_limit:
+        return Obstacle("group_limit", group_running, group_limit)
     return None
 
 
@@ -110,5 +117,5 @@ def status_of(parent_stage: Stage, strict: bool) -> int:
 
 
 def is_barrier(parent: int) -> bool:
-    """A negative parent is no job, but stands for the end of the load that stores a graph."""
-    return parent < 0
+    """Such a parent is no job, but stands for the end of the load that stores a graph."""
+    return parent < 0 and not is_group(parent)

@@ -1,8 +1,19 @@
-"""How long projects' work will take, from their past run times."""
+"""How long work will take, from the run times of jobs like it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tuirunner.model.views import Project
+
+
+def time_left(mean_run: float | None, ages: Sequence[float], to_start: int) -> float | None:
+    """Seconds until a group ends, if it keeps as many jobs running as now. `ages` says for how long
+    each of those has run."""
+    if mean_run is None or not ages:
+        return None
+    # The jobs that have yet to start take the workers in the order in which those come free.
+    free_in = sorted(max(0.0, mean_run - age) for age in ages)
+    rounds, last = divmod(to_start + len(ages) - 1, len(ages))
+    return free_in[last] + rounds * mean_run
 
 
 def times_left(projects: Iterable[Project], workers: int) -> dict[str, float]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from tuirunner.model.errors import BadInput
+from tuirunner.model.groups import group_in
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import CAUSES, STATES, Cause, State
 from tuirunner.model.units import shown
@@ -20,18 +21,26 @@ class Selection(NamedTuple):
     """The jobs for which every given filter holds. With none given, all of them."""
 
     ids: Ids | None = None
-    last: bool = False  # adds to `ids` the latest job that a person submitted
+    last: bool = False  # adds to `ids` the jobs of the latest submission that a person made
     projects: tuple[str, ...] = ()  # any of these
     states: tuple[State, ...] = ()  # any of these
     causes: tuple[Cause, ...] = ()  # any of these
     tags: tuple[str, ...] = ()  # all of these
     match: str | None = None  # in the name or the command, in either case
     since: float | None = None  # submitted at most this many seconds ago
+    groups: tuple[str, ...] = ()  # adds to `ids` the jobs of these
+    # Each is a project and a job's name. It adds those of the project's latest submission with it.
+    names: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def names_jobs(self) -> bool:
+        """Whether it says which jobs it means, and not only what they are like."""
+        return self.ids is not None or bool(self.last or self.groups or self.names)
 
 
 ALL = Selection()
 
-Target = Selection | int | Iterable[int]
+Target = Selection | int | str | Iterable[int]  # the only text that it can be is `@GROUP`
 
 
 def is_search(selection: Selection) -> bool:
@@ -43,14 +52,16 @@ def is_search(selection: Selection) -> bool:
 def as_selection(target: Target) -> Selection:
     if isinstance(target, Selection):
         return _checked(target)
+    if isinstance(target, str) and (group := group_in(target)):
+        return Selection(groups=(group,))
     if isinstance(target, str | bytes):
-        raise BadInput(f"expected a job's id, several ids or a Selection, not {shown(target)}")
+        raise BadInput(f"expected a job's id, ids, @GROUP or a Selection, not {shown(target)}")
     return Selection(ids=Ids([target] if isinstance(target, int) else target))
 
 
 def _checked(selection: Selection) -> Selection:
     """A slip must not quietly select no job, and SQL has limits of its own."""
-    for name in ("projects", "states", "causes", "tags"):
+    for name in ("groups", "projects", "states", "causes", "tags"):
         if isinstance(text := getattr(selection, name), str):
             raise BadInput(f"{name}: expected a tuple such as ({shown(text)},)")
     for given, known in (selection.states, STATES), (selection.causes, CAUSES):

@@ -50,14 +50,14 @@ class JobSpec(NamedTuple):
         syntax="keywords",
     )] = "{}"
     project: Annotated[str, Field(
-        "text", "The group whose limit and fair share the job counts against", "PROJECT",
+        "text", "Whose limit and fair share the job counts against", "PROJECT",
         "the git work tree's name, else default", placeholders=True, short="p",
     )] = "default"
     priority: Annotated[int, Field(
         "priority", "low (-10), normal (0), high (10) or any whole number", "LEVEL", "normal",
     )] = 0
     needs: Annotated[tuple[int | str, ...], Field(
-        "list", "Jobs that must succeed first: ids, or names in the same file", "ID",
+        "list", "Jobs that must succeed first: ids, @GROUP, or names in the same file", "ID",
         placeholders=True, syntax="jobs",
     )] = ()
     after: Annotated[tuple[int | str, ...], Field(
@@ -160,6 +160,15 @@ class JobSpec(NamedTuple):
         "list", "Folders that the call imports from, ahead of the interpreter's own", "DIR",
         "the job's directory; in a Python program, its own", syntax="folders",
     )] = ()
+    group: Annotated[str | None, Field(
+        "text", "The name by which @NAME selects these jobs; one that exists is added to", "NAME",
+        "the first id of the jobs submitted together", placeholders=True, syntax="group", short="g",
+    )] = None
+    # The store keeps it with the group. A stored job has it only where its `needs` are read too.
+    group_limit: Annotated[int | None, Field(
+        "integer", "Run at most this many of the job's group at once", "N", "no limit",
+        bounds=(1, MAX_BATCH), short="j",
+    )] = None
     # fmt: on
 
     def argv(self) -> tuple[str, ...]:

@@ -53,6 +53,10 @@ class Job(NamedTuple):
         return self.spec.project
 
     @property
+    def group(self) -> str | None:
+        return self.spec.group
+
+    @property
     def priority(self) -> int:
         return self.spec.priority
 
@@ -98,7 +102,23 @@ class Project(NamedTuple):
     limit: int  # the effective one
     paused: bool
     counts: Mapping[State, int]  # has every state
-    mean_run: float | None  # of its past attempts
+    mean_run: float | None  # of jobs like those that it has running, if that is known
+
+    @property
+    def unfinished(self) -> int:
+        return sum(count for state, count in self.counts.items() if state not in FINAL)
+
+
+class Group(NamedTuple):
+    name: str
+    project: str  # of its first job
+    counts: Mapping[State, int]  # has every state
+    limit: int | None
+    max_failures: int | None
+    halted: bool  # so many of its jobs have failed
+    mean_run: float | None  # of its own attempts that succeeded
+    time_left: float | None  # known while it runs, once one of its jobs has succeeded
+    first_job: int  # none of its jobs has a lower id
 
     @property
     def unfinished(self) -> int:
@@ -181,7 +201,7 @@ class Refusal(NamedTuple):
 
     job_id: int
     kind: Literal["state", "top_priority", "edited", "needs_failed", "needs_discarded", "unique"]
-    other: int | str = ""  # the job that is in the way, or the editor
+    other: int | str = ""  # the job or the `@GROUP` that is in the way, or the editor
     stage: Stage = "queued"  # this and `frozen` are the job's, for the kind "state"
     frozen: int = 0
 

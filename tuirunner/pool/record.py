@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from tuirunner.model.states import FINAL, STAGES, STATE_OF, STATES, Cause, Stage, State
 from tuirunner.model.views import ERRORS_SHOWN, Times
 from tuirunner.pool.job import PoolJob
-from tuirunner.pool.lanes import LaneGroup
+from tuirunner.pool.lanes import Bundle
 
 
 class PoolSummary(NamedTuple):
@@ -19,7 +19,7 @@ class PoolSummary(NamedTuple):
     errors: list[PoolJob[Any]]  # the latest few that failed
 
 
-class Project(LaneGroup):
+class Project(Bundle):
     def __init__(self, limit: int | None) -> None:
         super().__init__(limit)
         self.stages = dict.fromkeys(STAGES, 0)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tuirunner.model.fields import Field
+from tuirunner.model.groups import MARK
 from tuirunner.model.spec import OF_JOB, STORED_FIELDS, JobSpec, ScheduleSpec
 from tuirunner.model.units import format_duration, format_priority, format_size
 from tuirunner.model.views import MAX_PLACE, Attempt, Details
@@ -28,7 +29,10 @@ def job_facts(details: Details) -> Iterator[tuple[str, str]]:
     if details.place:
         beyond = " or later" if details.place >= MAX_PLACE else ""
         yield "In line", f"number {details.place:,}{beyond} of its project"
+    for name in ("needs", "after"):  # the jobs among them are listed with their states
+        yield name.capitalize(), ", ".join(p for p in getattr(spec, name) if isinstance(p, str))
     worded = {
+        "group": ("Group", MARK + spec.group if spec.group else ""),
         "cwd": ("Directory", spec.cwd),
         "shell": ("Shell", spec.shell if spec.command and isinstance(spec.command, str) else ""),
         "env": ("Variables", ", ".join(name for name, _ in spec.env)),  # values may be secrets

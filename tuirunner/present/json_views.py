@@ -8,7 +8,16 @@ from datetime import UTC, datetime
 from tuirunner.model.fields import Field
 from tuirunner.model.spec import NO_TIMEOUT, STORED_FIELDS, JobSpec
 from tuirunner.model.states import STATES
-from tuirunner.model.views import Attempt, Details, Job, ProjectSummary, Schedule, Status, Times
+from tuirunner.model.views import (
+    Attempt,
+    Details,
+    Group,
+    Job,
+    ProjectSummary,
+    Schedule,
+    Status,
+    Times,
+)
 from tuirunner.present.text import command_text
 
 Object = dict[str, object]
@@ -64,6 +73,7 @@ def job_json(job: Job) -> Object:
         "finished_at": iso_time(job.finished_at),
         "tags": job.spec.tags,
         "key": job.spec.key,
+        "group": job.group,
         "schedule": job.schedule,
         "frozen": job.frozen,
         "last_line": job.last_line,
@@ -132,6 +142,18 @@ def status_json(status: Status) -> Object:
         ],
         "paused": status.paused,
         "max_workers": status.max_workers,
+    }
+
+
+def group_json(group: Group) -> Object:
+    return {
+        "name": group.name,
+        "project": group.project,
+        **{state: group.counts[state] for state in STATES},
+        "limit": group.limit,
+        "max_failures": group.max_failures,
+        "halted": group.halted,
+        "time_left": group.time_left,
     }
 
 

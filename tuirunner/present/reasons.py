@@ -7,6 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from tuirunner.model.eligibility import Obstacle
+from tuirunner.model.groups import MARK, job_or_group
 from tuirunner.model.states import Cause
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Job, Refusal
@@ -35,18 +36,19 @@ _OBSTACLES = {
     "project_paused": "project paused",
     "project_limit": "project limit {0.used}/{0.limit}",
     "key": "key {0.name} {0.used}/{0.limit}",
+    "group_limit": "group limit {0.used}/{0.limit}",
     "no_runner_taking": "no runner is taking jobs",
     "all_workers_busy": "every worker is busy ({0.used}/{0.limit})",
     "its_workers_busy": "waits for a free worker on a runner that takes it",
 }
 _REFUSALS = {
-    "top_priority": "cannot go ahead of job {}, which has the highest priority that there is",
+    "top_priority": "cannot go ahead of {}, which has the highest priority that there is",
     "edited": "is being edited by {}, and goes on when that ends",
-    "needs_failed": "needs job {}, which did not succeed: retry that one",
+    "needs_failed": "needs {}, which did not succeed: retry that one",
     "needs_discarded": (
-        "needs job {}, which did not succeed and was discarded: edit it to take that need away"
+        "needs {}, which did not succeed and was discarded: edit it to take that need away"
     ),
-    "unique": "has the same `unique` value as job {}",
+    "unique": "has the same `unique` value as {}",
 }
 
 
@@ -55,7 +57,8 @@ def why_waiting(obstacle: Obstacle | None, note: str | None, now: float) -> str:
         return note or ""
     if obstacle.kind == "needs":
         if obstacle.job is None:
-            return "what it needs has just changed"
+            group = obstacle.name
+            return f"needs {MARK}{group}" if group else "what it needs has just changed"
         return f"needs {obstacle.job}" + (f" ({obstacle.name})" if obstacle.name else "")
     if obstacle.kind in ("scheduled", "backoff"):
         left = obstacle.at - now
@@ -101,4 +104,4 @@ def why_beside_countdown(job: Job) -> str:
 def why_refused(operation: "Operation", refusal: Refusal) -> str:
     if refusal.kind == "state":
         return f"job {refusal.job_id} {operation.refusal(refusal)}"
-    return f"job {refusal.job_id} {_REFUSALS[refusal.kind].format(refusal.other)}"
+    return f"job {refusal.job_id} {_REFUSALS[refusal.kind].format(job_or_group(refusal.other))}"

@@ -16,7 +16,7 @@ from tuirunner.model.spec import JobSpec
 from tuirunner.present.text import command_text, counted, plain
 
 SUBMIT_OPTIONS = (
-    Option("max-failures", "N", "Hold the rest of these jobs once N of them have failed"),
+    Option("max-failures", "N", "Hold the rest of these jobs' group once N of it have failed"),
     Option("if-full", "wait|refuse", "What to do when `max_queued` jobs wait (default: wait)"),
     DRY_RUN,
 )
@@ -25,8 +25,8 @@ SUBMIT_OPTIONS = (
 class Submitter:
     """`receipt` holds what has been stored, also after an error or an interrupt."""
 
-    def __init__(self, args: Arguments) -> None:
-        self.receipt = Receipt()
+    def __init__(self, args: Arguments, *, several: bool = False) -> None:
+        self.receipt = Receipt(several=several)
         self.max_failures = args.value("max-failures", whole_number)
         self._refuse_if_full = args.value("if-full", one_of(("wait", "refuse"))) == "refuse"
 

@@ -9,10 +9,11 @@ from tuirunner.client.base import Client
 from tuirunner.jobspec.faults import FieldError
 from tuirunner.jobspec.files import read_start
 from tuirunner.jobspec.locales import fields_from_locale
-from tuirunner.jobspec.values import is_descriptor
+from tuirunner.jobspec.selection import is_a_name
+from tuirunner.jobspec.values import is_descriptor, label
 from tuirunner.model.fields import Field
+from tuirunner.model.groups import group_in, is_automatic
 from tuirunner.model.inheritance import from_locale
-from tuirunner.model.selection import Selection
 from tuirunner.model.spec import OF_JOB, OF_SCHEDULE
 from tuirunner.model.stored_input import MAX_INPUT
 
@@ -57,19 +58,26 @@ def _read_input(args: Arguments, path: str) -> bytes:
 
 
 def job_fields_of(args: Arguments, queue: Client) -> dict[str, object]:
-    """As `fields_of`, with `last` in `needs` and `after` replaced by its id. Names are refused
-    there unless a job file is given."""
+    """As `fields_of`, with the stored jobs that `needs` and `after` name replaced by their ids or
+    their group. Beside a job file, a name is that of a job in the file."""
     fields = fields_of(args)
     for name in ("needs", "after"):
-        words = [word.strip() for text in args.texts(name) for word in text.split(",")]
-        for at, word in enumerate(words):
-            if word.lower() == "last":
-                words[at] = str(queue.ids(Selection(last=True)))
-            elif word[:1].isalpha() and not args.flag("file"):
-                raise FieldError(name, f"takes job ids or `last`, not {word!r}")
-        if any(words):
-            fields[name] = list(filter(None, words))
+        parents: list[int | str] = []
+        for word in (word.strip() for text in args.texts(name) for word in text.split(",")):
+            is_stored = is_a_name(word) and not args.flag("file")
+            if is_stored or word.lower() == "last" or is_automatic(group_in(word) or ""):
+                parents += _stored_parents(args, queue, word)
+            elif word:
+                parents.append(word)
+        if parents:
+            fields[name] = parents
     return fields
+
+
+def _stored_parents(args: Arguments, queue: Client, word: str) -> list[int | str]:
+    from tuirunner.cli.parsing.selection import named_by
+
+    return queue.as_parents(named_by([word], args.values("project", label)))
 
 
 def command_of(words: list[str]) -> str | list[str]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from tuirunner.cli.output.progress import Meter
 from tuirunner.cli.parsing.arguments import Arguments, Option
 from tuirunner.client.base import Client
-from tuirunner.jobspec.selection import parse_ids
+from tuirunner.jobspec.selection import is_a_name, parse_ids
 from tuirunner.jobspec.values import Choice, filled_word, label, labels, one_of
-from tuirunner.model.errors import BadInput
+from tuirunner.model.errors import BadInput, NoSuchJob
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import ALL, Selection
 from tuirunner.model.states import CAUSES, STATES
@@ -29,8 +29,9 @@ def selection_of(args: Arguments, words: list[str] | None = None) -> Selection:
     words = args.words if words is None else words
     if words and args.flag("all"):
         raise args.misuse("give ids or --all, not both")
-    return parse_ids(words)._replace(
-        projects=args.values("project", label),
+    projects = args.values("project", label)
+    return named_by(words, projects)._replace(
+        projects=projects,
         states=_among(args, "state", STATES),
         causes=_among(args, "cause", CAUSES),
         tags=sum(args.values("tag", _tags), ()),
@@ -40,10 +41,19 @@ def selection_of(args: Arguments, words: list[str] | None = None) -> Selection:
     )
 
 
+def named_by(words: Sequence[str], projects: Sequence[str] = ()) -> Selection:
+    """A job's name is looked for in these projects, or else in the current one."""
+    if not projects and any(map(is_a_name, " ".join(words).replace(",", " ").split())):
+        from tuirunner.jobspec.jobs import defaults_here
+
+        projects = [defaults_here().project]
+    return parse_ids(words, projects)
+
+
 def required_selection(args: Arguments, words: list[str] | None = None) -> Selection:
     selection = selection_of(args, words)
     if selection == ALL and not args.flag("all"):
-        raise args.misuse(f"`{args.verb}` needs job ids, `last`, a filter or --all")
+        raise args.misuse(f"`{args.verb}` needs job ids, `last`, @GROUP, a name, a filter or --all")
     return selection
 
 
@@ -53,11 +63,14 @@ def search(queue: Client, selection: Selection) -> Ids:
 
 
 def one_job(queue: Client, word: str) -> int:
-    selection = parse_ids([word])
-    if len(selection.ids or ()) + selection.last != 1:
-        raise BadInput(f"expected one job's id or `last`, not {word!r}")
-    (job_id,) = queue.ids(selection)
-    return job_id
+    """Of several jobs that `last`, a group or a name stands for, it is the final one."""
+    selection = named_by([word])
+    named = (selection.ids or (), selection.groups, selection.names)
+    if sum(map(len, named)) + selection.last != 1:
+        raise BadInput(f"expected one job's id or name, or `last`, not {word!r}")
+    if not (ids := queue.ids(selection)):
+        raise NoSuchJob(f"no job of {word} is left")
+    return ids.runs[-1][-1]
 
 
 def _among(args: Arguments, name: str, known: Sequence[Choice]) -> tuple[Choice, ...]:

@@ -121,9 +121,12 @@ def _store(queue: Producer, source: Source, submitter: Submitter, ids_to: TextIO
         raise
     if on_terminal and len(receipt.ids) > _MOST_IDS_ON_A_TERMINAL:
         print(receipt.ids, file=ids_to)
-        say(f"Added {counted(len(receipt.new))}.")
     elif on_terminal:
         _print(receipt.ids, ids_to)
+    if receipt.groups and sys.stderr.isatty():
+        names = [f"@{name}" for name in sorted(receipt.groups)]
+        groups = ", ".join(names) if len(names) <= 4 else counted(len(names), "group")
+        say(f"Added {counted(len(receipt.new))} to {groups}.")
     submitter.say_if_reused()
 
 

@@ -22,6 +22,7 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "list": ("list_jobs.list_jobs", "List jobs"),
         "show": ("show.show", "Show one job, its attempts and why it waits"),
         "status": ("status.status", "Show runners, limits and counts per project"),
+        "groups": ("groups.groups", "List groups, with their counts and time left"),
         "summary": ("summary.summary", "Sum up outcomes, times and errors per project"),
         "results": ("results.results", "Compare jobs' parameters and results"),
         "logs": ("logs.logs", "Print or follow jobs' output"),

@@ -10,7 +10,7 @@ from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
 from tuirunner.client.queue import Queue
 from tuirunner.config.settings import parse_limit
 from tuirunner.jobspec.faults import suggestion
-from tuirunner.jobspec.values import label
+from tuirunner.jobspec.values import group_name, label
 from tuirunner.model.errors import BadInput, Refused
 from tuirunner.model.selection import Selection
 
@@ -58,6 +58,7 @@ def resume(args: Arguments) -> int:
     "[N]",
     Option("project", "PROJECT", "The limit of this project", short="p"),
     Option("key", "KEY", "The limit of this key"),
+    Option("group", "GROUP", "The limit of this group", short="g"),
     Option("per-project", None, "`max_per_project`: the limit of projects with none of their own"),
     Option("runner", "RUNNER", "`max_workers` of this runner alone"),
     examples="""
@@ -74,7 +75,7 @@ def limit(args: Arguments) -> int:
 
     `default` in place of N goes back to the configured value. With no N, show the limits.
     """
-    args.at_most_one("project", "key", "per-project", "runner")
+    args.at_most_one("project", "key", "group", "per-project", "runner")
     if not args.words:
         if args.given.keys() - {"home"}:
             raise args.misuse("`limit` needs N, or `default`")
@@ -93,11 +94,12 @@ def limit(args: Arguments) -> int:
             number,
             project=args.value("project", label),
             key=args.value("key", label),
+            group=args.value("group", group_name),
             per_project=args.flag("per-project"),
             runner=args.text("runner"),
         )
     what = "max_per_project" if args.flag("per-project") else "max_workers"
-    for kind in ("project", "key", "runner"):
+    for kind in ("project", "key", "group", "runner"):
         if args.flag(kind):
             what = f"The limit of {kind} {args.text(kind)}"
     say(f"{what} is {'back at its configured value' if number is None else f'now {number}'}.")
@@ -109,6 +111,8 @@ def _in_place_of_zero(args: Arguments) -> str:
         return command_here(args, f"pause {shlex.quote(project)}")
     if runner := args.text("runner"):
         return command_here(args, f"drain --runner {shlex.quote(runner)}")
+    if group := args.value("group", group_name):
+        return command_here(args, f"hold {shlex.quote('@' + group)}")
     everything = command_here(args, "pause")
     return f"{everything}, or `hold` the key's jobs" if args.flag("key") else everything
 

@@ -51,7 +51,7 @@ def run(args: Arguments) -> int:
     If the terminal closes, the jobs and the runner go on.
     """
     settings = runner_settings(args)
-    submitter = Submitter(args)
+    submitter = Submitter(args, several=len(args.words) > 1)
     receipt = submitter.receipt
     with ExitStack() as stack:
         sources = [stack.enter_context(closing(from_file(path, {}))) for path in args.words]

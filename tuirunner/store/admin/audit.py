@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from tuirunner.model.states import CAUSES, FINAL, STAGES, WAITING
 from tuirunner.store.db.database import Database, literals, marks
 from tuirunner.store.jobs import bundles, keys, stored_stdin
-from tuirunner.store.jobs.lanes import LaneName, lane_name
+from tuirunner.store.jobs.group_counts import BACKLOG
+from tuirunner.store.jobs.lanes import NAMED, LaneName, lane_name
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.query import rows
 from tuirunner.store.query.schedules import select_schedules
@@ -18,6 +19,7 @@ _BY_STAGE = "SELECT project, stage, cause, count(*) FROM jobs GROUP BY 1, 2, 3"
 _STDIN_USES = "SELECT name, coalesce(uses, 0) FROM stdin_data LEFT JOIN stdin_uses USING (name)"
 _WITH_STDIN = "SELECT options, count(*) FROM jobs WHERE options LIKE ? GROUP BY 1"
 _RUNNING = "SELECT {0}, count(*) FROM jobs WHERE stage = 'running' AND {0} <> '' GROUP BY 1"
+_LANE_IS_OPEN = keys.lane_is_open("lanes.key", "lanes.limited_group")
 
 
 class _Check(NamedTuple):
@@ -42,15 +44,15 @@ _BUNDLES = _Check(
     "SELECT project, running FROM fronts WHERE running <> 0", _RUNNING.format("project")
 )
 _LANES = _Check(
-    """SELECT project, runs_on, level, key, size, head,
+    f"""SELECT {", ".join(LaneName._fields)}, size, head,
        (SELECT sum(job) FROM line WHERE lane = lanes.id) FROM lanes""",
-    """SELECT project, runs_on, -priority, key, count(*), min(id), sum(id) FROM jobs
-       WHERE stage = 'queued' GROUP BY 1, 2, 3, 4""",
+    """SELECT project, runs_on, -priority, key, limited_group, count(*), min(id), sum(id) FROM jobs
+       WHERE stage = 'queued' GROUP BY 1, 2, 3, 4, 5""",
 )
 _KEY_LANES = _Check(
     """SELECT key, front_key, open FROM lanes WHERE key <> ''
        UNION ALL SELECT name, 'crowded', open FROM crowded_keys""",
-    f"""SELECT key, {keys.front_key("lanes.key")}, {keys.lane_is_open("lanes.key")}
+    f"""SELECT key, {keys.front_key("lanes.key")}, {_LANE_IS_OPEN}
         FROM lanes WHERE key <> ''
         UNION ALL SELECT name, 'crowded', {keys.has_room("crowded_keys.name")} FROM crowded_keys""",
 )
@@ -77,6 +79,27 @@ _BEST_LANES = _Check(
             ) AS fronts
         ) AS best WHERE lane IS NOT NULL""",
 )
+_GROUP_COUNTS = ", ".join(f"count(CASE stage WHEN '{stage}' THEN 1 END)" for stage in STAGES)
+_GROUP_BACKLOG = ", ".join(BACKLOG)
+_OF_GROUPS = {
+    "the counts of group": _Check(
+        f"SELECT name, {', '.join(STAGES)} FROM job_groups WHERE {' + '.join(STAGES)} <> 0",
+        f"SELECT group_name, {_GROUP_COUNTS} FROM jobs WHERE group_name <> '' GROUP BY 1",
+    ),
+    "the queued jobs of group": _Check(
+        f"SELECT {_GROUP_BACKLOG}, size FROM group_backlogs",
+        f"""SELECT {_GROUP_BACKLOG}, count(*) FROM jobs WHERE group_name <> ''
+            AND stage = 'queued' GROUP BY {_GROUP_BACKLOG}""",
+    ),
+    "the room in group": _Check(
+        "SELECT name FROM job_groups WHERE open = 0",
+        "SELECT name FROM job_groups WHERE running >= max_running",
+    ),
+    "the lanes of group": _Check(
+        "SELECT limited_group, id, open FROM lanes WHERE limited_group <> ''",
+        f"SELECT limited_group, id, {_LANE_IS_OPEN} FROM lanes WHERE limited_group <> ''",
+    ),
+}
 _OF_PROJECTS = {
     "the running jobs of project": _BUNDLES,
     "the limit of project": _LIMITS,
@@ -91,10 +114,12 @@ _CHECKS = {
     "the lanes of key": _KEY_LANES,
     "the lane": _LANES,
     **_OF_PROJECTS,
+    **_OF_GROUPS,
 }
 
 _ITS_PLACE = """line.job = jobs.id AND line.lane = lanes.id AND lanes.project = jobs.project
-    AND lanes.runs_on = jobs.runs_on AND lanes.level = -jobs.priority AND lanes.key = jobs.key"""
+    AND lanes.runs_on = jobs.runs_on AND lanes.level = -jobs.priority AND lanes.key = jobs.key
+    AND lanes.limited_group = jobs.limited_group"""
 _STRAY = f"NOT EXISTS (SELECT 1 FROM jobs, lanes WHERE stage = 'queued' AND {_ITS_PLACE})"
 _LEFT_OUT = f"stage = 'queued' AND NOT EXISTS (SELECT 1 FROM lanes, line WHERE {_ITS_PLACE})"
 
@@ -173,6 +198,11 @@ def repair(db: Database) -> None:
         ledger.state.waiting += waiting
         ledger.write("DELETE FROM environments WHERE uses = 0")
         _count_keys(ledger)
+    with db.snapshot():
+        wrong_groups = {name for check in _OF_GROUPS.values() for name in _subjects(db, check)}
+    for name in sorted(wrong_groups):
+        with Ledger(db) as ledger:
+            _mend_group(ledger, name)
     # Bundles are made from the lanes, and so are checked only once those are right.
     with db.snapshot():
         wrong_keys = sorted(_subjects(db, _KEY_LANES))
@@ -221,10 +251,26 @@ def _line_up(ledger: Ledger, ids: list[int]) -> None:
 
 
 def _measure_lanes(ledger: Ledger, names: list[LaneName]) -> None:
-    named = "project = ? AND runs_on = ? AND level = ? AND key = ?"
     measured = "SELECT count(*), coalesce(min(job), 0) FROM line WHERE lane = lanes.id"
-    ledger.db.execute_many(f"UPDATE lanes SET (size, head) = ({measured}) WHERE {named}", names)
-    ledger.db.execute_many(f"DELETE FROM lanes WHERE {named} AND size = 0", names)
+    ledger.db.execute_many(f"UPDATE lanes SET (size, head) = ({measured}) WHERE {NAMED}", names)
+    ledger.db.execute_many(f"DELETE FROM lanes WHERE {NAMED} AND size = 0", names)
+
+
+def _mend_group(ledger: Ledger, name: str) -> None:
+    its_jobs = "FROM jobs WHERE group_name = ? AND group_name <> ''"
+    ledger.write(
+        f"""UPDATE job_groups SET ({", ".join(STAGES)}) = (SELECT {_GROUP_COUNTS} {its_jobs})
+            WHERE name = ?""",
+        (name, name),
+    )
+    ledger.write("DELETE FROM group_backlogs WHERE group_name = ?", (name,))
+    ledger.write(
+        f"""INSERT INTO group_backlogs ({_GROUP_BACKLOG}, size) SELECT {_GROUP_BACKLOG}, count(*)
+            {its_jobs} AND stage = 'queued' GROUP BY {_GROUP_BACKLOG}""",
+        (name,),
+    )
+    ledger.review_group(name)
+    ledger.write(f"UPDATE lanes SET open = {_LANE_IS_OPEN} WHERE limited_group = ?", (name,))
 
 
 def _count_keys(ledger: Ledger) -> None:
@@ -240,7 +286,7 @@ def _mend_key_lanes(ledger: Ledger, wrong_keys: list[str]) -> None:
         )
         ledger.write(
             f"""UPDATE lanes SET front_key = {keys.front_key("lanes.key")},
-                open = {keys.lane_is_open("lanes.key")} WHERE {its_lanes}""",
+                open = {_LANE_IS_OPEN} WHERE {its_lanes}""",
             (key,),
         )
         projects = ledger.db.column(f"SELECT project FROM lanes WHERE {its_lanes}", (key,))

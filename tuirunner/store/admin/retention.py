@@ -7,7 +7,7 @@ from itertools import chain
 from tuirunner.model.health import LOST_FOR
 from tuirunner.model.ids import Ids
 from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import dependencies, operations
+from tuirunner.store.jobs import dependencies, groups, operations
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import history, logs, rows, stored_stdin
 from tuirunner.store.query.dependencies import still_wanted
@@ -46,11 +46,13 @@ def prune(db: Database) -> Iterator[None]:
     yield from _trim(db, "events", EVENTS_KEPT)
     yield from _trim(db, "history", history.KEPT)
     _forget_old_news(db, min(cutoff, db.now() - LOST_FOR))
-    unused = """FROM submissions WHERE created_at < ?
-                AND NOT EXISTS (SELECT 1 FROM jobs WHERE submission = submissions.id)"""
-    if db.query(f"SELECT 1 {unused} LIMIT 1", (cutoff,)):
-        with Ledger(db, wakes=False):
-            db.execute(f"DELETE {unused}", (cutoff,))
+    # A group that has no job left stays for as long as other jobs name it in their `needs`.
+    for name in db.column(
+        f"SELECT name FROM job_groups WHERE told IS NOT NULL AND {groups.UNUSED}"
+    ):
+        with Ledger(db, wakes=False) as ledger:
+            groups.forget_unused(ledger, [name])
+        yield
 
 
 def _expired(db: Database, cutoff: float) -> Iterator[list[JobRow]]:

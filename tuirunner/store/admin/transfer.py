@@ -13,7 +13,7 @@ from tuirunner.store.query.schedules import select_schedules
 
 _TABLES = (
     *("jobs", "attempts", "tags", "dependencies", "untold", "superseding"),
-    *("submissions", "projects", "limits", "stdin_uses", "stdin_data"),
+    *("job_groups", "last_submission", "projects", "limits", "stdin_uses", "stdin_data"),
     *("history", "health", "alerts"),
 )
 _CHUNK = 5000
@@ -98,6 +98,7 @@ def _copy(old: Ledger, new: Ledger) -> None:
     )
     emptied = ", ".join(f"{stage} = 0" for stage in _NOT_HELD)
     new.write(f"UPDATE projects SET held = {' + '.join(WAITING)}, {emptied}")
+    new.write(f"UPDATE job_groups SET held = {' + '.join(WAITING)}, {emptied}")
     # A retry of its parent must not start a dependant without its environment either.
     new.write(
         """UPDATE jobs SET environment = NULL, hold = CASE WHEN cause = 'dependency' THEN 1

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from tuirunner.model.backoff import backoff_delay
 from tuirunner.model.states import FINAL, WAITING, Cause, Stage, stage_after
 from tuirunner.store.dispatch.lanes import Reach, ReachableLanes
-from tuirunner.store.jobs import max_failures, placement
+from tuirunner.store.jobs import groups, max_failures, placement
 from tuirunner.store.jobs.lanes import Lane
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
+from tuirunner.store.query.groups import by_names
 from tuirunner.store.query.rows import JobRow
 
 _LOCKED_RETRY = 1.0
@@ -102,7 +103,7 @@ def claim(ledger: Ledger, runner: str, reach: Reach, slots: Sequence[int]) -> li
         if not (taken := lanes.take(wanted)):
             break
         unlocked = rows.by_ids(db, list(taken), db.dialect.skip_locked)
-        for row in max_failures.without_halted(ledger, unlocked):
+        for row in _as_their_groups_allow(ledger, unlocked):
             chosen.append(row)
             del taken[row.id]
         passed |= taken
@@ -121,7 +122,25 @@ def claim(ledger: Ledger, runner: str, reach: Reach, slots: Sequence[int]) -> li
     for job_id, lane in passed.items():
         ledger.unclaim(lane.name, job_id)
         ledger.due(ledger.now + _LOCKED_RETRY)
+    if passed:
+        groups.set_apart(ledger, rows.by_ids(ledger.db, list(passed), db.dialect.skip_locked))
     return claimed
+
+
+def _as_their_groups_allow(ledger: Ledger, jobs: list[JobRow]) -> list[JobRow]:
+    """When a large group is halted or is given a limit, its jobs leave their lanes a chunk at a
+    time. The others must not start meanwhile."""
+    found = by_names(ledger.db, {row.group_name for row in jobs if row.group_name})
+    halted = {group.name for group in found if group.is_halted}
+    limited = {group.name for group in found if group.max_running}
+    allowed = [
+        row
+        for row in jobs
+        if row.group_name not in halted and (row.limited_group or row.group_name not in limited)
+    ]
+    if len(allowed) < len(jobs):
+        ledger.due(0)
+    return allowed
 
 
 def _free_key_slots(ledger: Ledger, key: str) -> Iterator[int]:
@@ -164,6 +183,8 @@ def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended
         run_time = finished_at - row.started_at if result.run_time is None else result.run_time
         wait = max(0.0, row.started_at - (row.queued_at or row.submitted_at))
         ledger.counters.time(row.project, wait, run_time)
+        if row.group_name and stage == "succeeded":
+            ledger.group_counts.time(row.group_name, run_time)
         attempts.append(
             _AttemptRow(
                 job=row.id,

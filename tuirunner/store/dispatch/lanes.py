@@ -106,7 +106,7 @@ class ReachableLanes(Lanes):
             if not (found := self._best_of_each_section(self._reach.contest)):
                 return taken
             (lane, (room, rival)), *others = found
-            if not others and rival is None and not lane.key:
+            if not others and rival is None and not (lane.key or lane.limited_group):
                 return self._take_uncontested(lane, min(wanted, room))
         fair_share = self._db.settings.fair_share
         while len(taken) < wanted and (chosen := self._turns.take(self, fair_share)):

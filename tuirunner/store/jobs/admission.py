@@ -5,9 +5,11 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from tuirunner.model.errors import BadInput
+from tuirunner.model.groups import group_in
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import Stage
-from tuirunner.store.jobs import environments, placement
+from tuirunner.store.jobs import environments, groups, placement
+from tuirunner.store.jobs.groups import ALONE, Membership
 from tuirunner.store.jobs.ledger import Ledger, sort_key
 from tuirunner.store.query import rows
 from tuirunner.store.query.rows import OWN_COLUMNS, JobRow
@@ -21,13 +23,16 @@ class Names(dict[int | str, list[range]]):
         start = runs.pop().start if runs and runs[-1].stop == job_id else job_id
         runs.append(range(start, job_id + 1))
 
-    def resolve(self, parents: tuple[int | str, ...]) -> tuple[int, ...]:
-        ids: list[int] = []
+    def resolve(self, parents: tuple[int | str, ...]) -> tuple[int | str, ...]:
+        """As ids, and `@GROUP` where no job has that for its name."""
+        ids: list[int | str] = []
         for parent in parents:
             if isinstance(parent, int):
                 ids.append(parent)
             elif parent in self:
                 ids += chain(*self[parent])
+            elif group_in(parent):
+                ids.append(parent)
             else:
                 raise BadInput(f"no job in this submission is named {parent!r}")
         return tuple(ids)
@@ -36,6 +41,7 @@ class Names(dict[int | str, list[range]]):
 class Admitted(NamedTuple):
     ids: list[int]  # one for each job given; where its `unique` value was taken, the holder's
     new: list[int]
+    groups: set[str]  # of the new jobs
 
 
 def admit(
@@ -46,6 +52,7 @@ def admit(
     names: Names | None = None,
     ids: Sequence[int] | None = None,
     linked: bool = False,
+    membership: Membership = ALONE,
     **columns: Any,
 ) -> Admitted:
     """Store the jobs, which are listed after those that they wait for.
@@ -57,14 +64,26 @@ def admit(
         # The schedule's next run may wait for this one.
         columns["needed"] = 1
     names = Names() if names is None else names
-    unused = iter(ledger.db.new_ids(len(specs), ledger.state.last_id) if ids is None else ids)
+    ids = ledger.db.new_ids(len(specs), ledger.state.last_id) if ids is None else ids
+    unused = iter(ids)
+    membership = membership._replace(first_job=membership.first_job or next(iter(ids), None))
+    joined: set[tuple[str, int | None]] = set()
     given: list[int] = []
     new: list[int] = []
     alike: dict[tuple[Any, ...], tuple[list[int], list[JobSpec]]] = {}
 
+    def columns_of(run: list[JobSpec]) -> dict[str, Any]:
+        """For jobs that are about to be stored, and whose group is made if need be."""
+        group, limit = membership.group_of(run[0]), run[0].group_limit
+        if group and (group, limit) not in joined:
+            joined.add((group, limit))
+            groups.join(ledger, group, run[0], (ids[0], ids[-1]), membership)
+        is_named = membership.several and any(spec.name for spec in run)
+        return {"group_name": group, "submission": is_named and membership.first_job} | columns
+
     def store_alike() -> None:
-        for group_ids, group in alike.values():
-            _store(ledger, group_ids, group, columns, behind_barrier=bool(group[0].needs))
+        for their_ids, run in alike.values():
+            _store(ledger, their_ids, run, columns_of(run), behind_barrier=bool(run[0].needs))
         alike.clear()
 
     for spec in specs:
@@ -78,23 +97,26 @@ def admit(
             if particular:
                 if looks_up and (spec.needs or spec.after):
                     from tuirunner.store.jobs import dependencies
+                    from tuirunner.store.query.dependencies import refuse_group_cycle
 
                     needs, after = names.resolve(spec.needs), names.resolve(spec.after)
-                    dependencies.link(ledger.db, job_id, JobSpec("", needs=needs, after=after))
-                _store_alone(ledger, job_id, spec, columns)
+                    parents = JobSpec("", needs=needs, after=after, group=membership.group_of(spec))
+                    refuse_group_cycle(ledger.db, parents)
+                    dependencies.link(ledger.db, job_id, parents)
+                _store_alone(ledger, job_id, spec, columns_of([spec]))
             else:
-                if (group := alike.get(shared := rows.shared_fields(spec))) is None:
-                    group = alike[shared] = ([], [])
-                group_ids, group_specs = group
-                group_ids.append(job_id)
-                group_specs.append(spec)
+                if (like := alike.get(shared := rows.shared_fields(spec))) is None:
+                    like = alike[shared] = ([], [])
+                their_ids, run = like
+                their_ids.append(job_id)
+                run.append(spec)
         given.append(job_id)
         if spec.name:
             names.add(spec.name, job_id)
     store_alike()
     ledger.state.last_id = max([ledger.state.last_id, *new[-1:]])
     environments.count_uses(ledger, environment, len(new))
-    return Admitted(given, new)
+    return Admitted(given, new, {group for group, _ in joined})
 
 
 def admit_unattended(
@@ -106,10 +128,11 @@ def admit_unattended(
 ) -> int:
     """Store a job from a schedule or the inbox. Nobody is there to hear a refusal, so a job that
     cannot be accepted is stored as cancelled. So is one that is given a `cause`."""
-    from tuirunner.store.query.dependencies import parent_stages
+    from tuirunner.store.query.dependencies import parent_stages, refuse_group_cycle
 
     try:
         parent_stages(ledger.db, spec)
+        refuse_group_cycle(ledger.db, spec)
     except BadInput as error:
         columns |= placement.cancelled(ledger, "dependency", str(error))
     if job_id and spec.unique and (holder := rows.holder_of(ledger.db, spec.unique)):
@@ -149,6 +172,7 @@ def _store(
         columns |= outcome
     order = sort_key(stage, columns["priority"], columns["due_at"], ledger.now)
     columns |= {"stage": stage, "sort_key": order}
+    columns["limited_group"] = ledger.limited_group(columns["group_name"])
     # Binding is much of an insert's cost, so what the schema has as its default is left out.
     needed = {
         name: value for name, value in columns.items() if value or name in ("priority", "sort_key")

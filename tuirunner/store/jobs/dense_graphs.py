@@ -6,11 +6,13 @@ exist yet. One short transaction then stores the jobs. Each that has dependencie
 afterwards, a chunk at a time, as the dependants of any job do.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
 from tuirunner.model.eligibility import PENDING, status_of
+from tuirunner.model.groups import MARK, group_in
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import FINAL, Stage
@@ -18,8 +20,13 @@ from tuirunner.store.db.database import Database, marks
 from tuirunner.store.jobs import admission, dependencies
 from tuirunner.store.jobs.admission import Admitted, Names
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
-from tuirunner.store.query import rows
-from tuirunner.store.query.dependencies import EDGES_IN_A_CHUNK, parent_stages
+from tuirunner.store.query import groups, rows
+from tuirunner.store.query.dependencies import (
+    EDGES_IN_A_CHUNK,
+    downstream,
+    group_cycle,
+    parent_stages,
+)
 
 # Storing a job that is checked against others costs as much as this many dependencies.
 _EDGES_LIKE_A_LOOKUP = 10
@@ -53,6 +60,8 @@ class GraphLoad:
         self._given: list[int] = []
         self._new: dict[int, JobSpec] = {}
         self._awaited: set[int] = set()  # the new jobs that others wait for
+        # A group may not exist until the jobs do, so those that wait for one are linked to it then.
+        self._waiting_for_groups: defaultdict[JobSpec, list[int]] = defaultdict(list)
 
     def chunks(self) -> Iterator[None]:
         """Write the dependencies. No transaction is open at a `yield`."""
@@ -116,7 +125,10 @@ class GraphLoad:
             if (spec.needs or spec.after) and job_id in self._new and job_id not in seen:
                 needs, after = names.resolve(spec.needs), names.resolve(spec.after)
                 parents = dict.fromkeys((self._barrier, *after), False) | dict.fromkeys(needs, True)
-                yield job_id, list(parents.items())
+                yield job_id, [(p, strict) for p, strict in parents.items() if isinstance(p, int)]
+                needs, after = (tuple(filter(group_in, each)) for each in (needs, after))
+                if needs or after:
+                    self._waiting_for_groups[JobSpec("", needs=needs, after=after)].append(job_id)
             seen.add(job_id)
             if spec.name:
                 names.add(spec.name, job_id)
@@ -149,8 +161,14 @@ class GraphLoad:
         specs = list(self._new.values())
         # Searches by time rely on ids being in the order of their `submitted_at`.
         columns["submitted_at"] = self._reserved_at
-        admission.admit(ledger, specs, environment, ids=list(self._new), linked=True, **columns)
+        ids = list(self._new)
+        admitted = admission.admit(ledger, specs, environment, ids=ids, linked=True, **columns)
         db = ledger.db
+        for parents, waiting in self._waiting_for_groups.items():
+            dependencies.link_all(db, waiting, parents)
+        for group in groups.by_names(db, admitted.groups):
+            if group.told and MARK + group.name in downstream(db, group.parent):
+                raise group_cycle(group.name, MARK + group.name)
         dependencies.mark_needed(db, sorted(self._awaited))
         outcomes: list[tuple[int, Stage]] = [(self._barrier, "succeeded")] if self._new else []
         # A new job may have been skipped or superseded at once, and its dependants must hear.
@@ -169,4 +187,4 @@ class GraphLoad:
         for job_id, spec in zip(self._given, self._specs, strict=True):
             if spec.name:
                 self._names.add(spec.name, job_id)
-        return Admitted(self._given, list(self._new))
+        return admitted._replace(ids=self._given)

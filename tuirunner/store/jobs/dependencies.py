@@ -7,13 +7,14 @@ Outcomes that have yet to be passed on wait in the table `untold`.
 from collections.abc import Iterable, Sequence
 
 from tuirunner.model.eligibility import BROKEN, MET, PENDING, status_of
+from tuirunner.model.groups import group_in, is_group
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import WAITING
 from tuirunner.store.db.database import Database, marks
 from tuirunner.store.jobs import placement
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
-from tuirunner.store.query import rows
+from tuirunner.store.query import groups, rows
 from tuirunner.store.query.dependencies import (
     EDGES_IN_A_CHUNK,
     job_that_fills_a_chunk,
@@ -30,17 +31,32 @@ _MAY_MOVE = f"""AND CASE stage
 
 
 def link(db: Database, job_id: int, spec: JobSpec) -> None:
-    stages = parent_stages(db, spec)
-    strict = set(spec.needs)
+    link_all(db, [job_id], spec)
+
+
+def link_all(db: Database, ids: Sequence[int], spec: JobSpec) -> None:
+    """Make each of these jobs wait for what the spec waits for."""
+    stages, strict = parent_stages(db, spec), set(spec.needs)
+    edges = [
+        (_stored_parent(db, parent), int(parent in strict), status_of(stage, parent in strict))
+        for parent, stage in stages.items()
+    ]
     db.insert(
         "dependencies",
         ("job", "parent", "strict", "status"),
-        [
-            (job_id, parent, int(parent in strict), status_of(stage, parent in strict))
-            for parent, stage in stages.items()
-        ],
+        [(job_id, *edge) for job_id in ids for edge in edges],
     )
-    mark_needed(db, map(int, stages))
+    mark_needed(db, [parent for parent in stages if isinstance(parent, int)])
+
+
+def _stored_parent(db: Database, reference: int | str) -> int:
+    """From now on, a group that it names tells its dependants of each change in its stage."""
+    if isinstance(reference, int):
+        return reference
+    [group] = groups.by_names(db, [rows.storable(group_in(reference) or "")])
+    if not group.told:
+        db.execute("UPDATE job_groups SET told = ? WHERE id = ?", (group.stage, group.id))
+    return group.parent
 
 
 def mark_needed(db: Database, parents: Iterable[int]) -> None:
@@ -58,7 +74,7 @@ def relink(db: Database, job_id: int, old: JobSpec, new: JobSpec) -> None:
     )
     db.execute_many(
         "DELETE FROM dependencies WHERE job = ? AND parent = ?",
-        [(job_id, parent) for parent in {*old.needs, *old.after} - kept],
+        [(job_id, _stored_parent(db, parent)) for parent in {*old.needs, *old.after} - kept],
     )
     link(db, job_id, added)
     db.execute("UPDATE state SET relinks = relinks + 1")
@@ -106,6 +122,12 @@ def _set_status(db: Database, parent: int, status: int, first: int, last: int) -
            WHERE parent = ? AND job BETWEEN ? AND ?""",
         (status, MET if status == BROKEN else status, parent, first, last),
     )
+    if status == MET and is_group(parent):
+        db.execute(
+            """UPDATE dependencies SET status = ?
+               WHERE parent = ? AND job BETWEEN ? AND ? AND strict = 1""",
+            (BROKEN, parent, first, min(last, groups.of_parent(db, parent).spoiled_up_to)),
+        )
 
 
 def forget(db: Database, ids: Sequence[int]) -> None:

@@ -1,4 +1,4 @@
-"""Keeping a job from starting while someone edits it.
+"""Keeping a job from starting while someone edits it, and a group from ending while it is loaded.
 
 An editor may be killed, so a draft expires. It lasts while the runner can see the editor's process
 on its own machine, even a stopped one. An editor on another machine must keep renewing it.
@@ -10,12 +10,13 @@ import time
 from tuirunner.model.errors import Refused
 from tuirunner.model.states import WAITING
 from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import placement
+from tuirunner.store.jobs import groups, placement
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
 from tuirunner.store.query.rows import HELD_BY_EDITOR, JobRow
 
 _LOCAL_LEASE = 2.0
+_NO_JOB = 0
 
 
 def lease(db: Database) -> float:
@@ -30,19 +31,36 @@ def refuse_if_running(row: JobRow) -> None:
 def begin(ledger: Ledger, row: JobRow) -> int:
     """Hold the job and return the draft's id. A final job is held too, as it may be retried."""
     refuse_if_running(row)
-    draft, expires_at = ledger.state.next_turn(), ledger.now + lease(ledger.db)
-    ledger.write(
-        "INSERT INTO drafts (id, job, host, pid, opened_at, expires_at) VALUES (?, ?, ?, ?, ?, ?)",
-        (draft, row.id, os.uname().nodename, os.getpid(), time.time(), expires_at),
-    )
-    ledger.due(expires_at)
+    draft = _open(ledger, row.id)
     _set_hold(ledger, row, row.hold | HELD_BY_EDITOR)
     return draft
 
 
-def renew(ledger: Ledger, draft: int) -> None:
+def begin_load(ledger: Ledger) -> int:
+    """Return the id of a draft that keeps groups from ending while a submission adds to them."""
+    return _open(ledger, _NO_JOB)
+
+
+def end_load(ledger: Ledger, draft: int, *, cut_short: bool) -> None:
+    ledger.write("DELETE FROM drafts WHERE id = ?", (draft,))
+    groups.end_load(ledger, draft, cut_short=cut_short)
+
+
+def _open(ledger: Ledger, job_id: int) -> int:
+    draft, expires_at = ledger.state.next_turn(), ledger.now + lease(ledger.db)
+    ledger.write(
+        "INSERT INTO drafts (id, job, host, pid, opened_at, expires_at) VALUES (?, ?, ?, ?, ?, ?)",
+        (draft, job_id, os.uname().nodename, os.getpid(), time.time(), expires_at),
+    )
+    ledger.due(expires_at)
+    return draft
+
+
+def renew(ledger: Ledger, draft: int) -> bool:
+    """False if it has expired already."""
     expires_at = ledger.now + lease(ledger.db)
     ledger.db.execute("UPDATE drafts SET expires_at = ? WHERE id = ?", (expires_at, draft))
+    return bool(ledger.db.query("SELECT 1 FROM drafts WHERE id = ?", (draft,)))
 
 
 def end(ledger: Ledger, draft: int, job_id: int) -> None:
@@ -71,6 +89,8 @@ def expire(ledger: Ledger) -> None:
     for draft, job_id, host, pid, opened_at in ledger.db.query(expired, (ledger.now,)):
         if host == os.uname().nodename and _has_lived_since(pid, opened_at):
             renew(ledger, draft)
+        elif job_id == _NO_JOB:
+            end_load(ledger, draft, cut_short=True)
         else:
             end(ledger, draft, job_id)
 

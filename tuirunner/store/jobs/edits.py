@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from tuirunner.model.errors import Refused
+from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import WAITING
 from tuirunner.store.jobs import (
     dependencies,
     drafts,
+    groups,
     max_failures,
     operations,
     placement,
@@ -15,6 +17,7 @@ from tuirunner.store.jobs import (
 )
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
+from tuirunner.store.query.dependencies import refuse_group_cycle
 from tuirunner.store.query.rows import HELD_BY_USER, JobRow
 
 
@@ -38,7 +41,12 @@ def edit(ledger: Ledger, row: JobRow, changes: Mapping[str, Any]) -> None:
     if changes.get("hold"):
         columns["hold"] = row.hold | HELD_BY_USER
     elif "hold" in changes:
-        columns |= operations.released(ledger, row, max_failures.halted(db, [row.submission]))
+        max_failures.overrule(ledger, [row])
+        columns |= operations.released(ledger, row)
+    if changes.keys() & {"group", "group_limit"}:
+        refuse_group_cycle(db, rows.with_parents(db, row.id, old)._replace(**changes))
+        columns["group_name"] = _regroup(ledger, row, spec, changes)
+        row = rows.one(ledger.db, row.id)  # a new limit moves it to another lane
     if changes.keys() & {"needs", "after"}:
         linked = rows.with_parents(db, row.id, old)
         wanted = linked._replace(**changes)
@@ -53,7 +61,21 @@ def edit(ledger: Ledger, row: JobRow, changes: Mapping[str, Any]) -> None:
     if row.stage in WAITING:
         placement.place(ledger, row, **columns)
     else:
-        ledger.leave(row)
-        ledger.counters.count(columns["project"], row.stage, row.cause, 1)
-        ledger.update(row, **columns)
+        ledger.revise(row, **columns)
+    if "group" in changes:
+        if row.group_name:
+            ledger.review_group(row.group_name)
+        if spec.group:
+            ledger.review_group(columns["group_name"])
+        groups.forget_unused(ledger, [row.group_name])
     operations.forget_empty_projects(ledger, [row.project])
+
+
+def _regroup(ledger: Ledger, row: JobRow, spec: JobSpec, changes: Mapping[str, Any]) -> str:
+    """Give the job's new group, or its present one, the limit. Returns the group's name."""
+    groups.check_names(ledger.db, [changes.get("group")])
+    if name := groups.Membership(first_job=row.id).group_of(spec):
+        groups.join(ledger, name, spec, [row.id])
+        if "group_limit" in changes:
+            groups.set_limit(ledger, name, spec.group_limit)
+    return name

@@ -32,11 +32,17 @@ def front_key(key: str) -> str:
     return f"coalesce((SELECT name FROM crowded_keys WHERE name = {key}), '')"
 
 
-def lane_is_open(key: str) -> str:
-    """SQL for a lane's `open` column. `key` is an expression, and is used three times."""
-    return f"coalesce((SELECT 1 FROM crowded_keys WHERE name = {key}), {has_room(key)})"
+def lane_is_open(key: str, group: str) -> str:
+    """SQL for a lane's `open` column. Both are expressions, and `key` is used three times."""
+    by_key = f"coalesce((SELECT 1 FROM crowded_keys WHERE name = {key}), {has_room(key)})"
+    return f"{by_key} * {_group_is_open(group)}"
 
 
+def _group_is_open(group: str) -> str:
+    return f"coalesce((SELECT g.open FROM job_groups g WHERE g.name = {group}), 1)"
+
+
+_BY_GROUP = _group_is_open("lanes.limited_group")
 _STATUS = f"SELECT {has_room('?')}, {front_key('?')}, (SELECT count(*) FROM crowded_keys)"
 
 
@@ -61,18 +67,19 @@ def refresh(db: Database, key: str) -> None:
         any_lane = f"SELECT 1 FROM lanes WHERE {_OF_KEY} ORDER BY open DESC LIMIT 1"
         db.execute(f"DELETE FROM crowded_keys WHERE name = ? AND ({any_lane}) IS NULL", (key, key))
         return
-    lanes = db.query(f"SELECT project, runs_on, size, open FROM lanes WHERE {_OF_KEY}", (key,))
+    lanes = db.query(
+        f"SELECT project, runs_on, size, open <> ? * {_BY_GROUP} FROM lanes WHERE {_OF_KEY}",
+        (is_open, key),
+    )
     if len(lanes) > _FEW_LANES * (1 + crowded_keys):
         db.execute("INSERT INTO crowded_keys (name, open) VALUES (?, ?)", (key, is_open))
-        db.execute(f"UPDATE lanes SET front_key = key, open = 1 WHERE {_OF_KEY}", (key,))
+        db.execute(f"UPDATE lanes SET front_key = key, open = {_BY_GROUP} WHERE {_OF_KEY}", (key,))
         moved = Counter[Bundle]()
         for project, runs_on, size, _ in lanes:
             moved[Bundle(project, runs_on)] -= size
             moved[Bundle(project, runs_on, key)] += size
         bundles.resize_backlogs(db, moved)
         bundles.sum_up(db, moved)
-    elif stale := {
-        Bundle(project, runs_on) for project, runs_on, _, was_open in lanes if was_open != is_open
-    }:
-        db.execute(f"UPDATE lanes SET open = ? WHERE {_OF_KEY}", (is_open, key))
+    elif stale := {Bundle(project, runs_on) for project, runs_on, _, differs in lanes if differs}:
+        db.execute(f"UPDATE lanes SET open = ? * {_BY_GROUP} WHERE {_OF_KEY}", (is_open, key))
         bundles.sum_up(db, stale)

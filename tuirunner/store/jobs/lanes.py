@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tuirunner.model.turns import Turns
-from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import bundles, keys
+from tuirunner.store.db.database import Database, marks
+from tuirunner.store.jobs import bundles, group_limits, keys
 from tuirunner.store.jobs.bundles import Bundle
+from tuirunner.store.query import groups
 from tuirunner.store.query.rows import JobRow
 
 
@@ -18,10 +19,11 @@ class LaneName(NamedTuple):
     runs_on: str
     level: int
     key: str
+    limited_group: str
 
 
 def lane_name(row: JobRow) -> LaneName:
-    return LaneName(row.project, row.runs_on, -row.priority, row.key)
+    return LaneName(row.project, row.runs_on, -row.priority, row.key, row.limited_group)
 
 
 class Lane(NamedTuple):
@@ -30,6 +32,7 @@ class Lane(NamedTuple):
     runs_on: str
     level: int
     key: str
+    limited_group: str
     size: int
     head: int
     served: int
@@ -37,7 +40,7 @@ class Lane(NamedTuple):
 
     @property
     def name(self) -> LaneName:
-        return LaneName(self.project, self.runs_on, self.level, self.key)
+        return LaneName(self.project, self.runs_on, self.level, self.key, self.limited_group)
 
     @property
     def bundle(self) -> Bundle:
@@ -45,14 +48,14 @@ class Lane(NamedTuple):
 
 
 LANE_COLUMNS = ", ".join(f"l.{column}" for column in Lane._fields)
-_NAMED = "project = ? AND runs_on = ? AND level = ? AND key = ?"
-_JOIN, _JOIN_WITH_KEY = (
-    f"""INSERT INTO lanes (id, project, runs_on, level, key, size, head, served, front_key, open)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, {gating})
-        ON CONFLICT (project, runs_on, level, key) DO UPDATE
+NAMED = " AND ".join(f"{column} = ?" for column in LaneName._fields)
+_NAME = ", ".join(LaneName._fields)
+_JOIN, _JOIN_WITH_LIMITS = (
+    f"""INSERT INTO lanes (id, {_NAME}, size, head, served, front_key, open)
+        VALUES (?, {marks(LaneName._fields)}, ?, ?, ?, {gating}) ON CONFLICT ({_NAME}) DO UPDATE
         SET size = lanes.size + excluded.size,
             head = CASE WHEN excluded.head < lanes.head THEN excluded.head ELSE lanes.head END"""
-    for gating in ("'', 1", f"{keys.front_key('?')}, {keys.lane_is_open('?')}")
+    for gating in ("'', 1", f"{keys.front_key('?')}, {keys.lane_is_open('?', '?')}")
 )
 
 
@@ -62,6 +65,7 @@ class Lanes:
     def __init__(self, db: Database, turns: Turns) -> None:
         self._db = db
         self._turns = turns
+        self._claimed = Counter[str]()  # for each limited group
 
     def add(self, arrivals: dict[LaneName, list[int]]) -> None:
         line: list[tuple[int, int]] = []
@@ -70,18 +74,18 @@ class Lanes:
             key = name.key
             turn, first = self._turns.next_turn(), min(ids)
             values = (turn, *name, len(ids), first, turn)
-            if key:
-                self._db.execute(_JOIN_WITH_KEY, (*values, key, key, key, key))
+            if key or name.limited_group:
+                self._db.execute(_JOIN_WITH_LIMITS, (*values, *[key] * 4, name.limited_group))
             else:
                 self._db.execute(_JOIN, values)
             [(lane, head, front_key, is_open)] = self._db.query(
-                f"SELECT id, head, front_key, open FROM lanes WHERE {_NAMED}", name
+                f"SELECT id, head, front_key, open FROM lanes WHERE {NAMED}", name
             )
             line += [(lane, job_id) for job_id in ids]
             grown[bundle := Bundle(name.project, name.runs_on, front_key)] += len(ids)
             if head == first:
                 with_new_head.add(bundle)
-            if lane == turn and not is_open:
+            if key and lane == turn and not is_open:
                 full_keys.add(key)
         self._db.insert("line", ("lane", "job"), line)
         if with_new_head:
@@ -95,7 +99,7 @@ class Lanes:
     def remove(self, departures: dict[LaneName, list[int]]) -> None:
         shrunk = Counter[Bundle]()
         for name, ids in departures.items():
-            [found] = self._db.query(f"SELECT {LANE_COLUMNS} FROM lanes l WHERE {_NAMED}", name)
+            [found] = self._db.query(f"SELECT {LANE_COLUMNS} FROM lanes l WHERE {NAMED}", name)
             lane = Lane._make(found)
             self._db.execute_many(
                 "DELETE FROM line WHERE lane = ? AND job = ?", [(lane.id, job_id) for job_id in ids]
@@ -131,6 +135,10 @@ class Lanes:
             bundles.sum_up(self._db, [lane.bundle])
         if lane.key:
             keys.count(self._db, lane.key, started)
+        if name := lane.limited_group:
+            self._claimed[name] += started
+            for group in groups.by_names(self._db, [name]):
+                group_limits.refresh(self._db, group, self._claimed[name])
 
     def release(self, projects: dict[str, int], held_keys: dict[str, int]) -> None:
         """Count so many fewer running jobs for each of these projects and keys."""

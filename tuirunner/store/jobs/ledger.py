@@ -14,6 +14,7 @@ from tuirunner.model.states import FINAL, WAITING, Cause, Stage, check_move
 from tuirunner.model.turns import Turns
 from tuirunner.store.db.database import Database, Params, WakeUp
 from tuirunner.store.jobs.counters import Counters
+from tuirunner.store.jobs.group_counts import GroupCounts
 from tuirunner.store.jobs.lanes import LaneName, Lanes, lane_name
 from tuirunner.store.jobs.transaction import Remark
 from tuirunner.store.query.rows import JobRow, storable
@@ -73,6 +74,8 @@ class Ledger:
         self.settings = db.settings
         self.state = State()
         self.counters = Counters()
+        self.group_counts = GroupCounts()
+        self._limited_groups = {"": ""}
         self._lanes = Lanes(db, self.state)
         self._events: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
         self._jobs_to_review: set[int] = set()
@@ -124,6 +127,8 @@ class Ledger:
         return self._lanes
 
     def timers_due(self) -> bool:
+        if self.group_counts.to_review:  # a group may have ended
+            self._flush()
         return bool(self._parents) or self.state.next_due <= self.now
 
     def write(self, sql: str, params: Params = ()) -> None:
@@ -150,6 +155,19 @@ class Ledger:
 
             health.review(self, self._jobs_to_review, self._schedules_to_review)
             self._jobs_to_review, self._schedules_to_review = set(), {}
+
+    def limited_group(self, name: str) -> str:
+        """The group's name if it has a limit, and so lanes of its own. Otherwise it is empty."""
+        if name not in self._limited_groups:
+            limit = self._db.value("SELECT max_running FROM job_groups WHERE name = ?", (name,))
+            self._limited_groups[name] = name if limit else ""
+        return self._limited_groups[name]
+
+    def review_group(self, name: str) -> None:
+        """Act on a change to a group's own row."""
+        self._limited_groups.pop(name, None)
+        self.group_counts.to_review.add(name)
+        self._pending = True
 
     def insert(
         self,
@@ -180,7 +198,12 @@ class Ledger:
         if stage == "queued" != row.stage:
             columns.setdefault("queued_at", self.now)
         due_at = columns.get("due_at", row.due_at)
-        new = row._replace(**columns) if "priority" in columns else row
+        if stage == "queued":
+            limited_group = self.limited_group(columns.get("group_name", row.group_name))
+            if limited_group != row.limited_group:
+                columns["limited_group"] = limited_group
+        changes_lane = "priority" in columns or "limited_group" in columns
+        new = row._replace(**columns) if changes_lane else row
         at = columns.get("finished_at") or self.now
         self.update(row, stage=stage, sort_key=sort_key(stage, new.priority, due_at, at), **columns)
         self.leave(row, claimed=stage == "running")
@@ -192,6 +215,12 @@ class Ledger:
         if row.needed and (stage in FINAL or row.stage in FINAL):
             self.tell_dependants([(row.id, stage)])
 
+    def revise(self, row: JobRow, **columns: Any) -> None:
+        """Change any columns of a final job but its stage and cause."""
+        self.leave(row)
+        self._enter(row._replace(**columns), row.stage, row.cause, None, (row.id,))
+        self.update(row, **columns)
+
     def update(self, row: JobRow, **columns: Any) -> None:
         """Change columns on which no count and no lane depends."""
         self._updates[tuple(columns)].append((*columns.values(), row.id))
@@ -200,6 +229,8 @@ class Ledger:
     def leave(self, row: JobRow, *, claimed: bool = False) -> None:
         """Stop counting a job in its stage. If it is `claimed`, it has left its lane already."""
         self.counters.count(row.project, row.stage, row.cause, -1)
+        if row.group_name:
+            self.group_counts.count(row, row.stage, -1)
         if row.stage == "running":
             self._released.append(lane_name(row))
         elif row.stage in WAITING:
@@ -219,6 +250,8 @@ class Ledger:
         """Put back a job that was taken from its lane but cannot be started after all."""
         self._released.append(lane)
         self._arrivals[lane].append(job_id)
+        if lane.limited_group:
+            self.review_group(lane.limited_group)
         self._pending = True
 
     def _enter(
@@ -230,6 +263,8 @@ class Ledger:
         ids: Sequence[int],
     ) -> None:
         self.counters.count(row.project, stage, cause, len(ids))
+        if row.group_name:
+            self.group_counts.count(row, stage, len(ids))
         if row.schedule or stage == "failed":
             self._jobs_to_review.update(ids)
         if stage in WAITING:
@@ -255,6 +290,8 @@ class Ledger:
                 Counter(name.project for name in self._released),
                 Counter(name.key for name in self._released if name.key),
             )
+        if self.group_counts.to_review:
+            self._parents += self.group_counts.review(db)
         if self._arrivals:
             self._lanes.add(self._arrivals)
         if self._parents:
@@ -270,6 +307,7 @@ class Ledger:
         self.finish_reviews()
         db, state = self.db, self.state
         self.counters.write(db)
+        self.group_counts.write(db)
         if self._events:
             events = [
                 (number, self.now, *what, str(Ids(sorted(ids))))

@@ -1,59 +1,47 @@
-"""`--max-failures`: once so many of a submission's jobs have failed, the rest are held."""
+"""`--max-failures`: once so many of a group's jobs have failed, the rest are held."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
-from tuirunner.store.db.database import Database, marks
+from tuirunner.store.db.database import Database
 from tuirunner.store.jobs import placement
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
-from tuirunner.store.query import rows
+from tuirunner.store.query import groups, rows
 from tuirunner.store.query.rows import HELD_BY_FAILURES, JobRow
 
-_HALTED = "SELECT id, failures FROM submissions WHERE failures >= max_failures"
-_NOT_YET_HELD = "submission = ? AND stage IN ('queued', 'needs', 'backoff', 'scheduled') LIMIT ?"
+_NOT_YET_HELD = "queued + needs + backoff + scheduled > 0"
+_ITS_JOBS_NOT_YET_HELD = """group_name = ? AND group_name <> ''
+    AND stage IN ('queued', 'needs', 'backoff', 'scheduled') LIMIT ?"""
 
 
-def begin(ledger: Ledger, max_failures: int) -> int:
-    submission = ledger.state.next_turn()
-    ledger.write(
-        "INSERT INTO submissions (id, max_failures, created_at) VALUES (?, ?, ?)",
-        (submission, max_failures, ledger.now),
-    )
-    return submission
+def halted(db: Database, names: Collection[str]) -> set[str]:
+    """Those of these groups that have reached their limit of failures."""
+    return {group.name for group in groups.by_names(db, set(names) - {""}) if group.is_halted}
 
 
-def halted(db: Database, submissions: Collection[int | None]) -> set[int]:
-    """Those of these submissions that have reached their limit of failures."""
-    given = list(filter(None, set(submissions)))
-    return set(db.column(f"{_HALTED} AND id IN ({marks(given)})", given) if given else ())
+def count_failures(ledger: Ledger, failed: Iterable[JobRow], change: int = 1) -> None:
+    """A `change` of -1 takes back the failures of jobs that are being retried."""
+    counts = Counter(row.group_name for row in failed if row.group_name)
+    for group in groups.by_names(ledger.db, counts) if counts else ():
+        if group.max_failures:
+            failures = max(0, group.failures + change * counts[group.name])
+            ledger.write("UPDATE job_groups SET failures = ? WHERE id = ?", (failures, group.id))
+            ledger.due(0)
 
 
-def uncount_failure(ledger: Ledger, submission: int) -> None:
-    """Take back the failure of a job that is being retried."""
-    ledger.write("UPDATE submissions SET failures = failures - 1 WHERE id = ?", (submission,))
-
-
-def count_failures(ledger: Ledger, failed: list[JobRow]) -> None:
-    for submission, failures in Counter(row.submission for row in failed if row.submission).items():
-        ledger.write(
-            "UPDATE submissions SET failures = failures + ? WHERE id = ?", (failures, submission)
-        )
-        ledger.due(0)
-
-
-def without_halted(ledger: Ledger, jobs: list[JobRow]) -> list[JobRow]:
-    """The jobs that may be claimed. A large submission is held a chunk at a time, and its other
-    jobs must not start meanwhile."""
-    if stopped := halted(ledger.db, [row.submission for row in jobs]):
-        ledger.due(0)
-    return [row for row in jobs if row.submission not in stopped]
+def overrule(ledger: Ledger, jobs: Iterable[JobRow]) -> None:
+    """A person who releases or retries a job of a halted group has seen its failures, so they are
+    counted afresh. Its other jobs stay held."""
+    for name in halted(ledger.db, [row.group_name for row in jobs]):
+        ledger.write("UPDATE job_groups SET failures = 0 WHERE name = ?", (name,))
 
 
 def hold_halted(ledger: Ledger) -> bool:
-    """Hold some of the jobs of halted submissions. True if more may remain."""
-    for submission, failures in ledger.db.query(_HALTED):
-        jobs = rows.select(ledger.db, _NOT_YET_HELD, (submission, CHUNK))
-        message = f"held by --max-failures: {failures} of its submission failed"
+    """Hold some of the jobs of halted groups. True if more may remain."""
+    ledger.group_counts.write(ledger.db)
+    for group in groups.select(ledger.db, f"failures >= max_failures AND {_NOT_YET_HELD}"):
+        jobs = rows.select(ledger.db, _ITS_JOBS_NOT_YET_HELD, (group.name, CHUNK))
+        message = f"held by --max-failures: {group.failures} of its group failed"
         for row in jobs:
             placement.place(ledger, row, hold=HELD_BY_FAILURES, message=message)
         if len(jobs) == CHUNK:
@@ -61,7 +49,9 @@ def hold_halted(ledger: Ledger) -> bool:
     return False
 
 
-def more_to_hold(ledger: Ledger, submission: int) -> None:
-    """Have the runner hold the new jobs of a submission that was halted while it was loading."""
-    if halted(ledger.db, [submission]):
-        ledger.due(0)
+def hold_all_halted(db: Database) -> None:
+    """A runner does it in chunks. It must be complete before a halt is overruled."""
+    more = bool(groups.select(db, f"failures >= max_failures AND {_NOT_YET_HELD} LIMIT 1"))
+    while more:
+        with Ledger(db) as ledger:
+            more = hold_halted(ledger)

@@ -1,9 +1,10 @@
 """The logic of each operation that `model/operations.py` declares, under the same name."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from tuirunner.model.groups import MARK, is_group
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import CAUSES, STAGES, WAITING
 from tuirunner.model.units import MAX_PRIORITY
@@ -13,6 +14,7 @@ from tuirunner.store.jobs import (
     dependencies,
     drafts,
     environments,
+    groups,
     max_failures,
     placement,
     schedules,
@@ -21,6 +23,7 @@ from tuirunner.store.jobs import (
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import logs, rows
 from tuirunner.store.query.dependencies import broken_parents
+from tuirunner.store.query.groups import of_parent
 from tuirunner.store.query.rows import HELD_BY_EDITOR, HELD_BY_FAILURES, HELD_BY_USER, JobRow
 
 WORTH_A_RETRY = tuple(cause for cause in CAUSES if cause not in ("skipped", "superseded"))
@@ -97,24 +100,23 @@ def release() -> Change:
         return Refusal(row.id, "edited", editor) if editor else None
 
     def apply(ledger: Ledger, jobs: list[JobRow]) -> None:
-        halted = max_failures.halted(ledger.db, [row.submission for row in jobs])
+        max_failures.overrule(ledger, jobs)
         for row in jobs:
-            placement.place(ledger, row, **released(ledger, row, halted))
+            placement.place(ledger, row, **released(ledger, row))
 
-    return Change(apply, objection)
+    return Change(apply, objection, prepare=_hold_halted)
 
 
-def released(ledger: Ledger, row: JobRow, halted: Collection[int]) -> dict[str, Any]:
+def _hold_halted(db: Database, _: Ids) -> None:
+    if not db.read_only:
+        max_failures.hold_all_halted(db)
+
+
+def released(ledger: Ledger, row: JobRow) -> dict[str, Any]:
     """The new columns of a job that a person releases. An open editor still holds it."""
     edited = row.hold & HELD_BY_EDITOR and drafts.editor_of(ledger.db, row.id)
-    columns = {"hold": HELD_BY_EDITOR if edited else 0, **_excused(row, halted)}
+    columns: dict[str, Any] = {"hold": HELD_BY_EDITOR if edited else 0}
     return columns | ({"message": None} if row.stage == "held" else {})
-
-
-def _excused(row: JobRow, halted: Collection[int]) -> dict[str, Any]:
-    """A person who releases or retries a job after `--max-failures` has halted its submission
-    overrules the halt, so the job leaves the submission. Before the halt, it stays in it."""
-    return {"submission": None} if row.submission in halted else {}
 
 
 def freeze(frozen: int = 1) -> Change:
@@ -131,15 +133,18 @@ def thaw() -> Change:
 
 def retry(hold: bool) -> Change:
     taken: dict[str, int] = {}
-    coming_back: set[int] = set()
+    coming_back: set[int | str] = set()
 
     def objection(db: Database, row: JobRow) -> Refusal | None:
         if row.stage in WAITING:
             return None
         for parent in broken_parents(db, row.id) if row.has_needs else ():
-            if parent not in coming_back:
-                exists = rows.by_ids(db, [parent])
-                return Refusal(row.id, "needs_failed" if exists else "needs_discarded", parent)
+            if (other := rows.reference(db, parent)) not in coming_back:
+                if is_group(parent):
+                    exists = of_parent(db, parent).stage == "failed"
+                else:
+                    exists = bool(rows.by_ids(db, [parent]))
+                return Refusal(row.id, "needs_failed" if exists else "needs_discarded", other)
         if row.unique_key:
             holder = rows.holder_of(db, row.unique_key)
             holder = taken.setdefault(row.unique_key, holder or row.id)
@@ -147,16 +152,16 @@ def retry(hold: bool) -> Change:
                 return Refusal(row.id, "unique", holder)
         if row.needed:
             coming_back.add(row.id)
+        coming_back.add(MARK + row.group_name)
         return None
 
     def apply(ledger: Ledger, jobs: list[JobRow]) -> None:
-        halted = max_failures.halted(ledger.db, [row.submission for row in jobs])
+        max_failures.overrule(ledger, jobs)
+        max_failures.count_failures(ledger, [row for row in jobs if row.stage == "failed"], -1)
         for row in jobs:
             # Otherwise it might start before a parent that is retried along with it.
             if row.has_needs:
                 dependencies.catch_up(ledger.db, row.id)
-            if row.stage == "failed" and row.submission and row.submission not in halted:
-                max_failures.uncount_failure(ledger, row.submission)
             placement.place(
                 ledger,
                 row,
@@ -164,10 +169,9 @@ def retry(hold: bool) -> Change:
                 failures=0,
                 # A backoff is over, but a time that the job was given still holds.
                 due_at=None if row.failures else row.due_at,
-                **_excused(row, halted),
             )
 
-    return Change(apply, objection, brings_back=True)
+    return Change(apply, objection, prepare=_hold_halted, brings_back=True)
 
 
 def discard() -> Change:
@@ -177,6 +181,7 @@ def discard() -> Change:
 def delete(ledger: Ledger, jobs: list[JobRow]) -> None:
     """Remove final jobs. The caller removes their logs, once this has been committed."""
     schedules.stop_waiting_for(ledger, jobs)
+    groups.before_deleting(ledger, jobs)
     ids = [row.id for row in jobs]
     for row in jobs:
         ledger.discard(row)
@@ -189,6 +194,7 @@ def delete(ledger: Ledger, jobs: list[JobRow]) -> None:
     for stdin, uses in Counter(rows.options_of(row.options).stdin for row in jobs).items():
         stored_stdin.count_uses(ledger, stdin, -uses)
     placement.place_next_runs(ledger, jobs)
+    groups.forget_unused(ledger, {row.group_name for row in jobs})
     forget_empty_projects(ledger, list({row.project for row in jobs}))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tuirunner.model.eligibility import BROKEN, MET, PENDING, obstacle_to_start, stage_behind
+from tuirunner.model.groups import job_or_group
 from tuirunner.model.states import FINAL, UNFINISHED, WAITING, Cause, Stage
 from tuirunner.store.db.database import marks
 from tuirunner.store.jobs.ledger import Ledger
@@ -26,7 +27,7 @@ def resting_stage(
     if row.has_needs and not behind_barrier:
         status, parent = rows.worst_dependency(ledger.db, row.id)
     if status == BROKEN:
-        message = f"needs job {parent}, which did not succeed"
+        message = f"needs {job_or_group(rows.reference(ledger.db, parent))}, which did not succeed"
         return "cancelled", cancelled(ledger, "dependency", message)
     obstacle = obstacle_to_start(
         held=bool(row.hold),

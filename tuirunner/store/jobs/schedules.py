@@ -6,6 +6,7 @@ from typing import Any
 
 from tuirunner.model import calendar
 from tuirunner.model.errors import BadInput, Refused
+from tuirunner.model.groups import job_or_group
 from tuirunner.model.lateness import TO_FIRE
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 from tuirunner.model.zones import local_zone_name
@@ -193,7 +194,7 @@ def fire(ledger: Ledger, stored: ScheduleRow, due: float, *, may_skip: bool) -> 
     failed = [parent for parent in job.needs if stages[parent] in ("failed", "cancelled")]
     # Were the run cancelled for its dependency, a retry of that job would bring back every run.
     if failed and may_skip:
-        return _skip(ledger, stored, due, f"needs job {failed[0]}, which did not succeed")
+        return _skip(ledger, stored, due, f"needs {job_or_group(failed[0])}, which did not succeed")
     if previous := rows.unfinished_run(ledger.db, stored.name):
         if may_skip and stored.spec.overlap == "skip":
             return _skip(ledger, stored, due, f"job {previous} had not finished")

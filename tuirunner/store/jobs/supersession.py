@@ -1,6 +1,7 @@
 """`on_conflict = "supersede"`: a key's earlier jobs are cancelled, in chunks if they are many."""
 
 from tuirunner.model.eligibility import PENDING
+from tuirunner.model.groups import FIRST_PARENT
 from tuirunner.model.states import WAITING
 from tuirunner.store.db.database import Database, marks
 from tuirunner.store.jobs import keys, placement
@@ -12,7 +13,10 @@ _EARLIER = f"""key = ? AND key <> '' AND id + 0 < ? AND id + 0 NOT IN (
     WITH RECURSIVE awaited (job) AS (
         SELECT CAST(? AS BIGINT) UNION SELECT d.parent FROM awaited
         JOIN dependencies d ON d.job = awaited.job AND d.strict = 1 AND d.status + 0 = {PENDING})
-    SELECT job FROM awaited)"""
+    SELECT job FROM awaited UNION ALL
+    SELECT member.id FROM awaited JOIN job_groups g ON g.id = {FIRST_PARENT} - awaited.job
+    JOIN jobs member ON member.group_name = g.name AND member.group_name <> ''
+    WHERE awaited.job < {FIRST_PARENT})"""
 
 
 def begin(ledger: Ledger, key: str, job_id: int) -> None:

@@ -2,25 +2,31 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from tuirunner.model.eligibility import BROKEN
+from tuirunner.model.eligibility import BROKEN, MET, PENDING
 from tuirunner.model.errors import BadInput
+from tuirunner.model.groups import FIRST_PARENT, MARK, group_in, job_or_group
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import Stage
 from tuirunner.store.db.database import Database, marks
-from tuirunner.store.query.rows import MOST_LISTED
+from tuirunner.store.query import groups
+from tuirunner.store.query.rows import MOST_LISTED, storable
 
 EDGES_IN_A_CHUNK = 4000  # so that no other writer waits long
 
 
 def parent_stages(db: Database, spec: JobSpec) -> dict[int | str, Stage]:
-    """The stage of each job that the spec waits for. Raises BadInput if one is not stored."""
+    """The stage of each job and group that the spec waits for. Each must be stored."""
     stages: dict[int | str, Stage] = {}
     for field, parents in (("needs", spec.needs), ("after", spec.after)):
         for ids in Ids(parent for parent in parents if isinstance(parent, int)).chunks(MOST_LISTED):
             stages.update(db.query(f"SELECT id, stage FROM jobs WHERE id IN ({marks(ids)})", ids))
         for parent in parents:
-            if isinstance(parent, str):
+            if name := group_in(parent):
+                if not (group := groups.named(db, storable(name))):
+                    raise BadInput(f"{field}: there is no group {name!r}")
+                stages[parent] = group.stage
+            elif isinstance(parent, str):
                 raise BadInput(f"{field}: no job in this submission is named {parent!r}")
             if parent not in stages:
                 raise BadInput(f"{field}: there is no job {parent}")
@@ -32,19 +38,42 @@ def relinks(db: Database) -> int:
     return int(db.value("SELECT relinks FROM state"))
 
 
-def refuse_cycle(db: Database, job_id: int, parents: Collection[int]) -> None:
-    if not parents:
-        return
-    dependants = db.column(
-        """WITH RECURSIVE below (job) AS (
-               SELECT job FROM dependencies WHERE parent = ?
-               UNION SELECT d.job FROM dependencies d JOIN below ON d.parent = below.job)
-           SELECT job FROM below""",
-        (job_id,),
+def downstream(db: Database, parent: int, status: int = MET) -> set[int | str]:
+    """A job or a group, all the jobs that wait for it directly or not, and `@GROUP` for the groups
+    of all these. With a `status`, only dependencies that have at least that one are followed."""
+    found = db.query(
+        f"""WITH RECURSIVE below (job) AS (
+                SELECT CAST(? AS BIGINT) UNION
+                SELECT d.job FROM below LEFT JOIN jobs j ON j.id = below.job
+                LEFT JOIN job_groups g ON g.name = j.group_name
+                JOIN dependencies d ON d.parent IN (below.job, {FIRST_PARENT} - g.id)
+                WHERE d.status + 0 >= ?)
+            SELECT job, (SELECT group_name FROM jobs WHERE id = below.job) FROM below""",
+        (parent, status),
     )
-    for parent in (job_id, *dependants):
-        if parent in parents:
-            raise BadInput(f"job {job_id} cannot wait for job {parent}, which waits for it")
+    return {job_id for job_id, _ in found} | {MARK + name for _, name in found if name}
+
+
+def refuse_cycle(db: Database, job_id: int, parents: Collection[int | str]) -> None:
+    if parents and (cyclic := downstream(db, job_id).intersection(parents)):
+        other = job_or_group(min(cyclic, key=str))
+        raise BadInput(f"job {job_id} cannot wait for {other}, which waits for it")
+
+
+def refuse_group_cycle(db: Database, spec: JobSpec) -> None:
+    """A job cannot wait for its own group, nor for anything that waits for that."""
+    if not spec.group or not (parents := {*spec.needs, *spec.after}):
+        return
+    waiting: set[int | str] = {MARK + spec.group}
+    if (group := groups.named(db, storable(spec.group))) and group.told:
+        waiting |= downstream(db, group.parent)
+    if cyclic := waiting & parents:
+        raise group_cycle(spec.group, min(cyclic, key=str))
+
+
+def group_cycle(name: str, parent: int | str) -> BadInput:
+    why = "its own group" if parent == MARK + name else f"which waits for {MARK}{name}"
+    return BadInput(f"a job of {MARK}{name} cannot wait for {job_or_group(parent)}, {why}")
 
 
 def job_that_fills_a_chunk(db: Database, ids: Sequence[int]) -> int | None:
@@ -65,14 +94,18 @@ def still_wanted(db: Database, ids: Iterable[int]) -> set[int]:
         job_id
         for job_id in ids
         if db.query(
-            """SELECT 1 FROM dependencies d JOIN jobs j ON j.id = d.job WHERE d.parent = ?
+            f"""SELECT 1 FROM dependencies d JOIN jobs j ON j.id = d.job WHERE d.parent = ?
                    AND j.stage || '' NOT IN ('succeeded', 'cancelled')
                UNION ALL
                SELECT 1 FROM dependencies d JOIN jobs p ON p.id = d.parent
                    JOIN jobs j ON j.id = d.job
                    WHERE d.job = ? AND d.status > 0 AND j.cause = 'dependency'
+               UNION ALL
+               SELECT 1 FROM dependencies d JOIN job_groups g ON g.id = {FIRST_PARENT} - d.parent
+                   JOIN jobs j ON j.id = d.job WHERE d.job = ? AND d.parent < {FIRST_PARENT}
+                   AND g.failed + g.cancelled > 0 AND j.cause = 'dependency'
                LIMIT 1""",
-            (job_id, job_id),
+            (job_id, job_id, job_id),
         )
     }
 
@@ -86,12 +119,4 @@ def broken_parents(db: Database, job_id: int) -> list[int]:
 
 def waiting_for(db: Database, job_id: int) -> set[int]:
     """A running job, and every job that cannot start until it has ended."""
-    return set(
-        db.column(
-            """WITH RECURSIVE waiting (id) AS (
-                   SELECT CAST(? AS BIGINT) UNION
-                   SELECT job FROM dependencies JOIN waiting ON parent = waiting.id WHERE status = 1
-               ) SELECT id FROM waiting""",
-            (job_id,),
-        )
-    )
+    return {each for each in downstream(db, job_id, PENDING) if isinstance(each, int)}

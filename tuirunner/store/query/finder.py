@@ -6,18 +6,19 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from tuirunner.model.errors import NoSuchJob
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import ALL, Selection, is_search
 from tuirunner.model.states import STAGES, STATES, UNFINISHED, Stage, State
 from tuirunner.store.db.database import Database, literals
-from tuirunner.store.query import conditions, rows
+from tuirunner.store.query import conditions, references, rows
 from tuirunner.store.query.conditions import Condition, all_of, among, any_of, negated
 from tuirunner.store.query.counts import PARTS, KeptCounts, Part, stage_of
+from tuirunner.store.query.groups import GroupRow
 from tuirunner.store.query.obstacles import Obstacles
 
 FEW = 48  # up to this many lanes or projects are read with a query each
 _NAMED = 2000  # up to this many ids are looked up one by one, whatever the store holds
+_OF_GROUP = "group_name = ? AND group_name <> ''"
 _HALVES: tuple[Part, ...] = ("queued", "blocked")
 
 
@@ -28,17 +29,21 @@ class Finder:
     """
 
     def __init__(
-        self, obstacles: Obstacles, selection: Selection, within: Sequence[Stage] = STAGES
+        self,
+        obstacles: Obstacles,
+        selection: Selection,
+        within: Sequence[Stage] = STAGES,
+        *,
+        strict: bool = False,
     ) -> None:
         self.obstacles = obstacles
         self.db = obstacles.db
-        if selection.last:
-            named = Ids(selection.ids or ())
-            named.extend(self.db.column("SELECT last_submitted FROM state"))
-            selection = selection._replace(ids=named)
+        # With a `group`, the selection's filters apply to that group's jobs alone.
+        selection, self.group = references.expand(self.db, selection, strict=strict)
         self.selection = selection
         self.kept = KeptCounts(obstacles, selection, within)
-        self.is_plain = not is_search(selection)
+        self.is_plain = not (is_search(selection) or self.group)
+        self.has_kept_counts = self.is_plain or selection._replace(states=()) == ALL
         # Not `len`, which overflows on ranges that a person may type.
         self._id_count = sum(run.stop - run.start for run in (selection.ids or Ids()).runs)
         has_few_ids = selection.ids is not None and self._id_count <= _NAMED
@@ -75,6 +80,12 @@ class Finder:
     @cached_property
     def filters(self) -> Condition:
         """The test for all of the selection's filters except its projects and states."""
+        if self.group:
+            return all_of(self._attributes, (_OF_GROUP, [self.group.name]))
+        return self._attributes
+
+    @cached_property
+    def _attributes(self) -> Condition:
         selection = self.selection
         found: list[Condition] = []
         if selection.ids is not None:
@@ -95,6 +106,8 @@ class Finder:
     def where(self, parts: Collection[Part] | None = None, along: str = "") -> Condition:
         """The test for the selected jobs, in some parts or in all. `along` is "id" or "project" if
         the query could just as well read all the jobs in that order and filter them."""
+        if self.group and not self.by_id:
+            return self._in_group(self.group, self.kept.parts if parts is None else parts, along)
         if parts is None:
             if len(self.kept.parts) == len(PARTS) and not self.kept.projects:
                 return self.filters
@@ -109,6 +122,17 @@ class Finder:
                                UNION ALL SELECT id FROM jobs WHERE {others})"""
             return all_of(self.filters, (found, params))
         return all_of(self.filters, self.kept.in_projects("project"), self.in_parts(parts))
+
+    def _in_group(self, group: GroupRow, parts: Collection[Part], along: str) -> Condition:
+        """Its index gives a group's jobs by stage, and the range of their ids gives them by id."""
+        found = [self._attributes, self.kept.in_projects("project || ''")]
+        if along == "id":
+            found.append(("id BETWEEN ? AND ?", [group.first_job, group.last_job]))
+            size = sum(getattr(group, stage) for stage in set(map(stage_of, parts)))
+            if size * 10 > group.last_job - group.first_job:
+                is_member: Condition = "group_name || '' = ?", [group.name]
+                return all_of(*found, is_member, self.in_parts(parts, "stage || ''"))
+        return all_of(*found, (_OF_GROUP, [group.name]), self.in_parts(parts))
 
     def in_parts(self, parts: Collection[Part], column: str = "stage") -> Condition:
         stages: Condition = f"{column} IN ({literals(dict.fromkeys(map(stage_of, parts)))})", []
@@ -158,8 +182,13 @@ class Finder:
     def totals(self) -> Counter[Part]:
         if self.is_plain:
             return self.kept.by_part
-        [(_, *counts)] = self._search([[part] for part in self._parts], by_project=False)
-        return Counter(dict(zip(self._parts, counts, strict=True)))
+        if (group := self.group) and self.has_kept_counts:
+            counts = Counter[Part]({stage: getattr(group, stage) for stage in STAGES})
+            counts["blocked"] = self.obstacles.blocked_in([group.name])[group.name]
+            counts["queued"] -= counts["blocked"]
+            return +Counter({part: counts[part] for part in self.kept.parts})
+        [(_, *found)] = self._search([[part] for part in self._parts], by_project=False)
+        return Counter(dict(zip(self._parts, found, strict=True)))
 
     def counts(self) -> dict[str, dict[State, int]]:
         """The number of jobs in each state, for each project in order."""
@@ -194,10 +223,10 @@ def resolve(
     db: Database, selection: Selection, within: Sequence[Stage] = STAGES, limit: int | None = None
 ) -> Ids:
     """The selected ids in order. An id that stands alone must exist, but a range may have gaps."""
-    with find(db, selection, within) as finder:
-        if selection.last and not db.value("SELECT last_submitted FROM state"):
-            raise NoSuchJob("no job has been submitted yet")
-        for run in (finder.selection.ids or Ids()).runs:
+    with db.snapshot():
+        finder = Finder(Obstacles(db), selection, within, strict=True)
+        is_one_job = selection.last and len(finder.selection.ids or ()) == 1
+        for run in ((finder.selection if is_one_job else selection).ids or Ids()).runs:
             if len(run) == 1:
                 rows.one(db, run[0])
         return finder.ids(limit)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from tuirunner.model.eligibility import MET, REASONS, Obstacle, is_barrier
+from tuirunner.model.groups import is_group
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import FAIL_CAUSES, FINAL, STATE_OF
 from tuirunner.model.views import MAX_PLACE, UNREAD, Attempt, Details, Job
 from tuirunner.present import reasons
 from tuirunner.store.db.database import Database, literals
-from tuirunner.store.query import latest_attempts, rows, runners
+from tuirunner.store.query import groups, latest_attempts, rows, runners
 from tuirunner.store.query.obstacles import Obstacles
 from tuirunner.store.query.rows import HELD_BY_EDITOR, JobRow
 
@@ -81,6 +82,8 @@ def specs(db: Database, ids: Sequence[int]) -> list[tuple[int, JobSpec]]:
 
 def whole_spec(db: Database, row: JobRow) -> JobSpec:
     spec = rows.spec_of(row)
+    if group := row.group_name and groups.named(db, row.group_name):
+        spec = spec._replace(group_limit=group.max_running)
     return rows.with_parents(db, row.id, spec) if row.has_needs else spec
 
 
@@ -110,6 +113,8 @@ def _awaited(db: Database, row: JobRow) -> Obstacle:
         return Obstacle("other_run", job=other)
     if status == MET or is_barrier(parent):
         return Obstacle("needs")
+    if is_group(parent):
+        return Obstacle("needs", name=groups.of_parent(db, parent).name)
     name = db.value("SELECT name FROM jobs WHERE id = ?", (parent,))
     return Obstacle("needs", job=parent, name=name or "")
 
@@ -134,7 +139,7 @@ def details(obstacles: Obstacles, job_id: int) -> Details:
         busy = _busy_workers(obstacles)
         job = job._replace(obstacle=busy, why=reasons.why_waiting(busy, None, obstacles.now))
     spec = whole_spec(db, row)
-    parents = [int(parent) for parent in (*spec.needs, *spec.after)[:_RELATIVES_SHOWN]]
+    parents = [p for p in (*spec.needs, *spec.after)[:_RELATIVES_SHOWN] if isinstance(p, int)]
     dependants = db.column(
         """SELECT job FROM dependencies WHERE parent = ?
            AND EXISTS (SELECT 1 FROM jobs WHERE id = dependencies.job) ORDER BY job LIMIT ?""",

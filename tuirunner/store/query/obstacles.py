@@ -5,6 +5,7 @@ gives the same answer as SQL, from the projects and keys that the rule finds ful
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
 
@@ -32,7 +33,7 @@ class Obstacles:
         self.runners = runners.live(db)
         self.limits = limits.in_force(db, bool(self.runners))
         self.all_paused = bool(db.value("SELECT paused FROM state"))
-        self._answers: dict[tuple[str, str, str], Obstacle | None] = {}
+        self._answers: dict[tuple[str, ...], Obstacle | None] = {}
         self._looked_up: dict[str, bool] = {}
 
     @cached_property
@@ -84,6 +85,12 @@ class Obstacles:
             )
         }
 
+    @cached_property
+    def _full_groups(self) -> dict[str, tuple[int, int]]:
+        """The running jobs and the limit of each group that is at its limit."""
+        full = self.db.query("SELECT name, running, max_running FROM job_groups WHERE open = 0")
+        return {name: (running, limit) for name, running, limit in full}
+
     def _has_runner(self, project: str, runs_on: str) -> bool:
         """Whether a live runner takes such a job. With none live at all, no job counts as
         blocked."""
@@ -94,12 +101,15 @@ class Obstacles:
 
     def before(self, row: JobRow) -> Obstacle | None:
         """What stands before a queued job. It is the same for all that differ only in priority."""
-        if (lane := (row.project, row.runs_on, row.key)) not in self._answers:
+        if (lane := (row.project, row.runs_on, row.key, row.limited_group)) not in self._answers:
             self._answers[lane] = self._ask(row)
         return self._answers[lane]
 
     def _ask(self, row: JobRow) -> Obstacle | None:
+        group_running, group_limit = self._full_groups.get(row.limited_group, (0, None))
         obstacle = obstacle_to_start(
+            group_running=group_running,
+            group_limit=group_limit,
             all_paused=self.all_paused,
             has_runner=self._has_runner(row.project, row.runs_on),
             project_paused=self._is_paused(row.project),
@@ -109,9 +119,8 @@ class Obstacles:
             key_limit=self.limits.key(row.key),
             key_superseding=row.key in self._full_keys and row.key in self._superseding,
         )
-        return obstacle and obstacle._replace(
-            name=row.key if obstacle.kind == "key" else row.project
-        )
+        names = {"key": row.key, "group_limit": row.group_name}
+        return obstacle and obstacle._replace(name=names.get(obstacle.kind, row.project))
 
     def stopped(self, project: str) -> Condition:
         """The test that no job of a project may start. `project` is an SQL expression."""
@@ -166,13 +175,29 @@ class Obstacles:
         return any_of(("runs_on || '' = ''", []), *taken)
 
     def condition(self) -> Condition:
-        """The test that a queued job is blocked. It works on a row of `lanes` too."""
+        """The test that a queued job is blocked. It works on `lanes` and `group_backlogs` too."""
         ways = [self.stopped("project || ''")]
         if self._full_keys:
             ways.append(all_of(among("key", self._full_keys), ("key <> ''", [])))
+        if self._full_groups:
+            ways.append(self._in_full_group)
         if self._labelled:
             ways.append(negated(self._labels_are_met))
         return any_of(*ways)
+
+    @cached_property
+    def _in_full_group(self) -> Condition:
+        return all_of(among("limited_group", self._full_groups), ("limited_group <> ''", []))
+
+    def blocked_in(self, groups: Sequence[str]) -> Counter[str]:
+        """For each of these groups, how many of its queued jobs are blocked."""
+        counts = Counter[str]()
+        for start in range(0, len(groups), rows.MOST_LISTED):
+            theirs = among("group_name", groups[start : start + rows.MOST_LISTED])
+            where, params = all_of(theirs, self.condition())
+            sizes = f"SELECT group_name, sum(size) FROM group_backlogs WHERE {where} GROUP BY 1"
+            counts.update({name: int(size) for name, size in self.db.query(sizes, params)})
+        return counts
 
     def free_lanes(self, projects: list[str], most: int) -> dict[int, int] | None:
         """Some lanes of these projects that are not blocked, and their levels, found without
@@ -207,10 +232,13 @@ class Obstacles:
             # Any number of sets of labels may be unmet, so it is the others that are read.
             may_be_met = among("runs_on", self._met_by_any)
             held_back.subtract(self._sizes("backlogs", may_be_met, ("runs_on <> ''", [])))
+        full = among("key", self._full_keys)
         if self._full_keys:
-            full = among("key", self._full_keys)
-            held_back.update(self._sizes("lanes", full, ("key <> '' AND open = 0", [])))
+            closed: Condition = "key <> '' AND open = 0 AND front_key || '' = ''", []
+            held_back.update(self._sizes("lanes", full, closed))
             held_back.update(self._sizes("backlogs", may_be_met, full))
+        if self._full_groups:
+            held_back.update(self._sizes("lanes", self._in_full_group, negated(full)))
         counts = dict(+held_back)
         where, params = self.stopped("name")
         counts.update(

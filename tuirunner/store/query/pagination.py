@@ -207,7 +207,7 @@ def page(finder: Finder, order: Order, offset: int, limit: int) -> list[int]:
     longest = offset <= _NEAR and _longest(finder, order)
     if longest and len(ids := longest.read(finder.db, offset, limit)) == limit:
         return ids
-    if finder.is_plain or finder.by_id or offset > _NEAR:
+    if finder.has_kept_counts or finder.by_id or offset > _NEAR:
         return _read(finder, order, finder.totals, offset, limit)
     # Reading from the start needs no true sizes, which would take a search of all the jobs.
     return _read(finder, order, finder.kept.by_part, 0, offset + limit)[offset:]

@@ -5,7 +5,7 @@ from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import FINAL, STATE_OF, STATES
 from tuirunner.model.views import Attempt, Event, Key, Project, Schedule, Status
 from tuirunner.store.db.database import Database, marks
-from tuirunner.store.query import job_views, rows, runners
+from tuirunner.store.query import group_views, job_views, rows, runners
 from tuirunner.store.query.counts import KeptCounts
 from tuirunner.store.query.obstacles import Obstacles
 
@@ -15,15 +15,16 @@ _TIME_TO_FIRE = 1.0  # seconds that a runner is given before a schedule counts a
 
 
 def status(obstacles: Obstacles) -> Status:
+    mean_runs = group_views.mean_runs(obstacles.db)
     projects = [
         Project(
             name,
             obstacles.project_limit(name),
             bool(row["paused"]) or obstacles.all_paused,
             counts,
-            row["total_run"] / row["attempts"] if row["attempts"] else None,
+            mean_runs.get(name),
         )
-        for name, counts, row in KeptCounts(obstacles).by_project("paused", "attempts", "total_run")
+        for name, counts, row in KeptCounts(obstacles).by_project("paused")
     ]
     return Status(
         now=obstacles.now,

@@ -8,12 +8,14 @@ from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
 from tuirunner.model.calls import arguments_in, call_text
-from tuirunner.model.eligibility import MET
+from tuirunner.model.eligibility import MET, is_barrier
 from tuirunner.model.errors import BadInput, NoSuchJob
+from tuirunner.model.groups import MARK, is_group
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import UNFINISHED, Cause, Stage
 from tuirunner.model.unique import text_and_directory
 from tuirunner.store.db.database import Database, marks
+from tuirunner.store.query import groups
 
 
 class JobRow(NamedTuple):
@@ -50,7 +52,9 @@ class JobRow(NamedTuple):
     unique_key: str | None = None
     schedule: str | None = None
     fired_for: float | None = None
-    submission: int | None = None
+    submission: int | None = None  # of a named job: the first id of those submitted with it
+    group_name: str = ""
+    limited_group: str = ""  # the same, if the group had a limit when the job was last queued
 
 
 HELD_BY_USER, HELD_BY_FAILURES, HELD_BY_EDITOR = 1, 2, 4
@@ -64,7 +68,18 @@ OWN_COLUMNS = ("command", "args", "name", "params")
 # A call's arguments are kept in `command`, as part of the text that lists show and searches read.
 _OWN_FIELDS = (*OWN_COLUMNS, "call_args", "call_kwargs")
 # The fields that no query looks at are kept together, as JSON. So a new one needs no migration.
-_STORED_APART = (*_OWN_FIELDS, "project", "priority", "key", "unique", "hold", "needs", "after")
+_STORED_APART = (
+    *_OWN_FIELDS,
+    "project",
+    "priority",
+    "key",
+    "unique",
+    "hold",
+    "needs",
+    "after",
+    "group",
+    "group_limit",
+)
 _OPTIONS = tuple(name for name in JobSpec._fields if name not in _STORED_APART)
 # What a stored spec has for each field that it leaves out. Formats 1 and 2 had no `background`, and
 # their jobs always had what was left of them stopped.
@@ -110,11 +125,16 @@ def holders_of(db: Database, uniques: Sequence[str]) -> dict[str, int]:
     return holders
 
 
+def reference(db: Database, parent: int) -> int | str:
+    """A dependency's parent, as `needs` has it."""
+    return MARK + groups.of_parent(db, parent).name if is_group(parent) else parent
+
+
 def with_parents(db: Database, job_id: int, spec: JobSpec) -> JobSpec:
     edges = db.query(
-        "SELECT parent, strict FROM dependencies WHERE job = ? AND parent > 0 ORDER BY parent",
-        (job_id,),
+        "SELECT parent, strict FROM dependencies WHERE job = ? ORDER BY parent", (job_id,)
     )
+    edges = [(reference(db, parent), strict) for parent, strict in edges if not is_barrier(parent)]
     return spec._replace(
         needs=tuple(parent for parent, strict in edges if strict),
         after=tuple(parent for parent, strict in edges if not strict),
@@ -210,7 +230,8 @@ def _options_json(values: tuple[object, ...]) -> str:
 
 def check_storable(spec: JobSpec) -> None:
     lane = f"{spec.project}{spec.key or ''}{label_text(spec.runs_on) if spec.runs_on else ''}"
-    for what, text in (("project, key and runs_on together", lane), ("unique", spec.unique)):
+    lane += 2 * (spec.group or "")  # an index of `group_backlogs` has it twice
+    for what, text in (("project, key, group and runs_on together", lane), ("unique", spec.unique)):
         if text and len(storable(text).encode()) > _MOST_INDEXED:
             raise BadInput(f"{what}: longer than the limit of {_MOST_INDEXED:,} bytes")
 
@@ -247,12 +268,17 @@ def options_of(options: str) -> JobSpec:
 
 @lru_cache(maxsize=64)
 def _stored_shared_fields(
-    options: str, project: str, priority: int, key: str, hold: int, unique: str | None
+    options: str, project: str, priority: int, key: str, hold: int, unique: str | None, group: str
 ) -> tuple[Any, ...]:
     held = bool(hold & ~HELD_BY_EDITOR)
     return shared_fields(
         options_of(options)._replace(
-            project=project, priority=priority, key=key or None, hold=held, unique=unique
+            project=project,
+            priority=priority,
+            key=key or None,
+            hold=held,
+            unique=unique,
+            group=group or None,
         )
     )
 
@@ -269,7 +295,13 @@ def spec_of(row: JobRow) -> JobSpec:
         tuple(json.loads(row.params).items()) if row.params else (),
         *arguments,
         *_stored_shared_fields(
-            row.options, row.project, row.priority, row.key, row.hold, row.unique_key
+            row.options,
+            row.project,
+            row.priority,
+            row.key,
+            row.hold,
+            row.unique_key,
+            row.group_name,
         ),
     )
 

@@ -18,7 +18,7 @@ Figures = tuple[str, dict[State, int], dict[Cause, int], dict[str, Any]]
 
 
 def summarise(finder: Finder) -> list[ProjectSummary]:
-    whole_projects = finder.selection._replace(projects=()) == ALL
+    whole_projects = finder.selection._replace(projects=()) == ALL and not finder.group
     summaries = []
     for name, counts, causes, row in _kept(finder) if whole_projects else _counted(finder):
         summaries.append(

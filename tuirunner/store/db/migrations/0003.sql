@@ -190,3 +190,79 @@ CREATE TABLE lost_runners (
     seen_at DOUBLE PRECISION NOT NULL,
     found_at DOUBLE PRECISION NOT NULL
 ) $clustered;
+
+-- Jobs that were submitted together, or were given the same `group`. Counts are kept, not counted.
+CREATE TABLE job_groups (
+    id $id,
+    name $text NOT NULL UNIQUE,
+    project $text NOT NULL,                   -- of its first job
+    first_job BIGINT NOT NULL,                -- its jobs' ids lie between these two
+    last_job BIGINT NOT NULL,
+    max_running BIGINT,
+    open INTEGER NOT NULL DEFAULT 1,          -- 0 while it is at that limit
+    max_failures BIGINT,
+    failures BIGINT NOT NULL DEFAULT 0,
+    loading BIGINT,                           -- more jobs may come while this draft lasts
+    told TEXT,                                -- the stage that its dependants know; null with none
+    spoiled_up_to BIGINT NOT NULL DEFAULT 0,  -- for dependants up to this id it cannot succeed
+    running BIGINT NOT NULL DEFAULT 0,
+    queued BIGINT NOT NULL DEFAULT 0,
+    needs BIGINT NOT NULL DEFAULT 0,
+    held BIGINT NOT NULL DEFAULT 0,
+    backoff BIGINT NOT NULL DEFAULT 0,
+    scheduled BIGINT NOT NULL DEFAULT 0,
+    failed BIGINT NOT NULL DEFAULT 0,
+    cancelled BIGINT NOT NULL DEFAULT 0,
+    succeeded BIGINT NOT NULL DEFAULT 0,
+    runs BIGINT NOT NULL DEFAULT 0,           -- its attempts that succeeded, and the time they took
+    total_run DOUBLE PRECISION NOT NULL DEFAULT 0
+);
+CREATE INDEX job_groups_halted ON job_groups (name) WHERE failures >= max_failures;
+CREATE INDEX job_groups_full ON job_groups (name) WHERE open = 0;
+CREATE INDEX job_groups_needed ON job_groups (loading) WHERE told IS NOT NULL;
+
+-- A job's `limited_group` is its group's name if that had a limit when the job was last queued.
+ALTER TABLE jobs ADD COLUMN group_name $text NOT NULL DEFAULT '';
+ALTER TABLE jobs ADD COLUMN limited_group $text NOT NULL DEFAULT '';
+ALTER TABLE lanes ADD COLUMN limited_group $text NOT NULL DEFAULT '';
+DROP INDEX lanes_by_name;
+CREATE UNIQUE INDEX lanes_by_name ON lanes (project, runs_on, level, key, limited_group);
+CREATE INDEX lanes_by_group ON lanes (limited_group) WHERE limited_group <> '';
+
+-- A group's queued jobs, by all that decides whether they are blocked.
+CREATE TABLE group_backlogs (
+    group_name $text NOT NULL,
+    project $text NOT NULL,
+    runs_on $text NOT NULL,
+    key $text NOT NULL,
+    limited_group $text NOT NULL,
+    size BIGINT NOT NULL,
+    PRIMARY KEY (group_name, project, runs_on, key, limited_group)
+) $clustered;
+
+-- Each submission that had `--max-failures` becomes a group.
+INSERT INTO job_groups (id, name, project, first_job, last_job, max_failures, failures,
+        running, queued, needs, held, backoff, scheduled, failed, cancelled, succeeded)
+    SELECT s.id, CAST(min(jobs.id) AS TEXT), min(project), min(jobs.id), max(jobs.id),
+        s.max_failures, s.failures,
+        count(CASE stage WHEN 'running' THEN 1 END), count(CASE stage WHEN 'queued' THEN 1 END),
+        count(CASE stage WHEN 'needs' THEN 1 END), count(CASE stage WHEN 'held' THEN 1 END),
+        count(CASE stage WHEN 'backoff' THEN 1 END), count(CASE stage WHEN 'scheduled' THEN 1 END),
+        count(CASE stage WHEN 'failed' THEN 1 END), count(CASE stage WHEN 'cancelled' THEN 1 END),
+        count(CASE stage WHEN 'succeeded' THEN 1 END)
+    FROM submissions s JOIN jobs ON submission = s.id GROUP BY s.id, s.max_failures, s.failures;
+UPDATE jobs SET submission = NULL,
+    group_name = coalesce((SELECT name FROM job_groups WHERE job_groups.id = jobs.submission), '')
+    WHERE submission IS NOT NULL;
+DROP TABLE submissions;
+DROP INDEX jobs_by_submission;
+CREATE INDEX jobs_by_group ON jobs (group_name, stage, sort_key, id) WHERE group_name <> '';
+INSERT INTO group_backlogs (group_name, project, runs_on, key, limited_group, size)
+    SELECT group_name, project, runs_on, key, '', count(*) FROM jobs
+    WHERE group_name <> '' AND stage = 'queued' GROUP BY 1, 2, 3, 4;
+
+-- From here on, a named job's `submission` is the first id of those that were submitted with it.
+CREATE INDEX jobs_by_name ON jobs (name, project, id) WHERE name <> '';
+
+-- What `last` stands for, if that is several jobs, and their group if they all have the same.
+CREATE TABLE last_submission (jobs TEXT NOT NULL, group_name $text NOT NULL);

@@ -1,0 +1,76 @@
+"""Groups as people see them, and how long their work will take."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tuirunner.model.estimates import time_left
+from tuirunner.model.states import STAGES, STATE_OF, STATES
+from tuirunner.model.views import Group
+from tuirunner.store.db.database import Database
+from tuirunner.store.query import groups
+from tuirunner.store.query.groups import GroupRow
+from tuirunner.store.query.obstacles import Obstacles
+
+
+def describe(obstacles: Obstacles, found: Sequence[GroupRow]) -> list[Group]:
+    started = defaultdict(list)
+    if any(group.running for group in found):
+        running = "SELECT group_name, started_at FROM jobs WHERE stage = 'running'"
+        for name, started_at in obstacles.db.query(running):
+            started[name].append(obstacles.now - started_at)
+    blocked = obstacles.blocked_in([group.name for group in found if group.queued])
+    return [_describe(group, blocked[group.name], started[group.name]) for group in found]
+
+
+def _describe(group: GroupRow, blocked: int, ages: list[float]) -> Group:
+    counts = dict.fromkeys(STATES, 0)
+    for stage in STAGES:
+        counts[STATE_OF[stage]] += getattr(group, stage)
+    counts["queued"] -= blocked
+    counts["blocked"] += blocked
+    to_start = group.queued + group.needs + group.backoff
+    return Group(
+        name=group.name,
+        project=group.project,
+        counts=counts,
+        limit=group.max_running,
+        max_failures=group.max_failures,
+        halted=group.is_halted,
+        mean_run=group.mean_run,
+        time_left=time_left(group.mean_run, ages, to_start),
+        first_job=group.first_job,
+    )
+
+
+def mean_runs(db: Database) -> dict[str, float]:
+    """For each project with running jobs, how long jobs like those take, if that is known of all.
+
+    A job in a group is like the others of its group. One with no group is like those of its
+    project that have no group either, and have ended since it was submitted.
+    """
+    running = db.query(
+        """SELECT project || '', group_name || '', max(submitted_at) FROM jobs
+           WHERE stage = 'running' GROUP BY 1, 2"""
+    )
+    names = {name for _, name, _ in running if name}
+    of_groups = {group.name: group.mean_run for group in groups.by_names(db, names)}
+    means = defaultdict(list)
+    for project, name, since in running:
+        means[project].append(of_groups[name] if name else _mean_of_latest(db, project, since))
+    return {
+        project: sum(filter(None, known)) / len(known)
+        for project, known in means.items()
+        if all(known)
+    }
+
+
+def _mean_of_latest(db: Database, project: str, since: float) -> float | None:
+    mean: float | None = db.value(
+        """SELECT avg(finished_at - started_at) FROM (
+               SELECT started_at, finished_at, group_name FROM jobs
+               WHERE project = ? AND stage = 'succeeded' AND sort_key <= ?
+               ORDER BY sort_key LIMIT 20
+           ) AS latest WHERE length(group_name) = 0""",
+        (project, -since),
+    )
+    return mean

@@ -1,0 +1,83 @@
+"""A group's row."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from tuirunner.model.groups import FIRST_PARENT, as_parent
+from tuirunner.model.states import STAGES, UNFINISHED, Stage
+from tuirunner.store.db.database import Database, marks
+
+
+class GroupRow(NamedTuple):
+    id: int
+    name: str
+    project: str  # of its first job
+    first_job: int
+    last_job: int
+    max_running: int | None
+    open: int
+    max_failures: int | None
+    failures: int
+    told: Stage | None
+    spoiled_up_to: int
+    running: int
+    queued: int
+    needs: int
+    held: int
+    backoff: int
+    scheduled: int
+    failed: int
+    cancelled: int
+    succeeded: int
+    runs: int
+    total_run: float
+    is_loading: int
+
+    @property
+    def parent(self) -> int:
+        return as_parent(self.id)
+
+    @property
+    def stage(self) -> Stage:
+        """That of the one job which the group is to its dependants."""
+        if self.is_loading or any(getattr(self, stage) for stage in UNFINISHED):
+            return "running"
+        return "failed" if self.failed or self.cancelled else "succeeded"
+
+    @property
+    def is_halted(self) -> bool:
+        return self.max_failures is not None and self.failures >= self.max_failures
+
+    @property
+    def mean_run(self) -> float | None:
+        return self.total_run / self.runs if self.runs else None
+
+
+_SELECT = f"""SELECT {", ".join(GroupRow._fields[:-1])},
+    (SELECT count(*) FROM drafts WHERE drafts.id = job_groups.loading) FROM job_groups"""
+
+
+def select(db: Database, where: str, params: Sequence[object] = ()) -> list[GroupRow]:
+    return list(map(GroupRow._make, db.query(f"{_SELECT} WHERE {where}", params)))
+
+
+def by_names(db: Database, names: Collection[str]) -> list[GroupRow]:
+    """Without those that do not exist. The names are as they are stored."""
+    listed = list(names)
+    batches = (listed[start : start + 500] for start in range(0, len(listed), 500))
+    return [row for batch in batches for row in select(db, f"name IN ({marks(batch)})", batch)]
+
+
+def latest(db: Database, limit: int | None) -> list[GroupRow]:
+    bound = "" if limit is None else f"LIMIT {limit:d}"
+    return select(db, f"{' + '.join(STAGES)} > 0 ORDER BY id DESC {bound}")
+
+
+def named(db: Database, name: str) -> GroupRow | None:
+    return next(iter(by_names(db, [name])), None)
+
+
+def of_parent(db: Database, parent: int) -> GroupRow:
+    """A group's row is kept for as long as any dependency names it."""
+    [row] = select(db, "id = ?", (FIRST_PARENT - parent,))
+    return row
