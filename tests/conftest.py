@@ -25,6 +25,8 @@ from tuirunner.client.queue import Queue
 from tuirunner.config.settings import load_settings
 from tuirunner.runner import keepers
 from tuirunner.runner.host import RunnerThread
+from tuirunner.store.db.connect import open_database
+from tuirunner.store.db.sqlite.connection import STORE_FILE
 
 # A shell's `&` and `nohup` ignore these, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -58,6 +60,7 @@ def _a_run_that_passes_leaves_no_files(request, tmp_path_factory):
 
 def pytest_collection_finish():
     gc.freeze()  # or every full collection would go through all the modules and tests again
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
@@ -114,9 +117,9 @@ def postgres():
 def on_postgres(request, postgres, monkeypatch):
     """Points the test at a database of its own. Ask for it before `settings`.
 
-    It has no tables yet, unless the test has a fixture that would make them anyway.
+    It has no tables yet, unless the test or one of its fixtures asks for `migrated`.
     """
-    with postgres.database(migrated=bool({"queue", "db"} & {*request.fixturenames})) as url:
+    with postgres.database(migrated="migrated" in request.fixturenames) as url:
         monkeypatch.setenv("TUIRUNNER_DATABASE_URL", url)
         yield url
 
@@ -134,8 +137,23 @@ def settings(home, database):
     return load_settings()
 
 
+@pytest.fixture(scope="session")
+def _empty_sqlite_store(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("empty")
+    open_database(load_settings({"home": str(folder)}, {})).close()
+    return folder / STORE_FILE
+
+
 @pytest.fixture
-def queue(settings):
+def migrated(settings, _empty_sqlite_store):
+    """A home that has no store yet gets a copy of an empty one, which is quicker than migrating."""
+    if not settings.database_url and not os.path.exists(f"{settings.home}/{STORE_FILE}"):
+        os.makedirs(settings.home, 0o700, exist_ok=True)
+        shutil.copy(_empty_sqlite_store, settings.home)
+
+
+@pytest.fixture
+def queue(settings, migrated):
     with Queue(settings) as opened:
         yield opened
 

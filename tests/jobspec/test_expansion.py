@@ -27,7 +27,8 @@ def installed(program):
     return pytest.mark.skipif(not shutil.which(program), reason=reason)
 
 
-SHELLS = [pytest.param(name, marks=installed(name)) for name in ("sh", "bash", "zsh", "fish")]
+SHELL_NAMES = ("sh", "bash", "zsh", "fish")
+SHELLS = [pytest.param(name, marks=installed(name)) for name in SHELL_NAMES]
 
 
 def expand(command, **fields):
@@ -83,24 +84,21 @@ def test_a_line_with_double_quotes_is_shown_as_one_that_means_the_same(printed):
 
 
 @installed("parallel")
-@pytest.mark.parametrize("shell", SHELLS)
 @pytest.mark.parametrize("batch", [1, 3])
-def test_placeholders_mean_what_they_do_in_gnu_parallel(printed, batch, shell):
+def test_placeholders_mean_what_they_do_in_gnu_parallel(printed, batch):
     words = ["{}", "{.}", "{/}", "{//}", "{/.}", "{#}", "pre{/.}-{.}post"]
     line = " ".join([PRINT, *words])
     options = ["--will-cite", "--keep-order", *([f"-Xn{batch}", "-j1"] if batch > 1 else [])]
-    # parallel's own {/} stops at a line end in a folder's name, and under fish it loses a value
-    # that has a backslash.
-    odd_ones = [odd for odd in AWKWARD if odd and (odd, shell) != ("\\", "fish")]
-    values = PATHS + [f"{odd.replace(chr(10), '')}/{odd}.{odd}" for odd in odd_ones]
+    # parallel's own {/} stops at a line end in a folder's name.
+    values = PATHS + [f"{odd.replace(chr(10), '')}/{odd}.{odd}" for odd in AWKWARD if odd]
     if batch > 1:
         values = [value for value in values if value[0].isalpha()]
-    parallel = ["env", f"PARALLEL_SHELL={shutil.which(shell)}", "parallel", "--null", *options]
+    parallel = ["env", f"PARALLEL_SHELL={shutil.which('sh')}", "parallel", "--null", *options]
     expected = printed([[*parallel, line, ":::", *values]])
     assert len(expected) > 6 * len(values)
-    assert printed(expand(line, each=values, batch=batch, shell=shell)) == expected
-    if shell == "sh":
-        assert printed(expand(["printf", r"%s\0", *words], each=values, batch=batch)) == expected
+    for shell in filter(shutil.which, SHELL_NAMES):
+        assert printed(expand(line, each=values, batch=batch, shell=shell)) == expected, shell
+    assert printed(expand(["printf", r"%s\0", *words], each=values, batch=batch)) == expected
 
 
 @installed("parallel")

@@ -13,7 +13,7 @@ def clock(monkeypatch):
 
 
 @pytest.fixture
-def db(settings):
+def db(settings, migrated):
     with closing(open_database(settings)) as opened:
         yield opened
 
