@@ -59,7 +59,7 @@ Later versions may add keys. No output holds a job's environment.
 | `show --json` | One job, also with `why`, `place`, `attempts` and each of [its fields](job-files.md) under its own name; of `env`, only the names. An attempt has `attempt`, `state`, `cause`, `message`, `exit_code`, `runner`, `slot`, `started_at`, `finished_at`, `cpu_time`, `peak_memory` |
 | `status --json` | `paused`, `max_workers`, the live `runners` (`name`, `pid`, `state`, `max_workers`, `running`, `host`, `labels`, `projects`, `drain_deadline`, `version`) and `projects` (`name`, the effective `limit`, `paused`, and a count under each state's name) |
 | `summary --json` | `projects`: `name`, `limit`, `peak`, a count under each state's name, `causes`, `wait` and `run` (each with `mean` and `longest`), and `errors` (jobs) |
-| `schedule list --json` | An array: `name`, `project`, `command`, `cron`, `every`, `timezone`, `catch_up`, `overlap`, `expect`, `until`, `source`, `paused`, `next_due_at`, `overdue`, `last_job` |
+| `schedule list --json` | An array: `name`, `project`, `command`, `cron`, `every`, `timezone`, `catch_up`, `overlap`, `expect`, `until`, `source`, `paused`, `next_due_at`, `ended`, `overdue`, `last_job` |
 """  # noqa: E501
 
 

@@ -10,6 +10,7 @@ from tuirunner.model.selection import Order
 
 # The first two touch no stored job; verbs time the others, and do little else.
 _NOT_TIMED = {"close", "interrupt", "backup", "wait_drained", "submit_file", "add_schedules"}
+_NOT_TIMED |= {"apply_schedules", "export_schedules", "schedule_sources", "most_at_once", "restore"}
 
 
 def untimed(steps: Iterable[str]) -> set[str]:

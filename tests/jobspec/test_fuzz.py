@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 
 from tuirunner.config.settings import SETTINGS
 from tuirunner.jobspec import fields
-from tuirunner.jobspec.crontab import read_crontab
 from tuirunner.jobspec.files import parse_toml
 from tuirunner.jobspec.jobfile import read_job_file
 from tuirunner.jobspec.jobs import read_job
 from tuirunner.jobspec.jsonl import read_jsonl
+from tuirunner.jobspec.schedule_files import read_schedule_file
 from tuirunner.jobspec.selection import parse_filter, parse_ids
 from tuirunner.jobspec.times import LATEST, parse_time
 from tuirunner.model.calendar import latest_due, next_due, parse_cron
@@ -181,8 +181,8 @@ def test_json_lines(text):
 )
 def test_crontabs(write, text):
     with or_refused():
-        crontab = read_crontab(write(text.encode(errors="surrogatepass"), "crontab"))
-        assert all(each.job.command and each.cron for each in crontab.schedules)
+        crontab = read_schedule_file(write(text.encode(errors="surrogatepass"), "crontab"))
+        assert all(each.job.command and each.cron for each in crontab.schedules.specs)
         assert all(refusal.isprintable() for refusal in crontab.refused)
 
 

@@ -11,9 +11,9 @@ import pytest
 from tuirunner import Selection, connect
 from tuirunner.config.settings import MAX_LIMIT, MAX_NAMED_LIMITS, load_settings
 from tuirunner.jobspec import expansion, fields, files, graph, jobfile, jsonl, shell, values
-from tuirunner.jobspec.crontab import read_crontab
 from tuirunner.jobspec.jobs import read_job
 from tuirunner.jobspec.lines import read_lines
+from tuirunner.jobspec.schedule_files import read_schedule_file
 from tuirunner.jobspec.selection import MAX_FILTER, parse_filter, parse_ids
 from tuirunner.model import calendar, selection, units
 from tuirunner.model.errors import BadInput
@@ -81,7 +81,7 @@ def cancel(message=None, **filters):
 
 
 def crontab_variables(count):
-    return read_crontab(saved("".join(f"A{n}=1\n" for n in range(count))))
+    return read_schedule_file(saved("".join(f"A{n}=1\n" for n in range(count))))
 
 
 # By name: the limit, and what reads an input of a given size.
@@ -120,7 +120,7 @@ LIMITS = {
     "brackets": (files.MAX_NESTING, lambda n: files.parse_toml("a=" + "[" * n + "]" * n, "f")),
     "dotted key": (files.MAX_NESTING, lambda n: files.parse_toml(".".join("a" * n) + "=1", "f")),
     "schedules": (jobfile.MAX_SCHEDULES, lambda n: jobfile.read_job_file(saved(schedules(n)))),
-    "crontab lines": (jobfile.MAX_SCHEDULES, lambda n: read_crontab(saved("@daily x\n" * n))),
+    "crontab lines": (jobfile.MAX_SCHEDULES, lambda n: read_schedule_file(saved("@daily x\n" * n))),
     "crontab variables": (values.MAX_ITEMS, crontab_variables),
     "message": (values.MAX_NAME, lambda n: cancel("x" * n)),
     "match": (selection.MAX_MATCH, lambda n: cancel(match="\udcff" * n)),
@@ -165,7 +165,7 @@ TOO_MUCH = {
         lambda: load_settings({"home": Path(saved("#" * 1_000_001, "config.toml")).parent}, {}),
     ),
     "endless job file": ("50 MB", lambda: jobfile.read_job_file("/dev/zero")),
-    "endless crontab": ("1 MB", lambda: read_crontab("/dev/zero")),
+    "endless crontab": ("1 MB", lambda: read_schedule_file("/dev/zero", crontab_fields={})),
     "endless list": ("131,071", lambda: endless(lambda file: read_lines(file, "-"))),
     "endless JSON": (
         "4,000,000",

@@ -12,12 +12,12 @@ import pytest
 
 from tuirunner.config.bundled import bundled
 from tuirunner.config.settings import load_settings
-from tuirunner.jobspec.crontab import read_crontab
 from tuirunner.jobspec.export import export_jobs
 from tuirunner.jobspec.faults import FieldError
 from tuirunner.jobspec.jobfile import read_job_file
 from tuirunner.jobspec.jobs import read_job
 from tuirunner.jobspec.jsonl import read_jsonl
+from tuirunner.jobspec.schedule_files import read_schedule_file
 from tuirunner.jobspec.times import parse_time
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.units import parse_duration
@@ -68,12 +68,13 @@ def test_the_schema_finds_faults(text):
 def test_the_other_samples_run():
     with (SAMPLES / "reports.jsonl").open("rb") as file:
         jobs = list(read_jsonl(file, "reports.jsonl", JobSpec("")))
-    schedules, refused, _ = read_crontab(str(SAMPLES / "crontab"))
+    schedules = read_schedule_file(str(SAMPLES / "crontab")).whole().specs
     outputs = [
-        subprocess.check_output(job.argv(), env=os.environ | dict(job.env), text=True)
+        subprocess.check_output(
+            job.argv(), env=os.environ | dict(job.env), input=job.stdin and job.stdin.data
+        ).decode()
         for job in jobs + [schedule.job for schedule in schedules]
     ]
-    assert not refused
     assert outputs[3:5] == ["visitors to south\n", "sent to the team\n"]
     assert outputs[-1] == "apples\npears\n"
 

@@ -64,7 +64,7 @@ class Producer(Client):
         """A TOML job file, whose schedules replace those that it gave before, or JSON Lines."""
         overrides = fields_from_locale(dict(overrides or {}))
         with closing(from_file(os.fspath(path), overrides)) as source:
-            options |= {"source": source.job_file, "schedules": source.schedules}
+            options |= {"schedules": source.schedule_set}
             return self.submit_many(source.jobs, **options)
 
     def halted(self, receipt: Receipt) -> bool:

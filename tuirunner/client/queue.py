@@ -1,34 +1,32 @@
 """The durable queue: everything that the command line, the console and a program can do to it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Unpack
 
 from tuirunner.client.operations import ChangeOptions, change, names_each_job
 from tuirunner.client.producer import Producer
+from tuirunner.client.schedules import Scheduler
 from tuirunner.client.watcher import QueueWatcher
 from tuirunner.config.settings import parse_limit
-from tuirunner.jobspec.jobs import defaults_here, read_schedule
-from tuirunner.jobspec.locales import fields_from_locale
 from tuirunner.jobspec.values import MAX_NAME, label
 from tuirunner.model.errors import BadInput
 from tuirunner.model.operations import OPERATIONS, Operation
 from tuirunner.model.selection import Selection, Target, as_selection
-from tuirunner.model.spec import JobSpec, ScheduleSpec
+from tuirunner.model.spec import JobSpec
 from tuirunner.model.units import parse_duration, parse_priority
 from tuirunner.model.views import Changed, Runner
 from tuirunner.store.admin import backup
 from tuirunner.store.dispatch import registry
-from tuirunner.store.jobs import groups, limits, operations, schedules
+from tuirunner.store.jobs import groups, limits, operations
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.query import rows, runners
 from tuirunner.store.query.finder import resolve
-from tuirunner.store.query.schedules import schedule_named
 
 if TYPE_CHECKING:  # drafts import `threading`, which other verbs can do without
     from tuirunner.client.drafts import Draft
 
 
-class Queue(Producer, QueueWatcher):
+class Queue(Producer, Scheduler, QueueWatcher):
     """A connection to the store, which threads may share.
 
     Operations on many jobs go in short chunks, and take `dry_run` and `progress(done, total)`.
@@ -151,47 +149,6 @@ class Queue(Producer, QueueWatcher):
             for runner in chosen:
                 order(ledger, runner.name)
         return chosen
-
-    def schedule(self, name: str, command: str | Sequence[str], **fields: object) -> None:
-        """Add or replace a recurring job, given the fields of a job file's `[[schedule]]`."""
-        fields = fields_from_locale({"name": name, "command": command, **fields})
-        self.add_schedules([read_schedule(fields, defaults_here())])
-
-    def add_schedules(
-        self,
-        specs: Iterable[ScheduleSpec],
-        *,
-        source: str | None = None,
-        environ: Mapping[str, str] | None = None,
-    ) -> None:
-        """Add or replace by name; with `source`, also remove the others that it gave before."""
-        with Ledger(self._db) as ledger:
-            schedules.replace(ledger, specs, source, environ)
-
-    def remove_schedule(self, name: str) -> None:
-        """The jobs that it has already fired stay."""
-        with Ledger(self._db) as ledger:
-            schedules.remove(ledger, schedule_named(self._db, name))
-
-    def pause_schedule(self, name: str) -> None:
-        """Times that pass while it is paused are not caught up."""
-        self._pause_schedule(name, True)
-
-    def resume_schedule(self, name: str) -> None:
-        """From its next due time."""
-        self._pause_schedule(name, False)
-
-    def _pause_schedule(self, name: str, paused: bool) -> None:
-        with Ledger(self._db) as ledger:
-            schedules.pause(ledger, schedule_named(self._db, name), paused)
-
-    def run_schedule(self, name: str) -> int:
-        """Fire it now, after any run of it that is unfinished, and return the job's id."""
-        with Ledger(self._db) as ledger:
-            stored = schedule_named(self._db, name)
-            job_id = schedules.fire(ledger, stored, ledger.now, may_skip=False)
-            ledger.state.last_submitted = job_id
-            return job_id
 
     def backup(self, path: str) -> None:
         """Write a consistent, private copy of a SQLite store to a file that does not exist."""

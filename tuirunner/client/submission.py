@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict
 
 from tuirunner.model.errors import BadInput, QueueFull, StoreError
 from tuirunner.model.ids import Ids
-from tuirunner.model.spec import NAMES_KEPT, JobSpec, ScheduleSpec
+from tuirunner.model.spec import NAMES_KEPT, JobSpec
 from tuirunner.store.db.database import Database
 from tuirunner.store.jobs import admission, environments, groups
 from tuirunner.store.jobs.admission import Admitted
@@ -18,7 +18,9 @@ from tuirunner.store.query import rows
 from tuirunner.store.query.references import SEVERAL
 
 if TYPE_CHECKING:
+    from tuirunner.model.schedule_sets import ScheduleSet
     from tuirunner.store.jobs.dense_graphs import GraphLoad
+    from tuirunner.store.jobs.schedule_sets import Plan
 
 WHOLE = 10_000  # up to this many jobs of a list are stored in one transaction
 _CHUNK = 2000
@@ -34,6 +36,7 @@ class Receipt:
         self.new = Ids()  # without the jobs that were there already, by their `unique` values
         self.groups: set[str] = set()  # of the new jobs
         self.first_job: int | None = None
+        self.removed_schedules: list[str] = []  # which the job file gave before, and now lacks
 
     @property
     def reused(self) -> int:
@@ -50,15 +53,14 @@ class SubmitOptions(TypedDict, total=False):
     environ: Mapping[str, str] | None
     dry_run: bool
     # A job file's schedules, which replace those that it gave before, along with its first jobs.
-    source: str | None
-    schedules: Sequence[ScheduleSpec]
+    schedules: "ScheduleSet | None"
 
 
 class Submission:
     def __init__(self, db: Database, options: SubmitOptions) -> None:
         self._db = db
         self._options = options
-        self._source = options.get("source")
+        self._schedules = options.get("schedules")
         environ = options.get("environ")
         self._environ = os.environ if environ is None else environ
         self._names = admission.Names()
@@ -79,6 +81,8 @@ class Submission:
             for spec in specs:
                 rows.check_storable(spec)
         if self._options.get("dry_run"):
+            if self._schedules:
+                self._plan()
             return Ids()
         ordered = [specs[index] for index in order]
         if len(specs) <= min(WHOLE, self._db.settings.max_queued):
@@ -200,12 +204,12 @@ class Submission:
     def _admit(
         self, ledger: Ledger, specs: list[JobSpec], graph: "GraphLoad | None", *, more: bool
     ) -> tuple[Admitted, Membership]:
-        if self._source:
-            from tuirunner.store.jobs import schedules
+        if self._schedules:
+            from tuirunner.store.jobs import schedule_sets
 
-            given = self._options.get("schedules", ())
-            schedules.replace(ledger, given, self._source, self._environ)
-            self._source = None
+            schedule_sets.record(ledger, "add", plan := self._plan(), self._schedules)
+            schedule_sets.carry_out(ledger, plan, self._schedules, self._environ)
+            self._schedules = None
         receipt = self._receipt
         membership = Membership(
             receipt.first_job,
@@ -250,6 +254,14 @@ class Submission:
             group = names.pop() if all_new and len(names) == 1 else ""
             ledger.write("DELETE FROM last_submission")
             ledger.write("INSERT INTO last_submission VALUES (?, ?)", (str(ids.ascending()), group))
+
+    def _plan(self) -> "Plan":
+        from tuirunner.store.jobs import schedule_sets
+
+        assert self._schedules
+        plan = schedule_sets.plan(self._db, self._schedules, afresh=True)
+        self._receipt.removed_schedules = plan.to_remove
+        return plan
 
     def _check_room(self, needed: int, waiting: int) -> bool:
         max_queued = self._db.settings.max_queued

@@ -1,4 +1,4 @@
-"""Jobs written out as TOML: many for a job file, or one for an editor.
+"""Jobs and schedules written out as TOML: many for a job file, or one job for an editor.
 
 A spec holds only the variables that its job names, so an inherited environment cannot be written.
 """
@@ -19,14 +19,16 @@ from tuirunner.jobspec.jobs import build_jobs
 from tuirunner.jobspec.values import as_bytes
 from tuirunner.model.calls import to_json
 from tuirunner.model.errors import BadInput
+from tuirunner.model.fields import Field
 from tuirunner.model.groups import MARK, group_in, is_automatic
-from tuirunner.model.spec import STORED_FIELDS, JobSpec
+from tuirunner.model.spec import OF_SCHEDULE, SCHEDULE_FIELDS, STORED_FIELDS, JobSpec, ScheduleSpec
 from tuirunner.model.stored_input import StoredInput
 from tuirunner.model.units import exact_size, format_duration, format_priority
 
 _ALWAYS_WRITTEN = ("project", "cwd")  # their defaults depend on where a file is
 _EDITABLE = {field.name: field for field in STORED_FIELDS}
 _UNSET = JobSpec("")
+_UNSET_SCHEDULE = ScheduleSpec("", _UNSET)
 
 
 def export_jobs(jobs: Iterable[tuple[int, JobSpec]]) -> Iterator[str]:
@@ -55,10 +57,30 @@ def export_jobs(jobs: Iterable[tuple[int, JobSpec]]) -> Iterator[str]:
         table = _table(spec)
         if isinstance(spec.stdin, StoredInput) and spec.stdin not in written:
             written.add(spec.stdin)
-            table["stdin"] = {"text": _storable(spec.stdin.data.decode(errors="surrogateescape"))}
-        # tomli-w would put a short job in a list on one line, so the heading is made here.
-        text = _dumps({"job": table}).removeprefix("[job]")
-        yield ("\n" if place else "") + "[[job]]" + text
+            table["stdin"] = _written_out(spec.stdin)
+        yield ("\n" if place else "") + _under_heading("job", table)
+
+
+def export_schedules(specs: Iterable[ScheduleSpec]) -> str:
+    """Each table stands alone, with its own stored input, since any may later be taken out."""
+    tables = []
+    for spec in specs:
+        table = {"name": spec.name} | _written(spec, SCHEDULE_FIELDS, _UNSET_SCHEDULE)
+        of_job = _table(spec.job._replace(name=None))
+        table |= {name: value for name, value in of_job.items() if name in OF_SCHEDULE}
+        if isinstance(spec.job.stdin, StoredInput):
+            table["stdin"] = _written_out(spec.job.stdin)
+        tables.append(_under_heading("schedule", table))
+    return "\n".join(tables)
+
+
+def _written_out(stdin: StoredInput) -> dict[str, object]:
+    return {"text": _storable(stdin.data.decode(errors="surrogateescape"))}
+
+
+def _under_heading(heading: str, table: dict[str, Any]) -> str:
+    """tomli-w would put a short table in a list on one line, so the heading is made here."""
+    return f"[[{heading}]]" + _dumps({heading: table}).removeprefix(f"[{heading}]")
 
 
 def _names_of_copied_groups(specs: Collection[JobSpec]) -> dict[str, str | None]:
@@ -135,10 +157,14 @@ def _dumps(table: dict[str, Any]) -> str:
 
 
 def _table(spec: JobSpec) -> dict[str, Any]:
+    return _written(spec, _EDITABLE.values(), _UNSET)
+
+
+def _written(spec: object, fields: Iterable[Field], unset: object) -> dict[str, Any]:
     table: dict[str, Any] = {}
-    for name, field in _EDITABLE.items():
-        value = getattr(spec, name)
-        if name not in _ALWAYS_WRITTEN and value == getattr(_UNSET, name):
+    for field in fields:
+        value = getattr(spec, name := field.name)
+        if name not in _ALWAYS_WRITTEN and value == getattr(unset, name):
             continue
         if field.kind == "duration" and PARSERS[name](format_duration(value)) == value:
             value = format_duration(value)

@@ -24,9 +24,11 @@ from tuirunner.jobspec.jobs import (
     overlay,
     read_overrides,
 )
+from tuirunner.jobspec.origins import digest_of, origin_of
 from tuirunner.jobspec.values import POINTER
 from tuirunner.model.errors import BadInput
 from tuirunner.model.fields import Field
+from tuirunner.model.schedule_sets import ScheduleSet
 from tuirunner.model.spec import OF_JOB, OF_SCHEDULE, JobSpec, ScheduleSpec
 from tuirunner.model.units import shown
 
@@ -50,9 +52,16 @@ def read_job_file(
 ) -> JobFile:
     """Raises a FileError with every fault. `overrides` are job fields that beat the file's."""
     path = os.fspath(path)
-    overrides = read_overrides(overrides or {})
-    document = parse_toml(read_text(path, MAX_JOB_FILE), file_name(path))
-    return _Reader(file_name(path), defaults_for_file(path), overrides).read(document)
+    jobs, schedules = parse_job_file(read_text(path, MAX_JOB_FILE), path, overrides)
+    return JobFile(jobs, list(schedules.specs))
+
+
+def parse_job_file(
+    text: str, path: str, overrides: Mapping[str, object] | None = None
+) -> tuple[list[JobSpec], ScheduleSet]:
+    reader = _Reader(file_name(path), defaults_for_file(path), read_overrides(overrides or {}))
+    jobs, schedules = reader.read(parse_toml(text, file_name(path)))
+    return jobs, ScheduleSet(schedules, origin_of(path), reader.digests)
 
 
 class _Reader:
@@ -62,6 +71,7 @@ class _Reader:
         self.overrides = overrides
         self.defaults: Table = {}
         self.defaults_are_right = True
+        self.digests: dict[str, str] = {}
         self.faults = Faults()
         self.jobs_made = self.text_made = 0
 
@@ -70,9 +80,10 @@ class _Reader:
         for table in sections["defaults"]:
             defaults = self._parse(f"{self.file}: [defaults]", table, OF_JOB)
             self.defaults, self.defaults_are_right = defaults or {}, defaults is not None
-        found = JobFile(self._jobs(sections["job"]), self._schedules(sections["schedule"]))
+        shared = digest_of(sections["defaults"], self.overrides)
+        found = JobFile(self._jobs(sections["job"]), self._schedules(sections["schedule"], shared))
         self.faults.raise_any()
-        if not (sections["job"] or sections["schedule"]):
+        if not (sections["job"] or sections["schedule"] or document.get("schedule") == []):
             # An empty file may be the remains of a failed write. Accepting it would remove the
             # schedules that it gave before.
             raise FileError([f"{self.file}: has no [[job]] or [[schedule]]"])
@@ -193,7 +204,7 @@ class _Reader:
             self.faults.add(self.file, error)
         return jobs
 
-    def _schedules(self, tables: list[Table]) -> list[ScheduleSpec]:
+    def _schedules(self, tables: list[Table], shared: str) -> list[ScheduleSpec]:
         if len(tables) > MAX_SCHEDULES:
             raise FileError([f"{self.file}: more than the limit of {MAX_SCHEDULES:,} schedules"])
         schedules: dict[str, ScheduleSpec] = {}
@@ -207,6 +218,7 @@ class _Reader:
                 continue
             if schedules.setdefault(schedule.name, schedule) is not schedule:
                 self.faults.add(place, "name: an earlier schedule has it too")
+            self.digests[schedule.name] = digest_of(shared, sorted(table.items()))
         return list(schedules.values())
 
 

@@ -54,17 +54,27 @@ def defaults_here() -> JobSpec:
 def defaults_for_file(path: str) -> JobSpec:
     """The defaults for a file's jobs. They depend only on where the file is, so that it means the
     same whoever submits it."""
-    if path == "-" or (folder := os.path.dirname(os.path.abspath(path))) in _FOLDERS_OF_STREAMS:
+    if is_stream(path):
         return defaults_here()._replace(shell="/bin/sh")
-    return _defaults_in(folder)
+    return _defaults_in(os.path.dirname(os.path.abspath(path)))
+
+
+def is_stream(path: str) -> bool:
+    return path == "-" or os.path.dirname(os.path.abspath(path)) in _FOLDERS_OF_STREAMS
 
 
 def _defaults_in(folder: str) -> JobSpec:
-    top = folder
-    while not os.path.exists(os.path.join(top, ".git")) and top != os.path.dirname(top):
-        top = os.path.dirname(top)
-    project = values.label(os.path.basename(top).strip() or "default")
+    project = values.label(os.path.basename(work_tree_of(folder) or "").strip() or "default")
     return JobSpec("", cwd=from_locale(folder), project=project)
+
+
+def work_tree_of(folder: str) -> str | None:
+    """The top of the git work tree that the folder is in."""
+    while folder != os.path.dirname(folder):
+        if os.path.exists(os.path.join(folder, ".git")):
+            return folder
+        folder = os.path.dirname(folder)
+    return None
 
 
 def read_job(fields: Mapping[str, object], defaults: JobSpec) -> Iterator[JobSpec]:

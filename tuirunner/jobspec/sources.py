@@ -2,11 +2,11 @@
 
 import os
 import stat
-from collections.abc import Iterable, Mapping, Sequence
-from typing import IO
+from collections.abc import Iterable, Mapping
+from typing import IO, TYPE_CHECKING
 
 from tuirunner.jobspec.faults import FieldError
-from tuirunner.jobspec.files import OpenFile, file_name, open_input
+from tuirunner.jobspec.files import OpenFile, file_name, open_input, read_text
 from tuirunner.jobspec.jobs import (
     build_jobs,
     defaults_for_file,
@@ -14,8 +14,11 @@ from tuirunner.jobspec.jobs import (
     read_jobs,
     read_overrides,
 )
-from tuirunner.model.spec import JobSpec, ScheduleSpec
+from tuirunner.model.spec import JobSpec
 from tuirunner.model.units import shown
+
+if TYPE_CHECKING:
+    from tuirunner.model.schedule_sets import ScheduleSet
 
 
 class Source:
@@ -27,11 +30,12 @@ class Source:
         *,
         stream: IO[bytes] | None = None,
         job_file: str | None = None,
-        schedules: Sequence[ScheduleSpec] = (),
+        schedule_set: "ScheduleSet | None" = None,
     ) -> None:
         self.jobs = jobs
         self.job_file = job_file
-        self.schedules = schedules
+        self.schedule_set = schedule_set
+        self.schedules = schedule_set.specs if schedule_set else ()
         self._stream = stream
 
     def share_read(self, stored: int) -> float | None:
@@ -93,10 +97,10 @@ def _check_for_glob(path: str, command: object) -> None:
 def from_file(path: str, overrides: Mapping[str, object]) -> Source:
     """`overrides` are job fields that beat the file's."""
     if path != "-" and not path.lower().endswith((".jsonl", ".ndjson")):
-        from tuirunner.jobspec.jobfile import read_job_file
+        from tuirunner.jobspec.jobfile import MAX_JOB_FILE, parse_job_file
 
-        found = read_job_file(path, overrides)
-        return Source(found.jobs, job_file=os.path.realpath(path), schedules=found.schedules)
+        jobs_given, schedules = parse_job_file(read_text(path, MAX_JOB_FILE), path, overrides)
+        return Source(jobs_given, job_file=os.path.realpath(path), schedule_set=schedules)
 
     from tuirunner.jobspec.jsonl import read_jsonl
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 
 from tuirunner.model.errors import BadInput
-from tuirunner.model.spec import ScheduleSpec
+from tuirunner.model.spec import AT_BOOT, ScheduleSpec
 from tuirunner.model.units import shown
 from tuirunner.model.zones import local_zone, zone
 
@@ -32,17 +32,29 @@ _CRON_FIELDS = (
     ("month", "1-12 or jan-dec", 12),
     ("day-of-week", "0-7 or sun-sat", 7),
 )
+_UP_TO_SUNDAY = re.compile(r"([1-7]|mon|tue|wed|thu|fri|sat)-(?:0+|sun)\b", re.IGNORECASE)
+_TO_SEVEN = r"\1-7"
 
 
 def next_due(spec: ScheduleSpec, after: float, anchor: float) -> float:
-    """The first due time strictly after `after`. `every` keeps its spacing from `anchor`."""
+    """The first due time strictly after `after`, or infinity if there is none. `every` keeps its
+    spacing from `anchor`."""
+    if spec.cron == AT_BOOT or has_ended(spec, after):
+        return math.inf
     if spec.every is not None:
-        return anchor + (_periods(spec.every, after, anchor) + 1) * spec.every
-    return next(due for due in _cron_times(spec, after) if due > after)
+        due = anchor + (_periods(spec.every, after, anchor) + 1) * spec.every
+    else:
+        due = next(due for due in _cron_times(spec, after) if due > after)
+    return math.inf if has_ended(spec, due) else due
+
+
+def has_ended(spec: ScheduleSpec, by: float) -> bool:
+    return spec.until is not None and by > spec.until
 
 
 def latest_due(spec: ScheduleSpec, now: float, anchor: float) -> float:
     """The last due time at or before `now`."""
+    now = now if spec.until is None else min(now, spec.until)
     if spec.every is not None:
         return anchor + _periods(spec.every, now, anchor) * spec.every
     # Going backwards, cronsim can pass over a time that a clock change moved or repeated. So it
@@ -67,8 +79,14 @@ def _cron_times(spec: ScheduleSpec, start: float, *, reverse: bool = False) -> I
     assert spec.cron is not None
     clock = local_zone() if spec.timezone is None else zone(spec.timezone)
     moment = datetime.fromtimestamp(math.floor(start), clock)
-    for due in CronSim(NICKNAMES.get(spec.cron, spec.cron), moment, reverse=reverse):
+    for due in CronSim(_for_cronsim(spec.cron), moment, reverse=reverse):
         yield due.timestamp()
+
+
+def _for_cronsim(cron: str) -> str:
+    """It knows no nicknames, and in a range such as `sat-sun` it needs Sunday to be 7."""
+    others, _, weekdays = NICKNAMES.get(cron, cron).rpartition(" ")
+    return f"{others} {_UP_TO_SUNDAY.sub(_TO_SEVEN, weekdays)}"
 
 
 def parse_cron(value: object) -> str:
@@ -81,18 +99,18 @@ def parse_cron(value: object) -> str:
         raise BadInput(f"{shown(value)} is not a cron expression of up to {MAX_CRON:,} characters")
     parts = value.split()
     text = " ".join(parts)
-    if text.lower() in NICKNAMES:
+    if text.lower() in (*NICKNAMES, AT_BOOT):
         return text.lower()
     if len(parts) != len(_CRON_FIELDS):
         raise BadInput(
             f"{shown(value)} is not a cron expression: give five fields (minute, hour, day of "
-            f"month, month, day of week) or one of {', '.join(NICKNAMES)}"
+            f"month, month, day of week) or one of {', '.join(NICKNAMES)}, {AT_BOOT}"
         )
     start = datetime(2000, 1, 1, tzinfo=UTC)
     for place, (part, (name, allowed, span)) in enumerate(zip(parts, _CRON_FIELDS, strict=True)):
         alone = " ".join(part if other == place else "*" for other in range(len(parts)))
         try:
-            CronSim(alone, start)
+            CronSim(_for_cronsim(alone), start)
         # cronsim raises the last two for forms such as `1#2/2`.
         except (CronSimError, TypeError, AssertionError):
             raise BadInput(
@@ -104,7 +122,7 @@ def parse_cron(value: object) -> str:
                 "cron starts afresh each time round; for true spacing use `every`"
             )
     try:
-        next(CronSim(text, start))
+        next(CronSim(_for_cronsim(text), start))
     except (CronSimError, StopIteration):
         raise BadInput(f"{shown(value)} never falls due: there is no such date") from None
     return text

@@ -17,6 +17,9 @@ class ProcessAttributes(NamedTuple):
     limits: Mapping[str, tuple[int, int]]  # soft and hard, by names such as NOFILE
 
 
+UNDER_CRON = ProcessAttributes(umask=0o022, nice=0, limits={})
+
+
 class Inheritance(NamedTuple):
     """A part that was not stored is None, and the job then has its runner's."""
 

@@ -169,6 +169,10 @@ class JobSpec(NamedTuple):
         "integer", "Run at most this many of the job's group at once", "N", "no limit",
         bounds=(1, MAX_BATCH), short="j",
     )] = None
+    inherit_env: Annotated[bool, Field(
+        "flag", "If false, start from cron's few variables in place of the submitter's",
+        default="true",
+    )] = True
     # fmt: on
 
     def argv(self) -> tuple[str, ...]:
@@ -207,7 +211,8 @@ class ScheduleSpec(NamedTuple):
     job: JobSpec
     # fmt: off
     cron: Annotated[str | None, Field(
-        "text", "When to fire: five cron fields, or a form such as @daily", "EXPR", syntax="cron",
+        "text", "When to fire: five cron fields, a form such as @daily, or @reboot", "EXPR",
+        syntax="cron",
     )] = None
     every: Annotated[float | None, Field(
         "duration", "Fire at this true spacing, in place of cron", "DURATION", syntax="period",

@@ -1,7 +1,11 @@
 """The environment variables that a runner gives to what it starts."""
 
 import math
+import os
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
+
+from tuirunner.model.inheritance import from_locale
 
 MARKER = "TUIRUNNER_MARKER"
 # Lists the variables that stand for a job's CPUs and GPUs, which its own jobs must not inherit.
@@ -22,6 +26,7 @@ JOB_VARIABLES = frozenset(
 )
 # The addresses of `notify` hold secrets, so they are neither stored with a job nor given to one.
 _NOT_INHERITED = JOB_VARIABLES | {_GRANTED, "TUIRUNNER_NOTIFY"}
+CRON_PATH = "/usr/bin:/bin"
 _CREDENTIALS = frozenset({"TUIRUNNER_DATABASE_URL", "PGPASSWORD", "PGSSLPASSWORD"})
 
 
@@ -73,3 +78,24 @@ def submitters(environ: Mapping[str, str]) -> dict[str, str]:
 def runners(environ: Mapping[str, str]) -> dict[str, str]:
     """What a job or a hook inherits from the runner: nothing that opens the database."""
     return {name: value for name, value in submitters(environ).items() if name not in _CREDENTIALS}
+
+
+def as_from_cron(shell: str) -> dict[str, str]:
+    """What a job starts from if it inherits nothing."""
+    user, home = user_name(), from_locale(os.path.expanduser("~"))
+    return {"HOME": home, "LOGNAME": user, "USER": user, "PATH": CRON_PATH, "SHELL": shell}
+
+
+@cache
+def user_name() -> str:
+    """It goes by the user's id, since any shell may set $USER."""
+    import pwd
+
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:  # as in many containers
+        return str(os.geteuid())
+
+
+def user_at_host() -> str:
+    return f"{user_name()}@{os.uname().nodename}"

@@ -146,9 +146,14 @@ class Schedule(NamedTuple):
     spec: ScheduleSpec
     source: str | None  # the file that gave it
     paused: bool
-    next_due: float
+    next_due: float  # infinite if it has ended, or fires only at a boot
     overdue: bool  # its time has passed and no runner has fired it
     last_job: Job | None
+    ended: bool  # it will not fire again before its `until`
+
+    @property
+    def next_due_at(self) -> float | None:
+        return None if self.paused or self.next_due == float("inf") else self.next_due
 
 
 class Times(NamedTuple):

@@ -192,7 +192,8 @@ def schedule_json(schedule: Schedule) -> Object:
         "until": iso_time(spec.until),
         "source": schedule.source,
         "paused": schedule.paused,
-        "next_due_at": None if schedule.paused else iso_time(schedule.next_due),
+        "next_due_at": iso_time(schedule.next_due_at),
+        "ended": schedule.ended,
         "overdue": schedule.overdue,
         "last_job": job_json(schedule.last_job) if schedule.last_job else None,
     }

@@ -45,11 +45,14 @@ class Environments:
         return Environment(self._leading_here(self._own), from_locale(folder), Adjustments())
 
     def of_job(self, spec: JobSpec, inheritance: Inheritance) -> Environment:
-        key = (id(inheritance), named := spec.variables(), spec.cwd, spec.tty)
+        crons_shell = None if spec.inherit_env else spec.shell
+        key = (id(inheritance), named := spec.variables(), spec.cwd, spec.tty, crons_shell)
         if (known := self._known.get(key)) is None:
             if len(self._known) >= _KEPT:
                 self._known.clear()
             inherited = self._own if inheritance.variables is None else inheritance.variables
+            if crons_shell:
+                inherited = variables.as_from_cron(crons_shell)
             terminal = {"TERM": "xterm-256color"} if spec.tty else {}
             merged = {**self._leading_here(inherited), **terminal, **dict(named)}
             adjustments = _adjustments(inheritance.attributes)._replace(terminal=spec.tty)

@@ -56,18 +56,35 @@ def test_dry_runs_change_nothing(call, queue):
     assert queue.changes() == before
 
 
-def test_import_takes_what_it_can_and_names_the_rest(call, queue, folder):
-    (folder / "tab").write_text("MAILTO=me\n@daily ./backup\n@reboot ./start\n*/5 * * * * sync\n")
-    assert "Would import 2 schedules" in call("schedule", "import", "tab", "-n", status=1).err
-    assert queue.schedules() == []
-    for _ in range(2):
-        result = call("schedule", "import", "tab", "--retries", 2, status=1)
-    assert "tab, line 3: @reboot" in result.err
-    assert "no mail is sent" in result.err
-    assert [(s.spec.job.command, s.spec.job.retries) for s in queue.schedules()] == [
-        ("./backup", 2),
-        ("sync", 2),
+def test_many_are_paused_resumed_and_removed_by_project_or_all_at_once(call, queue):
+    for name, project in ("a", "web"), ("b", "web"), ("c", "db"):
+        queue.schedule(name, "true", every="1h", project=project)
+
+    def paused():
+        return {each.spec.name: each.paused for each in queue.schedules()}
+
+    assert "--all" in call("schedule", "remove", status=2).err
+    assert "not both" in call("schedule", "remove", "a", "--all", status=2).err
+    call("schedule", "pause", "--all")
+    call("schedule", "resume", "--project", "web")
+    assert paused() == {"a": False, "b": False, "c": True}
+    assert "No schedule matches" in call("schedule", "remove", "-p", "nowhere").err
+    call("schedule", "remove", "-p", "web")
+    assert paused() == {"c": True}
+
+
+def test_schedules_with_no_next_time_say_so(call):
+    assert "after a boot" in call("schedule", "add", "a", "--cron", "@reboot", "x").err
+    ends = ["--every", "1h", "--until"]
+    assert "never" in call("schedule", "add", "b", *ends, "2020-01-01", "x").err
+    assert len(call("schedule", "add", "c", *ends, "+90m", "-n", "x").out.splitlines()) == 1
+    listed = call("schedule", "list", "--json").json
+    assert [(each["next_due_at"], each["ended"]) for each in listed] == [
+        (None, False),
+        (None, True),
     ]
+    _, first, second = call("schedule", "list").out.splitlines()
+    assert ("at boot" in first, "ended" in second) == (True, True)
 
 
 def test_a_schedules_jobs_can_wait_for_a_job_and_be_unique(call, serve, queue):
@@ -75,7 +92,7 @@ def test_a_schedules_jobs_can_wait_for_a_job_and_be_unique(call, serve, queue):
         return call("schedule", "add", "x", "--every", "1h", *options, "true", status=status)
 
     assert "there is no job 7" in add("--needs", 7, status=2).err
-    assert "--after: takes job ids or `last`, not 'setup'" in add("--after", "setup", status=2).err
+    assert "no job named 'setup'" in add("--after", "setup", status=1).err
     call("add", "--hold", "true")
     add("--needs", "last", "--unique", "once")
     assert call("schedule", "run", "x").ids == [2]

@@ -74,13 +74,13 @@ class Submitter:
                     on_full=full,
                     on_linked=linked,
                     receipt=self.receipt,
-                    source=source.job_file,
-                    schedules=source.schedules,
+                    schedules=source.schedule_set,
                 )
         finally:
             interrupts.urgent = lambda: False
         if source.schedules:
             say(f"Set {_schedules(source)}.")
+        _say_what_is_removed("Removed", self.receipt)
 
     def say_if_reused(self) -> None:
         if not (reused := self.receipt.reused):
@@ -105,9 +105,16 @@ def rehearse(queue: Producer, source: Source) -> None:
                 sys.stdout.write(plain(command_text(spec)) + "\n")
             yield spec
 
-    queue.submit_many(list(printed()) if source.job_file else printed(), dry_run=True)
+    jobs, receipt = list(printed()) if source.job_file else printed(), Receipt()
+    queue.submit_many(jobs, dry_run=True, schedules=source.schedule_set, receipt=receipt)
     also = f" and set {_schedules(source)}" if source.schedules else ""
     say(f"Would add {counted(total)}{also}.")
+    _say_what_is_removed("Would remove", receipt)
+
+
+def _say_what_is_removed(did: str, receipt: Receipt) -> None:
+    for name in receipt.removed_schedules:
+        say(f"{did} schedule {name}, which is no longer in the file.", "yellow")
 
 
 def _schedules(source: Source) -> str:

@@ -14,32 +14,45 @@ from tuirunner.jobspec.values import is_descriptor, label
 from tuirunner.model.fields import Field
 from tuirunner.model.groups import group_in, is_automatic
 from tuirunner.model.inheritance import from_locale
-from tuirunner.model.spec import OF_JOB, OF_SCHEDULE
+from tuirunner.model.spec import OF_JOB, OF_SCHEDULE, JobSpec
 from tuirunner.model.stored_input import MAX_INPUT
 
 _FIELDS = OF_JOB | OF_SCHEDULE
+# The option of such a flag takes a value, since a switch could not turn it off.
+_ON_BY_DEFAULT = [name for name, value in JobSpec._field_defaults.items() if value is True]
 _SINGULARS = {"tags": "tag", "params": "param", "resources": "resource"}
 
 
 def options_for(fields: Iterable[Field]) -> list[Option]:
-    return [
-        Option(
-            field.name.replace("_", "-"),
-            "|".join(field.choices) or field.metavar or None,
-            field.help
-            + (f" (default: {field.default})" if field.metavar and field.default else ""),
-            short=field.short,
-            also=_SINGULARS.get(field.name, ""),
-            repeats=_repeats(field),
-        )
-        for field in fields
-    ]
+    options = []
+    for field in fields:
+        name = field.name.replace("_", "-")
+        if field.name in _ON_BY_DEFAULT:
+            options.append(_option(name, field._replace(metavar="true|false")))
+            options.append(Option(f"no-{name}", None, f"Short for --{name} false"))
+        else:
+            options.append(_option(name, field))
+    return options
+
+
+def _option(name: str, field: Field) -> Option:
+    return Option(
+        name,
+        "|".join(field.choices) or field.metavar or None,
+        field.help + (f" (default: {field.default})" if field.metavar and field.default else ""),
+        short=field.short,
+        also=_SINGULARS.get(field.name, ""),
+        repeats=_repeats(field),
+    )
 
 
 def fields_of(args: Arguments) -> dict[str, object]:
     fields: dict[str, object] = {}
     for option, texts in args.given.items():
-        if field := _FIELDS.get(option.replace("-", "_")):
+        if (name := option.removeprefix("no-").replace("-", "_")) in _ON_BY_DEFAULT:
+            args.at_most_one(name.replace("_", "-"), f"no-{name.replace('_', '-')}")
+            fields[name] = not option.startswith("no-") and texts[0]
+        elif field := _FIELDS.get(option.replace("-", "_")):
             fields[field.name] = field.kind == "flag" or (texts if _repeats(field) else texts[0])
     if (path := args.text("stdin")) and (path == "-" or is_descriptor(path)):
         fields["stdin"] = _read_input(args, path)

@@ -46,7 +46,9 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "schedule pause": ("schedule.pause", "Keep schedules from firing"),
         "schedule resume": ("schedule.resume", "Let paused schedules fire again"),
         "schedule run": ("schedule.run", "Queue a schedule's job now"),
-        "schedule import": ("schedule.import_crontab", "Make schedules from a crontab"),
+        "schedule apply": ("schedule_files.apply", "Make a file's schedules equal to the file"),
+        "schedule import": ("schedule_files.import_crontab", "Make schedules from a crontab"),
+        "schedule export": ("schedule_files.export", "Write schedules as a job file"),
     },
     "Connect": {
         "export": ("export.export", "Write a job file that submits these jobs again"),

@@ -1,26 +1,29 @@
 """`schedule`: recurring jobs."""
 
+import math
 import sys
 import time
 from collections.abc import Callable
 
 from tuirunner.cli.connection import open_queue, say_if_nothing_starts
-from tuirunner.cli.output.messages import Painter, complain, local_time, say, style_of
+from tuirunner.cli.output.messages import Painter, local_time, say, style_of
 from tuirunner.cli.output.table import Cell, print_table
 from tuirunner.cli.parsing.arguments import DRY_RUN, JSON, Arguments, Verb
-from tuirunner.cli.parsing.job_options import command_of, fields_of, job_fields_of, options_for
+from tuirunner.cli.parsing.job_options import command_of, job_fields_of, options_for
+from tuirunner.cli.parsing.schedule_selection import (
+    SCHEDULE_OPTIONS,
+    required_schedules,
+    selected_schedules,
+)
 from tuirunner.client.queue import Queue
-from tuirunner.jobspec.faults import suggestion
 from tuirunner.jobspec.jobs import defaults_here, read_schedule
-from tuirunner.jobspec.values import label
 from tuirunner.model.calendar import next_due
-from tuirunner.model.errors import Refused
 from tuirunner.model.spec import NOT_FOR_SCHEDULES, OF_SCHEDULE, SCHEDULE_FIELDS
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Schedule
 from tuirunner.present.facts import timing
 from tuirunner.present.json_views import print_json_array, schedule_json
-from tuirunner.present.text import command_text, counted, plain
+from tuirunner.present.text import command_text, plain
 from tuirunner.store.jobs.schedules import with_zone
 
 _JOB_FIELDS = [
@@ -28,7 +31,6 @@ _JOB_FIELDS = [
     for field in OF_SCHEDULE.values()
     if field not in SCHEDULE_FIELDS and field.name not in ("name", "command")
 ]
-_FOR_A_CRONTAB = ("project", "priority", "timeout", "retries", "key", "tags", "timezone")
 _TIMES_REHEARSED = 3
 
 
@@ -57,12 +59,14 @@ def add(args: Arguments) -> int:
         if args.flag("dry-run"):
             due = now = time.time()
             for _ in range(_TIMES_REHEARSED):
-                print(local_time(due := next_due(spec, due, now)))
+                if (due := next_due(spec, due, now)) == math.inf:
+                    break
+                print(local_time(due))
             say(f"Would {'replace' if replaces else 'add'} schedule {spec.name}.")
             return 0
         queue.add_schedules([spec])
-        due = _by_name(queue)[spec.name].next_due
-        say(f"{'Replaced' if replaces else 'Added'} schedule {spec.name}, next due {_when(due)}.")
+        when = next_time(_by_name(queue)[spec.name])
+        say(f"{'Replaced' if replaces else 'Added'} schedule {spec.name}, next due {when}.")
         say_if_nothing_starts(args, queue.runners())
     return 0
 
@@ -87,19 +91,27 @@ def list_schedules(args: Arguments) -> int:
     return 0
 
 
-@Verb("SCHEDULE...", DRY_RUN, examples="tuirunner schedule remove backup")
+@Verb(
+    "[SCHEDULE...]",
+    *SCHEDULE_OPTIONS,
+    DRY_RUN,
+    examples="""
+        tuirunner schedule remove backup
+        tuirunner schedule remove --project cron
+    """,
+)
 def remove(args: Arguments) -> int:
     """Remove schedules. The jobs that they have already queued stay."""
     return _change(args, Queue.remove_schedule, "remove", "Removed")
 
 
-@Verb("SCHEDULE...", DRY_RUN, examples="tuirunner schedule pause backup")
+@Verb("[SCHEDULE...]", *SCHEDULE_OPTIONS, DRY_RUN, examples="tuirunner schedule pause backup")
 def pause(args: Arguments) -> int:
     """Keep schedules from firing until `schedule resume`."""
     return _change(args, Queue.pause_schedule, "pause", "Paused")
 
 
-@Verb("SCHEDULE...", DRY_RUN, examples="tuirunner schedule resume backup")
+@Verb("[SCHEDULE...]", *SCHEDULE_OPTIONS, DRY_RUN, examples="tuirunner schedule resume --all")
 def resume(args: Arguments) -> int:
     """Let paused schedules fire again."""
     return _change(args, Queue.resume_schedule, "resume", "Resumed")
@@ -109,62 +121,24 @@ def resume(args: Arguments) -> int:
 def run(args: Arguments) -> int:
     """Queue a schedule's job now, and print its id. The schedule's timing does not change."""
     with open_queue(args) as queue:
-        (schedule,) = _named(queue, args.words)
+        (name,) = selected_schedules(args, queue)
         if args.flag("dry-run"):
-            print(plain(command_text(schedule.spec.job)))
+            print(plain(command_text(_by_name(queue)[name].spec.job)))
             say("Would add 1 job.")
         else:
-            print(queue.run_schedule(schedule.spec.name), flush=True)
+            print(queue.run_schedule(name), flush=True)
             say_if_nothing_starts(args, queue.runners())
     return 0
 
 
-@Verb(
-    "FILE",
-    *options_for(OF_SCHEDULE[name]._replace(default="") for name in _FOR_A_CRONTAB),
-    DRY_RUN,
-    examples="""
-        crontab -l | tuirunner schedule import --dry-run -
-        tuirunner schedule import --retries 2 my.crontab
-    """,
-)
-def import_crontab(args: Arguments) -> int:
-    """Make a schedule of each line of a user's crontab (`-` is standard input), with its variables,
-    `@daily` forms and `%` rule. Each line that cannot be taken is named, and the status is then 1.
-
-    The schedules join the project `cron` and run in your home folder, with this environment under
-    the crontab's variables. Importing the same line again replaces its schedule.
-    """
-    from tuirunner.jobspec.crontab import read_crontab
-
-    crontab = read_crontab(args.words[0], fields_of(args))
-    specs = [with_zone(spec) for spec in crontab.schedules]
-    rows = ([spec.name, timing(spec), command_text(spec.job)] for spec in specs)
+def _change(args: Arguments, operation: Callable[..., None], do: str, did: str) -> int:
     with open_queue(args) as queue:
-        if not args.flag("dry-run"):
-            queue.add_schedules(specs)
-        print_table(sys.stdout, ["SCHEDULE", "WHEN", "COMMAND"], rows)
-        for note in crontab.notes:
-            say(note, "yellow")
-        for refusal in crontab.refused:
-            complain(refusal)
-        taken = counted(len(crontab.schedules), "schedule")
-        if args.flag("dry-run"):
-            say(f"Would import {taken}.")
-        elif crontab.schedules:
-            say(f"Imported {taken}. Take the lines out of the crontab, or each will run twice.")
-            say_if_nothing_starts(args, queue.runners())
-        else:
-            say("There was nothing to import.")
-    return 1 if crontab.refused else 0
-
-
-def _change(args: Arguments, operation: Callable[[Queue, str], None], do: str, did: str) -> int:
-    with open_queue(args) as queue:
-        for schedule in _named(queue, args.words):
-            if not args.flag("dry-run"):
-                operation(queue, schedule.spec.name)
-            say(f"{f'Would {do}' if args.flag('dry-run') else did} schedule {schedule.spec.name}.")
+        if not (names := required_schedules(args, queue)):
+            say("No schedule matches.")
+        elif not args.flag("dry-run"):
+            operation(queue, *names)
+        for name in names:
+            say(f"{f'Would {do}' if args.flag('dry-run') else did} schedule {name}.")
     return 0
 
 
@@ -172,17 +146,10 @@ def _by_name(queue: Queue) -> dict[str, Schedule]:
     return {schedule.spec.name: schedule for schedule in queue.schedules()}
 
 
-def _named(queue: Queue, words: list[str]) -> list[Schedule]:
-    known = _by_name(queue)
-    names = [label(word) if word.strip() else word for word in words]
-    for name in names:
-        if name not in known:
-            raise Refused(f"there is no schedule {name!r}{suggestion(name, known)}")
-    return [known[name] for name in dict.fromkeys(names)]
-
-
 def _row(schedule: Schedule, paint: Painter) -> list[Cell]:
-    following: Cell = f"in {format_duration(max(schedule.next_due - time.time(), 0))}"
+    following: Cell = ("ended", "dim") if schedule.ended else "at boot"
+    if schedule.next_due_at is not None:
+        following = f"in {format_duration(max(schedule.next_due_at - time.time(), 0))}"
     if schedule.paused:
         following = ("paused", "yellow")
     elif schedule.overdue:
@@ -194,5 +161,12 @@ def _row(schedule: Schedule, paint: Painter) -> list[Cell]:
     return [spec.name, timing(spec), following, last, command_text(spec.job)]
 
 
-def _when(due: float) -> str:
-    return f"{local_time(due)} (in {format_duration(max(due - time.time(), 0))})"
+def next_time(schedule: Schedule) -> str:
+    if schedule.ended:
+        return "never, as its `until` comes first"
+    if schedule.paused:
+        return "once it is resumed"
+    if (due := schedule.next_due_at) is None:
+        return "when a runner first starts after a boot"
+    left = format_duration(abs(due - time.time()))
+    return f"{local_time(due)} ({'overdue' if schedule.overdue else 'in'} {left})"

@@ -45,7 +45,9 @@ class ScheduleTable(QueueTable[Schedule]):
 
     def cells(self, item: Schedule) -> Sequence[Line]:
         now = int(self.monitor.now)
-        due = Span(f"in {clock(item.next_due - now)}", "scheduled")
+        due = Span("ended" if item.ended else "at boot", "muted")
+        if item.next_due_at is not None:
+            due = Span(f"in {clock(item.next_due_at - now)}", "scheduled")
         if item.paused or item.overdue:
             due = Span("‖ paused", "blocked") if item.paused else Span("overdue", "failed bold")
         return (
@@ -53,7 +55,7 @@ class ScheduleTable(QueueTable[Schedule]):
             self.monitor.project_label(item.spec.job.project),
             _when(item),
             [due],
-            [] if item.paused else [Span(moment(item.next_due, now), "muted")],
+            [] if item.next_due_at is None else [Span(moment(item.next_due_at, now), "muted")],
             job_state(item.last_job) if item.last_job else [Span("never", "muted")],
             [Span(plain(command_text(item.spec.job)[:400]))],
         )

@@ -13,7 +13,7 @@ from tuirunner.store.query.schedules import select_schedules
 
 _TABLES = (
     *("jobs", "attempts", "tags", "dependencies", "untold", "superseding"),
-    *("job_groups", "last_submission", "projects", "limits", "stdin_uses", "stdin_data"),
+    *("job_groups", "last_submission", "projects", "limits", "boots", "stdin_uses", "stdin_data"),
     *("history", "health", "alerts"),
 )
 _CHUNK = 5000

@@ -17,7 +17,7 @@ from tuirunner.model.runner import HANDOVER_LEASE, RunnerState
 from tuirunner.model.stored_input import is_stored
 from tuirunner.model.version import __version__
 from tuirunner.store.db.database import Database
-from tuirunner.store.dispatch import attempts, channels, leases, registry, timers
+from tuirunner.store.dispatch import attempts, boots, channels, leases, registry, timers
 from tuirunner.store.dispatch.attempts import Ended, Result
 from tuirunner.store.dispatch.lanes import Reach
 from tuirunner.store.dispatch.steps import Claim, Orders, Pruned, Report, Step, Succession
@@ -91,6 +91,9 @@ class Dispatcher:
                 workers = workers or limits.adopt_settings(ledger).value("max_workers") or 0
             same_name = before.name if before and succession.handover else None
             self.name = runners.free_name(db, settings.runner_name or same_name)
+            # On a cluster its name is a label too, which ties an `@reboot` run to its machine.
+            labels = dict.fromkeys([*settings.labels, *[self.name] * db.shared])
+            self._reach = Reach(labels, settings.projects)
             runner = {
                 "name": self.name,
                 "token": self.token,
@@ -98,7 +101,7 @@ class Dispatcher:
                 "pid": os.getpid(),
                 "state": "running",
                 "max_workers": workers,
-                "labels": rows.to_json(settings.labels),
+                "labels": rows.to_json([*labels]),
                 "projects": rows.to_json(settings.projects),
                 "grace": settings.grace,
                 "started_at": ledger.now,
@@ -115,6 +118,7 @@ class Dispatcher:
                 if row.runner != self.name:
                     ledger.update(row, runner=self.name)
             schedules.bring_back(ledger)
+            boots.fire_unfired(ledger, self.name)
             ledger.order()
         self._slots = {row.id: row.slot or 0 for row in kept}
         self._recovered += recovered

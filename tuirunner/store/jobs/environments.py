@@ -19,10 +19,18 @@ def keep(ledger: Ledger, environ: Mapping[str, str] | None) -> int | None:
 
     A store that several machines share is never given the variables.
     """
-    shared = ledger.db.shared
-    text = json.dumps(None if shared else _inherited(environ), sort_keys=True)
-    host = os.uname().nodename if shared else None
-    attributes = json.dumps({**submitter.attributes()._asdict(), "host": host})
+    return _keep(ledger, None if ledger.db.shared else _inherited(environ), submitter.attributes())
+
+
+def keep_no_variables(ledger: Ledger, attributes: ProcessAttributes | None) -> int | None:
+    """As `keep`, for what inherits no variables, and so should keep no secrets in the store."""
+    return _keep(ledger, None, attributes or submitter.attributes())
+
+
+def _keep(ledger: Ledger, inherited: dict[str, str] | None, wanted: ProcessAttributes) -> int:
+    text = json.dumps(inherited, sort_keys=True)
+    host = os.uname().nodename if ledger.db.shared else None
+    attributes = json.dumps({**wanted._asdict(), "host": host})
     checksum = crc32((text + attributes).encode())
     found: int | None = ledger.db.value(
         "SELECT id FROM environments WHERE checksum = ? AND variables = ? AND attributes = ?",

@@ -1,12 +1,10 @@
 """Recording who did what. An entry is written in the transaction that does the thing."""
 
-import os
-import pwd
 from collections.abc import Collection
-from functools import cache
 
 from tuirunner.model.history import Entry
 from tuirunner.model.ids import Ids
+from tuirunner.model.variables import user_at_host
 from tuirunner.store.jobs.transaction import Transaction
 from tuirunner.store.query import history
 from tuirunner.store.query.rows import storable
@@ -19,15 +17,7 @@ Several = Ids | Collection[str]
 
 
 def actor() -> str:
-    return storable(f"{_user(os.geteuid())}@{os.uname().nodename}")
-
-
-@cache
-def _user(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:  # as in a container that is run under any number
-        return str(uid)
+    return storable(user_at_host())
 
 
 def record(ledger: Transaction, action: str, target: str | Several, detail: str = "") -> int:

@@ -1,67 +1,72 @@
 """Adding, changing and firing recurring jobs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from tuirunner.model import calendar
-from tuirunner.model.errors import BadInput, Refused
+from tuirunner.model.errors import BadInput
 from tuirunner.model.groups import job_or_group
+from tuirunner.model.inheritance import UNDER_CRON
 from tuirunner.model.lateness import TO_FIRE
-from tuirunner.model.spec import JobSpec, ScheduleSpec
+from tuirunner.model.schedule_sets import ScheduleSet
+from tuirunner.model.spec import AT_BOOT, JobSpec, ScheduleSpec
 from tuirunner.model.zones import local_zone_name
-from tuirunner.store.db.database import marks
+from tuirunner.store.db.database import Database, marks
 from tuirunner.store.jobs import admission, environments, history, placement, stored_stdin
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
 from tuirunner.store.query.dependencies import parent_stages
 from tuirunner.store.query.rows import JobRow
-from tuirunner.store.query.schedules import ScheduleRow, encode, select_schedules, waiting_for_jobs
+from tuirunner.store.query.schedules import (
+    ScheduleRow,
+    encode,
+    find_schedule,
+    select_schedules,
+    waiting_for_jobs,
+)
 
 _FAR = 2 * 86400  # more than any two time zones differ
 _CANNOT_TIME = (LookupError, ValueError, OSError)  # such as for a zone that this host lacks
 _FIRED_IN_A_CHUNK = 50
+CHANGED_IN_A_CHUNK = 200
 
 
-def replace(
-    ledger: Ledger,
-    specs: Iterable[ScheduleSpec],
-    source: str | None,
-    environ: Mapping[str, str] | None,
-) -> None:
-    """Add or replace by name, and remove the others that came from the same source."""
-    source = source and rows.storable(source)
-    stale = {
-        stored.name: stored for stored in select_schedules(ledger.db, "WHERE source = ?", source)
+def replace(ledger: Ledger, wanted: ScheduleSet, environ: Mapping[str, str] | None) -> None:
+    """Add or replace by name. One that was paused stays so."""
+    kept = {
+        inherits: environments.keep(ledger, environ)
+        if inherits
+        else environments.keep_no_variables(ledger, UNDER_CRON if wanted.is_crontab else None)
+        for inherits in {spec.job.inherit_env for spec in wanted.specs}
     }
-    environment = environments.keep(ledger, environ)
-    # This extra use keeps the environment while the schedules that had it are removed.
-    environments.count_uses(ledger, environment, 1)
-    for spec in map(with_zone, specs):
-        name = rows.storable(spec.name)
-        rows.check_storable(spec.job)
-        parent_stages(ledger.db, spec.job)
+    # This extra use keeps an environment while the schedules that had it are removed.
+    for environment in kept.values():
+        environments.count_uses(ledger, environment, 1)
+    for spec in map(with_zone, wanted.specs):
+        check(ledger.db, spec)
         next_due, paused = calendar.next_due(spec, ledger.now, ledger.now), 0
-        for old in select_schedules(ledger.db, "WHERE name = ?", name):
-            if source and old.source and old.source != source:
-                raise Refused(
-                    f"the schedule {name} came from {old.source}: give this one another name, "
-                    "or remove that one first"
-                )
+        if old := find_schedule(ledger.db, spec.name):
             paused = old.paused
             if _keeps_timing(old, spec):
-                next_due = old.next_due
+                next_due = math.inf if calendar.has_ended(spec, old.next_due) else old.next_due
             remove(ledger, old)
-        stale.pop(name, None)
-        add(ledger, ScheduleRow(name, source, spec, environment, paused, next_due))
-    for stored in stale.values():
-        remove(ledger, stored)
-    environments.count_uses(ledger, environment, -1)
+        name, environment = rows.storable(spec.name), kept[spec.job.inherit_env]
+        source, digest = wanted.origin.source, wanted.digests.get(spec.name)
+        add(ledger, ScheduleRow(name, source, spec, environment, paused, next_due, digest))
+    for environment in kept.values():
+        environments.count_uses(ledger, environment, -1)
+
+
+def check(db: Database, spec: ScheduleSpec) -> None:
+    rows.check_storable(spec.job)
+    parent_stages(db, spec.job)
 
 
 def with_zone(spec: ScheduleSpec) -> ScheduleSpec:
     """The zone of whoever adds a schedule is stored with it, as its runner may be in another."""
-    if spec.cron is None or spec.timezone:
+    if spec.cron in (None, AT_BOOT) or spec.timezone:
         return spec
     return spec._replace(timezone=local_zone_name())
 
@@ -69,7 +74,7 @@ def with_zone(spec: ScheduleSpec) -> ScheduleSpec:
 def _keeps_timing(old: ScheduleRow, new: ScheduleSpec) -> bool:
     """Whether the old due time still holds. Keeping it means that replacing a schedule loses no run
     that was overdue."""
-    if (old.spec.cron, old.spec.every) != (new.cron, new.every):
+    if (old.spec.cron, old.spec.every) != (new.cron, new.every) or old.next_due == math.inf:
         return False
     if new.cron and old.spec.timezone is None:  # it followed its runner's zone
         return calendar.next_due(new, old.next_due - 1, 0) == old.next_due
@@ -145,7 +150,8 @@ def fire_due(ledger: Ledger) -> None:
         except _CANNOT_TIME as error:
             _give_up(ledger, stored, f"the runner cannot time it: {error}")
             continue
-        wanted = spec.catch_up == "once" or ledger.now - latest <= TO_FIRE
+        catches_up = spec.catch_up == "once" and not calendar.has_ended(spec, ledger.now)
+        wanted = catches_up or ledger.now - latest <= TO_FIRE
         _note_missed_turns(ledger, stored, latest, fires=wanted)
         fired = "SELECT 1 FROM jobs WHERE schedule = ? AND fired_for = ?"
         if wanted and not ledger.db.query(fired, (stored.name, latest)):
@@ -160,7 +166,8 @@ def _note_missed_turns(ledger: Ledger, stored: ScheduleRow, latest: float, *, fi
     """Of the turns from the stored due time to `latest`, at most the last is fired."""
     ledger.review(stored.name, None if fires else "missed")
     if latest > stored.next_due or not fires:
-        outcome = "one run makes up for that" if fires else "`catch_up` is none"
+        why_not = "`catch_up` is none" if stored.spec.catch_up == "none" else "it has since ended"
+        outcome = "one run makes up for that" if fires else why_not
         why = f"no runner was there in time; {outcome}"
         history.record_in_a_burst(ledger, "missed", [stored.name], why)
 
@@ -195,7 +202,8 @@ def fire(ledger: Ledger, stored: ScheduleRow, due: float, *, may_skip: bool) -> 
     # Were the run cancelled for its dependency, a retry of that job would bring back every run.
     if failed and may_skip:
         return _skip(ledger, stored, due, f"needs {job_or_group(failed[0])}, which did not succeed")
-    if previous := rows.unfinished_run(ledger.db, stored.name):
+    machine = rows.label_text(job.runs_on) if stored.spec.cron == AT_BOOT else None
+    if previous := rows.unfinished_run(ledger.db, stored.name, runs_on=machine):
         if may_skip and stored.spec.overlap == "skip":
             return _skip(ledger, stored, due, f"job {previous} had not finished")
         job = job._replace(after=(*job.after, previous))

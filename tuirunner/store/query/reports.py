@@ -46,8 +46,9 @@ def schedules(obstacles: Obstacles) -> list[Schedule]:
         last_job = job_views.describe(obstacles, last[0]) if last else None
         paused = bool(stored.paused)
         overdue = not paused and stored.next_due < obstacles.now - _TIME_TO_FIRE
+        ended = stored.has_ended(obstacles.now)
         found.append(
-            Schedule(stored.spec, stored.source, paused, stored.next_due, overdue, last_job)
+            Schedule(stored.spec, stored.source, paused, stored.next_due, overdue, last_job, ended)
         )
     return found
 

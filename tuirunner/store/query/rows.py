@@ -11,7 +11,7 @@ from tuirunner.model.calls import arguments_in, call_text
 from tuirunner.model.eligibility import MET, is_barrier
 from tuirunner.model.errors import BadInput, NoSuchJob
 from tuirunner.model.groups import MARK, is_group
-from tuirunner.model.spec import JobSpec
+from tuirunner.model.spec import AT_BOOT, JobSpec
 from tuirunner.model.states import UNFINISHED, Cause, Stage
 from tuirunner.model.unique import text_and_directory
 from tuirunner.store.db.database import Database, marks
@@ -151,12 +151,14 @@ def worst_dependency(db: Database, job_id: int) -> tuple[int, int]:
     return found[0] if found else (MET, 0)
 
 
-def unfinished_run(db: Database, schedule: str, before: int = MAX_ID) -> int | None:
-    """The schedule's latest unfinished run with an id below `before`."""
+def unfinished_run(
+    db: Database, schedule: str, before: int = MAX_ID, *, runs_on: str | None = None
+) -> int | None:
+    """The schedule's latest unfinished run with an id below `before`, and these labels if given."""
     latest: int | None = db.value(
         f"""SELECT max(id + 0) FROM jobs WHERE schedule = ? AND stage IN ({marks(UNFINISHED)})
-            AND id + 0 < ?""",
-        (schedule, *UNFINISHED, before),
+            AND id + 0 < ? AND runs_on = coalesce(?, runs_on)""",
+        (schedule, *UNFINISHED, before, runs_on),
     )
     return latest
 
@@ -164,7 +166,7 @@ def unfinished_run(db: Database, schedule: str, before: int = MAX_ID) -> int | N
 def run_in_the_way(db: Database, row: JobRow) -> int | None:
     """Another run of the job's schedule that must end first. That is an earlier one, or one that is
     queued or running already, as a later one may be when this one is retried."""
-    if not row.schedule:
+    if not row.schedule or (row.runs_on and _fires_at_boot(db, row.schedule)):
         return None
     has_turn: int | None = db.value(
         """SELECT id FROM jobs WHERE schedule = ? AND stage IN ('running', 'queued')
@@ -172,6 +174,12 @@ def run_in_the_way(db: Database, row: JobRow) -> int | None:
         (row.schedule, row.id),
     )
     return has_turn or unfinished_run(db, row.schedule, before=row.id)
+
+
+def _fires_at_boot(db: Database, schedule: str) -> bool:
+    """Its run on one machine, which may be a server that never ends, must not hold up another's."""
+    spec = db.value("SELECT spec FROM schedules WHERE name = ?", (schedule,))
+    return bool(spec) and json.loads(spec)["cron"] == AT_BOOT
 
 
 def storable(text: str) -> str:

@@ -266,3 +266,10 @@ CREATE INDEX jobs_by_name ON jobs (name, project, id) WHERE name <> '';
 
 -- What `last` stands for, if that is several jobs, and their group if they all have the same.
 CREATE TABLE last_submission (jobs TEXT NOT NULL, group_name $text NOT NULL);
+
+-- A digest of a schedule as its source wrote it, by which `schedule apply` knows that it is the same.
+ALTER TABLE schedules ADD COLUMN digest TEXT;
+
+-- Each boot of a machine that a runner has seen. A row is never deleted, since its machine may still
+-- be up. `unfired` is JSON: the names of the `@reboot` schedules that no runner there has taken yet.
+CREATE TABLE boots (id $text PRIMARY KEY, unfired TEXT NOT NULL) $clustered;
