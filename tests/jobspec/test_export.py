@@ -39,6 +39,8 @@ FULL = JobSpec(
     memory=3 * 2**29,
     gpus=0,
     resources=(("disk", 0.125), ("licence", 2)),
+    group="my sweep",
+    group_limit=3,
 )
 OTHER = JobSpec(("ls", "{}", "a\nb"), delay=0, priority=10, backoff=0)
 CALL = JobSpec(
@@ -93,6 +95,13 @@ def test_copies_wait_for_copies(write):
     *others, last = again(write, stored)
     assert [other.name for other in others] == ["job#2", "test", "test", "lint#5", "lint", "7"]
     assert last.needs == (1, "job#2", "test", "lint#5", "7")
+
+
+def test_copies_do_not_join_a_group_that_was_named_for_an_id(write):
+    member, total = JobSpec("a", group="1"), JobSpec("b", needs=("@1", "@other"))
+    assert [job.group for job in again(write, {1: member, 2: member})] == [None, None]
+    copy, dependant = again(write, {1: member, 3: total})
+    assert (copy.group, dependant.needs) == ("group-1", ("@group-1", "@other"))
 
 
 @pytest.mark.parametrize(

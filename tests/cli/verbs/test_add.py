@@ -62,13 +62,15 @@ def test_every_field_is_an_option(call, queue, folder):
     call("add", "true")
     line = """--name n -p web --priority -5 --needs 1 --after 2 --timeout 1m --retries 2
         --backoff 1s --key k --on-conflict skip --unique u --delay 1h --cwd sub -e A=1 --env B=a=b
-        --tag x --tags y,z --hold --tty --shell /bin/bash --args one --runs-on gpu echo"""
+        --tag x --tags y,z --hold --tty --shell /bin/bash --args one --runs-on gpu
+        -g sweep -j 3 echo"""
     call("add", *line.split())
     assert specs(queue)[-1] == JobSpec(
-        *("echo", ("one",), "n", (), "web", -5, (1,), (2,), 60, 2, 1, "k", "skip", "u", 3600, None),
-        *(f"{folder}/sub", (("A", "1"), ("B", "a=b")), ("x", "y", "z"), True, True, "/bin/bash"),
-        ("gpu",),
-    )
+        "echo", args=("one",), name="n", project="web", priority=-5, needs=(1,), after=(2,),
+        timeout=60, retries=2, backoff=1, key="k", on_conflict="skip", unique="u", delay=3600,
+        cwd=f"{folder}/sub", env=(("A", "1"), ("B", "a=b")), tags=("x", "y", "z"), hold=True,
+        tty=True, shell="/bin/bash", runs_on=("gpu",), group="sweep", group_limit=3,
+    )  # fmt: skip
     shown = call("add", "--help").out
     assert [f.name for f in JOB_FIELDS if f"--{f.name.replace('_', '-')}" not in shown] == [
         "command"
@@ -219,7 +221,7 @@ def test_a_terminal_shows_a_slow_loads_progress_and_then_ranges(queue, monkeypat
         terminal.wait_for("Waiting for room")
         queue.cancel(queue.ids())
         screen = terminal.finish()
-    assert f"\n1-{queue.count()}\nAdded {queue.count():,} jobs." in screen
+    assert f"\n1-{queue.count()}\nAdded {queue.count():,} jobs to @1." in screen
     assert "Storing" not in screen
 
 

@@ -22,7 +22,8 @@ _OUR_VERB = {
     "enqueue unhold": "release",
     "suspend": "freeze",
     "switch urgent": "front",
-    "group groups sinfo": "status",
+    "group": "groups",
+    "sinfo": "status",
     "sacct": "summary",
     "daemon": "serve --detach",
     "shutdown": "drain",
@@ -38,10 +39,11 @@ _VERBS: Advice = {
     "scontrol": "`show`, `edit`, `hold` and `release` each act on a job",
 }
 
-_HOW_MANY = "`tuirunner limit N` sets how many jobs run at once, and `-p` there names a project"
 _OF_A_JOB: Advice = {
-    "-j --jobs -P --max-procs --parallel": _HOW_MANY,
-    "-g --group -q --queue --partition -A --account": "use `--project NAME`",
+    "--jobs -P --max-procs --parallel": (
+        "`-j N` runs at most N of these jobs at once, and `tuirunner limit N` of all jobs"
+    ),
+    "-q --queue --partition -A --account": "use `--project NAME`",
     "-D": "`--needs ID` waits for a job to succeed, and `--cwd DIR` sets the directory",
     "-W --dependency": "`--needs ID` waits for a job to succeed, and `--after ID` for it to end",
     "--wd --workdir --work-dir --working-directory --chdir": "use `--cwd DIR`",
@@ -74,16 +76,15 @@ _OF_ADD: Advice = {
     "-L": "`--name NAME` labels a job, and `--batch N` gives it N lines",
     "--halt --halt-on-error": "use `--max-failures N`, with `--wait`",
     "--colsep --col-sep --csv --header": (
-        "lines are not split into columns; write a JSON line for each job and use `--file -`, "
-        "or use `--matrix NAME=A,B` for every combination"
+        "`--table FILE` makes a job for each row, and `--separator CHAR` parts its columns"
     ),
-    "--link --xapply": "lists are not paired; write a JSON line for each job and use `--file -`",
+    "--link --xapply": "paste the lists side by side, and use `--table - --no-header`",
     "--pipe --pipepart --pipe-part --block": (
         "split the input into files, and give their names to `--each FILE --stdin {}`"
     ),
     "-a": "`--each FILE` makes a job for each line, and `--needs ID` waits for a job",
     "--arg-file": "use `--each FILE`",
-    "--array": "use `--matrix NAME=A,B`, or pipe seq to `--each -`",
+    "--array": "use `--matrix n=1..100`",
     "-0": "use `--null`",
     "-d": "`--needs last` waits for the job before, and `--delay DURATION` for a time",
     "--delimiter": "values are parted by line ends, or with `--null` by NULs",
@@ -102,15 +103,17 @@ _OF_ADD: Advice = {
     "--shuf": "pipe the values through shuf to `--each -`",
 }
 _FILTERS: Advice = {
-    "-g --group --partition": "use `--project PROJECT`",
+    "-g --group": "give the group as @NAME, with no option before it",
+    "--partition": "use `--project PROJECT`",
     "-t --states --status": "use `--state STATE`",
-    "--name --label": "use `--match TEXT`",
+    "--name --label": "give the name with no option before it, or use `--match TEXT`",
     "-j --jobs": "give the ids with no option before them",
     "-u --user --me": "every job in the store is yours; `--all` selects them",
 }
 _OF_A_RUNNER: Advice = {"--jobs -P --max-procs --parallel": "use `--max-workers N`"}
 _OF_PAUSE: Advice = {
-    "-g --group -p --project": "give the project with no option before it",
+    "-g --group": "it acts on projects; `tuirunner hold @NAME` and `release` act on a group",
+    "-p --project": "give the project with no option before it",
     "-a --all": "with no project, it acts on all of them",
 }
 _OPTIONS: dict[str, Advice] = {
@@ -153,8 +156,7 @@ _OPTIONS: dict[str, Advice] = {
         "--successful-only": "use `--state succeeded`",
         "-f --force": "use `--yes`",
     },
-    "status": {"-g --group": "`tuirunner list --project PROJECT` lists one project's jobs"},
-    "limit": {"-g --group": "use `--project PROJECT`"},
+    "status": {"-g --group": "use `tuirunner groups NAME`"},
     "pause": {**_OF_PAUSE, "-w --wait": "running jobs always go on; `tuirunner freeze` stops them"},
     "resume": _OF_PAUSE,
 }
