@@ -241,3 +241,11 @@ def write(tmp_path):
         return str(path)
 
     return save
+
+
+@pytest.fixture
+def tasks(tmp_path, monkeypatch):
+    """The module of functions to call, in a working directory of the test's own."""
+    (folder := tmp_path / "work").mkdir(exist_ok=True)
+    monkeypatch.chdir(folder)
+    return shutil.copy2(os.path.join(os.path.dirname(__file__), "client", "tasks.py"), folder)

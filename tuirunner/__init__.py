@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from tuirunner.model.errors import (
     BadInput,
+    CallFailed,
     IncompleteOutput,
     JobStopped,
     NoSuchJob,
@@ -17,6 +18,7 @@ from tuirunner.model.errors import (
 from tuirunner.model.version import __version__
 
 if TYPE_CHECKING:
+    from tuirunner.client.calls import Call
     from tuirunner.client.queue import Queue
     from tuirunner.model.selection import ALL, Selection
     from tuirunner.model.views import Job
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 __all__ = [
     "ALL",
     "BadInput",
+    "Call",
+    "CallFailed",
     "IncompleteOutput",
     "Job",
     "JobStopped",
@@ -49,6 +53,7 @@ _MODULE_OF = {
     "ALL": "model.selection",
     "Selection": "model.selection",
     "Job": "model.views",
+    "Call": "client.calls",
     "Queue": "client.queue",
     "Pool": "pool.pool",
     "open_pool": "pool.pool",

@@ -15,9 +15,22 @@ from tuirunner.model.ids import Ids
 from tuirunner.model.spec import EXPANDS, JobSpec
 
 
+def as_from_python(spec: JobSpec) -> JobSpec:
+    """A call that a program gives runs on that program's interpreter."""
+    if not spec.call:
+        return spec
+    from tuirunner.jobspec.importable import with_this_interpreter
+
+    return with_this_interpreter(spec)
+
+
 class Producer(Client):
     def submit(
-        self, command: str | Sequence[str], *, connection: Any = None, **fields: object
+        self,
+        command: str | Sequence[str] | None = None,
+        *,
+        connection: Any = None,
+        **fields: object,
     ) -> int:
         """Store one job, given a job file's fields, and return its id once it is on disk.
 
@@ -26,6 +39,7 @@ class Producer(Client):
         for name in fields.keys() & EXPANDS:
             raise BadInput(f"`{name}` makes several jobs: give it to submit_many")
         [spec] = read_job(fields_from_locale({"command": command, **fields}), defaults_here())
+        spec = as_from_python(spec)
         if connection is not None:
             from tuirunner.store.jobs import inbox
 
@@ -49,7 +63,7 @@ class Producer(Client):
         if isinstance(jobs, str | Mapping):
             raise BadInput("submit_many takes many jobs; give one to submit")
         self._admit_inbox()
-        specs = read_jobs(jobs_from_locale(jobs), defaults_here())
+        specs = read_jobs(jobs_from_locale(jobs), defaults_here(), as_from_python)
         submission = Submission(self._db, options)
         if isinstance(jobs, list | tuple):
             return submission.store_list(list(filter(None, specs)))

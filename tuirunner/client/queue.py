@@ -1,7 +1,8 @@
 """The durable queue: everything that the command line, the console and a program can do to it."""
 
+import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from tuirunner.client.operations import ChangeOptions, change, names_each_job
 from tuirunner.client.producer import Producer
@@ -22,8 +23,11 @@ from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.query import rows, runners
 from tuirunner.store.query.finder import resolve
 
-if TYPE_CHECKING:  # drafts import `threading`, which other verbs can do without
+if TYPE_CHECKING:  # these import `threading`, which other verbs can do without
+    from tuirunner.client.calls import Call, Caller, Function
+    from tuirunner.client.collector import Collector
     from tuirunner.client.drafts import Draft
+    from tuirunner.client.executor import Executor
 
 
 class Queue(Producer, Scheduler, QueueWatcher):
@@ -37,6 +41,39 @@ class Queue(Producer, Scheduler, QueueWatcher):
         def _plain(self, target: Target, **options: Unpack[ChangeOptions]) -> Changed: ...
 
         discard = front = hold = release = freeze = thaw = _plain
+
+    _own_collector: "Collector | None" = None
+
+    def call(self, function: "Function", /, *args: object, **kwargs: object) -> "Call[Any]":
+        """Store a call of a function, or of `"module:function"`. Returns once it is on disk."""
+        return self.options().call(function, *args, **kwargs)
+
+    def options(self, *, connection: Any = None, **fields: object) -> "Caller":
+        """For calls that have a job file's fields, or join the transaction of a `connection`."""
+        from tuirunner.client.calls import Caller
+
+        return Caller(self, fields, connection)
+
+    def executor(self, **fields: object) -> "Executor":
+        """A `concurrent.futures.Executor` whose calls are jobs with these fields."""
+        from tuirunner.client.executor import Executor
+
+        return Executor(self, fields)
+
+    def get_call(self, job_id: int) -> "Call[Any]":
+        """A call that any process has submitted. Raises `NoSuchJob`."""
+        from tuirunner.client.calls import Call
+
+        return Call(self, self.job(job_id).id)
+
+    def _collector(self) -> "Collector":
+        from tuirunner.client.collector import Collector
+
+        if (
+            not self._own_collector or self._own_collector.pid != os.getpid()
+        ):  # a fork has no thread
+            self._own_collector = Collector(self._db)
+        return self._own_collector
 
     def _operate(
         self, name: str, target: Target, options: ChangeOptions, **parameters: object

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 from tuirunner.client.base import Client
+from tuirunner.client.producer import as_from_python
 from tuirunner.jobspec.jobs import defaults_here, read_schedule
 from tuirunner.jobspec.locales import fields_from_locale
 from tuirunner.model.schedule_sets import Applied, ScheduleSet
@@ -22,10 +23,13 @@ from tuirunner.store.query.schedules import (
 
 
 class Scheduler(Client):
-    def schedule(self, name: str, command: str | Sequence[str], **fields: object) -> None:
+    def schedule(
+        self, name: str, command: str | Sequence[str] | None = None, **fields: object
+    ) -> None:
         """Add or replace a recurring job, given the fields of a job file's `[[schedule]]`."""
         fields = fields_from_locale({"name": name, "command": command, **fields})
-        self.add_schedules([read_schedule(fields, defaults_here())])
+        spec = read_schedule(fields, defaults_here())
+        self.add_schedules([spec._replace(job=as_from_python(spec.job))])
 
     def add_schedules(
         self, specs: Iterable[ScheduleSpec], *, environ: Mapping[str, str] | None = None

@@ -18,7 +18,7 @@ _ORPHANS_EVERY = 0.2
 _TIME_TO_REAPPEAR = 3.0  # for a runner that is handing over, or has lost its connection
 
 
-def polls(timeout: float | None = None) -> Iterator[None]:
+def polls(timeout: float | None = None, quickest: float = _QUICKEST) -> Iterator[None]:
     """Yield at once, and then at growing intervals. After `timeout`, yield once more and then raise
     TimeoutError."""
     start = time.monotonic()
@@ -27,7 +27,7 @@ def polls(timeout: float | None = None) -> Iterator[None]:
         yield
         if timeout is not None and waited >= timeout:
             raise TimeoutError
-        time.sleep(min(_QUICKEST + waited / 100, _SLOWEST))
+        time.sleep(min(quickest + waited / 100, _SLOWEST))
 
 
 class Watch:
@@ -49,11 +49,15 @@ class Watch:
         patient = time.monotonic() - self._reached < (self._db.lease or 0)
         return patient and isinstance(error, StoreError) and not isinstance(error, Interrupted)
 
-    def news(self) -> bool:
-        """Whether anything has been written since the last call."""
+    def look_after_orphans(self) -> None:
+        """Now and then, since with no runner nobody else records that a job has ended."""
         if time.monotonic() >= self._look_for_orphans_at:
             look_after_orphans(self._db)
             self._look_for_orphans_at = time.monotonic() + _ORPHANS_EVERY
+
+    def news(self) -> bool:
+        """Whether anything has been written since the last call."""
+        self.look_after_orphans()
         seen, self._seen = self._seen, rows.count_changes(self._db)
         return seen != self._seen
 

@@ -13,6 +13,7 @@ from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.units import shown
 
+_ARGUMENTS_AT = JobSpec._fields.index("call_args")  # `call_kwargs` comes next
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _WAYS_TO_WRITE: tuple[tuple[Any, str], ...] = (
     (set | frozenset, "pass sorted(value)"),
@@ -160,3 +161,9 @@ def map_texts(text: str, change: Callable[[str], str]) -> str:
         return change(value) if isinstance(value, str) else value
 
     return to_json(changed(json.loads(text)))
+
+
+def with_arguments(like: JobSpec, args: object, kwargs: object) -> JobSpec:
+    """This runs for each call of a `map`, so it avoids `_replace`, which is slower."""
+    own = arguments(args), keywords(kwargs) if kwargs else "{}"
+    return tuple.__new__(JobSpec, like[:_ARGUMENTS_AT] + own + like[_ARGUMENTS_AT + len(own) :])

@@ -1,7 +1,7 @@
 """From fields, however they were given, to jobs and schedules."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from tuirunner.jobspec import values
@@ -84,7 +84,9 @@ def read_job(fields: Mapping[str, object], defaults: JobSpec) -> Iterator[JobSpe
 
 
 def read_jobs(
-    items: Iterable[JobSpec | Mapping[str, object] | str | None], defaults: JobSpec
+    items: Iterable[JobSpec | Mapping[str, object] | str | None],
+    defaults: JobSpec,
+    complete_call: Callable[[JobSpec], JobSpec] | None = None,
 ) -> Iterator[JobSpec | None]:
     """Jobs in bulk. A None here or in an `each` means "no more for now", and is passed on."""
     new, rest, shortcut = tuple.__new__, defaults[1:], Shortcut(defaults)
@@ -103,7 +105,10 @@ def read_jobs(
         elif item is None or isinstance(item, JobSpec):
             yield item
         elif isinstance(item, Mapping):
-            yield from build_jobs(checked_fields(item, OF_JOB), defaults)
+            jobs = build_jobs(parsed := checked_fields(item, OF_JOB), defaults)
+            if complete_call and "call" in parsed:
+                jobs = (job and complete_call(job) for job in jobs)
+            yield from jobs
         else:
             raise BadInput(f"a job is a command line or a table of fields, not {shown(item)}")
 

@@ -13,7 +13,17 @@ from tuirunner.model.stored_input import StoredInput
 
 Jobs = TypeVar("Jobs", bound=Iterable[object])
 
-_FOR_THE_PROGRAM = ("command", "args", "cwd", "env", "shell", "params", "matrix")
+_FOR_THE_PROGRAM = (
+    "command",
+    "args",
+    "cwd",
+    "env",
+    "shell",
+    "python",
+    "python_path",
+    "params",
+    "matrix",
+)
 # On a command line these name a file for this process to open.
 _LISTS = ("each", "table", "commands")
 

@@ -46,7 +46,7 @@ class PoolClosed(Refused):
 
 
 class JobStopped(TuirunnerError):
-    """A pool's job has no result, because it was cancelled or timed out."""
+    """A job has no result, because it was cancelled, timed out or lost its process."""
 
     def __init__(self, job_id: int, cause: str, message: str | None) -> None:
         super().__init__(job_id, cause, message)
@@ -57,3 +57,16 @@ class JobStopped(TuirunnerError):
     def __str__(self) -> str:
         detail = f": {self.message}" if self.message else ""
         return f"job {self.job_id} was stopped, with cause {self.cause}{detail}"
+
+
+class CallFailed(TuirunnerError):
+    """A durable call raised. Its traceback is in the job's log."""
+
+    def __init__(self, job_id: int, kind: str, message: str) -> None:
+        super().__init__(job_id, kind, message)
+        self.job_id = job_id
+        self.type = kind  # as a traceback names it, such as ValueError or tasks.TooLarge
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"job {self.job_id} raised {self.type}{self.message and ': '}{self.message}"

@@ -43,6 +43,7 @@ _MOST_IDS_ON_A_TERMINAL = 20
         tuirunner add --table runs.csv ./train --lr {lr} --data {data} --out {data/.}-{#}
         tuirunner add --commands commands.txt
         tuirunner add --file jobs.toml
+        tuirunner add --call tasks:resize --call-args '["a.png"]' --call-kwargs '{"width": 80}'
         echo hello | tuirunner add --follow --stdin - cat
     """,
 )
@@ -96,9 +97,11 @@ def _source(args: Arguments, queue: Producer) -> Source:
     if args.flag("null") and not (args.flag("each") or args.flag("commands")):
         raise args.misuse("--null needs --each or --commands")
     if (path := args.text("file")) is None:
+        if args.words and args.flag("call"):
+            raise args.misuse("give a command or --call, not both; a call takes --call-args JSON")
         if args.words:
             fields["command"] = command_of(args.words)
-        elif not args.flag("commands"):
+        elif not (args.flag("commands") or args.flag("call")):
             raise args.misuse("`add` needs a command, or --file")
         return from_fields(fields, null=args.flag("null"))
     if args.words:
