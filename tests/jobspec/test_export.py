@@ -41,6 +41,7 @@ FULL = JobSpec(
     resources=(("disk", 0.125), ("licence", 2)),
     group="my sweep",
     group_limit=3,
+    inherit_env=False,
 )
 OTHER = JobSpec(("ls", "{}", "a\nb"), delay=0, priority=10, backoff=0)
 CALL = JobSpec(

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -71,7 +72,7 @@ def test_every_field_is_an_option(call, queue, folder):
         cwd=f"{folder}/sub", env=(("A", "1"), ("B", "a=b")), tags=("x", "y", "z"), hold=True,
         tty=True, shell="/bin/bash", runs_on=("gpu",), group="sweep", group_limit=3,
     )  # fmt: skip
-    shown = call("add", "--help").out
+    shown = re.findall("--[a-z-]+", call("add", "--help").out)
     assert [f.name for f in JOB_FIELDS if f"--{f.name.replace('_', '-')}" not in shown] == [
         "command"
     ]
