@@ -1,7 +1,7 @@
 """Acting for a runner that has gone, whose jobs run on in its keepers.
 
-Until another runner adopts them, any client in the same home passes cancels on to the keepers and
-records the exits that they hold. It starts nothing, and leaves hooks for the next runner.
+Until another runner adopts them, any client in the same home passes cancels and timeouts on to the
+keepers and records the exits that they hold. It starts nothing, and leaves hooks for the next one.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from tuirunner.store.dispatch import attempts, log_shipping
 from tuirunner.store.dispatch.attempts import Result
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import runners
-from tuirunner.store.query.rows import JobRow
+from tuirunner.store.query.rows import JobRow, options_of
 
 _PATIENCE = 1.0
 
@@ -50,9 +50,12 @@ def _look_after(db: Database, directory: Directory, runner: str, jobs: Sequence[
                 all_found = False
                 continue
             for state in inventory.running:
-                if (row := unseen.pop(state.marker, None)) and row.cause and channel:
+                if (row := unseen.pop(state.marker, None)) and channel:
                     with suppress(ConnectionError):
-                        channel.send("stop", state.marker, row.cause, row.message)
+                        if row.cause:
+                            channel.send("stop", state.marker, row.cause, row.message)
+                        elif timeout := options_of(row.options).timeout:
+                            channel.send("timeout", state.marker, timeout)
             for ending in inventory.exits:
                 if row := unseen.pop(ending.marker, None):
                     results.append(Result(row.id, row.attempt, **ending.as_result()))

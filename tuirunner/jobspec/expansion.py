@@ -3,7 +3,7 @@ time."""
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain, count, product
@@ -24,6 +24,7 @@ from tuirunner.jobspec.placeholders import (
     readings,
 )
 from tuirunner.jobspec.shell_words import check_batch
+from tuirunner.model import globs
 from tuirunner.model.errors import BadInput
 from tuirunner.model.params import EACH
 from tuirunner.model.spec import OF_JOB, JobSpec
@@ -161,7 +162,7 @@ class Expansion:
                 "table", f"nothing uses a column; put one in the command: {self.known.columns}"
             )
         for name, keys in self.fields.items():
-            if self.batch > 1 and keys & FORMS.keys():
+            if self.batch > 1 and keys & FORMS.keys() and OF_JOB[name].syntax != "globs":
                 raise FieldError(name, "cannot take the value, as a batch has many; use {#}")
         in_unique = self.fields.get("unique", set())
         if self.spec.unique is not None and NUMBER not in in_unique:
@@ -200,7 +201,7 @@ class Expansion:
                 job = new(JobSpec, (*fill(rows), spec.name, params) + rest)  # noqa: RUF005
                 if not surely_fits:
                     _check_size(job)
-                yield self._fill_fields(job, rows[0]) if self.fields or spec.params else job
+                yield self._fill_fields(job, rows) if self.fields or spec.params else job
 
     def _table_rows(self, table: "Table") -> Iterator[_Input | None]:
         names, wanted = table.columns.names, [*self.of_table.items()]
@@ -271,7 +272,9 @@ class Expansion:
         taken = sum(values.byte_size(f"{name}={text}") + values.POINTER for name, text in variables)
         return min(values.MAX_WORDS, os.sysconf("SC_ARG_MAX") - taken - HEADROOM)
 
-    def _fill_fields(self, job: JobSpec, row: Row) -> JobSpec:
+    def _fill_fields(self, job: JobSpec, rows: Sequence[Row]) -> JobSpec:
+        row = rows[0]
+
         def filled(text: Any) -> Any:
             return self.templates[text].fill(row) if text in self.templates else text
 
@@ -284,6 +287,8 @@ class Expansion:
                 elif name == "stdin":  # a value is only ever a path, whatever it looks like
                     path = values.filled_word(filled(value))
                     changes[name] = f"./{path}" if path == "-" or is_stored(path) else path
+                elif OF_JOB[name].syntax == "globs":
+                    changes[name] = self._fill_globs(value, rows)
                 elif OF_JOB[name].kind == "table":
                     changes[name] = parse([(key, filled(text)) for key, text in value])
                 elif name in ("needs", "after"):
@@ -307,6 +312,16 @@ class Expansion:
             )
             changes["unique"] = in_directory(changes["unique"], folder, values.MAX_LABEL)
         return job._replace(**changes)
+
+    def _fill_globs(self, patterns: Sequence[str], rows: Sequence[Row]) -> tuple[str, ...]:
+        """Once for each value of a batch. A value is only ever a path, whatever it looks like."""
+        rows = [{key: globs.escape(text) for key, text in row.items()} for row in rows]
+        filled = (
+            self.templates[pattern].fill(row) if pattern in self.templates else pattern
+            for pattern in patterns
+            for row in rows
+        )
+        return tuple(dict.fromkeys(map(values.filled_word, filled)))
 
 
 def _source_of(parsed: Mapping[str, Any]) -> str:

@@ -132,6 +132,10 @@ def _path(value: object) -> str:
     return os.path.expanduser(values.filled_word(value))
 
 
+def _globs(value: object) -> tuple[str, ...]:
+    return values.words([*dict.fromkeys(map(_path, values.items(value)))])
+
+
 def _input(value: object) -> str:
     """A path, the name of a stored input, or the input itself as bytes or as `{text = ...}`."""
     if isinstance(value, StoredInput):
@@ -199,6 +203,7 @@ _PARSERS: dict[str, Parser] = {
     "group": values.group_name,
     "exact text": values.exact_label,
     "path": _path,
+    "globs": _globs,
     "input": _input,
     "words": values.words,
     "jobs": _references,

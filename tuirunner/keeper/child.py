@@ -75,7 +75,9 @@ class Child:
         self._hook_output = b""
         self._result_line = ResultLine()
         self._paused = False
-        self._time_left = order.timeout
+        self._timeout = order.timeout
+        self._time_run = 0.0  # until `_running_since`, without the time that it was frozen
+        self._running_since: float | None = None
         self._stopped_for: tuple[Cause, str | None] | None = None
         self._decided = False  # how it ended is known, so it is too late to stop it
         self._sweeping = False
@@ -196,17 +198,23 @@ class Child:
         if paused != self._paused:
             self._paused = paused
             self.state = self.state._replace(was_paused=True)
-            if not paused:
-                self._run_clock()
-            elif (left := self._loop.unschedule(self._time_out)) is not None:
-                self._time_left = left
+            self._run_clock()
+
+    def set_timeout(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._run_clock()
 
     def _run_clock(self) -> None:
-        if self._time_left is not None and self._pid and not self._paused:
-            self._loop.schedule(self._time_out, self._time_left)
+        now = time.monotonic()
+        self._time_run += now - (self._running_since or now)
+        self._running_since = now if self._pid and not self._paused else None
+        if self._timeout and self._running_since:
+            self._loop.schedule(self._time_out, self._timeout - self._time_run)
+        else:
+            self._loop.unschedule(self._time_out)
 
     def _time_out(self) -> None:
-        self.stop("timeout", f"after {format_duration(self._order.timeout or 0)}")
+        self.stop("timeout", f"after {format_duration(self._timeout or 0)}")
 
     def stop(self, cause: Cause, message: str | None = None) -> None:
         """The first cause wins: a timeout is never reported as what came after it."""

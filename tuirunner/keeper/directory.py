@@ -3,6 +3,7 @@
     keepers/TOKEN/runner        a `Record`; whoever has its lock may act for the runner
     keepers/TOKEN/runner.sock   where the live runner takes requests to hand over
     keepers/TOKEN/runner.hooks  the hooks that are left for the next runner
+    keepers/TOKEN/runner.ID.N   how the inputs of job ID stood when its attempt N began
     keepers/TOKEN/NAME.sock     a keeper's socket
     keepers/TOKEN/NAME.exits    what that keeper left when it exited
 
@@ -55,6 +56,9 @@ class Directory:
 
     def exits_path(self, keeper: str) -> str:
         return os.path.join(self.path, f"{keeper}.exits")
+
+    def baseline_path(self, job_id: int, attempt: int) -> str:
+        return f"{self.record_path}.{job_id}.{attempt}"
 
     def create(self, record: Record) -> None:
         """It is locked before it has a record, so nobody takes it for a dead runner's."""

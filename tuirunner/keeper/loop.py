@@ -65,10 +65,8 @@ class Loop:
         self._timers[callback] = at = time.monotonic() + delay
         self._next_timer = min(self._next_timer, at)
 
-    def unschedule(self, callback: Callback) -> float | None:
-        """Returns the time that was left, if it was scheduled."""
-        at = self._timers.pop(callback, None)
-        return None if at is None else at - time.monotonic()
+    def unschedule(self, callback: Callback) -> None:
+        self._timers.pop(callback, None)
 
     def watch_child(self, pid: int, started: float, on_exit: OnExit) -> None:
         early = self._reaped_early.pop(pid, None)

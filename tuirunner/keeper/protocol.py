@@ -17,6 +17,7 @@ From anyone:
 
     list                                it answers with `inventory`
     stop MARKER CAUSE MESSAGE
+    timeout MARKER SECONDS              counted from its start, as the first one was
     quit                                stop whatever is left, and exit without leaving a file
     attach MARKER                       it answers with `accepted` or `refused`, then sends `output`
     type MARKER TEXT                    it answers with `accepted` or `refused`

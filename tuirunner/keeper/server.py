@@ -200,6 +200,10 @@ class Keeper:
         if child := self._children.get(marker):
             child.stop(cause, message)
 
+    def _on_timeout(self, _: Connection, marker: str, timeout: float) -> None:
+        if child := self._children.get(marker):
+            child.set_timeout(timeout)
+
     def _on_pause(self, _: Connection, marker: str, paused: bool) -> None:
         if child := self._children.get(marker):
             child.pause(paused)

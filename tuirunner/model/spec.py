@@ -173,7 +173,23 @@ class JobSpec(NamedTuple):
         "flag", "If false, start from cron's few variables in place of the submitter's",
         default="true",
     )] = True
+    inputs: Annotated[tuple[str, ...], Field(
+        "list", "Files, folders or globs that it reads; it is skipped while it is up to date",
+        "PATH", placeholders=True, syntax="globs",
+    )] = ()
+    outputs: Annotated[tuple[str, ...], Field(
+        "list", "Files, folders or globs that it makes; it is skipped while it is up to date",
+        "PATH", placeholders=True, syntax="globs",
+    )] = ()
+    force: Annotated[bool, Field(
+        "flag", "Run it even if it is up to date", default="false",
+    )] = False
     # fmt: on
+
+    @property
+    def has_files(self) -> bool:
+        """Only such a job can be up to date."""
+        return bool(self.inputs or self.outputs)
 
     def argv(self) -> tuple[str, ...]:
         if self.call:

@@ -30,6 +30,7 @@ TRANSITIONS: tuple[tuple[str, tuple[Stage, ...], tuple[Stage, ...]], ...] = (
     ("what it waits for changes", WAITING, WAITING),
     ("claimed", ("queued",), ("running",)),
     ("exit 0", ("running",), ("succeeded",)),
+    ("up to date", ("queued", "running"), ("succeeded",)),
     ("fails with no retry left", ("running",), ("failed",)),
     ("fails with a retry left", ("running",), ("backoff",)),
     ("put back by a drain", ("running",), ("queued",)),

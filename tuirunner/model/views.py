@@ -68,6 +68,11 @@ class Job(NamedTuple):
     def final(self) -> bool:
         return self.state in FINAL
 
+    @property
+    def up_to_date(self) -> bool:
+        """It has succeeded without being started."""
+        return self.state == "succeeded" and self.started_at is None
+
 
 class Attempt(NamedTuple):
     job_id: int
@@ -86,12 +91,22 @@ class Attempt(NamedTuple):
     last_line: str | None = None  # of its output, once it has ended
 
 
+class Verdict(NamedTuple):
+    """What was found of a job with `inputs` or `outputs` when its turn came. Words may hold
+    the names of its files."""
+
+    kept_from: int | None = None  # if it was up to date, the job whose run it stands on
+    why_ran: str | None = None
+    doubt: str | None = None  # why no later job will be up to date with its run
+
+
 class Details(NamedTuple):
     job: Job
     attempts: list[Attempt]
     waits_for: list[Job]  # the first of its `needs` and `after`
     needed_by: list[Job]  # the first of its dependants
     place: int | None  # in its project's line, from 1; counted up to MAX_PLACE
+    verdict: Verdict = Verdict()
 
 
 MAX_PLACE = 10_000

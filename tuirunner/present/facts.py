@@ -50,6 +50,10 @@ def job_facts(details: Details) -> Iterator[tuple[str, str]]:
         value = getattr(spec, field.name)
         if field.name not in (*worded, *_SAID_ELSEWHERE) and value != getattr(_UNSET, field.name):
             yield field.name.replace("_", " ").capitalize(), _in_words(field, value)
+    kept_from, why_ran, doubt = details.verdict
+    yield "Kept from", f"the run of job {kept_from}" if kept_from else ""
+    yield "Why it ran", why_ran or ""
+    yield "Next time", f"it runs again, as {doubt}" if doubt and job.state == "succeeded" else ""
     yield "Schedule", job.schedule or ""
 
 

@@ -76,6 +76,7 @@ def job_json(job: Job) -> Object:
         "group": job.group,
         "schedule": job.schedule,
         "frozen": job.frozen,
+        "up_to_date": job.up_to_date,
         "last_line": job.last_line,
         "params": job.params,
         "result": job.result,
@@ -87,6 +88,7 @@ def details_json(details: Details) -> Object:
     return job_json(job) | {
         "why": job.why or None,
         "place": details.place,
+        "why_ran": details.verdict.why_ran,
         **{field.name: _field_json(job.spec, field) for field in STORED_FIELDS},
         **_work_json(job.spec),
         "attempts": [_attempt_json(attempt) for attempt in details.attempts],

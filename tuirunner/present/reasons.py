@@ -15,6 +15,9 @@ from tuirunner.model.views import Job, Refusal
 if TYPE_CHECKING:
     from tuirunner.model.operations import Operation
 
+UP_TO_DATE = "up to date"
+CHECKING_FILES = "checking its files"
+
 _ENDINGS = {
     "user": "cancelled",
     "drain": "stopped by a drain",

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import trio
+
 from tuirunner.keeper.protocol import CallOrder, Start
 from tuirunner.keeper.trees import Tree
 from tuirunner.model import variables
@@ -50,6 +52,24 @@ def _call_order(spec: JobSpec) -> CallOrder | None:
     return CallOrder(spec.call, spec.call_args, spec.call_kwargs, spec.python_path, alone)
 
 
+class Check:
+    """Stands for an attempt while its files are looked at, before its process or after it."""
+
+    def __init__(self) -> None:
+        self.scope = trio.CancelScope()
+        self.frozen = False
+        self.timeout: float | None = None
+
+    def stop(self, cause: Cause, message: str | None = None) -> None:
+        self.scope.cancel()
+
+    def freeze(self, frozen: bool) -> None:
+        self.frozen = frozen
+
+    def set_timeout(self, timeout: float | None) -> None:
+        self.timeout = timeout
+
+
 class Attempt:
     """Its process may have been started by this runner, or adopted from an earlier one."""
 
@@ -71,6 +91,7 @@ class Attempt:
         self._note = None if process.state.pid else ""
         self._tree: Tree | None = None
         self._frozen = False
+        self._timeout: float | None = None  # as last told to the keeper, after the start
         if process.state.was_paused and process.state.pid:
             # It is taken to be frozen until the store's orders say whether it should be.
             self._tree, self._frozen = Tree(process.state.marker, process.state.pid), True
@@ -90,6 +111,16 @@ class Attempt:
         self._stopper.stop(cause, message)
         self._tell_freezer()
 
+    @property
+    def was_stopped(self) -> bool:
+        return self._stopper.scope.cancel_called
+
+    def set_timeout(self, timeout: float | None) -> None:
+        """None leaves it as it is."""
+        if timeout not in (None, self._timeout):
+            self._timeout = timeout
+            self.process.tell("timeout", timeout)
+
     def freeze(self, frozen: bool) -> None:
         if frozen != self._frozen:
             self._frozen = frozen
@@ -108,5 +139,5 @@ class Attempt:
             self._tree = Tree(state.marker, state.pid)
         if self._tree and not self.process.exit:
             # A tree that has been sent TERM must be able to act on it.
-            stopping = state.stopping or self._stopper.scope.cancel_called
+            stopping = state.stopping or self.was_stopped
             self._freezer.ask(self._tree, self._frozen and not stopping)

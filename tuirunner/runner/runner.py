@@ -19,6 +19,7 @@ from tuirunner.runner.alerts import Alerts
 from tuirunner.runner.environments import Environments
 from tuirunner.runner.freezer import Freezer
 from tuirunner.runner.hooks import Hooks
+from tuirunner.runner.judge import Judge
 from tuirunner.runner.keepers import Keepers
 from tuirunner.runner.maintenance import Maintenance
 from tuirunner.runner.threads import in_thread
@@ -81,8 +82,9 @@ class Runner:
         self._hooks = Hooks(*hosts, environments.of_hooks(), self._wake)
         self._alerts = Alerts(*hosts, self._hooks, self._wake)
         shipper = self._maintenance if second.keeps_logs else None
+        judge = Judge(self._maintenance, keepers.directory, others_write=second.shared)
         self._workers = workers = Workers(
-            settings, keepers, environments, freezer, shipper, self._wake
+            settings, keepers, environments, freezer, judge, shipper, self._wake
         )
         self._drain_ends = Alarm(lambda: workers.stop_all("drain"))
         self._orders = Orders()
@@ -174,7 +176,7 @@ class Runner:
         for link in self._keepers.links:
             for marker, process in link.processes.items():
                 if marker in adopted and process is latest[marker]:
-                    self._workers.attend(nursery, *adopted[marker], process)
+                    self._workers.adopt(nursery, *adopted[marker], process)
                 elif variables.is_of_an_alert(marker):
                     nursery.start_soon(self._alerts.see_out, process)
                 elif variables.is_of_a_hook(marker):

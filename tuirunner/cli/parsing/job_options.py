@@ -21,6 +21,7 @@ _FIELDS = OF_JOB | OF_SCHEDULE
 # The option of such a flag takes a value, since a switch could not turn it off.
 _ON_BY_DEFAULT = [name for name, value in JobSpec._field_defaults.items() if value is True]
 _SINGULARS = {"tags": "tag", "params": "param", "resources": "resource"}
+_SINGULARS |= {"inputs": "input", "outputs": "output"}
 
 
 def options_for(fields: Iterable[Field]) -> list[Option]:

@@ -32,7 +32,7 @@ PATIENCE = 2.0  # seconds that the form stays open, so that it can show a fault 
 MOST_LISTED = 10_000  # entries of a folder that completion reads, since the screen waits for it
 FIRST = ("command", "project", "priority", "name", FILE)
 # These lists hold free text, so they are split as a shell would, and not at commas.
-SHELL_WORDS = ("args", "each")
+SHELL_WORDS = ("args", "each", "inputs", "outputs")
 _UNSET = JobSpec("")
 _VALUES_OF_KIND = {"flag": ("false", "true"), "priority": ("high", "low", "normal")}
 

@@ -17,6 +17,7 @@ from tuirunner.store.query.schedules import waiting_for_jobs
 _CHUNK = 100
 EVENTS_KEPT = 100_000
 FAILED_RUNS_KEPT = 10
+LAST_RUNS_KEPT = 400 * 86_400.0  # since a job was last up to date with one; over a year
 _OLDEST = """stage = ? AND sort_key > ? AND (sort_key, id) < (?, ?)
              ORDER BY sort_key DESC, id DESC LIMIT ?"""
 
@@ -45,6 +46,7 @@ def prune(db: Database) -> Iterator[None]:
     stored_stdin.remove_unused_files(db)
     yield from _trim(db, "events", EVENTS_KEPT)
     yield from _trim(db, "history", history.KEPT)
+    yield from _forget_last_runs(db, min(cutoff, db.now() - LAST_RUNS_KEPT))
     _forget_old_news(db, min(cutoff, db.now() - LOST_FOR))
     # A group that has no job left stays for as long as other jobs name it in their `needs`.
     for name in db.column(
@@ -86,6 +88,14 @@ def _trim(db: Database, table: str, kept: int) -> Iterator[None]:
     for start in range(first or 0, (last or 0) - kept, 2000):
         with Ledger(db, wakes=False):
             db.execute(f"DELETE FROM {table} WHERE id < ?", (min(start + 2000, last - kept),))
+        yield
+
+
+def _forget_last_runs(db: Database, cutoff: float) -> Iterator[None]:
+    unused = f"SELECT target FROM last_runs WHERE used_at < ? LIMIT {_CHUNK}"
+    while db.query(unused, (cutoff,)):
+        with Ledger(db, wakes=False):
+            db.execute(f"DELETE FROM last_runs WHERE target IN ({unused})", (cutoff,))
         yield
 
 

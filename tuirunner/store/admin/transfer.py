@@ -14,6 +14,7 @@ from tuirunner.store.query.schedules import select_schedules
 _TABLES = (
     *("jobs", "attempts", "tags", "dependencies", "untold", "superseding"),
     *("job_groups", "last_submission", "projects", "limits", "boots", "stdin_uses", "stdin_data"),
+    *("last_runs", "verdicts"),
     *("history", "health", "alerts"),
 )
 _CHUNK = 5000

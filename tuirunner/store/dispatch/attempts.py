@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from tuirunner.model.backoff import backoff_delay
 from tuirunner.model.states import FINAL, WAITING, Cause, Stage, stage_after
 from tuirunner.store.dispatch.lanes import Reach, ReachableLanes
-from tuirunner.store.jobs import groups, max_failures, placement
+from tuirunner.store.jobs import groups, max_failures, placement, verdicts
 from tuirunner.store.jobs.lanes import Lane
 from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.jobs.verdicts import Remembered, UpToDate
 from tuirunner.store.query import rows
 from tuirunner.store.query.groups import by_names
 from tuirunner.store.query.rows import JobRow
@@ -53,6 +54,13 @@ class Result(NamedTuple):
     log_size: int | None = None
     started: bool = True  # False gives the claim back, as if it had not been made
     result: str | None = None  # JSON
+    up_to_date: Sequence[UpToDate] = ()  # the job, which did not start, and others judged with it
+    remembered: Remembered | None = None  # of a job with inputs or outputs that succeeded
+
+
+_UP_TO_DATE = Result(0, 0, exit_code=0, started=False)
+_UNSUCCESSFUL = Remembered(None, "it did not succeed")
+_UNSEEN = Remembered(None, "no runner looked at its files when it ended")
 
 
 class Note(NamedTuple):
@@ -61,6 +69,7 @@ class Note(NamedTuple):
     job_id: int
     attempt: int
     message: str
+    why_ran: str | None = None  # though it might have been up to date
 
 
 class Claimed(NamedTuple):
@@ -154,9 +163,12 @@ def _free_key_slots(ledger: Ledger, key: str) -> Iterator[int]:
 
 def annotate(ledger: Ledger, runner: str, notes: Sequence[Note]) -> None:
     latest = {note.job_id: note for note in notes}
+    reasons = {note.job_id: note.why_ran for note in notes if note.why_ran}
     for row in rows.by_ids(ledger.db, list(latest)):
         note = latest[row.id]
         is_current = (row.stage, row.runner, row.attempt) == ("running", runner, note.attempt)
+        if is_current and row.id in reasons:
+            verdicts.note_why_it_runs(ledger, row, reasons[row.id])
         # The message of a job that is being cancelled is the canceller's.
         if is_current and not row.cause:
             ledger.update(row, message=rows.storable(note.message) or None)
@@ -171,6 +183,10 @@ def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended
     for row in jobs:
         result = by_job[row.id]
         if (row.stage, row.runner, row.attempt) != ("running", runner, result.attempt):
+            continue
+        if result.up_to_date and not row.cause:
+            settled = verdicts.settle(ledger, row, result.up_to_date)
+            ended += [Ended(each, "succeeded", _UP_TO_DATE, 0) for each in settled]
             continue
         if not result.started:
             _give_back(ledger, row, result.message)
@@ -204,6 +220,9 @@ def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended
                 result=result.result and rows.storable(result.result),
             )
         )
+        if rows.options_of(row.options).has_files:
+            remembered = _UNSUCCESSFUL if result.cause else result.remembered or _UNSEEN
+            verdicts.note_run(ledger, row, remembered, attempts[-1].result, attempts[-1].last_line)
         if stage in FINAL:
             ended.append(Ended(row, stage, result, run_time))
     if attempts:

@@ -250,19 +250,20 @@ class Dispatcher:
             raise Pruned(f"{self.name} missed its lease, and its jobs have been recovered")
         [(state, deadline, max_workers, restart, registered)] = mine
         asked = ledger.db.query(
-            """SELECT id, cause, message, frozen FROM jobs WHERE stage = 'running'
-               AND runner = ? AND (cause IS NOT NULL OR frozen = 1)""",
+            """SELECT id, cause, message, options, frozen FROM jobs WHERE stage = 'running'
+               AND runner = ?""",
             (self.name,),
         )
         return Orders(
             state,
             None if deadline is None else deadline - clock_offset,
             max_workers,
-            {job_id: (cause, message) for job_id, cause, message, _ in asked if cause},
+            {job_id: (cause, message) for job_id, cause, message, *_ in asked if cause},
             frozenset(job_id for job_id, *_, frozen in asked if frozen),
             registered == 1,
             bool(restart),
             channels.due(self.db, self.token, self._channels, clock_offset),
+            timeouts={job_id: rows.options_of(options).timeout for job_id, *_, options, _ in asked},
         )
 
     def _give_back_unheard_claims(self, ledger: Ledger, slots: Mapping[int, int]) -> None:

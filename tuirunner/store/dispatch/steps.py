@@ -47,6 +47,7 @@ class Orders(NamedTuple):
     alone: bool = True  # no other runner is there to be woken by its steps
     restart: bool = False
     alerts: Mapping[str, Due] = {}  # by the name of each of its channels for which some wait
+    timeouts: Mapping[int, float | None] = {}  # of its running jobs, which an edit may change
 
 
 class Report(NamedTuple):

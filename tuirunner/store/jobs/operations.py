@@ -19,6 +19,7 @@ from tuirunner.store.jobs import (
     placement,
     schedules,
     stored_stdin,
+    verdicts,
 )
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import logs, rows
@@ -158,6 +159,7 @@ def retry(hold: bool) -> Change:
     def apply(ledger: Ledger, jobs: list[JobRow]) -> None:
         max_failures.overrule(ledger, jobs)
         max_failures.count_failures(ledger, [row for row in jobs if row.stage == "failed"], -1)
+        verdicts.note_retries(ledger, jobs)
         for row in jobs:
             # Otherwise it might start before a parent that is retried along with it.
             if row.has_needs:
@@ -187,6 +189,7 @@ def delete(ledger: Ledger, jobs: list[JobRow]) -> None:
         ledger.discard(row)
     untag(ledger.db, jobs)
     dependencies.forget(ledger.db, ids)
+    verdicts.forget(ledger, jobs)
     ledger.write(f"DELETE FROM attempts WHERE job IN ({marks(ids)})", ids)
     ledger.write(f"DELETE FROM jobs WHERE id IN ({marks(ids)})", ids)
     for environment, uses in Counter(row.environment for row in jobs).items():

@@ -6,7 +6,7 @@ from tuirunner.model.eligibility import MET, REASONS, Obstacle, is_barrier
 from tuirunner.model.groups import is_group
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import FAIL_CAUSES, FINAL, STATE_OF
-from tuirunner.model.views import MAX_PLACE, UNREAD, Attempt, Details, Job
+from tuirunner.model.views import MAX_PLACE, UNREAD, Attempt, Details, Job, Verdict
 from tuirunner.present import reasons
 from tuirunner.store.db.database import Database, literals
 from tuirunner.store.query import groups, latest_attempts, rows, runners
@@ -34,7 +34,9 @@ def _describe_all(obstacles: Obstacles, found: Sequence[JobRow]) -> list[Job]:
 
 def _describe(obstacles: Obstacles, row: JobRow, last_line: str | None, result: object) -> Job:
     final, obstacle = row.stage in FINAL, None
-    if final:
+    if row.is_up_to_date:
+        why = reasons.UP_TO_DATE
+    elif final:
         why = reasons.why_ended(row.cause, row.message, row.exit_code)
     elif row.stage == "running":
         why = reasons.why_running(row.message, stopping=bool(row.cause), frozen=bool(row.frozen))
@@ -151,7 +153,13 @@ def details(obstacles: Obstacles, job_id: int) -> Details:
         describe_ids(obstacles, parents),
         describe_ids(obstacles, dependants),
         _place(db, row) if row.stage == "queued" else None,
+        _verdict(db, row) if spec.has_files else Verdict(),
     )
+
+
+def _verdict(db: Database, row: JobRow) -> Verdict:
+    found = db.query(f"SELECT {', '.join(Verdict._fields)} FROM verdicts WHERE job = ?", (row.id,))
+    return Verdict(*found[0]) if found else Verdict()
 
 
 def _busy_workers(obstacles: Obstacles) -> Obstacle | None:

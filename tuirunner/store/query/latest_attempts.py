@@ -10,6 +10,7 @@ from tuirunner.store.query.rows import JobRow
 _ENDED = """SELECT job, number, last_line, cause IS NOT NULL AND log_size IS NULL,
                    finished_at, result
             FROM attempts WHERE job IN ({})"""
+_KEPT = "SELECT job, last_line, result FROM verdicts WHERE job IN ({})"
 
 
 def lines_and_results(
@@ -29,6 +30,9 @@ def lines_and_results(
                     results[job_id] = json.loads(result)
                 if was_lost and line is None:
                     in_logs.append((job_id, number))
+    if up_to_date := [row.id for row in jobs if row.is_up_to_date]:
+        for job_id, line, result in db.query(_KEPT.format(marks(up_to_date)), up_to_date):
+            lines[job_id], results[job_id] = line, result and json.loads(result)
     if in_logs:
         # These are imported here so that listing jobs that have all ended starts sooner.
         from tuirunner.keeper.log_format import LAST_LINE_BYTES, last_line

@@ -56,6 +56,10 @@ class JobRow(NamedTuple):
     group_name: str = ""
     limited_group: str = ""  # the same, if the group had a limit when the job was last queued
 
+    @property
+    def is_up_to_date(self) -> bool:
+        return self.stage == "succeeded" and self.started_at is None
+
 
 HELD_BY_USER, HELD_BY_FAILURES, HELD_BY_EDITOR = 1, 2, 4
 MAX_ID = 2**63 - 1

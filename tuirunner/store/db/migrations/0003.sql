@@ -273,3 +273,26 @@ ALTER TABLE schedules ADD COLUMN digest TEXT;
 -- Each boot of a machine that a runner has seen. A row is never deleted, since its machine may still
 -- be up. `unfired` is JSON: the names of the `@reboot` schedules that no runner there has taken yet.
 CREATE TABLE boots (id $text PRIMARY KEY, unfired TEXT NOT NULL) $clustered;
+
+-- How the last run of each target went. It outlasts the job, so that a later one can be up to date.
+CREATE TABLE last_runs (
+    target $text PRIMARY KEY,
+    job BIGINT NOT NULL,
+    used_at DOUBLE PRECISION NOT NULL,
+    doubt TEXT,       -- why no job is up to date with it
+    fingerprint TEXT, -- JSON: of the last success that was trusted
+    last_line TEXT,
+    result TEXT
+);
+CREATE INDEX last_runs_by_use ON last_runs (used_at);
+
+-- For jobs with inputs or outputs: the run that each was up to date with, or else why it ran.
+CREATE TABLE verdicts (
+    job $id,
+    retried INTEGER NOT NULL DEFAULT 0,
+    why_ran TEXT,
+    doubt TEXT,
+    kept_from BIGINT,
+    last_line TEXT,
+    result TEXT
+);

@@ -1,0 +1,1 @@
+long count_primes(long below);

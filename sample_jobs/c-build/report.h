@@ -1,0 +1,1 @@
+void report(long below, long primes);

@@ -1,0 +1,51 @@
+"""What the store knows towards judging whether jobs are up to date, and what was decided."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tuirunner.model.fingerprint import target_of
+from tuirunner.model.spec import JobSpec
+from tuirunner.store.db.database import Database, marks
+from tuirunner.store.query import rows
+from tuirunner.store.query.rows import JobRow
+
+
+class Case(NamedTuple):
+    """A job that is to be judged, with the last run that had its target."""
+
+    row: JobRow
+    spec: JobSpec
+    target: str
+    retried: bool
+    last_run: int | None = None  # that job's id
+    doubt: str | None = None
+    fingerprint: str | None = None
+    used_at: float = 0
+
+
+def cases(db: Database, jobs: Sequence[JobRow], *, largest: int = 2**31 - 1) -> list[Case]:
+    """A fingerprint of more than `largest` characters is left out."""
+    specs = [rows.spec_of(row) for row in jobs]
+    ids, targets = [row.id for row in jobs], list(map(target_of, specs))
+    retried = set(
+        db.column(f"SELECT job FROM verdicts WHERE job IN ({marks(ids)}) AND retried = 1", ids)
+    )
+    found = db.query(
+        f"""SELECT target, job, doubt, CASE WHEN length(fingerprint) <= ? THEN fingerprint END,
+            used_at FROM last_runs WHERE target IN ({marks(targets)})""",
+        [largest, *targets],
+    )
+    last_runs = {target: values for target, *values in found}
+    return [
+        Case(row, spec, target, row.id in retried, *last_runs.get(target, ()))
+        for row, spec, target in zip(jobs, specs, targets, strict=True)
+    ]
+
+
+def behind(db: Database, row: JobRow, most: int) -> list[JobRow]:
+    """The next queued jobs of its project and priority."""
+    return rows.select(
+        db,
+        "project = ? AND stage = 'queued' AND sort_key = ? AND id > ? ORDER BY id LIMIT ?",
+        (row.project, -row.priority, row.id, most),
+    )
