@@ -22,8 +22,8 @@ from tuirunner.runner.host import RunnerThread
 DOCS = command_docs.PAGE.parent
 MONITORING = (DOCS / "monitoring.md").read_text(encoding="utf-8")
 
-# These need a terminal, a job on one or a database server, and have tests of their own.
-TESTED_ELSEWHERE = ("console", "demo", "migrate", "attach", "send", "restart")
+# These need a terminal, a job on one, a database server or no runner, and have tests of their own.
+TESTED_ELSEWHERE = ("console", "demo", "migrate", "attach", "send", "restart", "restore")
 STAND_INS = {
     **dict.fromkeys(["make", "ffmpeg", "gzip", "train", "backup"], "true"),
     "crontab": "echo '@daily ./backup'",

@@ -65,6 +65,11 @@ def test_two_backslashes_are_read_as_by_this_machines_cron(read, monkeypatch, on
     assert all(words in note for words in ("line 1: ", "Debian", "cronie"))
 
 
+def test_a_range_that_debians_cron_never_fires_is_pointed_out(read):
+    schedules, _, (note,) = read("0 0 * * 6-7 a\n0 0 * * sat-sun b")
+    assert (len(schedules), "line 2: sat-sun" in note) == (2, True)
+
+
 def test_each_line_that_cannot_be_taken_is_named_and_the_rest_are_kept(read):
     bad = {
         "61 * * * * x": "bad minute",

@@ -10,7 +10,7 @@ from tuirunner.client.schedules import Scheduler
 from tuirunner.client.watcher import QueueWatcher
 from tuirunner.config.settings import parse_limit
 from tuirunner.jobspec.values import MAX_NAME, label
-from tuirunner.model.errors import BadInput
+from tuirunner.model.errors import BadInput, Refused
 from tuirunner.model.operations import OPERATIONS, Operation
 from tuirunner.model.selection import Selection, Target, as_selection
 from tuirunner.model.spec import JobSpec
@@ -28,6 +28,7 @@ if TYPE_CHECKING:  # these import `threading`, which other verbs can do without
     from tuirunner.client.collector import Collector
     from tuirunner.client.drafts import Draft
     from tuirunner.client.executor import Executor
+    from tuirunner.store.admin.restore import Restored
 
 
 class Queue(Producer, Scheduler, QueueWatcher):
@@ -190,6 +191,14 @@ class Queue(Producer, Scheduler, QueueWatcher):
     def backup(self, path: str) -> None:
         """Write a consistent, private copy of a SQLite store to a file that does not exist."""
         backup.backup(self._db, path)
+
+    def restore(self, path: str | os.PathLike[str], *, dry_run: bool = False) -> "Restored":
+        """Put a backup in the store's place, with its unfinished jobs held."""
+        from tuirunner.store.admin.restore import restore
+
+        if self._db.read_only:
+            raise Refused("this queue was opened read-only")
+        return restore(self.settings, os.fspath(path), dry_run=dry_run)
 
 
 def _add_method(operation: Operation) -> None:

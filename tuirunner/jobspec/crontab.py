@@ -16,6 +16,7 @@ from tuirunner.jobspec.origins import digest_of
 from tuirunner.jobspec.shell_programs import gives_up_when_locked, is_runnable
 from tuirunner.jobspec.values import MAX_ITEMS
 from tuirunner.model import variables as job_variables
+from tuirunner.model.calendar import UP_TO_SUNDAY
 from tuirunner.model.errors import BadInput
 from tuirunner.model.schedule_sets import Origin, ScheduleSet
 from tuirunner.model.spec import OF_SCHEDULE, JobSpec, ScheduleSpec
@@ -120,6 +121,11 @@ class _Reader:
             self.refused[number] = str(error)
         if spec and command != _split_at_percent(rest, halves_backslashes=not self.as_on_debian)[0]:
             self.notes.append(f"{self.place(number)}: {_NOTES_ON_BACKSLASHES[self.as_on_debian]}")
+        if spec and (days := UP_TO_SUNDAY.search(when.split()[-1])):
+            self.notes.append(
+                f"{self.place(number)}: {days[0]} runs up to Sunday, as under cronie. For Debian's "
+                "cron it is a range of no days"
+            )
         line = Line.typed(text, when, command)
         self.entries.append(_Entry(number, line, spec, digest_of(fields, self.overrides)))
 

@@ -32,7 +32,7 @@ _CRON_FIELDS = (
     ("month", "1-12 or jan-dec", 12),
     ("day-of-week", "0-7 or sun-sat", 7),
 )
-_UP_TO_SUNDAY = re.compile(r"([1-7]|mon|tue|wed|thu|fri|sat)-(?:0+|sun)\b", re.IGNORECASE)
+UP_TO_SUNDAY = re.compile(r"([1-7]|mon|tue|wed|thu|fri|sat)-(?:0+|sun)\b", re.IGNORECASE)
 _TO_SEVEN = r"\1-7"
 
 
@@ -86,7 +86,7 @@ def _cron_times(spec: ScheduleSpec, start: float, *, reverse: bool = False) -> I
 def _for_cronsim(cron: str) -> str:
     """It knows no nicknames, and in a range such as `sat-sun` it needs Sunday to be 7."""
     others, _, weekdays = NICKNAMES.get(cron, cron).rpartition(" ")
-    return f"{others} {_UP_TO_SUNDAY.sub(_TO_SEVEN, weekdays)}"
+    return f"{others} {UP_TO_SUNDAY.sub(_TO_SEVEN, weekdays)}"
 
 
 def parse_cron(value: object) -> str:

@@ -197,7 +197,8 @@ def test_a_line_gets_crons_environment_and_may_leave_a_process(
     finally:
         os.umask(umask)
     assert "secret" not in str(queue._db.query("SELECT * FROM environments"))
-    shows, leaves = (queue.run_schedule(each.spec.name) for each in queue.schedules())
+    commands = {each.spec.job.command[:3]: each.spec.name for each in queue.schedules()}
+    shows, leaves = (queue.run_schedule(commands[start]) for start in ("env", "whi"))
     assert {finished(queue, each).state for each in (shows, leaves)} == {"succeeded"}
     assert alive(int(output(queue, leaves)))
     *lines, mask = output(queue, shows).decode().splitlines()

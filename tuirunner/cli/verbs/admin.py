@@ -1,10 +1,10 @@
-"""`doctor`, `backup` and `migrate`."""
+"""`doctor`, `backup`, `restore` and `migrate`."""
 
 import os
 import sys
 
-from tuirunner.cli.connection import open_queue, settings_of
-from tuirunner.cli.output.messages import Painter, say, style_of
+from tuirunner.cli.connection import command_here, open_queue, settings_of
+from tuirunner.cli.output.messages import Painter, named, print_ids, say, style_of
 from tuirunner.cli.output.progress import Meter
 from tuirunner.cli.parsing.arguments import DRY_RUN, Arguments, Option, Verb
 from tuirunner.client.doctor import examine
@@ -44,6 +44,39 @@ def backup(args: Arguments) -> int:
     with open_queue(args) as queue, Meter("Copying"):
         queue.backup(path)
     say(f"Wrote {path} ({format_size(os.path.getsize(path))}).")
+    return 0
+
+
+@Verb(
+    "FILE",
+    DRY_RUN,
+    examples="""
+        tuirunner restore yesterday.db    # once `tuirunner drain` has stopped the runner
+    """,
+)
+def restore(args: Arguments) -> int:
+    """Put a file from `backup` in the place of the SQLite store, which is kept beside it. This is
+    refused while a runner is live or a job runs.
+
+    The backup's unfinished jobs may have run since, so they are held, and their ids are printed.
+    Schedules go on from their next due time.
+    """
+    from tuirunner.store.admin.restore import restore as restore_store
+
+    (path,), dry_run = args.words, args.flag("dry-run")
+    with Meter("Restoring"):
+        held, kept = restore_store(settings_of(args), path, dry_run=dry_run)
+    if not sys.stdout.isatty():
+        print_ids(held)
+    say(f"{'Would restore' if dry_run else 'Restored'} {path}.")
+    if kept:
+        say(f"The store that it replaces is kept as {kept}.")
+    if held:
+        say(
+            f"{'Would hold' if dry_run else 'Held'} {named(held)}, which may have run since the "
+            f"backup. {command_here(args, 'release')} or {command_here(args, 'cancel')} each.",
+            "yellow",
+        )
     return 0
 
 

@@ -60,6 +60,7 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
     "Look after": {
         "doctor": ("admin.doctor", "Check the store, the disk and the runner"),
         "backup": ("admin.backup", "Copy the store while jobs run"),
+        "restore": ("admin.restore", "Put a backup in place, with waiting jobs held"),
         "migrate": ("admin.migrate", "Copy this home's SQLite store to PostgreSQL"),
     },
 }
