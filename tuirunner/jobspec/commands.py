@@ -35,6 +35,9 @@ class Template(NamedTuple):
         return any(key in FORMS for key in self.keys)
 
     def fill(self, row: Row) -> str:
+        if len(self.pieces) == 3:  # the usual case, for which a bulk load pays at every job
+            before, key, after = self.pieces
+            return before + row[key] + after
         pieces = self.pieces.copy()
         for place in range(1, len(pieces), 2):
             pieces[place] = row[pieces[place]]

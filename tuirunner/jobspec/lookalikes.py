@@ -6,7 +6,7 @@ strings have braces too, so these are told apart by the word that they are in, a
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tuirunner.jobspec.faults import FieldError, nearest
@@ -37,10 +37,10 @@ class Known(NamedTuple):
     columns: str = ""  # says which a table has, if there is one
 
 
-def check_command(words: Iterable[str], known: Known) -> None:
+def check_command(words: Sequence[str], known: Known) -> None:
     """`words` are those of one simple command, as written."""
     own_braces = False
-    for word in words:
+    for word in _rejoined(words) if known.columns else words:
         if found := _find(word, known, plain=not own_braces and _is_plain(word, known)):
             braces, advice = found
             escaped = re.sub("[{}]", r"\\\g<0>", braces if braces.isprintable() else "{...}")
@@ -50,6 +50,17 @@ def check_command(words: Iterable[str], known: Known) -> None:
                 f"command as one shell line, with {escaped[:60]} outside any quotes)",
             )
         own_braces = own_braces or os.path.basename(word) in _OWN_BRACES
+
+
+def _rejoined(words: Sequence[str]) -> list[str]:
+    """With `{batch` and `size}` as one word, since a column's name may hold spaces."""
+    joined: list[str] = []
+    for word in words:
+        if joined and re.search(r"(?<![$\\{])\{[^\W\d][\w -]*$", joined[-1]):
+            joined[-1] += f" {word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def check_field(field: str, text: str, known: Known) -> None:

@@ -63,8 +63,15 @@ def _parts(word: str) -> Iterator[str]:
         yield from [item.strip()] if any(map(is_a_name, parts)) else parts
 
 
+def parse_param(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key.strip() and equals):
+        raise BadInput(f"{shown(text)} is not of the form NAME=VALUE")
+    return label(key), value
+
+
 def parse_filter(text: str) -> Selection:
-    """`project:web state:failed,cancelled tag:x cause:timeout id:3-9 @group since:1h some text`.
+    """`project:web state:failed,cancelled tag:x param:lr=0.1 id:3-9 @group since:1h some text`.
 
     It is read as it is typed, so a term with no value yet is left out, a quote may be open, and a
     state or cause may be cut short.
@@ -72,13 +79,14 @@ def parse_filter(text: str) -> Selection:
     if len(text) > MAX_FILTER:
         raise BadInput(f"the filter is longer than the limit of {MAX_FILTER:,} characters")
     terms: dict[str, list[str]] = {
-        key: [] for key in ("project", "state", "cause", "tag", "id", "since")
+        key: [] for key in ("project", "state", "cause", "tag", "param", "id", "since")
     }
     free = []
     for term in re.finditer(r'(?:(\w+):)?(?:"([^"]*)"?|(\S*))', text):
         key, quoted, bare = (term[1] or "").lower(), term[2], term[3]
         if key in terms:
-            terms[key] += filter(None, bare.split(",") if quoted is None else [quoted])
+            is_list = quoted is None and key != "param"  # whose value may hold commas
+            terms[key] += filter(None, bare.split(",") if is_list else [quoted or bare])
         elif key == "group" or (not key and bare and group_in(bare)):
             terms["id"] += [
                 MARK + each.removeprefix(MARK) for each in (quoted or bare or "").split(",") if each
@@ -90,6 +98,7 @@ def parse_filter(text: str) -> Selection:
         states=_completed(terms["state"], STATES, "state"),
         causes=_completed(terms["cause"], CAUSES, "cause"),
         tags=tuple(map(label, terms["tag"])),
+        params=tuple(parse_param(term) for term in terms["param"] if term.partition("=")[2]),
         match=" ".join(free) or None,
         since=parse_duration(terms["since"][-1]) if terms["since"] else None,
     )

@@ -106,7 +106,9 @@ class _Reader:
         self._is_spaced = (
             0 < first_line.count(self._separator) == first_line.count(f"{self._separator} ")
         )
-        self._lines = chain(self._sample[start.place :], lines)
+        # A sample that is not full ended at a pause, which must be passed on.
+        pause = [None] * (len(self._sample) < _LINES_SAMPLED)
+        self._lines: Iterator[_Line | None] = chain(self._sample[start.place :], pause, lines)
         first = self._record(*next(self._lines) or (0, "")) if hints.has_header else start.cells
         self._width = len(first)
         # Spreadsheets fill each row up with empty cells, and people leave those out.
@@ -244,7 +246,9 @@ class _Reader:
 
     def _check_text(self, number: int, line: str) -> None:
         if re.search("[\0\ud800-\udfff]", line):
-            raise BadInput(f"{self._place(number)}: not UTF-8 text; save it as CSV in UTF-8")
+            raise BadInput(
+                f"{self._place(number)}: is not UTF-8, or holds a NUL; save it as CSV in UTF-8"
+            )
         if values.byte_size(line) > MAX_ROW:
             raise BadInput(f"{self._place(number)}: {_TOO_LONG}")
 

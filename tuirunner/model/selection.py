@@ -1,6 +1,6 @@
 """Which jobs an operation is about."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from tuirunner.model.errors import BadInput
@@ -15,6 +15,7 @@ Order = Literal["line", "newest", "oldest", "project", "priority", "time"]
 MAX_MATCH = 4096  # characters
 MAX_PROJECTS = 10_000
 MAX_TAGS = 100
+MAX_PARAMS = 100
 
 
 class Selection(NamedTuple):
@@ -37,6 +38,9 @@ class Selection(NamedTuple):
         """Whether it says which jobs it means, and not only what they are like."""
         return self.ids is not None or bool(self.last or self.groups or self.names)
 
+    # Each name with one of the values that are given for it. A mapping is taken too.
+    params: tuple[tuple[str, str], ...] = ()
+
 
 ALL = Selection()
 
@@ -46,7 +50,7 @@ Target = Selection | int | str | Iterable[int]  # the only text that it can be i
 def is_search(selection: Selection) -> bool:
     """Whether counting it means looking at jobs, since no count is kept for it."""
     bounded = selection.ids is not None or selection.since is not None
-    return bool(bounded or selection.tags or selection.match)
+    return bool(bounded or selection.tags or selection.params or selection.match)
 
 
 def as_selection(target: Target) -> Selection:
@@ -71,8 +75,20 @@ def _checked(selection: Selection) -> Selection:
     for what, size, limit in (
         ("characters to match", len(selection.match or ""), MAX_MATCH),
         ("projects", len(selection.projects), MAX_PROJECTS),
+        ("parameters", len(selection.params), MAX_PARAMS),
         ("tags", len(selection.tags), MAX_TAGS),
     ):
         if size > limit:
             raise BadInput(f"the selection has more than the limit of {limit:,} {what}")
-    return selection
+    return selection._replace(params=_pairs(selection.params))
+
+
+def _pairs(params: Iterable[object]) -> tuple[tuple[str, str], ...]:
+    pairs = []
+    for pair in params.items() if isinstance(params, Mapping) else params:
+        match pair:
+            case (str(name), str(value)):
+                pairs.append((name, value))
+            case _:
+                raise BadInput(f'params: expected text, as in {{"lr": "0.1"}}, not {shown(pair)}')
+    return tuple(pairs)

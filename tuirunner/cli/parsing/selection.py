@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from tuirunner.cli.output.progress import Meter
 from tuirunner.cli.parsing.arguments import Arguments, Option
 from tuirunner.client.base import Client
-from tuirunner.jobspec.selection import is_a_name, parse_ids
+from tuirunner.jobspec.selection import is_a_name, parse_ids, parse_param
 from tuirunner.jobspec.values import Choice, filled_word, label, labels, one_of
 from tuirunner.model.errors import BadInput, NoSuchJob
 from tuirunner.model.ids import Ids
+from tuirunner.model.inheritance import from_locale
 from tuirunner.model.selection import ALL, Selection
 from tuirunner.model.states import CAUSES, STATES
 from tuirunner.model.units import parse_duration
@@ -19,6 +20,12 @@ SELECTION_OPTIONS = (
     Option("state", "STATE", f"Jobs in any of: {', '.join(STATES)}", short="s", repeats=True),
     Option("cause", "CAUSE", f"Jobs that ended for any of: {', '.join(CAUSES)}", repeats=True),
     Option("tag", "TAG", "Jobs with this tag, and with every other given", repeats=True),
+    Option(
+        "param",
+        "PARAM=VALUE",
+        "Jobs with this parameter; of several values for one name, any",
+        repeats=True,
+    ),
     Option("match", "TEXT", "Jobs with this text in their name or command, in either case"),
     Option("since", "DURATION", "Jobs submitted within this time"),
 )
@@ -35,6 +42,7 @@ def selection_of(args: Arguments, words: list[str] | None = None) -> Selection:
         states=_among(args, "state", STATES),
         causes=_among(args, "cause", CAUSES),
         tags=sum(args.values("tag", _tags), ()),
+        params=args.values("param", lambda text: parse_param(from_locale(text))),
         # An unset shell variable must not widen `cancel --match "$x"` to every job.
         match=args.value("match", filled_word),
         since=args.value("since", parse_duration),

@@ -68,6 +68,7 @@ _FIXED: dict[str, Iterable[str]] = {
     "SHELL": _SCRIPTS,
 }
 _MOST_JOBS = 50
+_PARAM = "PARAM=VALUE"
 _JOBS_READ_FOR_TAGS = 500
 
 
@@ -178,7 +179,7 @@ def _values(kind: str | None, verb: str, home: str | None) -> list[Candidate]:
         return [(word, "") for word in _FIXED[kind]]
     if kind and "|" in kind:
         return [(word, "") for word in kind.split("|")]
-    if kind not in ("PROJECT", "KEY", "TAG", "RUNNER", "SCHEDULE", "ID", "SELECTION"):
+    if kind not in ("PROJECT", "KEY", "TAG", _PARAM, "RUNNER", "SCHEDULE", "ID", "SELECTION"):
         return []
     settings = load_settings({"home": home})
     if not settings.database_url and not os.path.isdir(settings.home):
@@ -191,6 +192,10 @@ def _values(kind: str | None, verb: str, home: str | None) -> list[Candidate]:
         if kind == "TAG":
             latest = queue.page(order="newest", limit=_JOBS_READ_FOR_TAGS)
             return [(tag, "") for tag in sorted({tag for job in latest for tag in job.spec.tags})]
+        if kind == _PARAM:
+            latest = queue.page(order="newest", limit=_JOBS_READ_FOR_TAGS)
+            pairs = {pair for job in latest for pair in job.spec.params}
+            return [(f"{name}={value}", "") for name, value in sorted(pairs)]
         if kind == "RUNNER":
             return [(runner.name, runner.state) for runner in queue.runners()]
         if kind == "SCHEDULE":

@@ -97,6 +97,10 @@ class Finder:
         if selection.since is not None:
             since = self.obstacles.now - selection.since
             found.append(("id > ? AND submitted_at >= ?", [self._too_old, since]))
+        if selection.params:
+            from tuirunner.store.query import params
+
+            found.append(params.matches(self.db, selection.params))
         if selection.match:
             from tuirunner.store.query import search
 

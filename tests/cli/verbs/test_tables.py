@@ -1,0 +1,51 @@
+"""`add --table` and `add --commands`."""
+
+import pytest
+
+from tuirunner import BadInput
+
+
+def test_each_cell_arrives_exactly(call, serve):
+    serve()
+    table = '\ufeffFirst Name;n\r\n"$(echo a); ""b""\r\nc";007\r\n;\r\n*;0,10\r\n'.encode()
+    line = "printf '<%s>' {first name} {2}"
+    printed = call("add", "--follow", "--table", "-", line, stdin=table).out
+    assert printed == '<$(echo a); "b"\nc><007><*><0,10>'
+
+
+def test_a_file_with_a_bad_row_stores_nothing(call, queue, folder):
+    (folder / "runs.csv").write_text("a,b\n" + "1,2\n" * 5000 + "3\n")
+    refusal = call("add", "--table", "runs.csv", "x {a}", status=2).err
+    assert "--table: runs.csv, line 5002" in refusal
+    assert not queue.count()
+
+
+def test_each_command_is_a_shell_line(call, serve):
+    serve()
+    lines = b"echo a | tr a b\r\n\r\n# no job\r\necho '{}' $((1 + 1))\r\n"
+    assert call("add", "--follow", "--commands", "-", stdin=lines).out == "b\n{} 2\n"
+    refusal = call("add", "--commands", "-", stdin=b"rm -r \\\n a\n", status=2).err
+    assert "line 1: ends in a backslash" in refusal
+
+
+def test_parameters_are_kept_through_export_and_edit(call, queue, folder, monkeypatch):
+    table = b"Run ID,unused\n007,0.10\n"
+    call("add", "--table", "-", "--matrix", "s=1..1", "--param", "v=2", "x {1} {s}", stdin=table)
+    (folder / "again.toml").write_text(call("export", 1).out)
+    call("add", "--file", "again.toml")
+    monkeypatch.setenv("EDITOR", "sed -i s/x/y/")
+    call("edit", 1)
+    expected = {"v": "2", "Run ID": "007", "unused": "0.10", "s": "1"}
+    assert [(job.spec.command[0], job.params) for job in queue.jobs()] == [
+        ("y", expected),
+        ("x", expected),
+    ]
+
+
+def test_python_gives_a_file_or_its_rows(queue, folder):
+    (folder / "runs.tsv").write_text("lr\n0.10\n")
+    tables = [folder / "runs.tsv", ({"lr": n} for n in (1, 2))]
+    ids = queue.submit_many([{"command": "x {lr}", "table": table} for table in tables])
+    assert [job.params["lr"] for job in queue.jobs(ids)] == ["0.10", "1", "2"]
+    with pytest.raises(BadInput, match="submit_many"):
+        queue.submit("x {lr}", table="runs.tsv")
