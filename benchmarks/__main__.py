@@ -9,7 +9,7 @@ import os
 import tuirunner
 from benchmarks.harness import Figure
 
-SUITES = ("rate", "latency", "scale", "python", "console", "cluster", "wide")
+SUITES = ("rate", "latency", "scale", "python", "calls", "console", "cluster", "wide")
 
 
 def _number(value: float) -> str:
