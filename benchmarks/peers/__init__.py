@@ -72,7 +72,7 @@ def _script(name: str, count: int, *args: str, wrap: tuple[str, ...] = ()) -> fl
     return _figure_from(name, str(count), str(WORKERS), SHORT_JOB, *args, wrap=wrap)
 
 
-def _figure_from(name: str, *args: str, wrap: tuple[str, ...]) -> float:
+def _figure_from(name: str, *args: str, wrap: tuple[str, ...] = ()) -> float:
     with scratch() as store:
         argv = [*wrap, PYTHON, f"{_FOLDER}/{name}.py", *args]
         done = subprocess.run(argv, cwd=store.home, capture_output=True, timeout=120)
@@ -98,6 +98,14 @@ def hyperqueue_packing(cpus: int, tasks: str) -> float:
 
 def huey(count: int) -> float:
     return _script("run_huey", count)
+
+
+def huey_calls(count: int, kind: str) -> float:
+    return _figure_from("run_huey_calls", str(count), str(WORKERS), kind)
+
+
+def pgqueuer(count: int, url: str) -> float:
+    return _figure_from("run_pgqueuer", str(count), str(WORKERS), url)
 
 
 def procrastinate(count: int, url: str, *mode: str) -> float:
