@@ -7,16 +7,19 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
 
+from tuirunner.client.base import look_after_orphans
 from tuirunner.client.restart import drifts
+from tuirunner.config.addresses import address_problems
 from tuirunner.keeper.private_files import open_private
 from tuirunner.model.errors import Interrupted, StoreError
 from tuirunner.model.settings import Settings
 from tuirunner.model.units import format_size
+from tuirunner.present.health import fault_text, loss_text, troubles_text
 from tuirunner.store.admin import audit
 from tuirunner.store.db.connect import open_database
 from tuirunner.store.db.database import Database
 from tuirunner.store.jobs import inbox
-from tuirunner.store.query import runners, schedules
+from tuirunner.store.query import health, runners, schedules
 from tuirunner.store.query.finder import find
 from tuirunner.store.query.reports import status
 
@@ -40,6 +43,8 @@ def examine(settings: Settings, *, repair: bool = False) -> list[Finding]:
                 findings.append(Finding(False, text, f"{writer.remedy}."))
             findings += _store(db, repair and not writer)
             findings += _runners(db)
+            findings += _health(db)
+            findings += _addresses(settings)
     except Interrupted:
         raise
     except (StoreError, OSError) as error:
@@ -102,6 +107,31 @@ def _runners(db: Database) -> Iterator[Finding]:
         yield Finding(
             not wanted, text, "Start one with `tuirunner serve --detach`." if wanted else None
         )
+
+
+def _health(db: Database) -> Iterator[Finding]:
+    look_after_orphans(db)
+    with db.snapshot():
+        now = db.now()
+        concerns, has_any = health.concerns(db, now, runners.live(db)), schedules.any_active(db)
+        dead = {runner.name for runner, live in runners.registered(db) if not live}
+    if concerns.troubles:
+        *others, last = troubles_text(concerns)
+        yield from (Finding(False, line) for line in others)
+        yield Finding(False, last, "A success ends that: `tuirunner schedule run NAME` tries now.")
+    elif has_any:
+        yield Finding(True, "every active schedule is ok")
+    for fault in concerns.faults:
+        advice = "Mend it; a changed setting needs `tuirunner restart`. No alert is lost meanwhile."
+        yield Finding(False, fault_text(fault, now), advice)
+    for lost in concerns.lost_runners:
+        if lost.name not in dead:  # it has been dealt with, so it is no fault any more
+            yield Finding(True, loss_text(lost, now))
+
+
+def _addresses(settings: Settings) -> Iterator[Finding]:
+    for name, problem in address_problems(settings):
+        yield Finding(False, f"{name}: {problem}")
 
 
 def _disk(home: str) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ from tuirunner.model.settings import Settings
 from tuirunner.model.spec import JobSpec
 from tuirunner.store.db.connect import open_database
 from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import drafts, edits
+from tuirunner.store.jobs import drafts, edits, history
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import job_views, rows
 from tuirunner.store.query.dependencies import refuse_cycle, relinks
@@ -38,6 +38,8 @@ def _store(
                 continue
             if changes:
                 edits.edit(ledger, rows.one(db, job_id), changes)
+                # Only the names of the fields, since their values may be secrets.
+                history.record(ledger, "edit", str(job_id), ", ".join(changes))
             afterwards(ledger)
             return
 

@@ -11,7 +11,7 @@ from tuirunner.model.states import STAGES, WAITING
 from tuirunner.model.views import Changed, Refusal
 from tuirunner.present.reasons import why_refused
 from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import dependencies
+from tuirunner.store.jobs import dependencies, history
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.jobs.operations import Change
 from tuirunner.store.query import rows
@@ -27,9 +27,15 @@ class ChangeOptions(TypedDict, total=False):
 
 
 def change(
-    db: Database, operation: Operation, selection: Selection, what: Change, options: ChangeOptions
+    db: Database,
+    operation: Operation,
+    selection: Selection,
+    what: Change,
+    options: ChangeOptions,
+    detail: str = "",
 ) -> Changed:
-    """The jobs are chosen at the start, so one that comes to match meanwhile is left alone."""
+    """The jobs are chosen at the start, so one that comes to match meanwhile is left alone. The
+    history gets one entry for them all, with the `detail`."""
     ids = resolve(db, selection, operation.stages)
     what.prepare(db, ids)
     # A job that was named by its id gets a reason if it is left alone. One that a filter matched
@@ -40,10 +46,11 @@ def change(
     dry_run, progress = options.get("dry_run", False), options.get("progress")
     in_chunks = what.stops_jobs and total > CHUNK and not dry_run
     order = _safe_order(db, selection, ids) if in_chunks else iter(ids)
+    entry = None if dry_run else history.Bulk(operation.name, detail)
     while True:
         refusals, refused, changed_before = unfit.copy(), Ids(), len(changed)
         for chunk in _chunks(db, order, what):
-            taken = _take_chunk(db, operation, chunk, what, refusals, dry_run=dry_run)
+            taken = _take_chunk(db, operation, chunk, what, refusals, entry)
             changed.extend(sorted(taken))
             refused.extend(job_id for job_id in chunk if job_id not in taken)
             done = min(total, done + (len(taken) if in_chunks else len(chunk)))
@@ -71,15 +78,16 @@ def _take_chunk(
     ids: list[int],
     what: Change,
     refusals: list[Refusal],
-    *,
-    dry_run: bool,
+    entry: history.Bulk | None,
 ) -> set[int]:
-    if dry_run:
+    """With no entry, it is a dry run."""
+    if entry is None:
         with db.snapshot():
             return {row.id for row in _willing(db, operation, ids, what, refusals)}
     with Ledger(db) as ledger:
         jobs = _willing(db, operation, ids, what, refusals)
         what.apply(ledger, jobs)
+        entry.add(ledger, Ids(row.id for row in jobs))
         unsettled = dependencies.settle(ledger)
     what.afterwards(db, jobs)
     if unsettled:

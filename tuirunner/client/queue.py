@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from tuirunner.client.operations import ChangeOptions, change, names_each_job
@@ -14,14 +15,16 @@ from tuirunner.model.errors import BadInput, Refused
 from tuirunner.model.operations import OPERATIONS, Operation
 from tuirunner.model.selection import Selection, Target, as_selection
 from tuirunner.model.spec import JobSpec
-from tuirunner.model.units import parse_duration, parse_priority
+from tuirunner.model.units import format_duration, parse_duration, parse_priority
 from tuirunner.model.views import Changed, Runner
+from tuirunner.present.health import parameters_text
 from tuirunner.store.admin import backup
 from tuirunner.store.dispatch import registry
-from tuirunner.store.jobs import groups, limits, operations
+from tuirunner.store.jobs import groups, history, limits, operations
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.query import rows, runners
 from tuirunner.store.query.finder import resolve
+from tuirunner.store.query.limits import Scope
 
 if TYPE_CHECKING:  # these import `threading`, which other verbs can do without
     from tuirunner.client.calls import Call, Caller, Function
@@ -81,7 +84,14 @@ class Queue(Producer, Scheduler, QueueWatcher):
     ) -> Changed:
         self._catch_up()
         what = getattr(operations, name)(**parameters)
-        return change(self._db, OPERATIONS[name], as_selection(target), what, options)
+        return change(
+            self._db,
+            OPERATIONS[name],
+            as_selection(target),
+            what,
+            options,
+            parameters_text(parameters),
+        )
 
     def cancel(
         self, target: Target, message: str | None = None, **options: Unpack[ChangeOptions]
@@ -125,11 +135,13 @@ class Queue(Producer, Scheduler, QueueWatcher):
         """Start nothing from these projects, or with none, from any."""
         with Ledger(self._db) as ledger:
             limits.pause(ledger, tuple(map(label, projects)), True)
+            history.record(ledger, "pause", projects or "all")
 
     def resume(self, *projects: str) -> None:
         """Undo a pause of these projects, or with none, every pause."""
         with Ledger(self._db) as ledger:
             limits.pause(ledger, tuple(map(label, projects)), False)
+            history.record(ledger, "resume", projects or "all")
 
     def set_limit(
         self,
@@ -147,10 +159,17 @@ class Queue(Producer, Scheduler, QueueWatcher):
             raise BadInput("a limit is for one project, key or group, each project or one runner")
         if "" in (project, key):
             raise BadInput("a limit's project or key cannot be empty")
+        scope: Scope = "max_per_project" if per_project else "max_workers"
+        named = {"project": project, "key": key, "group": group, "runner": runner}
+        target = next((f"{kind} {name}" for kind, name in named.items() if name), scope)
+        entry = partial(
+            history.record, action="limit", target=target, detail=str(limit or "default")
+        )
         if group is not None:
-            self._limit_group(self.group(group).name, limit)
+            self._limit_group(self.group(group).name, limit, entry)
             return
         with Ledger(self._db) as ledger:
+            entry(ledger)
             if project is not None:
                 limits.change(ledger, "project_limits", label(project), limit)
             elif key is not None:
@@ -159,12 +178,11 @@ class Queue(Producer, Scheduler, QueueWatcher):
                 [chosen] = runners.chosen(self._db, runner)
                 registry.set_workers(ledger, chosen.name, limit or self.settings.max_workers)
             else:
-                limits.change(
-                    ledger, "max_per_project" if per_project else "max_workers", "", limit
-                )
+                limits.change(ledger, scope, "", limit)
 
-    def _limit_group(self, name: str, limit: int | None) -> None:
+    def _limit_group(self, name: str, limit: int | None, entry: Callable[[Ledger], int]) -> None:
         with Ledger(self._db) as ledger:
+            entry(ledger)
             had_limit = ledger.limited_group(name)
             groups.set_limit(ledger, name, limit)
         if limit and not had_limit:
@@ -175,17 +193,21 @@ class Queue(Producer, Scheduler, QueueWatcher):
     def drain(self, grace: float | str | None = None, *, runner: str | None = None) -> list[Runner]:
         """Begin a drain, or give it a new deadline `grace` from now. Returns at once."""
         seconds = None if grace is None else parse_duration(grace)
-        return self._to_runners(runner, lambda ledger, name: registry.drain(ledger, name, seconds))
+        detail = "" if seconds is None else f"grace: {format_duration(seconds)}"
+        return self._to_runners(runner, partial(registry.drain, grace=seconds), "drain", detail)
 
     def abort_drain(self, *, runner: str | None = None) -> list[Runner]:
         """Also resumes a drained runner that a console still hosts."""
-        return self._to_runners(runner, registry.abort_drain)
+        return self._to_runners(runner, registry.abort_drain, "drain", "aborted")
 
-    def _to_runners(self, name: str | None, order: Callable[[Ledger, str], None]) -> list[Runner]:
+    def _to_runners(
+        self, name: str | None, order: Callable[[Ledger, str], None], action: str, detail: str
+    ) -> list[Runner]:
         with Ledger(self._db) as ledger:
             chosen = runners.with_running(self._db, runners.chosen(self._db, name))
             for runner in chosen:
                 order(ledger, runner.name)
+            history.record(ledger, action, [runner.name for runner in chosen], detail)
         return chosen
 
     def backup(self, path: str) -> None:

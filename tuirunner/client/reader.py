@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 from tuirunner.client.base import Client
 from tuirunner.model.groups import group_in
+from tuirunner.model.history import Entry
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import ALL, Order, Target, as_selection
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import State
+from tuirunner.model.units import parse_duration
 from tuirunner.model.views import (
     Attempt,
     Details,
@@ -20,6 +22,7 @@ from tuirunner.model.views import (
     ProjectSummary,
     Schedule,
     Status,
+    Subject,
 )
 from tuirunner.store.query import group_views, groups, job_views, references, reports, rows
 from tuirunner.store.query.finder import Finder, find, resolve
@@ -40,7 +43,7 @@ class QueueReader(Client):
         return rows.count_changes(self._db)
 
     def status(self) -> Status:
-        """The live runners, the limits, and each project's counts."""
+        """The live runners, the limits, each project's counts, and whatever is amiss."""
         with self._find() as finder:
             return reports.status(finder.obstacles)
 
@@ -151,9 +154,15 @@ class QueueReader(Client):
         """How many attempts have ever ended; sample it for a rate."""
         return reports.finished_attempts(self._db)
 
-    def history(self, limit: int = 100) -> list[JobSpec]:
+    def history(self, since: float | str | None = None, *, limit: int | None = None) -> list[Entry]:
+        """Who did what within the time `since`, oldest first. `limit` keeps the latest."""
+        from tuirunner.store.query.history import entries
+
+        return entries(self._db, None if since is None else parse_duration(since), limit)
+
+    def recent_commands(self, limit: int = 100) -> list[JobSpec]:
         """The latest distinct commands, newest first."""
-        return reports.history(self._db, limit)
+        return reports.recent_commands(self._db, limit)
 
     def event_cursor(self) -> int:
         """Give it to `events` to get those from now on."""
@@ -162,6 +171,10 @@ class QueueReader(Client):
     def events(self, after: int = 0, *, limit: int = 1000) -> list[Event]:
         """Changes of state, oldest first."""
         return reports.events(self._db, after, limit)
+
+    def subjects(self, event: Event) -> Iterator[Subject]:
+        """The name, project and schedule of each of an event's jobs."""
+        return reports.subjects(self._db, event.job_ids)
 
     def discarded(self, ids: Ids, after: int) -> int:
         """How many of these jobs have been deleted since that event, not having succeeded."""

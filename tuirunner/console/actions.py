@@ -52,7 +52,7 @@ def _of_operation(operation: Operation) -> Action:
     return _operates(name, operation.key, text, name)
 
 
-TABS = ("Jobs", "Timeline", "Dead letters", "Keys", "Runners", "Schedules", "Summary")
+TABS = ("Jobs", "Timeline", "Dead letters", "Keys", "Runners", "Schedules", "Summary", "History")
 
 GROUPS: dict[str, tuple[Action, ...]] = {
     "Jobs": (

@@ -13,6 +13,7 @@ from tuirunner.console.dialogs.limits import open_limits
 from tuirunner.console.textual_private import BaseScreen
 from tuirunner.console.views.dead_letters import DeadLettersView
 from tuirunner.console.views.details import DetailsView, OneJobView
+from tuirunner.console.views.history import HistoryView
 from tuirunner.console.views.jobs import JobsView
 from tuirunner.console.views.keys import KeysView
 from tuirunner.console.views.log import LogView
@@ -27,7 +28,15 @@ from tuirunner.console.widgets.too_small import TooSmall
 
 LEAST_BAR_ROWS = 3
 # These are made afresh each time. The list of jobs is always kept, at the bottom of the stack.
-TAB_VIEWS = (TimelineView, DeadLettersView, KeysView, RunnersView, SchedulesView, SummaryView)
+TAB_VIEWS = (
+    TimelineView,
+    DeadLettersView,
+    KeysView,
+    RunnersView,
+    SchedulesView,
+    SummaryView,
+    HistoryView,
+)
 
 
 class MainScreen(BaseScreen):

@@ -8,6 +8,7 @@ from tuirunner.console.lines import Line, Span, clip, fit, text_of
 from tuirunner.model.states import State
 from tuirunner.model.units import format_priority
 from tuirunner.model.views import Job
+from tuirunner.present.health import TONES
 from tuirunner.present.reasons import why_beside_countdown, why_beside_state
 from tuirunner.present.text import GLYPHS, plain, title
 
@@ -58,6 +59,12 @@ def job_label(job: Job, cells: int = 200) -> str:
 
 def state_badge(state: State) -> Line:
     return [Span(f"{GLYPHS[state]} {state}", state)]
+
+
+def toned(word: str) -> Line:
+    """A health or an action, with a glyph and a colour if it is good or bad news."""
+    tone = TONES.get(word)
+    return [Span(f"{GLYPHS[tone]} {word}", tone) if tone else Span(f"  {plain(word)}")]
 
 
 def job_state(job: Job) -> Line:

@@ -9,6 +9,8 @@ from tuirunner.model.settings import Settings
 Kind = Literal["failed", "late", "recovered", "runner_lost"]
 
 HOOK = "on_alert"
+NO_APPRISE = "Apprise is not installed; install tuirunner[notify]"
+NOT_UNDERSTOOD = "Apprise does not understand the address"
 FIRST_GAP, LONGEST_GAP = 10.0, 600.0  # between two messages of a burst
 _MOST_LEFT_OVER = 10
 

@@ -13,6 +13,7 @@ from tuirunner.model.spec import AT_BOOT, ScheduleSpec
 from tuirunner.model.units import shown
 from tuirunner.model.zones import local_zone, zone
 
+CANNOT_TIME = (LookupError, ValueError, OSError)  # such as for a zone that this host lacks
 MAX_CRON = 1000  # characters
 
 NICKNAMES = {

@@ -67,5 +67,5 @@ def _spacing(spec: ScheduleSpec, now: float) -> float:
     try:
         first = calendar.next_due(endless, now, now)
         return calendar.next_due(endless, first, now) - first
-    except (LookupError, ValueError, OSError):
+    except calendar.CANNOT_TIME:
         return _DAY

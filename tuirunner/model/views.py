@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from tuirunner.model.eligibility import Obstacle
+from tuirunner.model.health import Concerns, Health
 from tuirunner.model.ids import Ids
 from tuirunner.model.runner import Runner as Runner
 from tuirunner.model.spec import JobSpec, ScheduleSpec
@@ -43,6 +44,7 @@ class Job(NamedTuple):
     note: str | None = None  # what the runner or the store last said of an unfinished job
     last_line: str | None = None  # of its latest attempt's output, while that runs too
     result: Any = None  # a JSON value, which the attempt that ended the job left
+    cancelled_by: str | None = None  # user@host, if a person cancelled it
 
     @property
     def name(self) -> str | None:
@@ -148,6 +150,7 @@ class Status(NamedTuple):
     paused: bool  # everything is
     projects: list[Project]  # by name
     counts: Mapping[State, int]  # of all projects
+    concerns: Concerns
 
 
 class Key(NamedTuple):
@@ -165,6 +168,10 @@ class Schedule(NamedTuple):
     overdue: bool  # its time has passed and no runner has fired it
     last_job: Job | None
     ended: bool  # it will not fire again before its `until`
+    health: Health
+    trouble: str  # in words, why it is not ok
+    last_success_at: float | None
+    active: bool  # not paused, and with a run to come or under way
 
     @property
     def next_due_at(self) -> float | None:
@@ -207,6 +214,16 @@ class Event(NamedTuple):
     job_ids: Ids
     state: State  # never blocked by a limit or a pause, which are not stored
     cause: Cause | None
+    runner: str | None  # the one that started the jobs, or on which their attempts ended
+
+
+class Subject(NamedTuple):
+    """A job of an event. Only its id is known once it has been deleted."""
+
+    id: int
+    name: str | None = None
+    project: str | None = None
+    schedule: str | None = None
 
 
 class Changed(NamedTuple):

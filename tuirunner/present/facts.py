@@ -55,6 +55,7 @@ def job_facts(details: Details) -> Iterator[tuple[str, str]]:
     yield "Why it ran", why_ran or ""
     yield "Next time", f"it runs again, as {doubt}" if doubt and job.state == "succeeded" else ""
     yield "Schedule", job.schedule or ""
+    yield "Cancelled", f"by {job.cancelled_by}" if job.cancelled_by else ""
 
 
 def _result(details: Details) -> str:

@@ -1,6 +1,6 @@
 """What is amiss with a schedule, a hook or a runner, in words. None of it is sanitised yet."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tuirunner.model.health import Concerns, Fault, Lateness, LostRunner, Record, Trouble
 from tuirunner.model.history import Entry
@@ -55,6 +55,16 @@ def troubles_text(concerns: Concerns) -> Iterator[str]:
 def entry_detail(entry: Entry) -> str:
     return "; ".join(
         filter(None, [f"{entry.targets:,} in all" * (entry.targets > 1), entry.detail])
+    )
+
+
+def parameters_text(parameters: Mapping[str, object]) -> str:
+    """Those that an operation was given, for its entry in the history."""
+    given = {name: value for name, value in parameters.items() if value is not None}
+    return "; ".join(
+        name if value is True else f"{name}: {value}"
+        for name, value in given.items()
+        if value is not False
     )
 
 

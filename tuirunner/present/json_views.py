@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from tuirunner.model.fields import Field
+from tuirunner.model.history import Entry
 from tuirunner.model.spec import NO_TIMEOUT, STORED_FIELDS, JobSpec
 from tuirunner.model.states import STATES
 from tuirunner.model.views import (
@@ -78,6 +79,7 @@ def job_json(job: Job) -> Object:
         "frozen": job.frozen,
         "up_to_date": job.up_to_date,
         "last_line": job.last_line,
+        "cancelled_by": job.cancelled_by,
         "params": job.params,
         "result": job.result,
     }
@@ -144,6 +146,15 @@ def status_json(status: Status) -> Object:
         ],
         "paused": status.paused,
         "max_workers": status.max_workers,
+        "lost_runners": [
+            {"name": lost.name, "host": lost.host, "seen_at": iso_time(lost.seen_at)}
+            for lost in status.concerns.lost_runners
+        ],
+        "schedules_late": status.concerns.late,
+        "schedules_failing": status.concerns.failing,
+        "faults": [
+            fault._asdict() | {"at": iso_time(fault.at)} for fault in status.concerns.faults
+        ],
     }
 
 
@@ -197,5 +208,19 @@ def schedule_json(schedule: Schedule) -> Object:
         "next_due_at": iso_time(schedule.next_due_at),
         "ended": schedule.ended,
         "overdue": schedule.overdue,
+        "health": schedule.health,
+        "why": schedule.trouble or None,
+        "last_success_at": iso_time(schedule.last_success_at),
         "last_job": job_json(schedule.last_job) if schedule.last_job else None,
+    }
+
+
+def entry_json(entry: Entry) -> Object:
+    return {
+        "at": iso_time(entry.at),
+        "by": entry.by,
+        "action": entry.action,
+        "target": entry.target,
+        "count": entry.targets,
+        "detail": entry.detail or None,
     }

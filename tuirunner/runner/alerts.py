@@ -96,7 +96,10 @@ class Alerts:
     async def see_out(self, process: KeptProcess, name: str = "an alert's delivery") -> None:
         """Its keeper holds its exit until the store has that, so a restart sends nothing twice."""
         ending = await process.wait()
-        if problem := problem_of(ending):
+        problem = problem_of(ending)
+        if problem and name.startswith("notify") and ending.last_line:
+            problem = f"failed: {ending.last_line}"
+        if problem:
             logger.warning("%s %s; it will be tried again", name, problem)
 
         def settle(db: Database) -> None:

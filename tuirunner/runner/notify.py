@@ -10,6 +10,8 @@ import os
 import re
 import sys
 
+from tuirunner.model.alerts import NO_APPRISE, NOT_UNDERSTOOD
+
 _TYPES = {"failed": "failure", "late": "warning", "recovered": "success", "runner_lost": "failure"}
 _CAUSES = {
     r"(?:error|status|code)\W{1,2}([45]\d\d)\b": "the server answered {}",
@@ -40,12 +42,13 @@ def send(address: str, kind: str, title: str, body: str) -> str | None:
     try:
         import apprise
     except ImportError:
-        return "Apprise is not installed: install tuirunner[notify]"
+        return NO_APPRISE
     logger = logging.getLogger("apprise")
+    logger.disabled = logger.propagate = False
     logger.setLevel(logging.DEBUG)
     logger.addHandler(overheard := _Overheard())
     if (service := apprise.Apprise.instantiate(address)) is None:
-        return "Apprise does not understand the address"
+        return NOT_UNDERSTOOD
     sent = apprise.Apprise(service).notify(
         body, title, apprise.NotifyType(_TYPES[kind]), apprise.NotifyFormat.TEXT
     )

@@ -24,7 +24,9 @@ def test_a_schedules_life(call, serve, folder, monkeypatch):
     call("schedule", "resume", "hi")
     assert "Replaced" in call("schedule", "add", "hi", "--every", "100m", "ls", "--every").err
     assert (
-        call("schedule", "list").out.splitlines()[1].startswith("hi        every 1h40m  in 1h40m")
+        call("schedule", "list")
+        .out.splitlines()[1]
+        .startswith("hi        every 1h40m  ok      in 1h40m")
     )
     call("schedule", "remove", "hi")
     assert call("schedule", "list", "--json").json == []

@@ -21,8 +21,8 @@ from tuirunner.present.text import counted, plain
 )
 def doctor(args: Arguments) -> int:
     """Check the store's integrity and counts, the home's permissions, the disk's free space, the
-    runner and whether a writer is stuck, and say what to do about each fault. The status is 1 if
-    there is one.
+    runner, whether a writer is stuck, each active schedule's health, and the hooks and addresses.
+    Say what to do about each fault. The status is 1 if there is one.
     """
     paint = Painter(sys.stdout)
     with Meter("Checking"):

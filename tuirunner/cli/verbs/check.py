@@ -6,6 +6,7 @@ from contextlib import closing
 from tuirunner.cli.connection import settings_of
 from tuirunner.cli.output.messages import say
 from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
+from tuirunner.config.addresses import address_problems
 from tuirunner.jobspec.schema import job_file_schema
 from tuirunner.jobspec.sources import from_file
 from tuirunner.model.errors import BadInput
@@ -43,7 +44,10 @@ def check(args: Arguments) -> int:
 
 
 def _check_configuration(args: Arguments) -> str:
-    path = os.path.join(settings_of(args).config_dir, "config.toml")
+    settings = settings_of(args)
+    if problems := [f"{name}: {problem}" for name, problem in address_problems(settings)]:
+        raise BadInput("\n".join(problems))
+    path = os.path.join(settings.config_dir, "config.toml")
     return f"{path}: {'ok' if os.path.exists(path) else 'not there, so the defaults hold'}"
 
 

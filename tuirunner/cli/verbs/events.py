@@ -9,6 +9,7 @@ from functools import partial
 from tuirunner.cli.connection import open_queue
 from tuirunner.cli.output.messages import say
 from tuirunner.cli.parsing.arguments import Arguments, Option, Verb, whole_number
+from tuirunner.client.queue import Queue
 from tuirunner.model.views import Event
 from tuirunner.present.json_views import iso_time
 
@@ -28,7 +29,8 @@ _POLL_SECONDS = 0.1
 )
 def events(args: Arguments) -> int:
     """Print a line of JSON for each time that a job entered a state, oldest first: `cursor`, `at`,
-    `id`, `state` and `cause`. Jobs that changed together share a cursor.
+    `id`, `state`, `cause`, `name`, `project`, `schedule` and `runner`. Jobs that changed together
+    share a cursor.
     """
     follow = args.flag("follow")
     cursor = args.value("after", partial(whole_number, least=0))
@@ -41,18 +43,24 @@ def events(args: Arguments) -> int:
             if cursor and found and cursor + 1 < found[0].cursor <= queue.events(limit=1)[0].cursor:
                 say(f"Events {cursor + 1} to {found[0].cursor - 1} are no longer kept.", "yellow")
             for event in found:
-                _print_event(event)
+                _print_event(queue, event)
                 cursor = event.cursor
             if not found:
                 _rest()
     return 0
 
 
-def _print_event(event: Event) -> None:
+def _print_event(queue: Queue, event: Event) -> None:
     at = iso_time(event.at)
-    for job_id in event.job_ids:
-        fields = {"cursor": event.cursor, "at": at, "id": job_id}
-        print(json.dumps(fields | {"state": event.state, "cause": event.cause}))
+    for job in queue.subjects(event):
+        what = {
+            "cursor": event.cursor,
+            "at": at,
+            "id": job.id,
+            "state": event.state,
+            "cause": event.cause,
+        }
+        print(json.dumps(what | job._asdict() | {"runner": event.runner}))
 
 
 def _rest() -> None:

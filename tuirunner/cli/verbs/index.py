@@ -25,6 +25,7 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "groups": ("groups.groups", "List groups, with their counts and time left"),
         "summary": ("summary.summary", "Sum up outcomes, times and errors per project"),
         "results": ("results.results", "Compare jobs' parameters and results"),
+        "history": ("history.history", "Show who did what, and what went wrong"),
         "logs": ("logs.logs", "Print or follow jobs' output"),
         "wait": ("wait.wait", "Wait until jobs are final"),
     },

@@ -86,6 +86,10 @@ class _QueueCollector(Collector):
         yield _gauge("workers", "Workers of live runners", "", [((), workers)])
         busy = sum(runner.running for runner in status.runners)
         yield _gauge("workers_busy", "Workers that are running a job", "", [((), busy)])
+        lost = sum(not runner.is_back for runner in status.concerns.lost_runners)
+        yield _gauge("runners_lost", "Runners that died in the last day", "", [((), lost)])
+        faults = len(status.concerns.faults)
+        yield _gauge("hooks_failing", "Hooks and addresses that fail", "", [((), faults)])
 
     def _keys(self) -> Iterator[Metric]:
         keys = sorted(self._queue.keys(), key=lambda key: -key.running - key.waiting)[:MOST_NAMES]
@@ -98,11 +102,21 @@ class _QueueCollector(Collector):
 
     def _schedules(self) -> Iterator[Metric]:
         schedules = self._queue.schedules()
-        overdue = sum(schedule.overdue for schedule in schedules)
-        failing = sum(s.last_job is not None and s.last_job.state == "failed" for s in schedules)
+        active = [schedule for schedule in schedules if schedule.active]
         yield _gauge("schedules", "Schedules", "", [((), len(schedules))])
-        yield _gauge("schedules_overdue", "Schedules that no runner fired", "", [((), overdue)])
-        yield _gauge("schedules_failing", "Schedules whose last job failed", "", [((), failing)])
+        overdue = sum(schedule.overdue or schedule.health == "late" for schedule in active)
+        yield _gauge(
+            "schedules_overdue", "Schedules that are late or not fired", "", [((), overdue)]
+        )
+        named = sorted(active, key=lambda schedule: schedule.health == "ok")[:MOST_NAMES]
+        for health in ("late", "failing"):
+            count = sum(schedule.health == health for schedule in active)
+            yield _gauge(f"schedules_{health}", f"Schedules that are {health}", "", [((), count)])
+            each: list[_Sample] = [((s.spec.name,), s.health == health) for s in named]
+            yield _gauge(f"schedule_{health}", f"1 if the schedule is {health}", "schedule", each)
+        times: list[_Sample] = [((s.spec.name,), s.last_success_at or 0) for s in named]
+        about = "When a run last succeeded, or 0"
+        yield _gauge("schedule_last_success_timestamp_seconds", about, "schedule", times)
 
 
 def _gauge(name: str, about: str, labels: str, samples: list[_Sample]) -> Metric:

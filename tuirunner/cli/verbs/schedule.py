@@ -22,6 +22,7 @@ from tuirunner.model.spec import NOT_FOR_SCHEDULES, OF_SCHEDULE, SCHEDULE_FIELDS
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Schedule
 from tuirunner.present.facts import timing
+from tuirunner.present.health import TONES
 from tuirunner.present.json_views import print_json_array, schedule_json
 from tuirunner.present.text import command_text, plain
 from tuirunner.store.jobs.schedules import with_zone
@@ -73,8 +74,8 @@ def add(args: Arguments) -> int:
 
 @Verb("", JSON, examples="tuirunner schedule list")
 def list_schedules(args: Arguments) -> int:
-    """List schedules with the last result and the next due time. A schedule is overdue when its
-    time has passed and no runner has fired it.
+    """List schedules with their health (`ok`, `failing` or `late`), the next due time and the last
+    result. A schedule is overdue when its time has passed and no runner has fired it.
     """
     with open_queue(args) as queue:
         schedules = queue.schedules()
@@ -82,7 +83,7 @@ def list_schedules(args: Arguments) -> int:
         if args.flag("json"):
             print_json_array(map(schedule_json, schedules))
         elif schedules:
-            headings = ["SCHEDULE", "WHEN", "NEXT", "?LAST", "COMMAND"]
+            headings = ["SCHEDULE", "WHEN", "HEALTH", "NEXT", "?LAST", "COMMAND"]
             print_table(sys.stdout, headings, (_row(schedule, paint) for schedule in schedules))
         else:
             say("No schedules. `tuirunner schedule add` makes one.")
@@ -158,7 +159,10 @@ def _row(schedule: Schedule, paint: Painter) -> list[Cell]:
     if job := schedule.last_job:
         last = (f"{paint.glyph(job.state)} {job.state} (job {job.id})", style_of(job.state))
     spec = schedule.spec
-    return [spec.name, timing(spec), following, last, command_text(spec.job)]
+    health: Cell = ""
+    if schedule.active or schedule.health != "ok":
+        health = (schedule.health, style_of(TONES[schedule.health]))
+    return [spec.name, timing(spec), health, following, last, command_text(spec.job)]
 
 
 def next_time(schedule: Schedule) -> str:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping
 
 from tuirunner.cli.connection import command_here, say_if_nothing_starts, settings_of
-from tuirunner.cli.output.messages import roughly, say, style_of
+from tuirunner.cli.output.messages import Painter, roughly, say, style_of
 from tuirunner.cli.output.table import Cell, count_cell, print_table
 from tuirunner.cli.parsing.arguments import JSON, Arguments, Verb
 from tuirunner.client.reader import QueueReader
@@ -13,6 +13,8 @@ from tuirunner.model.estimates import times_left
 from tuirunner.model.states import State
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Project, Runner, Status
+from tuirunner.present.health import fault_text, loss_text, troubles_text
+from tuirunner.present.text import plain
 
 _COUNTED: tuple[State, ...] = ("queued", "blocked", "scheduled", "succeeded", "failed", "cancelled")
 
@@ -27,8 +29,8 @@ _COUNTED: tuple[State, ...] = ("queued", "blocked", "scheduled", "succeeded", "f
 )
 def status(args: Arguments) -> int:
     """Show the live runners, and for each project its running jobs against its effective limit and
-    its count in every other state. It says if a runner's settings or version are not the present
-    ones.
+    its count in every other state. It says which schedules are late or failing, which hooks fail,
+    which runners were lost in the last day, and if a runner's settings or version are out of date.
     """
     with QueueReader(settings_of(args)) as queue:
         found = queue.status()
@@ -39,6 +41,7 @@ def status(args: Arguments) -> int:
         print_json(status_json(found))
     else:
         _print_status(found)
+        _print_concerns(found)
     if found.paused:
         say(f"Everything is paused. {command_here(args, 'resume')} ends that.", "yellow")
     for drift in drifted:
@@ -71,6 +74,19 @@ def _print_status(found: Status) -> None:
         row[2:-1] = [cell if kept else "" for cell, kept in zip(row[2:-1], used, strict=True)]
     counts = [f"?>{state.upper()}" for state in _COUNTED]
     print_table(sys.stdout, ["PROJECT", ">RUNNING", *counts, "?>LEFT"], rows)
+
+
+def _print_concerns(found: Status) -> None:
+    concerns, paint = found.concerns, Painter(sys.stdout)
+    lines = [
+        *troubles_text(concerns),
+        *(fault_text(fault, found.now) for fault in concerns.faults),
+        *(loss_text(lost, found.now) for lost in concerns.lost_runners),
+    ]
+    if lines and (found.runners or found.projects):
+        print()
+    for line in lines:
+        print(paint(paint.glyph("failed"), style_of("failed")), plain(line))
 
 
 def _runner_row(runner: Runner, now: float) -> list[Cell]:

@@ -46,7 +46,7 @@ async def open_submit(data: Context, project: str | None, like: JobSpec | None =
     history: list[str] = []
     # The form must open even without the store, or a command typed ahead would act as keys.
     with suppress(StoreError):
-        history += map(command_text, await data.backend.status.call(Queue.history))
+        history += map(command_text, await data.backend.status.call(Queue.recent_commands))
     entries = [_entry(data, field, base, blank) for field in JOB_FIELDS]
     entries[0].history, entries[0].complete = history, lambda _: history
     help_text = "A TOML or JSON Lines file of jobs, to submit in place of a command"

@@ -1,4 +1,4 @@
-"""The live runners: one, or one on each machine of a cluster."""
+"""The live runners, one or one on each machine of a cluster, and those lost in the last day."""
 
 from collections.abc import Sequence
 
@@ -8,24 +8,26 @@ from tuirunner.console.lines import REST, Column, Line, Span, meter
 from tuirunner.console.views.view import TableView
 from tuirunner.console.widgets.running_jobs import RunningJobs
 from tuirunner.console.widgets.table import QueueTable, widest
-from tuirunner.console.words import clock
+from tuirunner.console.words import clock, moment, toned
+from tuirunner.model.health import LostRunner
 from tuirunner.model.views import Runner
 from tuirunner.present.text import plain
 
 BAR = 10
 
 
-class RunnerTable(QueueTable[Runner]):
+class RunnerTable(QueueTable[Runner | LostRunner]):
     caption = "Runners"
     advice = "No runner is live.", "Jobs wait until one starts:", "tuirunner serve --detach"
 
-    def read(self, queue: Queue) -> list[Runner]:
-        return queue.runners()
+    def read(self, queue: Queue) -> list[Runner | LostRunner]:
+        status = queue.status()
+        return [*status.runners, *status.concerns.lost_runners]
 
-    def identity(self, item: Runner) -> str:
-        return item.name
+    def identity(self, item: Runner | LostRunner) -> tuple[type, str]:
+        return type(item), item.name
 
-    def columns(self, items: Sequence[Runner]) -> Sequence[Column]:
+    def columns(self, items: Sequence[Runner | LostRunner]) -> Sequence[Column]:
         return (
             Column("RUNNER", widest([self._label(runner) for runner in items], 8, 28)),
             Column("STATE", widest([self._state(runner) for runner in items], 9, 20)),
@@ -37,7 +39,11 @@ class RunnerTable(QueueTable[Runner]):
             Column("TAKES", 14, wants=REST),
         )
 
-    def cells(self, item: Runner) -> Sequence[Line]:
+    def cells(self, item: Runner | LostRunner) -> Sequence[Line]:
+        if isinstance(item, LostRunner):
+            seen = Span(f"last seen {moment(item.seen_at, self.monitor.now)}", "muted")
+            host = Span(plain(item.host), "muted")
+            return self._label(item), self._state(item), [], [host], [], [], [], [seen]
         busy = meter([(min(item.running, item.max_workers), "running")], item.max_workers, BAR)
         takes = [
             Span(plain(", ".join(item.projects)) or "any project", "" if item.projects else "muted")
@@ -55,11 +61,13 @@ class RunnerTable(QueueTable[Runner]):
             takes,
         )
 
-    def _label(self, runner: Runner) -> Line:
-        here = runner.name == self.monitor.hosted
+    def _label(self, runner: Runner | LostRunner) -> Line:
+        here = isinstance(runner, Runner) and runner.name == self.monitor.hosted
         return [Span(plain(runner.name), "bold"), Span(" (here)" if here else "", "muted")]
 
-    def _state(self, runner: Runner) -> Line:
+    def _state(self, runner: Runner | LostRunner) -> Line:
+        if isinstance(runner, LostRunner):
+            return toned("lost")
         if runner.state == "draining":
             deadline = runner.drain_deadline
             left = f" {clock(deadline - self.monitor.now)}" if deadline else ""
@@ -84,4 +92,4 @@ class RunnersView(TableView):
 
     @property
     def runner_name(self) -> str | None:
-        return self.table.item.name if self.table.item else None
+        return self.table.item.name if isinstance(self.table.item, Runner) else None

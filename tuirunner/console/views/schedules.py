@@ -10,7 +10,7 @@ from tuirunner.console.lines import REST, Column, Line, Span
 from tuirunner.console.views.view import TableView
 from tuirunner.console.widgets.output import Output
 from tuirunner.console.widgets.table import QueueTable, widest
-from tuirunner.console.words import clock, job_state, moment
+from tuirunner.console.words import DOT, clock, job_state, moment, toned
 from tuirunner.model.views import Job, Schedule
 from tuirunner.present.facts import timing
 from tuirunner.present.text import command_text, plain
@@ -27,20 +27,27 @@ class ScheduleTable(QueueTable[Schedule]):
     def read(self, queue: Queue) -> list[Schedule]:
         return queue.schedules()
 
+    def heading(self) -> Line:
+        """It says what is wrong with the selected schedule."""
+        trouble = self.item.trouble if self.item else ""
+        return [*super().heading(), *([DOT, Span(plain(trouble), "failed")] if trouble else [])]
+
     def identity(self, item: Schedule) -> str:
         return item.spec.name
 
     def columns(self, items: Sequence[Schedule]) -> Sequence[Column]:
         return (
             Column("NAME", widest([[Span(each.spec.name)] for each in items], 6, 20)),
+            Column("HEALTH", 9),
             Column(
-                "PROJECT", widest([[Span(each.spec.job.project)] for each in items], 7, 16), drop=2
+                "PROJECT", widest([[Span(each.spec.job.project)] for each in items], 7, 16), drop=4
             ),
             Column("WHEN", widest([_when(each) for each in items], 6, 32)),
             Column("NEXT", 11),
-            Column("AT", 16, drop=3),
-            Column("LAST", 11),
-            Column("COMMAND", 14, wants=REST, drop=1),
+            Column("AT", 16, drop=5),
+            Column("LAST", 11, drop=1),
+            Column("LAST SUCCESS", 16, drop=2),
+            Column("COMMAND", 14, wants=REST, drop=3),
         )
 
     def cells(self, item: Schedule) -> Sequence[Line]:
@@ -52,11 +59,13 @@ class ScheduleTable(QueueTable[Schedule]):
             due = Span("‖ paused", "blocked") if item.paused else Span("overdue", "failed bold")
         return (
             [Span(plain(item.spec.name), "bold")],
+            toned(item.health) if item.active or item.health != "ok" else [],
             self.monitor.project_label(item.spec.job.project),
             _when(item),
             [due],
             [] if item.next_due_at is None else [Span(moment(item.next_due_at, now), "muted")],
             job_state(item.last_job) if item.last_job else [Span("never", "muted")],
+            [Span(moment(item.last_success_at, now) if item.last_success_at else "never", "muted")],
             [Span(plain(command_text(item.spec.job)[:400]))],
         )
 

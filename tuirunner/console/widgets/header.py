@@ -18,9 +18,12 @@ from tuirunner.console.widgets.pane import Pane
 from tuirunner.console.words import clock, hint
 from tuirunner.model.states import State
 from tuirunner.model.views import Runner, Status
+from tuirunner.present.health import fault_text, loss_text
 from tuirunner.present.text import GLYPHS, counted, plain
 
 MOST_OUTAGE_ROWS = 4
+MOST_CONCERN_ROWS = 2
+ALL_LABELS_FIT, FIRST_WORDS_FIT = 90, 76
 GAP = Span("   ")
 COUNTED: tuple[State, ...] = ("queued", "blocked", "scheduled", "failed", "succeeded")
 
@@ -39,6 +42,7 @@ class Header(Pane):
             lines += _outage(plain(outage), width)
         elif banner := self._banner(width):
             lines.append(banner)
+        lines += [] if outage else self._concerns(width)[:MOST_CONCERN_ROWS]
         self.resize_to(height=len(lines))
         return lines
 
@@ -67,7 +71,10 @@ class Header(Pane):
         tabs: Line = []
         for action in GROUPS["Views"]:
             key, here = action.keys[0], action.name == self.tab
-            label = f"{action.help} " if here or width >= 78 else ""
+            label = action.help.split()[0] if width >= FIRST_WORDS_FIT else ""
+            if width >= ALL_LABELS_FIT or (here and not label):
+                label = action.help
+            label += " " * (here or width >= ALL_LABELS_FIT)
             tabs.append(Span(f" {key} ", "on_cursor accent bold" if here else "accent", key))
             tabs.append(Span(label, "on_cursor bold" if here else "muted", key))
         role = self._role()
@@ -106,6 +113,26 @@ class Header(Pane):
             said = [Span("No project starts a job.")]
             return _banner(width, "PAUSED", "blocked", said, self._offer("P", "resume"))
         return []
+
+    def _concerns(self, width: int) -> list[Line]:
+        """A row for each kind of thing that is amiss. Each names the first, and counts the rest."""
+        if self._monitor.status is None:
+            return []
+        concerns, now, rows = self._monitor.status.concerns, self._monitor.now, []
+
+        def add(word: str, text: str, count: int, offer: Line) -> None:
+            more = [Span(f" +{count - 1:,} more ", "bold")] if count > 1 else []
+            style = "blocked" if word == "LATE" else "failed"
+            rows.append(_banner(width, word, style, [Span(plain(text))], [*more, *offer]))
+
+        for first in concerns.troubles[:1]:
+            count, text = concerns.late + concerns.failing, f"{first.schedule}: {first.why}"
+            add(first.health.upper(), text, count, hint("6", "schedules"))
+        for fault in concerns.faults[:1]:
+            add("HOOK FAILS", fault_text(fault, now), len(concerns.faults), [])
+        if lost := [each for each in concerns.lost_runners if not each.is_back]:
+            add("LOST", loss_text(lost[0], now), len(lost), hint("5", "runners"))
+        return rows
 
     def _countdown(self, runners: list[Runner], width: int) -> Line:
         line = self._whom(runners)

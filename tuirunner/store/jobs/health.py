@@ -5,6 +5,7 @@ The ledger calls `review` before it commits, so no way of changing a run can lea
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from math import inf
 from typing import NamedTuple
 
 from tuirunner.model import lateness
@@ -22,7 +23,6 @@ from tuirunner.store.query import health, rows
 from tuirunner.store.query.rows import JobRow
 from tuirunner.store.query.schedules import ScheduleRow, select_schedules
 
-NEVER = 1e18
 _LATE_IN_A_CHUNK = 100
 _FADE = 0.9  # each success leaves this much of the longest run before it
 _KIND_OF: dict[Health, Kind] = {"ok": "recovered", "failing": "failed", "late": "late"}
@@ -147,7 +147,7 @@ def _after_turn(
 def _with_deadline(
     ledger: Transaction, record: Record, stored: ScheduleRow, row: JobRow | None
 ) -> Record:
-    spec, next_due = stored.spec, stored.next_due if stored.next_due < NEVER else None
+    spec, next_due = stored.spec, stored.next_due if stored.next_due < inf else None
     if stored.paused or not (next_due or row or spec.cron == AT_BOOT):
         return record._replace(active_since=None, late_at=None, skipped_at=None)
     record = record._replace(active_since=record.active_since or ledger.now)

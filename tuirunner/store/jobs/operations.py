@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from tuirunner.model.groups import MARK, is_group
@@ -15,6 +16,7 @@ from tuirunner.store.jobs import (
     drafts,
     environments,
     groups,
+    history,
     max_failures,
     placement,
     schedules,
@@ -51,9 +53,8 @@ def _each(change: Callable[[Ledger, JobRow], object]) -> Callable[[Ledger, list[
 
 
 def cancel(message: str | None) -> Change:
-    return Change(
-        _each(lambda ledger, row: placement.cancel(ledger, row, "user", message)), stops_jobs=True
-    )
+    apply = partial(placement.cancel, cause="user", message=message, cancelled_by=history.actor())
+    return Change(_each(apply), stops_jobs=True)
 
 
 def priority(priority: int) -> Change:

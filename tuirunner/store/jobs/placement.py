@@ -93,11 +93,13 @@ def place_next_runs(ledger: Ledger, jobs: Iterable[JobRow]) -> None:
                 place(ledger, row)
 
 
-def cancel(ledger: Ledger, row: JobRow, cause: Cause, message: str | None) -> None:
+def cancel(ledger: Ledger, row: JobRow, cause: Cause, message: str | None, **more: Any) -> None:
     """A waiting job is cancelled now; a running one's runner is asked to stop it."""
     message = message and rows.storable(message)
     if row.stage != "running":
-        ledger.move(row, "cancelled", **_time_in_line(row), **cancelled(ledger, cause, message))
+        ledger.move(
+            row, "cancelled", **_time_in_line(row), **cancelled(ledger, cause, message), **more
+        )
     elif row.cause is None:
-        ledger.update(row, cause=cause, message=message)
+        ledger.update(row, cause=cause, message=message, **more)
         ledger.order()

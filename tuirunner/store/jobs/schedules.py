@@ -28,7 +28,6 @@ from tuirunner.store.query.schedules import (
 )
 
 _FAR = 2 * 86400  # more than any two time zones differ
-_CANNOT_TIME = (LookupError, ValueError, OSError)  # such as for a zone that this host lacks
 _FIRED_IN_A_CHUNK = 50
 CHANGED_IN_A_CHUNK = 200
 
@@ -132,7 +131,7 @@ def bring_back(ledger: Ledger) -> None:
     schedule would be silent until that date really came."""
     now = ledger.now
     for stored in select_schedules(ledger.db, "WHERE next_due > ?", now + _FAR):
-        with suppress(*_CANNOT_TIME):
+        with suppress(*calendar.CANNOT_TIME):
             if stored.next_due > calendar.next_due(stored.spec, now + _FAR, now) + _FAR:
                 due = calendar.next_due(stored.spec, now, now)
                 ledger.write("UPDATE schedules SET next_due = ? WHERE name = ?", (due, stored.name))
@@ -147,12 +146,13 @@ def fire_due(ledger: Ledger) -> None:
         try:
             latest = max(stored.next_due, calendar.latest_due(spec, ledger.now, stored.next_due))
             next_due = calendar.next_due(spec, ledger.now, stored.next_due)
-        except _CANNOT_TIME as error:
+        except calendar.CANNOT_TIME as error:
             _give_up(ledger, stored, f"the runner cannot time it: {error}")
             continue
         catches_up = spec.catch_up == "once" and not calendar.has_ended(spec, ledger.now)
         wanted = catches_up or ledger.now - latest <= TO_FIRE
         _note_missed_turns(ledger, stored, latest, fires=wanted)
+        ledger.review(stored.name, None if wanted else "missed")
         fired = "SELECT 1 FROM jobs WHERE schedule = ? AND fired_for = ?"
         if wanted and not ledger.db.query(fired, (stored.name, latest)):
             fire(ledger, stored, latest, may_skip=True)
@@ -164,7 +164,6 @@ def fire_due(ledger: Ledger) -> None:
 
 def _note_missed_turns(ledger: Ledger, stored: ScheduleRow, latest: float, *, fires: bool) -> None:
     """Of the turns from the stored due time to `latest`, at most the last is fired."""
-    ledger.review(stored.name, None if fires else "missed")
     if latest > stored.next_due or not fires:
         why_not = "`catch_up` is none" if stored.spec.catch_up == "none" else "it has since ended"
         outcome = "one run makes up for that" if fires else why_not

@@ -69,6 +69,7 @@ def _describe(obstacles: Obstacles, row: JobRow, last_line: str | None, result: 
         obstacle=obstacle,
         note=None if final or row.cause else row.message,
         last_line=last_line,
+        cancelled_by=row.cancelled_by if row.cause == "user" else None,
         result=result,
     )
 

@@ -1,16 +1,21 @@
 """Views of the whole queue."""
 
+from collections.abc import Iterator
+
+from tuirunner.model.health import Record
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import FINAL, STATE_OF, STATES
-from tuirunner.model.views import Attempt, Event, Key, Project, Schedule, Status
+from tuirunner.model.views import Attempt, Event, Key, Project, Schedule, Status, Subject
+from tuirunner.present.health import why_unwell
 from tuirunner.store.db.database import Database, marks
-from tuirunner.store.query import group_views, job_views, rows, runners
+from tuirunner.store.query import group_views, health, job_views, rows, runners
 from tuirunner.store.query.counts import KeptCounts
 from tuirunner.store.query.obstacles import Obstacles
 
-_HISTORY_SEARCHED = 2000
+_COMMANDS_SEARCHED = 2000
 _KEYS_SHOWN = 1000
+_SUBJECTS = "SELECT id, nullif(name, ''), project, schedule FROM jobs"
 _TIME_TO_FIRE = 1.0  # seconds that a runner is given before a schedule counts as overdue
 
 
@@ -34,6 +39,7 @@ def status(obstacles: Obstacles) -> Status:
         paused=obstacles.all_paused,
         projects=projects,
         counts={state: sum(project.counts[state] for project in projects) for state in STATES},
+        concerns=health.concerns(obstacles.db, obstacles.now, obstacles.runners),
     )
 
 
@@ -41,14 +47,28 @@ def schedules(obstacles: Obstacles) -> list[Schedule]:
     from tuirunner.store.query.schedules import select_schedules
 
     db, found = obstacles.db, []
+    records = health.records(db)
     for stored in select_schedules(db):
         last = rows.select(db, "schedule = ? ORDER BY fired_for DESC LIMIT 1", (stored.name,))
         last_job = job_views.describe(obstacles, last[0]) if last else None
         paused = bool(stored.paused)
         overdue = not paused and stored.next_due < obstacles.now - _TIME_TO_FIRE
         ended = stored.has_ended(obstacles.now)
+        record, now = records.get(stored.name, Record(stored.name)), obstacles.now
         found.append(
-            Schedule(stored.spec, stored.source, paused, stored.next_due, overdue, last_job, ended)
+            Schedule(
+                spec=stored.spec,
+                source=stored.source,
+                paused=paused,
+                next_due=stored.next_due,
+                overdue=overdue,
+                last_job=last_job,
+                ended=ended,
+                health=record.health(now),
+                trouble=why_unwell(record, now),
+                last_success_at=record.last_success_at,
+                active=record.active_since is not None,
+            )
         )
     return found
 
@@ -98,9 +118,9 @@ def timeline(db: Database, seconds: float, limit: int) -> list[Attempt]:
     return ended[-limit:] + [job_views.running_attempt(row) for row in running]
 
 
-def history(db: Database, limit: int) -> list[JobSpec]:
+def recent_commands(db: Database, limit: int) -> list[JobSpec]:
     latest: dict[tuple[str, str], JobSpec] = {}
-    for row in rows.select(db, "1 = 1 ORDER BY id DESC LIMIT ?", (_HISTORY_SEARCHED,)):
+    for row in rows.select(db, "1 = 1 ORDER BY id DESC LIMIT ?", (_COMMANDS_SEARCHED,)):
         if len(latest) < limit and not row.schedule and (row.command, row.args) not in latest:
             latest[row.command, row.args] = rows.spec_of(row)
     return list(latest.values())
@@ -108,13 +128,22 @@ def history(db: Database, limit: int) -> list[JobSpec]:
 
 def events(db: Database, after: int, limit: int) -> list[Event]:
     return [
-        Event(cursor, at, Ids.from_text(jobs), STATE_OF[stage], cause or None)
-        for cursor, at, jobs, stage, cause in db.query(
-            """SELECT id, at, jobs, stage, cause FROM events WHERE id > ? AND stage <> 'discarded'
-               ORDER BY id LIMIT ?""",
+        Event(cursor, at, Ids.from_text(jobs), STATE_OF[stage], cause or None, runner or None)
+        for cursor, at, jobs, stage, cause, runner in db.query(
+            """SELECT id, at, jobs, stage, cause, runner FROM events
+               WHERE id > ? AND stage <> 'discarded' ORDER BY id LIMIT ?""",
             (after, limit),
         )
     ]
+
+
+def subjects(db: Database, ids: Ids) -> Iterator[Subject]:
+    for chunk in ids.chunks(rows.MOST_LISTED):
+        query = (
+            f"SELECT id, nullif(name, ''), project, schedule FROM jobs WHERE id IN ({marks(chunk)})"
+        )
+        found = {subject.id: subject for subject in map(Subject._make, db.query(query, chunk))}
+        yield from (found.get(job_id, Subject(job_id)) for job_id in chunk)
 
 
 def discarded(db: Database, ids: Ids, after: int) -> int:

@@ -60,6 +60,8 @@ class JobRow(NamedTuple):
     def is_up_to_date(self) -> bool:
         return self.stage == "succeeded" and self.started_at is None
 
+    cancelled_by: str | None = None
+
 
 HELD_BY_USER, HELD_BY_FAILURES, HELD_BY_EDITOR = 1, 2, 4
 MAX_ID = 2**63 - 1
