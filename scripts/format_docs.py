@@ -27,7 +27,7 @@ from tuirunner.model import calendar, selection, spec, stored_input, units
 from tuirunner.model.fields import Field
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-PAGES = ("job-files.md", "settings.md")
+PAGES = ("job-files.md", "schedules.md", "settings.md")
 
 FORM_MEANINGS = {
     "": "The value",
