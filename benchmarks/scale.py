@@ -3,8 +3,9 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 
 import psutil
 
@@ -34,21 +35,47 @@ def measure(quick: bool) -> Iterator[Figure]:
             store.run("pause", "stored")
             store.run("add", "--hold", "true")
         yield from _compare(empty, full, count, quick)
+    yield from load_table(count // 10)
     yield from _many(quick)
     yield _large_output(10**7 if quick else 10**9 - 1)
 
 
 def _load(store: Store, count: int) -> Iterator[Figure]:
+    lines = (
+        f'{{"command": "convert photo-{n}.png out/{n}.jpg", "project": "stored"}}\n'
+        for n in range(count)
+    )
+    took, peak = _add(store, "--file", "jobs.jsonl", lines)
+    yield Figure(f"loading {count:,} jobs from JSON Lines", count / took, "jobs/s", 50_000)
+    yield Figure("memory while loading", peak / MB, "MB")
+    size = sum(entry.stat().st_size for entry in os.scandir(store.home))
+    yield Figure("on disk", size / count, "bytes a job", at_most=300)
+
+
+def load_table(count: int) -> Iterator[Figure]:
+    def load(rows: int) -> tuple[float, int]:
+        lines = (f"photos/{n}.png,{n % 2000},0.{n % 100}\n" for n in range(rows))
+        command = "convert {photo} -resize {width} -quality {quality} {photo/.}.jpg"
+        with scratch() as store:
+            return _add(store, "--table", "t.csv", chain(["photo,width,quality\n"], lines), command)
+
+    (_, small_peak), (took, peak) = load(count // 10), load(count)
+    yield Figure(f"loading a table of {count:,} rows", count / took, "rows/s", 50_000)
+    note = f"{peak / MB:.0f} against {small_peak / MB:.0f} MB"
+    yield Figure("its memory, to a tenth as many", peak / small_peak, "x", at_most=1.2, note=note)
+
+
+def _add(
+    store: Store, option: str, name: str, lines: Iterable[str], *command: str
+) -> tuple[float, int]:
+    """The seconds and the peak memory that `add` takes for a file of these lines."""
     with scratch() as other:
-        with open(path := f"{other.home}/jobs.jsonl", "w") as file:
-            file.writelines(
-                f'{{"command": "convert photo-{n}.png out/{n}.jpg", "project": "stored"}}\n'
-                for n in range(count)
-            )
+        with open(path := f"{other.home}/{name}", "w") as file:
+            file.writelines(lines)
         quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
         start = time.perf_counter()
         pid = os.posix_spawn(
-            TUIRUNNER, [TUIRUNNER, "add", "--file", path], store.env, file_actions=quiet
+            TUIRUNNER, [TUIRUNNER, "add", option, path, *command], store.env, file_actions=quiet
         )
         loader, peak = psutil.Process(pid), 0
         while loader.status() != psutil.STATUS_ZOMBIE:
@@ -56,10 +83,7 @@ def _load(store: Store, count: int) -> Iterator[Figure]:
             time.sleep(0.05)
         took = time.perf_counter() - start
         assert os.waitpid(pid, 0)[1] == 0
-    yield Figure(f"loading {count:,} jobs from JSON Lines", count / took, "jobs/s", 50_000)
-    yield Figure("memory while loading", peak / MB, "MB")
-    size = sum(entry.stat().st_size for entry in os.scandir(store.home))
-    yield Figure("on disk", size / count, "bytes a job", at_most=300)
+    return took, peak
 
 
 def _start_up(store: Store) -> float:

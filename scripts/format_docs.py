@@ -20,11 +20,14 @@ from tuirunner.jobspec import (
     shell,
     values,
 )
+from tuirunner.jobspec.columns import MAX_COLUMNS
 from tuirunner.jobspec.placeholders import FORMS
 from tuirunner.jobspec.schema import job_file_schema
 from tuirunner.jobspec.selection import MAX_FILTER, MAX_ID_DIGITS
-from tuirunner.model import calendar, selection, spec, stored_input, units
+from tuirunner.jobspec.tables import MAX_ROW
+from tuirunner.model import calendar, results, selection, spec, stored_input, units
 from tuirunner.model.fields import Field
+from tuirunner.present import result_table
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 PAGES = ("job-files.md", "schedules.md", "settings.md")
@@ -62,6 +65,11 @@ LIMITS = (
     ("Names in `matrix`", fields.MAX_MATRIX_NAMES, ""),
     ("Values for one of them", fields.MAX_MATRIX_VALUES, ""),
     ("Their combinations", expansion.MAX_COMBINATIONS, ""),
+    ("A row of a table", MAX_ROW, "bytes"),
+    ("Its columns", MAX_COLUMNS, ""),
+    ("The line that is a job's result", results.MAX_RESULT, "bytes"),
+    ("Nesting in it", results.MAX_RESULT_NESTING, "levels"),
+    ("Columns of `results`, except in JSON", result_table.MAX_COLUMNS, ""),
     ("A duration", round(units.MAX_DURATION / 365 / 86400), "years"),
     ("The text of a number, duration, size or time", units.MAX_SPELLING, "characters"),
     ("`cron`", calendar.MAX_CRON, "characters"),
@@ -69,6 +77,7 @@ LIMITS = (
     ("A filter in the console", MAX_FILTER, "characters"),
     ("A selection's `match`", selection.MAX_MATCH, "characters"),
     ("Its projects", selection.MAX_PROJECTS, ""),
+    ("Its parameters", selection.MAX_PARAMS, ""),
     ("Its tags", selection.MAX_TAGS, ""),
     ("`max_workers`, or any other limit on running jobs", settings.MAX_LIMIT, ""),
     ("Names in `project_limits` or `key_limits`", settings.MAX_NAMED_LIMITS, ""),

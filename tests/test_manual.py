@@ -20,7 +20,7 @@ def examples(page):
 
 @pytest.mark.parametrize(
     ("database", "page"),
-    [("sqlite", "docs/python.md"), ("postgres", "docs/cluster.md")],
+    [("sqlite", "docs/python.md"), ("sqlite", "docs/sweeps.md"), ("postgres", "docs/cluster.md")],
     indirect=["database"],
 )
 def test_the_python_examples_run(serve, page):

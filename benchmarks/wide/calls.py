@@ -50,7 +50,7 @@ def _look(scene: Scene, call: _Caller) -> None:
         call(method)
     for method in ("job", "details", "log"):
         call(method, scene.size // 2)
-    for method in ("jobs", "specs", "counts", "summary"):
+    for method in ("jobs", "specs", "results", "counts", "summary"):
         call(f"{method}(a project)", MINE)
     call("jobs(limit)", limit=20)
     call("summary(since)", Selection(since=1800))

@@ -35,6 +35,7 @@ _PROMPT = (
     list --tag mine
     list --cause exit
     show {middle}
+    results --project mine --sort -run_time
     status
     status --json
     summary

@@ -1,6 +1,7 @@
 """The sample job files, run by a real runner."""
 
 import os
+import sys
 import tarfile
 
 import pytest
@@ -65,3 +66,15 @@ def test_the_backup_makes_an_archive_that_the_clean_up_keeps(queue, serve, scrat
     (archive,) = scratch.glob("*/*")
     with tarfile.open(archive) as saved:
         assert "./nightly-backup.toml" in saved.getnames()
+
+
+def test_the_sweep_from_a_table_ends_in_its_results(queue, serve, scratch, monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
+    serve()
+    ids = submit(queue, "sweep.toml")
+    assert queue.wait(ids).ok
+    heading, *rows = (line.split() for line in outputs(queue, ids)["compare"].splitlines())
+    assert heading[2:9] == ["Method", "Learning", "rate", "Momentum", "seed", "loss", "slope"]
+    losses = [float(row[7]) for row in rows]
+    assert (len(losses), losses) == (8, sorted(losses))
+    assert rows[-1][3:5] == ["plain", "0.01"]
