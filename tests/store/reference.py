@@ -1,7 +1,7 @@
 """The rules of who goes next, written the plain and slow way, for the real ones to be held to."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 
 
@@ -11,8 +11,8 @@ class Job:
     project: str
     priority: int = 0
     key: str | None = None
-    group: str | None = None
-    limited_group: str | None = None
+    group: str | None = field(default=None, kw_only=True)
+    limited_group: str | None = field(default=None, kw_only=True)
 
     @property
     def lane(self):

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import hypothesis
 
 from tuirunner.config.settings import load_settings
+from tuirunner.model.capacity import Capacity
 from tuirunner.model.variables import marker
 from tuirunner.store.db.connect import open_database
 from tuirunner.store.db.postgres import connection as postgres
@@ -16,6 +17,7 @@ from tuirunner.store.dispatch.attempts import Result
 from tuirunner.store.dispatch.dispatcher import Dispatcher
 from tuirunner.store.dispatch.steps import Report, Succession
 
+SMALL_MACHINE = Capacity(4, 8_000_000_000, ("0", "1"), {"licence": 2})
 _POSTGRES_NOW = postgres._NOW
 
 
@@ -46,9 +48,10 @@ class Clock:
 
 
 class PaperRunner:
-    def __init__(self, **overrides):
+    def __init__(self, capacity=SMALL_MACHINE, **overrides):
+        self.capacity, self.surroundings = capacity, {}
         self.db = open_database(load_settings(overrides))
-        self.duty = Dispatcher(self.db, os.urandom(8).hex())
+        self.duty = Dispatcher(self.db, os.urandom(8).hex(), capacity)
         self.db.attend(self.duty.token)
         self.duty.register()
         self._listener = self.db.listen()
@@ -59,7 +62,7 @@ class PaperRunner:
         """Until nothing more is due. Returns the ids that it started, in order."""
         started = []
         while True:
-            step = self.duty.step(Report(results, summoned=True))
+            step = self.duty.step(Report(results, summoned=True, **self.surroundings))
             self.orders = step.orders or self.orders
             self.running |= {claim.job_id: claim for claim in step.claims}
             started += [claim.job_id for claim in step.claims]
@@ -71,7 +74,7 @@ class PaperRunner:
         """By a runner whose keepers have the jobs in `running`. Returns those that it adopted."""
         token = self.duty.token
         kept = [marker(token, claim.job_id, claim.attempt) for claim in self.running.values()]
-        self.duty = Dispatcher(self.db, token)
+        self.duty = Dispatcher(self.db, token, self.capacity)
         return {job_id for job_id, _ in self.duty.register(Succession(kept, **found)).values()}
 
     def result(self, job_id, cause=None):

@@ -221,11 +221,18 @@ class Submission:
             return Admitted([], [], set()), membership
         groups.check_names(ledger.db, {spec.group for spec in specs})
         environment = environments.keep(ledger, self._environ)
+        own_job = self._environ.get("TUIRUNNER_JOB_ID", "")
+        submitter = int(own_job) if own_job.isdecimal() and len(own_job) < 19 else None
         if graph:
-            admitted = graph.admit(ledger, environment, membership=membership)
+            admitted = graph.admit(ledger, environment, membership=membership, submitter=submitter)
         else:
             admitted = admission.admit(
-                ledger, specs, environment, names=self._names, membership=membership
+                ledger,
+                specs,
+                environment,
+                names=self._names,
+                membership=membership,
+                submitter=submitter,
             )
         if self._load and not more:
             from tuirunner.store.jobs import drafts

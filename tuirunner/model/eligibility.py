@@ -26,6 +26,10 @@ Kind = Literal[
     "project_limit",
     "key",
     "group_limit",
+    "too_big",  # for any live runner
+    "resources",  # too little is free; `job` is the one for which the runner is reserved
+    "reserved",  # there is room, but it would delay that `job`
+    "low_memory",
     # A job that may start still waits for a worker. Only a job's details say so.
     "no_runner_taking",
     "all_workers_busy",
@@ -44,6 +48,10 @@ REASONS: dict[Kind, Reason] = {
     "project_limit": "project_limit",
     "key": "key",
     "group_limit": "group_limit",
+    "too_big": "resources",
+    "resources": "resources",
+    "reserved": "resources",
+    "low_memory": "resources",
 }
 
 
@@ -55,8 +63,11 @@ class Obstacle(NamedTuple):
     limit: int = 0  # that limit, or the job's `retries`
     at: float = 0  # when a scheduled job or a retry is due
     job: int | None = None  # the one that it waits for
-    name: str = ""  # of that job, or of the key, the group or the project
+    name: str = ""  # of that job, or of the key, group, project, resource or runner
     labels: tuple[str, ...] = ()  # that no runner of the project has
+    needs: float = 0  # of the resource that is named
+    free: float = 0  # of it, or all that there is for a job that is too big
+    is_next: bool = False  # it holds a reservation
 
 
 def obstacle_to_start(
@@ -76,6 +87,7 @@ def obstacle_to_start(
     key_superseding: bool = False,
     group_running: int = 0,
     group_limit: int | None = None,
+    shortage: Obstacle | None = None,
 ) -> Obstacle | None:
     """The first thing that keeps a job from a free worker, or None if it may start.
 
@@ -99,7 +111,7 @@ def obstacle_to_start(
         return Obstacle("key", key_running, key_limit)
     if group_limit and group_running >= group_limit:
         return Obstacle("group_limit", group_running, group_limit)
-    return None
+    return shortage
 
 
 def stage_behind(obstacle: Obstacle | None) -> Stage:

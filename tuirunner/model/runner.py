@@ -1,6 +1,10 @@
 """A runner, as the store reports it. It is apart from `views.py` so that `add` loads less."""
 
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
+
+from tuirunner.model.capacity import Capacity
+from tuirunner.model.resources import Holding, Machine
 
 RunnerState = Literal["running", "draining", "drained"]
 # Why a runner leaves its jobs to a successor: to go on as it is in another process, or to take up
@@ -9,6 +13,11 @@ Handover = Literal["move", "restart"]
 # A runner that hands over holds its jobs for this long, since its successor may have to wait for a
 # migration, and cannot renew anything meanwhile.
 HANDOVER_LEASE = 24 * 3600.0
+
+
+class Use(NamedTuple):
+    total: float
+    used: float  # as the running jobs asked for it
 
 
 class Runner(NamedTuple):
@@ -26,3 +35,12 @@ class Runner(NamedTuple):
     started_at: float
     seen_at: float
     version: str
+    capacity: Capacity = Capacity(0, 0, (), {})
+    foreign_gpus: tuple[str, ...] = ()  # that someone else's process is using
+    low_memory: bool = False  # while it is, and a job is running, no more start
+    reserved_job: int | None = None  # which is next, and does not fit yet
+    resources: Mapping[str, Use] = {}  # "cpus", "memory", "gpus" and each named one
+    cards: Mapping[str, tuple[int, ...]] = {}  # the jobs on each GPU
+
+    def machine(self, holdings: Iterable[Holding]) -> Machine:
+        return Machine(self.capacity, self.max_workers, holdings, self.foreign_gpus)

@@ -10,7 +10,9 @@ State = Literal["scheduled", "queued", "blocked", "running", "succeeded", "faile
 Stage = Literal[
     "running", "queued", "needs", "held", "backoff", "scheduled", "failed", "cancelled", "succeeded"
 ]
-Reason = Literal["project_limit", "key", "group_limit", "needs", "paused", "held", "no_runner"]
+Reason = Literal[
+    "project_limit", "key", "group_limit", "resources", "needs", "paused", "held", "no_runner"
+]
 FailCause = Literal["exit", "signal", "spawn", "timeout", "memory", "lost", "lease_lost"]
 CancelCause = Literal["user", "drain", "dependency", "skipped", "superseded"]
 Cause = FailCause | CancelCause

@@ -50,6 +50,11 @@ class Turns:
 
     def take(self, lanes: Lanes[L], fair_share: int) -> tuple[L, int] | None:
         """Choose the next job to start, and take it from its lane."""
+        lane = self.choose(lanes, fair_share)
+        return None if lane is None else (lane, lanes.pop(lane))
+
+    def choose(self, lanes: Lanes[L], fair_share: int) -> L | None:
+        """The lane whose turn it is. The turn is used up, whether its job starts now or later."""
         found = lanes.first()
         if found is None:
             return None
@@ -57,7 +62,7 @@ class Turns:
         self.streak = self.streak + 1 if worst > lane.level else 0
         if fair_share and self.streak >= fair_share:
             lane, self.streak = _longest_unserved(lanes, lane.level), 0
-        return lane, lanes.pop(lane)
+        return lane
 
 
 def _longest_unserved(lanes: Lanes[L], level: int) -> L:

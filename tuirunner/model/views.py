@@ -41,6 +41,7 @@ class Job(NamedTuple):
     schedule: str | None
     stage: Stage
     obstacle: Obstacle | None = None  # what a waiting job waits for, which `why` puts into words
+    gpus: tuple[str, ...] = ()  # the cards that it has, or had
     note: str | None = None  # what the runner or the store last said of an unfinished job
     last_line: str | None = None  # of its latest attempt's output, while that runs too
     result: Any = None  # a JSON value, which the attempt that ended the job left

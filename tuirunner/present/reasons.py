@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tuirunner.model.eligibility import Obstacle
 from tuirunner.model.groups import MARK, job_or_group
 from tuirunner.model.states import Cause
-from tuirunner.model.units import format_duration
+from tuirunner.model.units import format_duration, format_size
 from tuirunner.model.views import Job, Refusal
 
 if TYPE_CHECKING:
@@ -40,6 +40,8 @@ _OBSTACLES = {
     "project_limit": "project limit {0.used}/{0.limit}",
     "key": "key {0.name} {0.used}/{0.limit}",
     "group_limit": "group limit {0.used}/{0.limit}",
+    "reserved": "would delay job {0.job}, which is next",
+    "low_memory": "memory is low on {0.name}",
     "no_runner_taking": "no runner is taking jobs",
     "all_workers_busy": "every worker is busy ({0.used}/{0.limit})",
     "its_workers_busy": "waits for a free worker on a runner that takes it",
@@ -63,11 +65,32 @@ def why_waiting(obstacle: Obstacle | None, note: str | None, now: float) -> str:
             group = obstacle.name
             return f"needs {MARK}{group}" if group else "what it needs has just changed"
         return f"needs {obstacle.job}" + (f" ({obstacle.name})" if obstacle.name else "")
+    if obstacle.kind in ("too_big", "resources"):
+        return _shortage(obstacle)
     if obstacle.kind in ("scheduled", "backoff"):
         left = obstacle.at - now
         return _due(obstacle, now) + (f", in {format_duration(round(left))}" if left >= 1 else "")
     words = _OBSTACLES[obstacle.kind].format(obstacle)
     return f"{words} with {' and '.join(obstacle.labels)}" if obstacle.labels else words
+
+
+def _shortage(obstacle: Obstacle) -> str:
+    name, free = obstacle.name, obstacle.free
+    needs = f"needs {amount_of(name, obstacle.needs)}"
+    there_is = format_size(free) if name == "memory" else f"{round(free, 2):g}"
+    if obstacle.kind == "too_big":
+        return f"{needs}; no live runner has {f'more than {there_is}' if free else 'any'}"
+    there_is = there_is.removesuffix(needs[-3:]) if name == "memory" else there_is
+    return f"{needs}, {there_is} free" + "; next in line" * obstacle.is_next
+
+
+def amount_of(resource: str, amount: float) -> str:
+    """Such as "12 GB", "2 GPUs" or "1 licence"."""
+    if resource == "memory":
+        return format_size(amount)
+    if resource in ("cpus", "gpus"):
+        resource = resource[:3].upper() + "s" * (amount > 1)
+    return f"{round(amount, 2):g} {resource}"
 
 
 def _due(obstacle: Obstacle, now: float) -> str:

@@ -97,7 +97,7 @@ def test_crowded_keys_and_labels_change_no_start_and_no_count(queue, db, monkeyp
         """Returns the results for the runner's next step."""
         job = LabelledJob(0, *fields)
         if action == "submit":
-            options = {name: value for name, value in vars(job).items() if name != "id"}
+            options = {name: value for name, value in vars(job).items() if name != "id" and value}
             job.id = queue.submit("x", **options)
             rules.add(job)
         elif action == "finish" and rules.running:

@@ -10,7 +10,7 @@ from tuirunner.store.db.database import Database, literals, marks
 from tuirunner.store.jobs import bundles, keys, stored_stdin
 from tuirunner.store.jobs.group_counts import BACKLOG
 from tuirunner.store.jobs.lanes import NAMED, LaneName, lane_name
-from tuirunner.store.jobs.ledger import CHUNK, Ledger
+from tuirunner.store.jobs.ledger import CHUNK, SHAPED, Ledger
 from tuirunner.store.query import rows
 from tuirunner.store.query.schedules import select_schedules
 
@@ -33,6 +33,10 @@ _WAITING = _Check(
     "SELECT waiting FROM state",
     f"SELECT count(*) FROM jobs WHERE stage IN ({literals(WAITING)})",
 )
+_SHAPED = _Check(
+    "SELECT shaped FROM state",
+    f"SELECT count(*) FROM jobs WHERE stage IN ({literals(SHAPED)}) AND shape <> ''",
+)
 _USES = _Check(
     "SELECT id, uses FROM environments",
     """SELECT environment, count(*) FROM (
@@ -46,8 +50,8 @@ _BUNDLES = _Check(
 _LANES = _Check(
     f"""SELECT {", ".join(LaneName._fields)}, size, head,
        (SELECT sum(job) FROM line WHERE lane = lanes.id) FROM lanes""",
-    """SELECT project, runs_on, -priority, key, limited_group, count(*), min(id), sum(id) FROM jobs
-       WHERE stage = 'queued' GROUP BY 1, 2, 3, 4, 5""",
+    """SELECT project, runs_on, -priority, key, limited_group, shape, count(*), min(id), sum(id)
+       FROM jobs WHERE stage = 'queued' GROUP BY 1, 2, 3, 4, 5, 6""",
 )
 _KEY_LANES = _Check(
     """SELECT key, front_key, open FROM lanes WHERE key <> ''
@@ -109,6 +113,7 @@ _OF_PROJECTS = {
 }
 _CHECKS = {
     "the number of waiting jobs": _WAITING,
+    "the number of jobs that name resources": _SHAPED,
     "the uses of environment": _USES,
     "the running jobs of key": _KEYS,
     "the lanes of key": _KEY_LANES,
@@ -119,7 +124,7 @@ _CHECKS = {
 
 _ITS_PLACE = """line.job = jobs.id AND line.lane = lanes.id AND lanes.project = jobs.project
     AND lanes.runs_on = jobs.runs_on AND lanes.level = -jobs.priority AND lanes.key = jobs.key
-    AND lanes.limited_group = jobs.limited_group"""
+    AND lanes.limited_group = jobs.limited_group AND lanes.shape = jobs.shape"""
 _STRAY = f"NOT EXISTS (SELECT 1 FROM jobs, lanes WHERE stage = 'queued' AND {_ITS_PLACE})"
 _LEFT_OUT = f"stage = 'queued' AND NOT EXISTS (SELECT 1 FROM lanes, line WHERE {_ITS_PLACE})"
 
@@ -180,6 +185,7 @@ def repair(db: Database) -> None:
     with db.snapshot():
         counts = _wrong_counts(db)
         waiting = db.value(_WAITING.real) - db.value(_WAITING.kept)
+        shaped = db.value(_SHAPED.real) - db.value(_SHAPED.kept)
         uses = Counter(dict(db.query(_USES.real)))
         uses.subtract(dict(db.query(_USES.kept)))
         stdin_uses = _wrong_stdin_uses(db)
@@ -196,6 +202,7 @@ def repair(db: Database) -> None:
     _in_chunks(db, _measure_lanes, lanes)
     with Ledger(db) as ledger:
         ledger.state.waiting += waiting
+        ledger.state.shaped += shaped
         ledger.write("DELETE FROM environments WHERE uses = 0")
         _count_keys(ledger)
     with db.snapshot():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tuirunner.model.backoff import backoff_delay
 from tuirunner.model.states import FINAL, WAITING, Cause, Stage, stage_after
-from tuirunner.store.dispatch.lanes import Reach, ReachableLanes
+from tuirunner.store.dispatch.lanes import ReachableLanes
 from tuirunner.store.jobs import groups, max_failures, placement, verdicts
 from tuirunner.store.jobs.lanes import Lane
 from tuirunner.store.jobs.ledger import Ledger
@@ -76,6 +76,7 @@ class Claimed(NamedTuple):
     row: JobRow  # as it was before the claim
     slot: int
     key_slot: int | None
+    cards: tuple[str, ...]
 
 
 class Ended(NamedTuple):
@@ -102,10 +103,11 @@ class Ended(NamedTuple):
         }
 
 
-def claim(ledger: Ledger, runner: str, reach: Reach, slots: Sequence[int]) -> list[Claimed]:
+def claim(
+    ledger: Ledger, runner: str, lanes: ReachableLanes, slots: Sequence[int]
+) -> list[Claimed]:
     """Start a job in each of the slots, for as long as the rules find one."""
     db = ledger.db
-    lanes = ReachableLanes(db, ledger.state, reach)
     chosen: list[JobRow] = []
     passed: dict[int, Lane] = {}
     while wanted := len(slots) - len(chosen):
@@ -126,8 +128,10 @@ def claim(ledger: Ledger, runner: str, reach: Reach, slots: Sequence[int]) -> li
             columns["key_slot"] = next(key_slots[row.key])
         if row.message:
             columns["message"] = None
+        if (cards := lanes.cards.get(row.id, ())) or row.cards:
+            columns["cards"] = ",".join(cards) or None
         ledger.move(row, "running", attempt=row.attempt + 1, **columns)
-        claimed.append(Claimed(row, slot, columns.get("key_slot")))
+        claimed.append(Claimed(row, slot, columns.get("key_slot"), cards))
     for job_id, lane in passed.items():
         ledger.unclaim(lane.name, job_id)
         ledger.due(ledger.now + _LOCKED_RETRY)

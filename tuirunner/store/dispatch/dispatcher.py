@@ -13,13 +13,15 @@ from math import inf
 from typing import NamedTuple
 
 from tuirunner.model import alerts, variables
+from tuirunner.model.capacity import Capacity
+from tuirunner.model.resources import Machine
 from tuirunner.model.runner import HANDOVER_LEASE, RunnerState
 from tuirunner.model.stored_input import is_stored
 from tuirunner.model.version import __version__
 from tuirunner.store.db.database import Database
-from tuirunner.store.dispatch import attempts, boots, channels, leases, registry, timers
+from tuirunner.store.dispatch import attempts, backfill, boots, channels, leases, registry, timers
 from tuirunner.store.dispatch.attempts import Ended, Result
-from tuirunner.store.dispatch.lanes import Reach
+from tuirunner.store.dispatch.lanes import Reach, ReachableLanes
 from tuirunner.store.dispatch.steps import Claim, Orders, Pruned, Report, Step, Succession
 from tuirunner.store.jobs import environments, history, inbox, limits, schedules
 from tuirunner.store.jobs.ledger import Ledger
@@ -38,18 +40,23 @@ class _Predecessor(NamedTuple):
     drain_started_at: float | None
     drain_deadline: float | None
     restart_asked: int
+    reserved_job: int | None
+    reserved_level: int | None
 
 
 _INHERITED = ", ".join(_Predecessor._fields)
 _OF_A_DRAIN = ("state", "drain_started_at", "drain_deadline")
 _NO_PREDECESSOR = Succession()
+_OF_A_RESERVATION = ("reserved_job", "reserved_level")
+_NO_SURROUNDINGS = False, frozenset[str]()
+_NOTHING = Capacity(1, 0, (), {})
 
 
 class Dispatcher:
     """One thread may use it at a time. A step that raises leaves it as it was, so the same step may
     be tried again."""
 
-    def __init__(self, db: Database, token: str) -> None:
+    def __init__(self, db: Database, token: str, capacity: Capacity = _NOTHING) -> None:
         self.db = db
         self.token = token
         self.name = ""
@@ -57,6 +64,8 @@ class Dispatcher:
         self._inheritance = lru_cache(maxsize=16)(partial(environments.read, db))
         self._channels = alerts.channels(db.settings).keys()
         self._slots: dict[int, int] = {}  # the slot of each job that the runner has
+        self._capacity = capacity
+        self._surroundings: tuple[bool, frozenset[str]] = _NO_SURROUNDINGS  # as they are stored
         self._orders = Orders()
         self._orders_seen = -1
         self._clock_offset: float | None = None
@@ -108,9 +117,14 @@ class Dispatcher:
                 "seen_at": ledger.now,
                 "expires_at": leases.expiry(ledger),
                 "version": __version__,
+                "capacity": rows.to_json(
+                    self._capacity._replace(resources={**self._capacity.resources})
+                ),
             }
             if before and succession.keeps_drain:
                 runner |= {name: getattr(before, name) for name in _OF_A_DRAIN}
+            if before:
+                runner |= {name: getattr(before, name) for name in _OF_A_RESERVATION}
             db.insert("runners", list(runner), [list(runner.values())])
             channels.declare(ledger, self.name, self._channels, succession.kept)
             history.record(ledger, "start", self.name, f"pid {os.getpid()}, version {__version__}")
@@ -122,6 +136,7 @@ class Dispatcher:
             ledger.order()
         self._slots = {row.id: row.slot or 0 for row in kept}
         self._recovered += recovered
+        self._surroundings = _NO_SURROUNDINGS
         return {self._marker(row): (row.id, row.attempt) for row in kept}
 
     def _marker(self, row: JobRow) -> str:
@@ -188,9 +203,12 @@ class Dispatcher:
                 inbox.admit(ledger)
             if ledger.timers_due():
                 timers.run_due(ledger)
+            surroundings = report.low_memory, report.foreign_gpus
+            if surroundings != self._surroundings or in_doubt:
+                registry.note_surroundings(ledger, self.name, *surroundings)
             claims = []
             if orders.state == "running" and report.claiming and not ledger.state.paused:
-                claims = self._claim(ledger, slots, orders.max_workers)
+                claims = self._claim(ledger, slots, orders.max_workers, report)
             elif orders.state == "draining" and not (slots or report.results or report.busy):
                 registry.drained(ledger, self.name)
             ledger.finish_reviews()
@@ -205,6 +223,7 @@ class Dispatcher:
         changed = orders if orders is not self._orders else None
         self._slots, self._orders, self._orders_seen = slots, orders, ledger.state.orders
         self._clock_offset, self._in_doubt, self._recovered = clock_offset, False, []
+        self._surroundings = surroundings
         if renewing:
             self._renew_at = began + leases.heartbeat(self.db.settings)
         next_step = min(ledger.state.next_due - clock_offset, self._renew_at)
@@ -276,12 +295,22 @@ class Dispatcher:
         ]
         attempts.finish(ledger, self.name, unheard)
 
-    def _claim(self, ledger: Ledger, slots: dict[int, int], max_workers: int) -> list[Claim]:
+    def _claim(
+        self, ledger: Ledger, slots: dict[int, int], max_workers: int, report: Report
+    ) -> list[Claim]:
         held = set(slots.values())
         wanted = max(0, min(max_workers - len(held), _CLAIMS_IN_ONE_STEP))
         free = list(islice((slot for slot in count() if slot not in held), wanted))
         claims = []
-        for row, slot, key_slot in attempts.claim(ledger, self.name, self._reach, free):
+        if free and (ledger.state.shaped or report.low_memory):
+            machine = Machine(self._capacity, max_workers, (), report.foreign_gpus)
+            claimed = backfill.claim(
+                ledger, self.name, self._reach, free, machine, report.low_memory
+            )
+        else:
+            lanes = ReachableLanes(ledger.db, ledger.state, self._reach)
+            claimed = attempts.claim(ledger, self.name, lanes, free)
+        for row, slot, key_slot, cards in claimed:
             spec = rows.spec_of(row)
             attempt = row.attempt + 1
             try:
@@ -299,7 +328,9 @@ class Dispatcher:
             # An old file at this path is emptied now. After the commit, readers would take what it
             # holds for this attempt's output.
             has_file = logs.empty_if_there(log)
-            claims.append(Claim(row.id, attempt, spec, inheritance, slot, key_slot, log, has_file))
+            claims.append(
+                Claim(row.id, attempt, spec, inheritance, slot, key_slot, log, has_file, cards)
+            )
         if len(claims) == _CLAIMS_IN_ONE_STEP:
             ledger.due(0)
         return claims

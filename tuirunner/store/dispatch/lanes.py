@@ -44,7 +44,7 @@ class Reach:
         # `+ 0` keeps the planners off an index. Here it makes them look up the runner's own
         # projects, and not walk past all the others in order of rank.
         whose = f"project IN ({marks(projects)}) AND top + 0" if projects else "top"
-        section = f"""FROM fronts WHERE runs_on = ? AND key = ?
+        self.section = section = f"""FROM fronts WHERE runs_on = ? AND key = ?
                       AND {whose} IS NOT NULL AND running < max_running"""
 
         self.sections = f"""{label_sets(labels)}
@@ -95,6 +95,7 @@ class ReachableLanes(Lanes):
     def __init__(self, db: Database, turns: Turns, reach: Reach) -> None:
         super().__init__(db, turns)
         self._reach = reach
+        self.cards: dict[int, tuple[str, ...]] = {}  # the GPUs of the jobs that have been taken
         self._other_sections: list[Section] | None = None  # None until they have been looked for
         self._worst: dict[Section, int] = {}  # as `first` last found them
 
@@ -184,8 +185,8 @@ class ReachableLanes(Lanes):
                 return
             offset += size
 
-    def pop(self, lane: Lane) -> int:
-        self._serve(lane, [lane.head])
+    def pop(self, lane: Lane, job_id: int | None = None) -> int:
+        self._serve(lane, [job_id := job_id or lane.head])
         if lane.key:  # it may now be full, or crowded
             self._other_sections = None
-        return lane.head
+        return job_id

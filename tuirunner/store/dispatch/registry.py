@@ -1,9 +1,12 @@
 """Changes to the registered runners. Each makes the runners read their orders again."""
 
+from collections.abc import Collection
+
 from tuirunner.model.alerts import Alert
 from tuirunner.store.jobs import alerts, history
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import health
+from tuirunner.store.query.rows import to_json
 
 
 def drain(ledger: Ledger, name: str, grace: float | None) -> None:
@@ -76,3 +79,13 @@ def refuse_restart(ledger: Ledger, name: str, reason: str) -> None:
         "UPDATE runners SET restart_asked = 0, restart_refusal = ? WHERE name = ?", (reason, name)
     )
     ledger.order()
+
+
+def note_surroundings(
+    ledger: Ledger, name: str, low_memory: bool, foreign: Collection[str]
+) -> None:
+    """Only so that people can be told why jobs wait."""
+    ledger.write(
+        "UPDATE runners SET low_memory = ?, foreign_gpus = ? WHERE name = ?",
+        (int(low_memory), to_json(sorted(foreign)), name),
+    )

@@ -25,6 +25,7 @@ class Claim(NamedTuple):
     key_slot: int | None
     log_path: str
     has_log_file: bool
+    gpus: tuple[str, ...] = ()
 
 
 class Succession(NamedTuple):
@@ -61,6 +62,8 @@ class Report(NamedTuple):
     drain_by: float | None = None  # a drain that a signal began: monotonic, or infinite
     notes: Sequence[Note] = ()
     restart_refusal: str | None = None
+    low_memory: bool = False
+    foreign_gpus: frozenset[str] = frozenset()  # that someone else's process is using
 
 
 class Step(NamedTuple):

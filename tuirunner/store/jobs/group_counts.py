@@ -3,6 +3,7 @@ lanes are open, and whether its dependants have news."""
 
 from collections import Counter, defaultdict
 from functools import lru_cache
+from operator import attrgetter
 
 from tuirunner.model.states import FINAL, Stage
 from tuirunner.store.db.database import Database
@@ -11,7 +12,8 @@ from tuirunner.store.query import groups
 from tuirunner.store.query.rows import JobRow
 
 # All that decides whether a queued job is blocked. `group_backlogs` counts a group's jobs by it.
-BACKLOG = ("group_name", "project", "runs_on", "key", "limited_group")
+BACKLOG = ("group_name", "project", "runs_on", "key", "limited_group", "shape")
+_backlog_of = attrgetter(*BACKLOG)
 _ADD_TO_BACKLOG = f"""
     INSERT INTO group_backlogs ({", ".join(BACKLOG)}, size) VALUES ({"?, " * len(BACKLOG)} ?)
     ON CONFLICT ({", ".join(BACKLOG)}) DO UPDATE SET size = group_backlogs.size + excluded.size"""
@@ -35,7 +37,7 @@ class GroupCounts:
         name = row.group_name
         self._changes[name][stage] += change
         if stage == "queued":
-            self._backlogs[name, row.project, row.runs_on, row.key, row.limited_group] += change
+            self._backlogs[_backlog_of(row)] += change
         if stage in FINAL or row.limited_group or (stage == "running" and change < 0):
             self.to_review.add(name)
 

@@ -8,7 +8,7 @@ from tuirunner.model.turns import Turns
 from tuirunner.store.db.database import Database, marks
 from tuirunner.store.jobs import bundles, group_limits, keys
 from tuirunner.store.jobs.bundles import Bundle
-from tuirunner.store.query import groups
+from tuirunner.store.query import groups, shapes
 from tuirunner.store.query.rows import JobRow
 
 
@@ -20,10 +20,11 @@ class LaneName(NamedTuple):
     level: int
     key: str
     limited_group: str
+    shape: str
 
 
 def lane_name(row: JobRow) -> LaneName:
-    return LaneName(row.project, row.runs_on, -row.priority, row.key, row.limited_group)
+    return LaneName(row.project, row.runs_on, -row.priority, row.key, row.limited_group, row.shape)
 
 
 class Lane(NamedTuple):
@@ -33,6 +34,7 @@ class Lane(NamedTuple):
     level: int
     key: str
     limited_group: str
+    shape: str
     size: int
     head: int
     served: int
@@ -40,7 +42,9 @@ class Lane(NamedTuple):
 
     @property
     def name(self) -> LaneName:
-        return LaneName(self.project, self.runs_on, self.level, self.key, self.limited_group)
+        return LaneName(
+            self.project, self.runs_on, self.level, self.key, self.limited_group, self.shape
+        )
 
     @property
     def bundle(self) -> Bundle:
@@ -50,9 +54,11 @@ class Lane(NamedTuple):
 LANE_COLUMNS = ", ".join(f"l.{column}" for column in Lane._fields)
 NAMED = " AND ".join(f"{column} = ?" for column in LaneName._fields)
 _NAME = ", ".join(LaneName._fields)
+_AMOUNTS = ", ".join(shapes.COLUMNS)
 _JOIN, _JOIN_WITH_LIMITS = (
-    f"""INSERT INTO lanes (id, {_NAME}, size, head, served, front_key, open)
-        VALUES (?, {marks(LaneName._fields)}, ?, ?, ?, {gating}) ON CONFLICT ({_NAME}) DO UPDATE
+    f"""INSERT INTO lanes (id, {_NAME}, {_AMOUNTS}, size, head, served, front_key, open)
+        VALUES (?, {marks(LaneName._fields + shapes.COLUMNS)}, ?, ?, ?, {gating})
+        ON CONFLICT ({_NAME}) DO UPDATE
         SET size = lanes.size + excluded.size,
             head = CASE WHEN excluded.head < lanes.head THEN excluded.head ELSE lanes.head END"""
     for gating in ("'', 1", f"{keys.front_key('?')}, {keys.lane_is_open('?', '?')}")
@@ -73,7 +79,7 @@ class Lanes:
         for name, ids in arrivals.items():
             key = name.key
             turn, first = self._turns.next_turn(), min(ids)
-            values = (turn, *name, len(ids), first, turn)
+            values = (turn, *name, *shapes.columns_of(name.shape), len(ids), first, turn)
             if key or name.limited_group:
                 self._db.execute(_JOIN_WITH_LIMITS, (*values, *[key] * 4, name.limited_group))
             else:
@@ -126,7 +132,7 @@ class Lanes:
         turn, started = self._turns.next_turn(), len(first_ids)
         self._db.execute(
             "DELETE FROM line WHERE lane = ? AND job BETWEEN ? AND ?",
-            (lane.id, lane.head, first_ids[-1]),
+            (lane.id, first_ids[0], first_ids[-1]),
         )
         self._shorten(lane, started, turn)
         bundles.resize_backlogs(self._db, {lane.bundle: -started})

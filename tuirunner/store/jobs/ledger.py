@@ -20,11 +20,12 @@ from tuirunner.store.jobs.transaction import Remark
 from tuirunner.store.query.rows import JobRow, storable
 
 NEVER = 1e18
+SHAPED: tuple[Stage, ...] = ("queued", "running")  # in which `state.shaped` counts jobs with needs
 CHUNK = 500  # jobs changed in one transaction, so that no other writer waits long
 
 _STATE = (
     *("changes", "orders", "last_id", "last_submitted", "last_event"),
-    *("turn", "streak", "waiting", "paused", "next_due"),
+    *("turn", "streak", "waiting", "shaped", "paused", "next_due"),
 )
 _READ_STATE = f"SELECT {', '.join(_STATE)} FROM state"
 _WRITE_STATE = f"UPDATE state SET {', '.join(f'{column} = ?' for column in _STATE)}"
@@ -40,6 +41,7 @@ class State(Turns):
     last_submitted: int
     last_event: int
     waiting: int
+    shaped: int
     paused: int
     next_due: float
 
@@ -231,6 +233,8 @@ class Ledger:
         self.counters.count(row.project, row.stage, row.cause, -1)
         if row.group_name:
             self.group_counts.count(row, row.stage, -1)
+        if row.shape and row.stage in SHAPED:
+            self.state.shaped -= 1
         if row.stage == "running":
             self._released.append(lane_name(row))
         elif row.stage in WAITING:
@@ -265,6 +269,8 @@ class Ledger:
         self.counters.count(row.project, stage, cause, len(ids))
         if row.group_name:
             self.group_counts.count(row, stage, len(ids))
+        if row.shape and stage in SHAPED:
+            self.state.shaped += len(ids)
         if row.schedule or stage == "failed":
             self._jobs_to_review.update(ids)
         if stage in WAITING:

@@ -67,6 +67,7 @@ def _describe(obstacles: Obstacles, row: JobRow, last_line: str | None, result: 
         schedule=row.schedule,
         stage=row.stage,
         obstacle=obstacle,
+        gpus=rows.cards_in(row.cards) if begun else (),
         note=None if final or row.cause else row.message,
         last_line=last_line,
         cancelled_by=row.cancelled_by if row.cause == "user" else None,

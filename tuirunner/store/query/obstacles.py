@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
+from typing import TYPE_CHECKING
 
 from tuirunner.model.eligibility import Obstacle, obstacle_to_start
 from tuirunner.store.db.database import Database
@@ -18,6 +19,9 @@ from tuirunner.store.query.lanes import (
     open_lanes,
 )
 from tuirunner.store.query.rows import JobRow
+
+if TYPE_CHECKING:
+    from tuirunner.store.query.shapes import Shortages
 
 _PAUSED = "SELECT name FROM projects WHERE paused = 1"
 _FEW_BUNDLES = 8  # up to this many bundles are read with a query each
@@ -32,7 +36,8 @@ class Obstacles:
         self.now = db.now()
         self.runners = runners.live(db)
         self.limits = limits.in_force(db, bool(self.runners))
-        self.all_paused = bool(db.value("SELECT paused FROM state"))
+        [(paused, self._shaped)] = db.query("SELECT paused, shaped FROM state")
+        self.all_paused = bool(paused)
         self._answers: dict[tuple[str, ...], Obstacle | None] = {}
         self._looked_up: dict[str, bool] = {}
 
@@ -91,6 +96,15 @@ class Obstacles:
         full = self.db.query("SELECT name, running, max_running FROM job_groups WHERE open = 0")
         return {name: (running, limit) for name, running, limit in full}
 
+    @cached_property
+    def _shortages(self) -> "Shortages | None":
+        """None where resources can be in no job's way."""
+        if not any(self._shaped or runner.low_memory for runner in self.runners):
+            return None
+        from tuirunner.store.query.shapes import Shortages
+
+        return Shortages(self.db, self.runners)
+
     def _has_runner(self, project: str, runs_on: str) -> bool:
         """Whether a live runner takes such a job. With none live at all, no job counts as
         blocked."""
@@ -101,13 +115,19 @@ class Obstacles:
 
     def before(self, row: JobRow) -> Obstacle | None:
         """What stands before a queued job. It is the same for all that differ only in priority."""
-        if (lane := (row.project, row.runs_on, row.key, row.limited_group)) not in self._answers:
+        if any(runner.reserved_job == row.id for runner in self.runners):
+            obstacle = self._ask(row)
+            return obstacle and obstacle._replace(is_next=obstacle.job == row.id)
+        if (
+            lane := (row.project, row.runs_on, row.key, row.limited_group, row.shape)
+        ) not in self._answers:
             self._answers[lane] = self._ask(row)
         return self._answers[lane]
 
     def _ask(self, row: JobRow) -> Obstacle | None:
         group_running, group_limit = self._full_groups.get(row.limited_group, (0, None))
         obstacle = obstacle_to_start(
+            shortage=self._shortages.of(row.shape, row.id) if self._shortages else None,
             group_running=group_running,
             group_limit=group_limit,
             all_paused=self.all_paused,
@@ -120,7 +140,9 @@ class Obstacles:
             key_superseding=row.key in self._full_keys and row.key in self._superseding,
         )
         names = {"key": row.key, "group_limit": row.group_name}
-        return obstacle and obstacle._replace(name=names.get(obstacle.kind, row.project))
+        return obstacle and obstacle._replace(
+            name=obstacle.name or names.get(obstacle.kind, row.project)
+        )
 
     def stopped(self, project: str) -> Condition:
         """The test that no job of a project may start. `project` is an SQL expression."""
@@ -181,6 +203,8 @@ class Obstacles:
             ways.append(all_of(among("key", self._full_keys), ("key <> ''", [])))
         if self._full_groups:
             ways.append(self._in_full_group)
+        if self._shortages:
+            ways.append(self._shortages.condition)
         if self._labelled:
             ways.append(negated(self._labels_are_met))
         return any_of(*ways)
@@ -239,6 +263,9 @@ class Obstacles:
             held_back.update(self._sizes("backlogs", may_be_met, full))
         if self._full_groups:
             held_back.update(self._sizes("lanes", self._in_full_group, negated(full)))
+        if self._shortages:
+            not_counted = negated(full), negated(self._in_full_group)
+            held_back.update(self._sizes("lanes", self._shortages.condition, *not_counted))
         counts = dict(+held_back)
         where, params = self.stopped("name")
         counts.update(

@@ -11,7 +11,8 @@ from tuirunner.model.calls import arguments_in, call_text
 from tuirunner.model.eligibility import MET, is_barrier
 from tuirunner.model.errors import BadInput, NoSuchJob
 from tuirunner.model.groups import MARK, is_group
-from tuirunner.model.spec import AT_BOOT, JobSpec
+from tuirunner.model.resources import shape_of
+from tuirunner.model.spec import AT_BOOT, NO_TIMEOUT, JobSpec
 from tuirunner.model.states import UNFINISHED, Cause, Stage
 from tuirunner.model.unique import text_and_directory
 from tuirunner.store.db.database import Database, marks
@@ -55,6 +56,10 @@ class JobRow(NamedTuple):
     submission: int | None = None  # of a named job: the first id of those submitted with it
     group_name: str = ""
     limited_group: str = ""  # the same, if the group had a limit when the job was last queued
+    shape: str = ""
+    cards: str | None = None
+    time_limit: float | None = None
+    submitter: int | None = None
 
     @property
     def is_up_to_date(self) -> bool:
@@ -231,6 +236,10 @@ def own_values(spec: JobSpec) -> tuple[str, str, str, str]:
     )
 
 
+def cards_in(cards: str | None) -> tuple[str, ...]:
+    return tuple(cards.split(",")) if cards else ()
+
+
 def label_text(labels: Iterable[str]) -> str:
     """Labels as they are stored: sorted, and each in brackets so that none is part of another."""
     return "".join(f"[{storable(label)}]" for label in sorted(set(labels)))
@@ -244,8 +253,13 @@ def _options_json(values: tuple[object, ...]) -> str:
 
 def check_storable(spec: JobSpec) -> None:
     lane = f"{spec.project}{spec.key or ''}{label_text(spec.runs_on) if spec.runs_on else ''}"
-    lane += 2 * (spec.group or "")  # an index of `group_backlogs` has it twice
-    for what, text in (("project, key, group and runs_on together", lane), ("unique", spec.unique)):
+    lane += shape_of(spec) + 2 * (
+        spec.group or ""
+    )  # an index of `group_backlogs` has the group twice
+    for what, text in (
+        ("project, key, group, resources and runs_on together", lane),
+        ("unique", spec.unique),
+    ):
         if text and len(storable(text).encode()) > _MOST_INDEXED:
             raise BadInput(f"{what}: longer than the limit of {_MOST_INDEXED:,} bytes")
 
@@ -260,6 +274,8 @@ def shared_columns(spec: JobSpec, now: float) -> dict[str, Any]:
         "runs_on": label_text(spec.runs_on),
         "options": _options_json(tuple([getattr(spec, name) for name in _OPTIONS])),
         "due_at": spec.at if spec.delay is None else now + spec.delay,
+        "shape": shape_of(spec),
+        "time_limit": None if spec.timeout == NO_TIMEOUT else spec.timeout,
         "hold": int(spec.hold),
         "has_needs": int(bool(spec.needs or spec.after)),
         "unique_key": spec.unique and storable(spec.unique),

@@ -2,18 +2,22 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Collection
 from itertools import count
+from math import inf
 from typing import Any
 
 from tuirunner.model import variables
+from tuirunner.model.capacity import Capacity
 from tuirunner.model.errors import Refused, RunnerLive
-from tuirunner.model.runner import Runner
+from tuirunner.model.resources import Holding
+from tuirunner.model.runner import Runner, Use
 from tuirunner.store.db.database import Database
 from tuirunner.store.query import rows
 from tuirunner.store.query.rows import JobRow, storable
 
-_COLUMNS = [field for field in Runner._fields if field != "running"]
+_COLUMNS = [field for field in Runner._fields if field not in ("running", "resources", "cards")]
 
 
 def registered(db: Database) -> list[tuple[Runner, bool]]:
@@ -25,8 +29,11 @@ def registered(db: Database) -> list[tuple[Runner, bool]]:
     found = []
     for token, expires_at, *values in stored:
         fields: dict[str, Any] = dict(zip(_COLUMNS, values, strict=True), running=0)
-        for name in ("labels", "projects"):
+        for name in ("labels", "projects", "foreign_gpus"):
             fields[name] = tuple(json.loads(fields[name]))
+        cpus, memory, gpus, named = json.loads(fields["capacity"])
+        fields["capacity"] = Capacity(cpus, memory, tuple(gpus), named)
+        fields["low_memory"] = bool(fields["low_memory"])
         is_live = token in attending and (expires_at is None or expires_at > now)
         found.append((Runner(**fields), is_live))
     return found
@@ -37,10 +44,35 @@ def live(db: Database) -> list[Runner]:
 
 
 def with_running(db: Database, runners: list[Runner]) -> list[Runner]:
-    running = dict(
-        db.query("SELECT runner, count(*) FROM jobs WHERE stage = 'running' GROUP BY runner")
+    """With what their running jobs hold."""
+    held = holdings(db) if runners else {}
+    return [_with_holdings(runner, held.get(runner.name, [])) for runner in runners]
+
+
+def _with_holdings(runner: Runner, held: list[Holding]) -> Runner:
+    machine = runner.machine(held)
+    used = machine.used()
+    return runner._replace(
+        running=len(held),
+        resources={name: Use(total, round(used[name], 6)) for name, total in machine.total.items()},
+        cards={
+            card: tuple(each.job_id for each in held if card in each.cards)
+            for card in runner.capacity.gpus
+        },
     )
-    return [runner._replace(running=running.get(runner.name, 0)) for runner in runners]
+
+
+def holdings(db: Database, runner: str | None = None) -> dict[str, list[Holding]]:
+    """Of this runner or of all, by name. A frozen job's timeout waits, so it has no known end."""
+    found = defaultdict(list)
+    whose, params = ("AND runner = ?", [runner]) if runner else ("", [])
+    for name, job_id, shape, cards, ends_by in db.query(
+        f"""SELECT runner, id, shape, cards, CASE frozen WHEN 0 THEN started_at + time_limit END
+            FROM jobs WHERE stage = 'running' {whose}""",
+        params,
+    ):
+        found[name].append(Holding(job_id, shape, rows.cards_in(cards), ends_by or inf))
+    return found
 
 
 def chosen(db: Database, name: str | None) -> list[Runner]:

@@ -225,8 +225,6 @@ CREATE INDEX job_groups_needed ON job_groups (loading) WHERE told IS NOT NULL;
 ALTER TABLE jobs ADD COLUMN group_name $text NOT NULL DEFAULT '';
 ALTER TABLE jobs ADD COLUMN limited_group $text NOT NULL DEFAULT '';
 ALTER TABLE lanes ADD COLUMN limited_group $text NOT NULL DEFAULT '';
-DROP INDEX lanes_by_name;
-CREATE UNIQUE INDEX lanes_by_name ON lanes (project, runs_on, level, key, limited_group);
 CREATE INDEX lanes_by_group ON lanes (limited_group) WHERE limited_group <> '';
 
 -- A group's queued jobs, by all that decides whether they are blocked.
@@ -236,8 +234,9 @@ CREATE TABLE group_backlogs (
     runs_on $text NOT NULL,
     key $text NOT NULL,
     limited_group $text NOT NULL,
+    shape $text NOT NULL DEFAULT '',
     size BIGINT NOT NULL,
-    PRIMARY KEY (group_name, project, runs_on, key, limited_group)
+    PRIMARY KEY (group_name, project, runs_on, key, limited_group, shape)
 ) $clustered;
 
 -- Each submission that had `--max-failures` becomes a group.
@@ -296,3 +295,27 @@ CREATE TABLE verdicts (
     last_line TEXT,
     result TEXT
 );
+
+-- A shape is what a job needs of a runner, as JSON. Jobs of different shapes are in different lanes.
+ALTER TABLE jobs ADD COLUMN shape $text NOT NULL DEFAULT '';
+ALTER TABLE jobs ADD COLUMN cards TEXT;                   -- the GPUs that it was last given
+ALTER TABLE jobs ADD COLUMN time_limit DOUBLE PRECISION;  -- its `timeout`, for backfill to search by
+ALTER TABLE jobs ADD COLUMN submitter BIGINT;             -- the job that submitted it
+CREATE INDEX jobs_by_submitter ON jobs (submitter, stage, id) WHERE submitter IS NOT NULL;
+ALTER TABLE state ADD COLUMN shaped BIGINT NOT NULL DEFAULT 0;  -- jobs with one, queued or running
+
+ALTER TABLE lanes ADD COLUMN shape $text NOT NULL DEFAULT '';
+ALTER TABLE lanes ADD COLUMN cpus DOUBLE PRECISION NOT NULL DEFAULT 0;
+ALTER TABLE lanes ADD COLUMN memory DOUBLE PRECISION NOT NULL DEFAULT 0;
+ALTER TABLE lanes ADD COLUMN gpus DOUBLE PRECISION NOT NULL DEFAULT 0;
+ALTER TABLE lanes ADD COLUMN resources $text NOT NULL DEFAULT '';
+DROP INDEX lanes_by_name;
+CREATE UNIQUE INDEX lanes_by_name ON lanes (project, runs_on, level, key, limited_group, shape);
+CREATE INDEX lanes_by_shape ON lanes (shape) WHERE shape <> '';
+CREATE INDEX lanes_by_resources ON lanes (resources) WHERE resources <> '';
+
+ALTER TABLE runners ADD COLUMN capacity TEXT NOT NULL DEFAULT '[0,0,[],{}]';
+ALTER TABLE runners ADD COLUMN foreign_gpus TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE runners ADD COLUMN low_memory INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runners ADD COLUMN reserved_job BIGINT;
+ALTER TABLE runners ADD COLUMN reserved_level BIGINT;
