@@ -55,12 +55,13 @@ Later versions may add keys. No output holds a job's environment.
 
 | Command | Prints |
 |---|---|
-| `list --json` | An array of jobs: `id`, `name`, `project`, `command` (a line, or an array for an exact argv), `args` (a line's parameters), `priority`, `state`, `reason`, `cause`, `message`, `exit_code`, `attempt` (starts so far), `runner`, `submitted_at`, `due_at`, `started_at`, `finished_at`, `tags`, `key`, `schedule`, `frozen`, `up_to_date`, `last_line` (of its latest output, while it runs too), `params`, `result` |
+| `list --json` | An array of jobs: `id`, `name`, `project`, `command` (a line, or an array for an exact argv), `args` (a line's parameters), `priority`, `state`, `reason`, `cause`, `message`, `exit_code`, `attempt` (starts so far), `runner`, `submitted_at`, `due_at`, `started_at`, `finished_at`, `tags`, `key`, `schedule`, `frozen`, `cancelled_by`, `up_to_date`, `last_line` (of its latest output, while it runs too), `params`, `result` |
 | `show --json` | One job, also with `why`, `why_ran`, `place`, `attempts` and each of [its fields](job-files.md) under its own name; of `env`, only the names. An attempt has `attempt`, `state`, `cause`, `message`, `exit_code`, `runner`, `slot`, `started_at`, `finished_at`, `cpu_time`, `peak_memory` |
 | `results --json` | An array of `id`, `state`, `params`, `result`, `run_time` and `peak_memory`: see [Sweeps](sweeps.md#results) |
-| `status --json` | `paused`, `max_workers`, the live `runners` (`name`, `pid`, `state`, `max_workers`, `running`, `host`, `labels`, `projects`, `drain_deadline`, `version`) and `projects` (`name`, the effective `limit`, `paused`, and a count under each state's name) |
+| `status --json` | `paused`, `max_workers`, the live `runners` (`name`, `pid`, `state`, `max_workers`, `running`, `host`, `labels`, `projects`, `drain_deadline`, `version`) and `projects` (`name`, the effective `limit`, `paused`, and a count under each state's name). What is amiss: `lost_runners` of the last day (`name`, `host`, `seen_at`), the counts `schedules_late` and `schedules_failing`, and the `faults` of hooks and addresses (`name`, `runner`, `at`, `problem`) |
 | `summary --json` | `projects`: `name`, `limit`, `peak`, a count under each state's name, `causes`, `wait` and `run` (each with `mean` and `longest`), and `errors` (jobs) |
-| `schedule list --json` | An array: `name`, `project`, `command`, `cron`, `every`, `timezone`, `catch_up`, `overlap`, `expect`, `until`, `source`, `paused`, `next_due_at`, `ended`, `overdue`, `last_job` |
+| `schedule list --json` | An array: `name`, `project`, `command`, `cron`, `every`, `timezone`, `catch_up`, `overlap`, `expect`, `until`, `source`, `paused`, `next_due_at`, `ended`, `overdue`, `health`, `why` (it is not `ok`), `last_success_at`, `last_job` |
+| `history --json` | An array, oldest first: `at`, `by` (`user@host`), `action`, `target`, `count`, `detail` |
 """  # noqa: E501
 
 

@@ -14,6 +14,7 @@ from scripts import command_docs
 from tests.support import TUIRUNNER, until
 from tuirunner.cli.verbs import index
 from tuirunner.client.queue import Queue
+from tuirunner.config.addresses import address_problems
 from tuirunner.config.settings import load_settings
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import STATES
@@ -122,7 +123,9 @@ def test_example(line, workplace, call, start, serve, queue, background):
 
 
 def test_the_hooks_in_the_manual_work(workplace, home, serve, queue, folder, monkeypatch):
-    (config,) = blocks("toml")
+    alerts, config = blocks("toml")
+    Path(home, "config.toml").write_text(alerts)
+    assert list(address_problems(load_settings())) == []  # which sends nothing
     Path(home, "config.toml").write_text(config)
     notices = folder / "notices"
     notices.touch()

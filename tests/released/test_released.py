@@ -40,6 +40,31 @@ def test_a_released_store_opens_whole(version, home, serve):
 
 
 @both_databases
+def test_schedules_of_format_2_get_their_health_from_their_runs(settings, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(schema, "VERSION", 2)
+        db = open_database(settings)
+    runs = {"a": ["failed", "succeeded"], "b": ["succeeded", "failed"], "c": []}
+    with closing(db):
+        db.begin()
+        for name, stages in runs.items():
+            spec = json.dumps({"name": name, "job": {"command": "x"}, "every": 3600})
+            due = db.now() + (3600 if stages else -3600)
+            db.insert("schedules", ("name", "spec", "next_due"), [(name, spec, due)])
+            for at, stage in enumerate(stages, 1):
+                db.execute(
+                    """INSERT INTO jobs (id, stage, schedule, fired_for, finished_at, sort_key,
+                       project, priority, command, options, submitted_at)
+                       VALUES (?, ?, ?, ?, ?, 0, 'p', 0, '"x"', '{}', 0)""",
+                    (10 * ord(name) + at, stage, name, at, at),
+                )
+        db.commit()
+    with tuirunner.connect() as queue:
+        found = [(each.health, each.last_success_at) for each in queue.schedules()]
+    assert found == [("ok", 2), ("failing", 1), ("late", None)]
+
+
+@both_databases
 def test_dependants_that_format_1_had_not_placed_yet_are_placed(settings, serve, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(schema, "VERSION", 1)

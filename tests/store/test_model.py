@@ -20,11 +20,14 @@ from tests.store.simulation import PaperRunner, scaled, wipe
 from tests.support import SOAK, both_databases, until
 from tuirunner import BadInput, Refused
 from tuirunner.client import operations as changing
+from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import STATES
 from tuirunner.store.admin import audit
+from tuirunner.store.dispatch import channels
 from tuirunner.store.jobs import dense_graphs
-from tuirunner.store.query import rows
+from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.query import alerts, rows
 
 DELAY, LONG = 1000, 10_000  # LONG outlasts any backoff and any lease
 LONG_FORM = {"sqlite": 1000, "postgres": 150}  # histories
@@ -96,11 +99,12 @@ class Machine(RuleBasedStateMachine):
         self.jobs, self.results, self.stopping, self.drafts = [], [], {}, []
         self.rules = reference.Rules(max_workers=3, fair_share=2)
         self.group = Group()
+        self.untold, self.message = Counter(), []  # the alerts not delivered, and those under way
         self.start_runner()
         seen["histories"] += 1
 
     def start_runner(self):
-        self.runner = PaperRunner(max_workers=3, fair_share=2)
+        self.runner = PaperRunner(max_workers=3, fair_share=2, on_alert="true")
         self.rules.max_workers, self.draining = 3, False
 
     def teardown(self):
@@ -141,9 +145,12 @@ class Machine(RuleBasedStateMachine):
 
     def operate(self, operation, jobs, willing, *columns, **options):
         """The store is given the whole selection; the model then takes each job in turn."""
+        [before] = self.queue.history(limit=1)
         with self.changing_only(willing, *columns):
             changed = operation([job.id for job in jobs], **options)
         assert list(changed.ids) == sorted(job.id for job in willing)
+        entries = [entry for entry in self.queue.history(limit=2) if entry.id > before.id]
+        assert [Ids.from_text(entry.target) for entry in entries] == [changed.ids] * bool(willing)
         return willing
 
     def waits(self, job):
@@ -216,6 +223,7 @@ class Machine(RuleBasedStateMachine):
             job.failures, job.backing_off = job.failures + 1, True
         else:
             job.end, job.cause = "failed" if cause else "succeeded", cause
+            self.untold["failed"] += bool(cause)
 
     @rule(
         project=projects,
@@ -288,7 +296,8 @@ class Machine(RuleBasedStateMachine):
     @rule(indexes=selections)
     def cancel(self, indexes):
         jobs = self.choose(indexes)
-        for job in self.operate(self.queue.cancel, jobs, [job for job in jobs if not job.end]):
+        unfinished = [job for job in jobs if not job.end]
+        for job in self.operate(self.queue.cancel, jobs, unfinished, "cancelled_by"):
             self.stop(job, "user")
 
     def set_priority(self, job, priority):
@@ -445,6 +454,8 @@ class Machine(RuleBasedStateMachine):
         if self.db.shared:
             until(lambda: not self.db.attending([self.runner.duty.token]))
         self.start_runner()
+        self.untold["runner_lost"] += 1
+        self.message = []
 
     @rule(handover=st.sampled_from([None, "restart", "move"]), lost=st.sampled_from([0, 0, 1]))
     def another_runner_adopts(self, handover, lost):
@@ -455,11 +466,27 @@ class Machine(RuleBasedStateMachine):
         assert adopted == {job.id for job in self.rules.running}
         if handover != "move":
             self.rules.max_workers = 3
+        self.untold["runner_lost"] += not handover
+        self.message = []  # no keeper has its sender
+
+    @precondition(lambda self: +self.untold)
+    @rule(problem=st.sampled_from([None, None, "refused"]))
+    def begin_or_end_a_delivery(self, problem):
+        sender = f"{self.runner.duty.token}.0.1"
+        with Ledger(self.db) as ledger:
+            if not self.message:
+                self.message = channels.take(ledger, "on_alert", sender, hurry=True)
+                return
+            channels.settle(ledger, "r", sender, problem)
+        for alert in () if problem else self.message:
+            self.untold[alert.kind] -= 1 + alert.more
+        self.message = []
 
     @invariant()
     def the_store_agrees(self):
         started, self.results = self.runner.step(*self.results), []
-        shown = {job.id: (job.state, job.cause or job.reason) for job in self.queue.page(limit=999)}
+        page = self.queue.page(limit=999)
+        shown = {job.id: (job.state, job.cause or job.reason) for job in page}
         self.settle({job_id for job_id, (_, cause) in shown.items() if cause == "skipped"})
         assert not (started and self.draining)
         for job_id in started:
@@ -488,6 +515,14 @@ class Machine(RuleBasedStateMachine):
             self.stopping |= {job_id: cause for job_id, (cause, _) in orders.stops.items()}
         assert self.stopping == {job.id: job.stop_cause for job in self.jobs if job.stop_cause}
         assert audit.miscounts(self.db) == []
+        waiting = Counter()
+        for alert in alerts.waiting(self.db, "on_alert"):
+            waiting[alert.kind] += 1 + alert.more
+        assert waiting == +self.untold, "an alert was lost, or raised twice"
+        [channel] = alerts.channels(self.db)
+        assert (channel.send_at is not None) == bool(waiting), "no runner would wake to send it"
+        by_people = {job.id for job in self.jobs if "user" in (job.cause, job.stop_cause)}
+        assert {job.id for job in page if job.cancelled_by} == by_people
         readers = sum(job.project == WITH_INPUT for job in self.jobs)
         assert self.db.column("SELECT uses FROM stdin_uses") == ([readers] if readers else [])
         ended = Counter({job.id: job.starts - (job in self.rules.running) for job in self.jobs})

@@ -122,7 +122,7 @@ def _health(db: Database) -> Iterator[Finding]:
     elif has_any:
         yield Finding(True, "every active schedule is ok")
     for fault in concerns.faults:
-        advice = "Mend it; a changed setting needs `tuirunner restart`. No alert is lost meanwhile."
+        advice = "This ends once it works. A changed setting needs `tuirunner restart`."
         yield Finding(False, fault_text(fault, now), advice)
     for lost in concerns.lost_runners:
         if lost.name not in dead:  # it has been dealt with, so it is no fault any more

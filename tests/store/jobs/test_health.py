@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from tests.store.simulation import wipe
 from tests.support import both_databases
+from tuirunner.client.queue import Queue
 from tuirunner.store.admin import retention
+from tuirunner.store.admin.restore import restore
 from tuirunner.store.query import alerts
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -199,6 +201,14 @@ def test_a_server_that_is_started_at_boot(queue, start, clock, health, told):
     assert (health(), told()) == ("ok", [])
 
 
+def test_a_laptop_that_sleeps_in_the_middle_of_a_run(daily, clock, health, told):
+    runner = daily()
+    clock.advance(DAY)
+    runner.step()
+    clock.jump(3 * DAY)
+    assert (runner.step(), health(), told()) == ([], "ok", [])
+
+
 def test_a_pause_and_a_cancel_are_meant(queue, daily, clock, health, told):
     runner = daily()
     queue.pause_schedule("backup")
@@ -285,6 +295,20 @@ def test_health_outlasts_its_runs_and_a_change_but_not_a_removal(queue, daily, d
     queue.remove_schedule("backup")
     queue.schedule("backup", "y", every="2d")
     assert (health(), queue.schedules()[0].last_success_at) == ("ok", None)
+
+
+def test_an_old_backup_brings_back_no_lateness_and_no_alert(queue, daily, clock, tmp_path):
+    runner = daily()
+    queue.submit("x")
+    runner.finish(*runner.step(), "exit")
+    queue.backup(backup := str(tmp_path / "backup.db"))
+    clock.advance(7.5 * DAY)
+    restore(elsewhere := queue.settings._replace(home=str(tmp_path / "other")), backup)
+    with Queue(elsewhere) as restored:
+        assert (restored.schedules()[0].health, alerts.waiting(restored._db, "on_alert")) == (
+            "ok",
+            [],
+        )
 
 
 @given(steps=st.lists(st.sampled_from([*"+-~cp", MINUTE, HOUR, HOUR, 5 * HOUR]), max_size=25))

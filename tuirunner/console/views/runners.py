@@ -8,7 +8,7 @@ from tuirunner.console.lines import REST, Column, Line, Span, meter
 from tuirunner.console.views.view import TableView
 from tuirunner.console.widgets.running_jobs import RunningJobs
 from tuirunner.console.widgets.table import QueueTable, widest
-from tuirunner.console.words import clock, moment, toned
+from tuirunner.console.words import clock, toned
 from tuirunner.model.health import LostRunner
 from tuirunner.model.views import Runner
 from tuirunner.present.text import plain
@@ -41,9 +41,9 @@ class RunnerTable(QueueTable[Runner | LostRunner]):
 
     def cells(self, item: Runner | LostRunner) -> Sequence[Line]:
         if isinstance(item, LostRunner):
-            seen = Span(f"last seen {moment(item.seen_at, self.monitor.now)}", "muted")
+            seen = Span(f"seen {clock(self.monitor.now - item.seen_at)} ago", "muted")
             host = Span(plain(item.host), "muted")
-            return self._label(item), self._state(item), [], [host], [], [], [], [seen]
+            return self._label(item), self._state(item), [seen], [host], [], [], [], []
         busy = meter([(min(item.running, item.max_workers), "running")], item.max_workers, BAR)
         takes = [
             Span(plain(", ".join(item.projects)) or "any project", "" if item.projects else "muted")

@@ -83,6 +83,7 @@ def _restore(settings: Settings, path: str, scratch: str, *, dry_run: bool) -> R
             for name, value in counters._asdict().items():
                 setattr(ledger.state, name, max(value, getattr(ledger.state, name)))
             _pass_over_due_times(ledger)
+            _drop_stale_news(ledger)
             history.record(ledger, "restore", os.path.abspath(path), f"jobs held: {len(held):,}")
         return Restored(held, replacement.put_in_place(copy, settings.home))
 
@@ -114,3 +115,10 @@ def _pass_over_due_times(ledger: Ledger) -> None:
     for stored in select_schedules(ledger.db, "WHERE paused = 0 AND next_due <= ?", ledger.now):
         schedules.pause(ledger, stored._replace(paused=1), paused=False)
     boots.note(ledger, [])
+
+
+def _drop_stale_news(ledger: Ledger) -> None:
+    """The store that is replaced may have sent the backup's alerts, and met its deadlines."""
+    ledger.write("DELETE FROM alerts")
+    for name in ledger.db.column("SELECT name FROM health WHERE late_at <= ?", (ledger.now,)):
+        ledger.review(name, "afresh")

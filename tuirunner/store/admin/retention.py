@@ -67,11 +67,12 @@ def _expired(db: Database, cutoff: float) -> Iterator[list[JobRow]]:
 
 def _expired_failed_runs(db: Database, cutoff: float) -> Iterator[list[JobRow]]:
     """Schedules are found through their runs, so that those that were removed are included."""
-    following = "SELECT min(schedule) FROM jobs WHERE schedule > ?"
+    with_too_many = """SELECT schedule FROM jobs
+                       WHERE schedule IS NOT NULL AND stage || '' = 'failed'
+                       GROUP BY schedule HAVING count(*) > ? AND min(finished_at) < ?"""
     newest_first = """SELECT id, finished_at FROM jobs WHERE schedule = ? AND stage = 'failed'
                       ORDER BY sort_key + 0, id DESC"""
-    name = ""
-    while (name := db.value(following, (name,))) is not None:
+    for name in db.column(with_too_many, (FAILED_RUNS_KEPT, cutoff)):
         older = db.query(newest_first, (name,))[FAILED_RUNS_KEPT:]
         for ids in Ids(job_id for job_id, ended in older if ended < cutoff).chunks(_CHUNK):
             yield [

@@ -38,7 +38,8 @@ def run_due(ledger: Ledger) -> None:
 
 
 def follow_clock(ledger: Ledger, jump: float) -> None:
-    """Backoffs and drains are lengths of time, so they move with a wall clock that has jumped."""
+    """Backoffs, drains and the time that a run or an alert is given are lengths of time, so they
+    move with a wall clock that has jumped."""
     ledger.write(
         "UPDATE jobs SET due_at = due_at + ?, sort_key = sort_key + ? WHERE stage = 'backoff'",
         (jump, jump),
@@ -52,6 +53,12 @@ def follow_clock(ledger: Ledger, jump: float) -> None:
         (jump, jump),
     )
     ledger.write("UPDATE drafts SET expires_at = expires_at + ?", (jump,))
+    ledger.write(
+        """UPDATE health SET late_at = late_at + ?
+           WHERE told <> 'late' AND lateness IN ('waiting', 'running')""",
+        (jump,),
+    )
+    ledger.write("UPDATE channels SET send_at = send_at + ?, sent_at = sent_at + ?", (jump, jump))
     schedules.bring_back(ledger)
     ledger.order()
     ledger.due(0)

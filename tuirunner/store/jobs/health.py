@@ -139,6 +139,8 @@ def _after_turn(
                 why = "another job has its `unique` value; later turns are skipped while it does"
                 history.record(ledger, "skipped", stored.name, why)
             return record._replace(needless=1, late_at=None, skipped_at=None)
+        case "afresh":
+            return record._replace(late_at=None, skipped_at=None)
         case "given_up":
             return _failed(record, runs[-1])
     return record

@@ -5,8 +5,8 @@ from typing import Literal, Protocol
 from tuirunner.store.db.database import Database, Params
 
 # What became of a schedule's turn, where no job shows it: no runner was there in time, another job
-# has its `unique` value, or it cannot go on and was paused.
-Remark = Literal["missed", "needless", "given_up"]
+# has its `unique` value, it cannot go on and was paused, or nobody knows, as in a backup.
+Remark = Literal["missed", "needless", "given_up", "afresh"]
 
 
 class Transaction(Protocol):

@@ -319,3 +319,7 @@ ALTER TABLE runners ADD COLUMN foreign_gpus TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE runners ADD COLUMN low_memory INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE runners ADD COLUMN reserved_job BIGINT;
 ALTER TABLE runners ADD COLUMN reserved_level BIGINT;
+
+-- For retention. The stage is written so that no other index can serve the query that matches this.
+CREATE INDEX jobs_failed_runs ON jobs (schedule, finished_at)
+    WHERE schedule IS NOT NULL AND stage || '' = 'failed';
