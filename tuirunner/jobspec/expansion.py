@@ -4,24 +4,21 @@ time."""
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain, count, product
 from typing import TYPE_CHECKING, Any
 
 from tuirunner.jobspec import lookalikes, values
 from tuirunner.jobspec.commands import Row, Template, Verbatim, read_command
-from tuirunner.jobspec.faults import FieldError
+from tuirunner.jobspec.faults import FieldError, as_fault_of
 from tuirunner.jobspec.fields import PARSERS
 from tuirunner.jobspec.files import opened_in
-from tuirunner.jobspec.lookalikes import Known
+from tuirunner.jobspec.named_values import NamedValues
 from tuirunner.jobspec.placeholders import (
     FORMS,
     NUMBER,
-    Form,
     in_braces,
     placeholder_pattern,
-    readings,
 )
 from tuirunner.jobspec.shell_words import check_batch
 from tuirunner.model import globs
@@ -30,7 +27,6 @@ from tuirunner.model.params import EACH
 from tuirunner.model.spec import OF_JOB, JobSpec
 from tuirunner.model.stored_input import is_stored
 from tuirunner.model.unique import in_directory
-from tuirunner.model.units import shown
 
 if TYPE_CHECKING:
     from tuirunner.jobspec.tables import Table
@@ -40,8 +36,8 @@ MAX_COMBINATIONS = 10_000_000
 # those that the runner and a shell add.
 HEADROOM = 16_384
 
-
 _SOURCES = ("each", "table", "commands")
+_AFTER_PARAMS = JobSpec._fields.index("params") + 1
 
 Params = tuple[tuple[str, str], ...]
 # What one value, batch or row gives its jobs: the rows of their command, their parameters, and
@@ -67,20 +63,8 @@ class Expansion:
         }
         words = [spec.command] if isinstance(spec.command, str) else spec.command
         written = {key for text in chain(words, *texts.values()) for key in in_braces(text)}
-        # For each key, the place of its value in a combination or a row, and its path form.
-        self.of_matrix = self._find_in_matrix(written)
-        self.of_table: dict[str, tuple[int, Form]] = {}
-        self.table: Table | None = None
-        if self.source == "table":
-            self._open_table(parsed, written - self.of_matrix.keys())
-        named = [*self.of_matrix, *self.of_table]
-        self.known = (
-            Known(
-                [*self.matrix, *named, *self.table.columns.spellings], self.table.columns.describe()
-            )
-            if self.table
-            else Known([*self.matrix, *named])
-        )
+        self.named = NamedValues(parsed, folder, written)
+        named = [*self.named.of_matrix, *self.named.of_table]
         self.pattern = placeholder_pattern([NUMBER, *named, *(() if self.each is None else FORMS)])
         self.templates: dict[str, Template] = {}
         # The placeholders that each field uses.
@@ -99,49 +83,17 @@ class Expansion:
         self.used = set(self.command.keys).union(*self.fields.values())
         self._check()
 
-    def _find_in_matrix(self, keys: Iterable[str]) -> dict[str, tuple[int, Form]]:
-        places = {name: place for place, name in enumerate(self.matrix)}
-        return {
-            key: (places[name], form)
-            for key in keys
-            for name, form in readings(key)
-            if name in places
-        }
-
-    def _open_table(self, parsed: Mapping[str, Any], keys: set[str]) -> None:
-        from tuirunner.jobspec.tables import read_table
-
-        with _as_fault_of("table"):
-            self.table = read_table(parsed, self.folder, keys)
-            columns = self.table.columns
-            self.of_table = {key: found for key in sorted(keys) if (found := columns.find(key))}
-        for name in self.matrix:
-            if columns.has(name):
-                raise FieldError("matrix", f"{name} is a column of the table too; rename one")
-        if not isinstance(self.spec.command, str):
-            for key in in_braces(" ".join(self.spec.command)):
-                if key not in keys and columns.has(key):
-                    raise FieldError(
-                        "command",
-                        f"{shown(key)} in braces was split at its space; put it in quotes, or "
-                        "write _ for the space",
-                    )
-
     def _keys_in(self, name: str, texts: Iterable[str]) -> set[str]:
         keys: set[str] = set()
         for text in texts:
             # In `needs` and `after`, braces may be another job's placeholders, as in
             # `test-{suite}`, so they are not checked here.
             if name not in ("needs", "after"):
-                lookalikes.check_field(name, text, self.known)
+                lookalikes.check_field(name, text, self.named.known)
             if (template := Template(self.pattern.split(text))).keys:
                 self.templates[text] = template
                 keys.update(template.keys)
         return keys
-
-    def _unused_of_matrix(self, keys: set[str]) -> list[str]:
-        used = {self.of_matrix[key][0] for key in keys & self.of_matrix.keys()}
-        return [name for place, name in enumerate(self.matrix) if place not in used]
 
     def _check(self) -> None:
         if self.spec.args:
@@ -151,24 +103,17 @@ class Expansion:
                 "matrix", f"has more than the limit of {MAX_COMBINATIONS:,} combinations"
             )
         for words, redirected in self.command.simple_commands:
-            lookalikes.check_command([word.written for word in redirected], self.known)
-            lookalikes.check_command([word.written for word in words], self.known)
+            lookalikes.check_command([word.written for word in redirected], self.named.known)
+            lookalikes.check_command([word.written for word in words], self.named.known)
             if self.batch > 1:
                 check_batch(words, redirected)
-        for name in self._unused_of_matrix(self.used):
-            raise FieldError("matrix", f"nothing uses {name}; put {{{name}}} in the command")
-        if self.table and self.used.isdisjoint(self.of_table):
-            raise FieldError(
-                "table", f"nothing uses a column; put one in the command: {self.known.columns}"
-            )
+        self.named.check_used(self.used)
         for name, keys in self.fields.items():
             if self.batch > 1 and keys & FORMS.keys() and OF_JOB[name].syntax != "globs":
                 raise FieldError(name, "cannot take the value, as a batch has many; use {#}")
         in_unique = self.fields.get("unique", set())
         if self.spec.unique is not None and NUMBER not in in_unique:
-            missing = self._unused_of_matrix(in_unique)
-            if self.table and in_unique.isdisjoint(self.of_table):
-                missing.append(next(iter(self.of_table)))
+            missing = self.named.missing_from(in_unique)
             if self.each is not None and not in_unique & FORMS.keys():
                 missing.append("" if self.batch == 1 else NUMBER)
             if missing:
@@ -178,13 +123,9 @@ class Expansion:
 
     def jobs(self) -> Iterator[JobSpec | None]:
         """Each value or row in turn with every combination, the last name changing fastest."""
-        spec, numbers = self.spec, map(str, count(1))
-        new, rest, fill = (
-            tuple.__new__,
-            spec[JobSpec._fields.index("params") + 1 :],
-            self.command.fill,
-        )
-        for given in self._table_rows(self.table) if self.table else self._values():
+        spec, table, numbers = self.spec, self.named.table, map(str, count(1))
+        new, rest, fill = tuple.__new__, spec[_AFTER_PARAMS:], self.command.fill
+        for given in self._table_rows(table) if table else self._values():
             if given is None:
                 yield None
                 continue
@@ -195,7 +136,7 @@ class Expansion:
                     row[NUMBER] = number
                 if combination:
                     params += tuple(zip(self.matrix, combination, strict=True))
-                    for key, (place, form) in self.of_matrix.items():
+                    for key, (place, form) in self.named.of_matrix.items():
                         for row in rows:
                             row[key] = form(combination[place])
                 job = new(JobSpec, (*fill(rows), spec.name, params) + rest)  # noqa: RUF005
@@ -204,11 +145,11 @@ class Expansion:
                 yield self._fill_fields(job, rows) if self.fields or spec.params else job
 
     def _table_rows(self, table: "Table") -> Iterator[_Input | None]:
-        names, wanted = table.columns.names, [*self.of_table.items()]
+        names, wanted = table.columns.names, [*self.named.of_table.items()]
         alone, _, _ = self._sizes()
         # In characters, each of which may take four bytes and be filled in at every placeholder.
         longest = (values.MAX_WORD - alone) // (4 * len(self.command.keys) or 1)
-        with _as_fault_of("table"):
+        with as_fault_of("table"):
             for cells in table.rows:
                 if cells is None:
                     yield None
@@ -234,7 +175,7 @@ class Expansion:
 
     def _sizes(self) -> tuple[int, int, int]:
         of_values = [max(map(values.byte_size, texts)) for texts in self.matrix.values()]
-        widest = {key: of_values[place] for key, (place, _) in self.of_matrix.items()}
+        widest = {key: of_values[place] for key, (place, _) in self.named.of_matrix.items()}
         return self.command.sizes(widest | {NUMBER: 20})
 
     def _batches(self) -> Iterator[tuple[list[str] | None, bool]]:
@@ -346,16 +287,8 @@ def _lines_of(commands: Any, folder: str) -> Iterator[object]:
         return
     from tuirunner.jobspec.lines import read_commands
 
-    with _as_fault_of("commands"), opened_in(folder, commands) as (file, name):
+    with as_fault_of("commands"), opened_in(folder, commands) as (file, name):
         yield from read_commands(file, name)
-
-
-@contextmanager
-def _as_fault_of(field: str) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        raise FieldError(field, str(error)) from None
 
 
 def _check_size(job: JobSpec) -> None:

@@ -1,6 +1,7 @@
 """Faults in what a person wrote, worded so that they can be fixed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from tuirunner.model.errors import BadInput
 from tuirunner.model.units import MAX_SPELLING, shown
@@ -19,6 +20,14 @@ class FieldError(BadInput):
     def __str__(self) -> str:
         ordinary = self.field.isidentifier() and len(self.field) <= MAX_SPELLING
         return f"{self.field if ordinary else shown(self.field)}: {self.problem}"
+
+
+@contextmanager
+def as_fault_of(field: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise FieldError(field, str(error)) from None
 
 
 class FileError(BadInput):

@@ -33,17 +33,17 @@ def read_table(parsed: Mapping[str, Any], folder: str, keys: Collection[str]) ->
     """The table of a job's fields. `keys` are what the job has in braces, which helps to tell its
     header from a title."""
     if isinstance(source := parsed["table"], str | OpenFile):
-        read = _read_file(source, folder, _Hints(parsed, keys))
+        hints = _Hints(not parsed.get("no_header"), parsed.get("separator"), keys)
+        read = _read_file(source, folder, hints)
     else:
         read = _read_mappings(source)
     return Table(next(read), read)
 
 
-class _Hints:
-    def __init__(self, parsed: Mapping[str, Any], keys: Collection[str]) -> None:
-        self.has_header = not parsed.get("no_header")
-        self.separator: str | None = parsed.get("separator")
-        self.keys = keys
+class _Hints(NamedTuple):
+    has_header: bool
+    separator: str | None
+    keys: Collection[str]
 
 
 def _read_mappings(rows: Iterable[object]) -> Iterator[Any]:
@@ -97,19 +97,21 @@ class _Reader:
     def __init__(self, file: IO[bytes], name: str, hints: _Hints) -> None:
         self._name = name
         self._hints = hints
+        self._separators = [hints.separator] if hints.separator else [*_SEPARATORS]
         lines = numbered_lines(file, name, MAX_ROW, blanks=True)
         self._sample = self._take_sample(lines)
         start = self._find_start()
         self._number, first_line = self._sample[start.place]
         self._separator = start.separator
         # In a file that is typed as `a, b, c`, the spaces are no part of the values.
-        self._is_spaced = (
-            0 < first_line.count(self._separator) == first_line.count(f"{self._separator} ")
-        )
+        _, *others = first_line.split(self._separator)
+        self._is_spaced = bool(others) and all(cell.startswith(" ") for cell in others)
         # A sample that is not full ended at a pause, which must be passed on.
         pause = [None] * (len(self._sample) < _LINES_SAMPLED)
         self._lines: Iterator[_Line | None] = chain(self._sample[start.place :], pause, lines)
-        first = self._record(*next(self._lines) or (0, "")) if hints.has_header else start.cells
+        first = start.cells
+        if hints.has_header:
+            first = self._record(*next(filter(None, self._lines)))
         self._width = len(first)
         # Spreadsheets fill each row up with empty cells, and people leave those out.
         self._least = max((place for place, cell in enumerate(first, 1) if cell.strip()), default=1)
@@ -122,7 +124,6 @@ class _Reader:
     def _take_sample(self, lines: Iterator[_Line | None]) -> list[_Line]:
         """The first lines, from one that is not empty. It does not wait for more than that one."""
         sample: list[_Line] = []
-        self._separators = [self._hints.separator] if self._hints.separator else [*_SEPARATORS]
         for numbered in lines:
             if numbered is None:
                 if sample:

@@ -218,3 +218,19 @@ def test_the_mouse_chooses_an_entry_and_presses_only_the_footers_keys(queue, con
     ui.click("Enter submit")
     assert (queue.job(1).spec.command, queue.job(1).spec.retries) == ("make", 2)
     ui.see("Projects")
+
+
+def test_a_sweep_is_submitted_from_a_table_and_filtered_by_a_parameter(
+    queue, serve, console, write
+):
+    serve()
+    table = write("Net,loss\nsmall,2\nlarge,1\n", "runs.csv")
+    ui = console((140, 40))
+    ui.type("s" + """printf '{"loss": %s}' {loss}""")
+    fill(ui, "table", table)
+    ui.press("enter")
+    ui.see("Submitted 2 jobs")
+    queue.wait([1, 2])
+    ui.type("/param:net=large", "enter")
+    ui.press("i")
+    ui.see("Net=large, loss=1", '{"loss": 1}')
