@@ -114,7 +114,10 @@ def test_a_schedule_has_its_jobs_fields_and_its_own():
         ({"timezone": "Europe/Lisbonn"}, "timezone: .*'Europe/Lisbon'"),
         ({"delay": "1m"}, "delay: does not apply to a schedule: `cron` or `every`"),
         ({"each": ["a"]}, "each: does not apply to a schedule: it makes one job"),
-        ({"needs": [3, "build"]}, "needs: a schedule waits only for job ids, not 'build'"),
+        (
+            {"needs": [3, "build"]},
+            "needs: a schedule waits only for job ids and @GROUP, not 'build'",
+        ),
     ],
 )
 def test_a_bad_schedule_is_refused_by_name(fields, cause):

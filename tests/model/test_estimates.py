@@ -20,3 +20,7 @@ def test_a_limit_or_too_few_jobs_leave_workers_unused():
 def test_no_guess_is_made_without_history_or_work():
     projects = [project("new", 5, mean_run=None), project("done", 0), project("p", 5, paused=True)]
     assert times_left(projects, 4) == {}
+
+
+def test_jobs_that_are_blocked_go_no_faster_than_now():
+    assert times_left([Project("p", 8, False, Counter(running=2, blocked=8), 60)], 8) == {"p": 300}

@@ -3,6 +3,7 @@
 from typing import Self
 
 from tuirunner.keeper.directory import Directory
+from tuirunner.model.errors import NoSuchJob
 from tuirunner.model.groups import MARK
 from tuirunner.model.ids import Ids
 from tuirunner.model.runner import Runner
@@ -68,7 +69,11 @@ class Client:
         self._catch_up()
         with self._db.snapshot():
             filters, group = expand(self._db, as_selection(target))
-        return [MARK + group.name] if group and filters == ALL else list(self.ids(target))
+        if group and filters == ALL:
+            return [MARK + group.name]
+        if not (ids := self.ids(target)):  # with no parent, a job would start at once
+            raise NoSuchJob("none of the jobs to wait for is stored any more")
+        return list(ids)
 
     def has_runner_to_succeed(self, name: str | None = None) -> bool:
         """Whether this home's runner, or the one of this name, has gone and left jobs running."""

@@ -66,10 +66,13 @@ def change(
 def names_each_job(db: Database, selection: Selection) -> bool:
     """A group is like a filter: `retry @sweep` means those of its jobs that call for it. So is
     `last`, or a job's name, where that stands for several jobs."""
-    if selection.ids:
-        return True
     references = Selection(last=selection.last, names=selection.names)
-    return references.names_jobs and len(resolve(db, references, limit=2)) == 1
+    several = len(selection.names) + selection.last + 1
+    if selection.groups or (
+        references.names_jobs and len(resolve(db, references, limit=several)) == several
+    ):
+        return False
+    return bool(selection.ids) or references.names_jobs
 
 
 def _take_chunk(

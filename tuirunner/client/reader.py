@@ -123,10 +123,11 @@ class QueueReader(Client):
         with self._find(target) as finder:
             return summaries.summarise(finder)
 
-    def groups(self, *, limit: int | None = None) -> list[Group]:
-        """The latest so many, or all, with the oldest first."""
+    def groups(self, *, limit: int | None = None, unfinished: bool = False) -> list[Group]:
+        """The latest so many, or all, with the oldest first. `unfinished` leaves out those whose
+        jobs have all ended."""
         with self._find() as finder:
-            found = groups.latest(self._db, limit)
+            found = groups.latest(self._db, limit, unfinished=unfinished)
             return group_views.describe(finder.obstacles, found[::-1])
 
     def group(self, name: str) -> Group:

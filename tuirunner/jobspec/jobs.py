@@ -9,6 +9,7 @@ from tuirunner.jobspec.calls import check_call
 from tuirunner.jobspec.faults import FieldError
 from tuirunner.jobspec.fields import PARSERS, checked_fields
 from tuirunner.model.errors import BadInput
+from tuirunner.model.groups import group_in
 from tuirunner.model.inheritance import from_locale
 from tuirunner.model.spec import (
     CALL_FIELDS,
@@ -219,7 +220,8 @@ def build_schedule(parsed: Mapping[str, Any], defaults: JobSpec) -> ScheduleSpec
         raise FieldError("cron", "give either `cron` or `every`, to say when it falls due")
     for field in ("needs", "after"):
         for parent in parsed.get(field, ()):
-            if isinstance(parent, str):
-                raise FieldError(field, f"a schedule waits only for job ids, not {shown(parent)}")
+            if isinstance(parent, str) and not group_in(parent):
+                why = f"a schedule waits only for job ids and @GROUP, not {shown(parent)}"
+                raise FieldError(field, why)
     timing = {field.name: parsed[field.name] for field in SCHEDULE_FIELDS if field.name in parsed}
     return ScheduleSpec(parsed["name"], _build_spec(parsed, defaults), **timing)

@@ -60,7 +60,8 @@ def is_a_name(part: str) -> bool:
 def _parts(word: str) -> Iterator[str]:
     for item in word.split(","):
         parts = item.split()
-        yield from [item.strip()] if any(map(is_a_name, parts)) else parts
+        is_one_group = group_in(item.strip()) and not any(map(group_in, parts[1:]))
+        yield from [item.strip()] if is_one_group or any(map(is_a_name, parts)) else parts
 
 
 def parse_param(text: str) -> tuple[str, str]:

@@ -20,10 +20,10 @@ def times_left(projects: Iterable[Project], workers: int) -> dict[str, float]:
     """Seconds until each project's due jobs have ended, if it has past run times to go by.
 
     Projects share the workers equally. So a project ends when every other has done as much work as
-    this one has left, or all of its own. Its limit may make that later. Priorities are ignored.
+    this one has left, or all of its own. A limit may make that later. Priorities are ignored.
     """
     busy = [
-        (due * project.mean_run, min(due, project.limit), project.name)
+        (due * project.mean_run, min(due, _at_once(project)), project.name)
         for project in projects
         if (due := project.unfinished - project.counts["scheduled"])
         and project.mean_run is not None
@@ -34,3 +34,8 @@ def times_left(projects: Iterable[Project], workers: int) -> dict[str, float]:
         left[name] = max(work / at_once, (of_smaller + work * (len(busy) - rank)) / workers)
         of_smaller += work
     return left
+
+
+def _at_once(project: Project) -> int:
+    """If all that waits is blocked, as by a group's or a key's limit, no more will run than now."""
+    return (not project.counts["queued"] and project.counts["running"]) or project.limit

@@ -36,7 +36,7 @@ def jobs(queue):
 
 def test_candidates(call, jobs):
     for typed, expected in {
-        "re": ["retry", "release", "restart", "resume"],
+        "re": ["retry", "release", "restart", "restore", "results", "resume"],
         "schedule re": ["remove", "resume"],
         "schedule run n": ["nightly"],
         "cancel ": ["1", "last"],

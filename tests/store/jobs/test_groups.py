@@ -173,3 +173,19 @@ def test_repair_counts_a_group_afresh(queue, db, paper):
     assert len(audit.miscounts(db)) >= 2
     audit.repair(db)
     assert (audit.miscounts(db), runner.run_all()) == ([], [1, 2, 3])
+
+
+@both_databases
+def test_a_groups_jobs_are_kept_while_a_job_or_a_schedule_waits_for_it(queue, db, paper, clock):
+    for name in ("for a job", "for a schedule", "for nobody"):
+        queue.submit_many(jobs(2, group=name))
+    queue.submit("x", needs="@for a job", hold=True)
+    queue.schedule("digest", "x", every="3650d", needs="@for a schedule")
+    paper().run_all()
+    clock.advance(db.settings.keep + 60)
+    list(retention.prune(db))
+    assert [group.name for group in queue.groups()] == ["for a job", "for a schedule"]
+    queue.discard(3)
+    assert queue.schedules()[0].spec.job.needs == ("@for a schedule",)
+    queue.discard(4)
+    assert queue.schedules()[0].spec.job.needs == ()

@@ -10,9 +10,9 @@ from tuirunner.jobspec.faults import FieldError
 from tuirunner.jobspec.files import read_start
 from tuirunner.jobspec.locales import fields_from_locale
 from tuirunner.jobspec.selection import is_a_name
-from tuirunner.jobspec.values import is_descriptor, label
+from tuirunner.jobspec.values import group_name, is_descriptor, label
 from tuirunner.model.fields import Field
-from tuirunner.model.groups import group_in, is_automatic
+from tuirunner.model.groups import MARK, group_in, is_automatic
 from tuirunner.model.inheritance import from_locale
 from tuirunner.model.spec import OF_JOB, OF_SCHEDULE, JobSpec
 from tuirunner.model.stored_input import MAX_INPUT
@@ -91,7 +91,12 @@ def job_fields_of(args: Arguments, queue: Client) -> dict[str, object]:
 def _stored_parents(args: Arguments, queue: Client, word: str) -> list[int | str]:
     from tuirunner.cli.parsing.selection import named_by
 
-    return queue.as_parents(named_by([word], args.values("project", label)))
+    selection = named_by([word], args.values("project", label))
+    parents = queue.as_parents(selection)
+    # A job cannot wait for the group that it joins, but it can for those that are in it already.
+    if selection.last and parents == [MARK + (args.value("group", group_name) or "")]:
+        return list(queue.ids(selection))
+    return parents
 
 
 def command_of(words: list[str]) -> str | list[str]:

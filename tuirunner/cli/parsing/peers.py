@@ -62,7 +62,7 @@ _OF_A_JOB: Advice = {
     "--mem --mem-per-cpu --memfree": "use `--memory SIZE`, for the whole job",
     "-G --gres --gpus-per-task --gpus-per-node": "use `--gpus N`",
     "--licenses": "use `--resource NAME=N`, with the total_resources setting",
-    "-o --output --error --results --files": (
+    "-o --error --results --files": (
         "output is always kept; `tuirunner logs ID --path` names its file"
     ),
     "-m -M --mail-type --mail-user": "no mail is sent; the on_finish setting can tell you of a job",

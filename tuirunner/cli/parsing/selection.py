@@ -1,6 +1,7 @@
 """SELECTION: the ids, ranges and filters that say which jobs a verb is about."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tuirunner.cli.output.progress import Meter
 from tuirunner.cli.parsing.arguments import Arguments, Option
@@ -13,6 +14,9 @@ from tuirunner.model.inheritance import from_locale
 from tuirunner.model.selection import ALL, Selection
 from tuirunner.model.states import CAUSES, STATES
 from tuirunner.model.units import parse_duration
+
+if TYPE_CHECKING:
+    from tuirunner.client.reader import QueueReader
 
 SELECTION_OPTIONS = (
     Option("all", None, "Every job", short="a"),
@@ -70,15 +74,22 @@ def search(queue: Client, selection: Selection) -> Ids:
         return queue.ids(selection)
 
 
-def one_job(queue: Client, word: str) -> int:
+def check_references(queue: "QueueReader", selection: Selection) -> None:
+    """A page or a summary takes a group or a name that does not exist to have no jobs."""
+    if selection.groups or selection.names:
+        queue.jobs(Selection(groups=selection.groups, names=selection.names), limit=1)
+
+
+def one_job(queue: "QueueReader", word: str) -> int:
     """Of several jobs that `last`, a group or a name stands for, it is the final one."""
     selection = named_by([word])
     named = (selection.ids or (), selection.groups, selection.names)
     if sum(map(len, named)) + selection.last != 1:
         raise BadInput(f"expected one job's id or name, or `last`, not {word!r}")
-    if not (ids := queue.ids(selection)):
-        raise NoSuchJob(f"no job of {word} is left")
-    return ids.runs[-1][-1]
+    for job in queue.page(selection, limit=1, order="newest"):
+        return job.id
+    queue.ids(selection)  # it names what is missing
+    raise NoSuchJob(f"no job of {word} is left")
 
 
 def _among(args: Arguments, name: str, known: Sequence[Choice]) -> tuple[Choice, ...]:

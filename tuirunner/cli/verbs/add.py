@@ -12,6 +12,7 @@ from tuirunner.cli.output.messages import named, say, silence
 from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
 from tuirunner.cli.parsing.job_options import command_of, job_fields_of, options_for
 from tuirunner.client.producer import Producer
+from tuirunner.client.submission import Receipt
 from tuirunner.jobspec.sources import Source, from_fields, from_file
 from tuirunner.model.errors import TuirunnerError
 from tuirunner.model.ids import Ids
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from tuirunner.client.queue import Queue
 
 _MOST_IDS_ON_A_TERMINAL = 20
+_EXPANSIONS = [field.name.replace("_", "-") for field in EXPANSION_FIELDS]
 
 
 @Verb(
@@ -36,12 +38,12 @@ _MOST_IDS_ON_A_TERMINAL = 20
         tuirunner add make test                      # several words: an exact argv
         tuirunner add 'make && make test'            # one word: a line for your shell
         tuirunner add --follow --retries 2 --timeout 10m make
-        tuirunner add --needs last make deploy       # once the job before has succeeded
+        tuirunner add --needs last make deploy       # once all of the last `add` has succeeded
         tuirunner add --at 18:30 --key gpu ./train
         ls *.wav | tuirunner add --each - ffmpeg -i {} {.}.mp3
         tuirunner add --matrix lr=0.1,0.01 --matrix seed=1..3 ./train --lr {lr} --seed {seed}
         tuirunner add --table runs.csv ./train --lr {lr} --data {data} --out {data/.}-{#}
-        tuirunner add --commands commands.txt
+        tuirunner add -g tidy -j 2 --commands commands.txt    # the group @tidy, two at a time
         tuirunner add --file jobs.toml
         tuirunner add --call tasks:resize --call-args '["a.png"]' --call-kwargs '{"width": 80}'
         echo hello | tuirunner add --follow --stdin - cat
@@ -87,9 +89,18 @@ def _add(args: Arguments, queue: Producer, submitter: Submitter) -> None:
             return
         _store(queue, source, submitter, sys.stderr if args.flag("follow") else sys.stdout)
         if submitter.receipt.ids or source.schedules:
+            _warn_of_groups(args, queue, submitter.receipt)
             say_if_nothing_starts(args, queue.runners())
         else:
             say("No jobs were given.")
+
+
+def _warn_of_groups(args: Arguments, queue: Producer, receipt: Receipt) -> None:
+    is_alone = len(receipt.ids) == 1 and not any(map(args.flag, ("group", "file", *_EXPANSIONS)))
+    if is_alone and args.flag("group-limit"):
+        say("-j limits only this job. To limit several `add`s, give each `-g NAME`.", "yellow")
+    if args.flag("group") and queue.halted(receipt):
+        say("--max-failures has halted this group, so its jobs are held until `release`.", "yellow")
 
 
 def _source(args: Arguments, queue: Producer) -> Source:
@@ -106,8 +117,8 @@ def _source(args: Arguments, queue: Producer) -> Source:
         return from_fields(fields, null=args.flag("null"))
     if args.words:
         raise args.misuse("give a command or --file, not both")
-    for field in EXPANSION_FIELDS:
-        args.at_most_one("file", field.name.replace("_", "-"))
+    for option in _EXPANSIONS:
+        args.at_most_one("file", option)
     return from_file(path, fields)
 
 

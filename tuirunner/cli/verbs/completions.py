@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import get_args
 
@@ -11,11 +11,14 @@ from tuirunner.cli.parsing.arguments import Arguments, Option, Verb, is_option
 from tuirunner.cli.verbs import index
 from tuirunner.client.queue import Queue
 from tuirunner.config.settings import load_settings
+from tuirunner.jobspec.jobs import defaults_here
+from tuirunner.jobspec.selection import is_a_name
 from tuirunner.model.errors import BadInput, TuirunnerError
+from tuirunner.model.groups import MARK
 from tuirunner.model.operations import OPERATIONS
 from tuirunner.model.selection import Order, Selection
-from tuirunner.model.states import CAUSES, STATES
-from tuirunner.present.text import plain, title
+from tuirunner.model.states import CAUSES, STATES, State
+from tuirunner.present.text import counted, plain, title
 
 Candidate = tuple[str, str]  # a word and what it means
 
@@ -67,8 +70,9 @@ _FIXED: dict[str, Iterable[str]] = {
     "LEVEL": ("high", "normal", "low"),
     "SHELL": _SCRIPTS,
 }
-_MOST_JOBS = 50
+_MOST_JOBS = _MOST_GROUPS = 50
 _PARAM = "PARAM=VALUE"
+_STORED = ("PROJECT", "GROUP", "KEY", "TAG", _PARAM, "RUNNER", "SCHEDULE", "ID", "SELECTION")
 _JOBS_READ_FOR_TAGS = 500
 
 
@@ -83,7 +87,7 @@ _JOBS_READ_FOR_TAGS = 500
 )
 def completions(args: Arguments) -> int:
     """Print the completion script for `bash`, `zsh` or `fish`. It completes commands, options,
-    projects, keys, tags, schedules, runners and the ids of the jobs that a command can act on.
+    projects, keys, tags, schedules, runners, and the jobs and groups that a command can act on.
     """
     shell, *words = args.words
     if shell not in _SCRIPTS:
@@ -164,13 +168,17 @@ def _candidates(before: list[str], typed: str) -> list[Candidate]:
 
     spelling, attached, _ = typed.partition("=")
     if awaiting:
-        return _values(awaiting.value, name, home)
+        return _values(_kind(awaiting), name, home)
     if attached and spelling in options:
-        found = _values(options[spelling].value, name, home)
+        found = _values(_kind(options[spelling]), name, home)
         return [(f"{spelling}={word}", about) for word, about in found]
     if typed.startswith("-"):
         return [(f"--{option.name}", option.help) for option in verb.options]
     return _values(verb.word_at(position), name, home)
+
+
+def _kind(option: Option) -> str | None:
+    return "GROUP" if option.name == "group" else option.value
 
 
 def _values(kind: str | None, verb: str, home: str | None) -> list[Candidate]:
@@ -179,7 +187,7 @@ def _values(kind: str | None, verb: str, home: str | None) -> list[Candidate]:
         return [(word, "") for word in _FIXED[kind]]
     if kind and "|" in kind:
         return [(word, "") for word in kind.split("|")]
-    if kind not in ("PROJECT", "KEY", "TAG", _PARAM, "RUNNER", "SCHEDULE", "ID", "SELECTION"):
+    if kind not in _STORED:
         return []
     settings = load_settings({"home": home})
     if not settings.database_url and not os.path.isdir(settings.home):
@@ -187,6 +195,8 @@ def _values(kind: str | None, verb: str, home: str | None) -> list[Candidate]:
     with Queue(settings, read_only=True) as queue:
         if kind == "PROJECT":
             return [(project.name, "") for project in queue.status().projects]
+        if kind == "GROUP":
+            return _groups(queue, (), mark="")
         if kind == "KEY":
             return [(key.name, "") for key in queue.keys()]  # noqa: SIM118
         if kind == "TAG":
@@ -203,4 +213,20 @@ def _values(kind: str | None, verb: str, home: str | None) -> list[Candidate]:
         states = OPERATIONS[verb].states if verb in OPERATIONS else ()
         jobs = queue.page(Selection(states=states), limit=_MOST_JOBS)
         found = [(str(job.id), f"{job.state}: {title(job.spec)[:60]}") for job in jobs]
-        return [*found, ("last", "the latest job that a person submitted")]
+        here = defaults_here().project
+        names = {job.name: "" for job in jobs if job.name and job.project == here}
+        return [
+            *found,
+            ("last", "the jobs of the latest submission"),
+            *_groups(queue, states, mark=MARK),
+            *((name, "a job's name") for name in names if is_a_name(name) and "," not in name),
+        ]
+
+
+def _groups(queue: Queue, states: Sequence[State], *, mark: str) -> list[Candidate]:
+    """The latest groups that have a job in one of these states, or any job."""
+    return [
+        (mark + group.name, f"{counted(sum(group.counts.values()))} of {plain(group.project)}")
+        for group in reversed(queue.groups(limit=_MOST_GROUPS))
+        if any(group.counts[state] for state in states or STATES)
+    ]

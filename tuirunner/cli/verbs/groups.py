@@ -19,11 +19,12 @@ _SHOWN = 50
 
 @Verb(
     "[GROUP...]",
+    Option("unfinished", None, "Only those with a job that has yet to end"),
     Option("limit", "N", f"Only the latest N (default: {_SHOWN} on a terminal)", short="n"),
     JSON,
     examples="""
         tuirunner groups
-        tuirunner groups --json
+        tuirunner groups --unfinished --json
     """,
 )
 def groups(args: Arguments) -> int:
@@ -36,7 +37,8 @@ def groups(args: Arguments) -> int:
         if args.words:
             found = [queue.group(group_name(word)) for word in args.words]
         else:
-            found = queue.groups(limit=limit or (_SHOWN if is_for_a_person else None))
+            most = limit or (_SHOWN if is_for_a_person else None)
+            found = queue.groups(limit=most, unfinished=args.flag("unfinished"))
     if args.flag("json"):
         print_json_array(map(group_json, found))
     elif found:
@@ -46,6 +48,8 @@ def groups(args: Arguments) -> int:
         print_table(sys.stdout, ["GROUP", "PROJECT", *counts, "?>LIMIT", "?>LEFT"], rows)
         if is_for_a_person and not limit and len(found) == _SHOWN:
             say(f"These are the latest {_SHOWN}. `--limit N` shows more.")
+    elif args.flag("unfinished"):
+        say("No group is unfinished.")
     else:
         say("No groups. Jobs that are submitted together make one.")
     return 0

@@ -12,6 +12,7 @@ from tuirunner.config.settings import parse_limit
 from tuirunner.jobspec.faults import suggestion
 from tuirunner.jobspec.values import group_name, label
 from tuirunner.model.errors import BadInput, Refused
+from tuirunner.model.groups import group_in
 from tuirunner.model.selection import Selection
 
 
@@ -31,6 +32,9 @@ def pause(args: Arguments) -> int:
     say(f"Paused {', '.join(projects) or 'everything'}. Running jobs go on.")
     if unknown := [name for name in projects if name not in known]:
         say(f"There are no jobs of {', '.join(unknown)} yet.", "yellow")
+    if group := next(filter(group_in, unknown), None):
+        hold = command_here(args, f"hold {shlex.quote(group)}")
+        say(f"`pause` takes projects. To stop a group from starting jobs, use {hold}.", "yellow")
     return 0
 
 
@@ -73,7 +77,8 @@ def limit(args: Arguments) -> int:
     """Change a limit, by default `max_workers`, with or without a live runner. It holds until it is
     changed again or overridden at a start. Lowering a limit stops nothing that runs.
 
-    `default` in place of N goes back to the configured value. With no N, show the limits.
+    `default` in place of N goes back to the configured value, which for a group is no limit. With
+    no N, show the limits.
     """
     args.at_most_one("project", "key", "group", "per-project", "runner")
     if not args.words:
@@ -102,7 +107,8 @@ def limit(args: Arguments) -> int:
     for kind in ("project", "key", "group", "runner"):
         if args.flag(kind):
             what = f"The limit of {kind} {args.text(kind)}"
-    say(f"{what} is {'back at its configured value' if number is None else f'now {number}'}.")
+    default = "gone" if args.flag("group") else "back at its configured value"
+    say(f"{what} is {default if number is None else f'now {number}'}.")
     return 0
 
 
@@ -129,6 +135,11 @@ def _print_limits(queue: Queue) -> None:
     limits = [("max_workers", status.max_workers, status.counts["running"])]
     limits += [(f"project {p.name}", p.limit, p.counts["running"]) for p in status.projects]
     limits += [(f"key {key.name}", key.limit, key.running) for key in queue.keys()]  # noqa: SIM118
+    limits += [
+        (f"group {group.name}", group.limit, group.counts["running"])
+        for group in queue.groups(unfinished=True)
+        if group.limit
+    ]
     rows = [[name, str(most), str(running)] for name, most, running in limits]
     if status.max_per_project:
         rows.insert(1, ["max_per_project", str(status.max_per_project), ""])

@@ -10,10 +10,16 @@ from tuirunner.cli.output.messages import Painter, print_ids, say, style_of
 from tuirunner.cli.output.progress import Meter
 from tuirunner.cli.output.table import Cell, print_table, terminal_size
 from tuirunner.cli.parsing.arguments import JSON, Arguments, Option, Verb, whole_number
-from tuirunner.cli.parsing.selection import SELECTION_OPTIONS, search, selection_of
+from tuirunner.cli.parsing.selection import (
+    SELECTION_OPTIONS,
+    check_references,
+    search,
+    selection_of,
+)
 from tuirunner.client.reader import QueueReader
 from tuirunner.jobspec.values import one_of
 from tuirunner.model.errors import Refused
+from tuirunner.model.groups import MARK
 from tuirunner.model.selection import ALL, Order, Selection
 from tuirunner.model.units import format_duration, format_priority
 from tuirunner.model.views import Job
@@ -34,6 +40,7 @@ _LINES_AROUND_A_PAGE = 4
     JSON,
     examples="""
         tuirunner list
+        tuirunner list last
         tuirunner list --state failed --since 1d
         tuirunner list --order time --limit 5    # the five slowest
         tuirunner list -p web --json
@@ -66,7 +73,7 @@ def list_jobs(args: Arguments) -> int:
             print_json_array(map(job_json, jobs))
         elif args.flag("ids"):
             print_ids(job.id for job in jobs)
-        elif not print_jobs(sys.stdout, jobs):
+        elif not print_jobs(sys.stdout, jobs, with_groups=paged and len(selection.groups) != 1):
             say(
                 "No jobs. `tuirunner add COMMAND` queues one."
                 if selection == ALL
@@ -82,17 +89,19 @@ def _jobs(
 ) -> Iterable[Job]:
     if order == "oldest":
         return queue.jobs(selection, limit=limit)
+    check_references(queue, selection)
     if not limit and queue.count(selection) > MAX_SORTED:
         raise Refused(f"more than {MAX_SORTED:,} jobs to sort: give --limit, or select fewer")
     return queue.page(selection, limit=limit or MAX_SORTED, order=order)
 
 
-def print_jobs(stream: TextIO, jobs: Iterable[Job]) -> int:
+def print_jobs(stream: TextIO, jobs: Iterable[Job], *, with_groups: bool = False) -> int:
     paint, now = Painter(stream), time.time()
     rows = (
         [
             str(job.id),
             job.project,
+            MARK + job.group if with_groups and job.group else "",
             state_cell(job, paint),
             format_priority(job.priority) if job.priority else "",
             _run_time(job, now),
@@ -102,7 +111,7 @@ def print_jobs(stream: TextIO, jobs: Iterable[Job]) -> int:
         for job in jobs
     )
     return print_table(
-        stream, [">ID", "PROJECT", "STATE", "?PRIORITY", "?>TIME", "JOB", "?WHY"], rows
+        stream, [">ID", "PROJECT", "?GROUP", "STATE", "?PRIORITY", "?>TIME", "JOB", "?WHY"], rows
     )
 
 

@@ -8,7 +8,7 @@ from tuirunner.cli.output.messages import Painter, say, style_of
 from tuirunner.cli.output.progress import Meter
 from tuirunner.cli.output.table import Cell, count_cell, print_table, terminal_size
 from tuirunner.cli.parsing.arguments import JSON, Arguments, Verb
-from tuirunner.cli.parsing.selection import SELECTION_OPTIONS, selection_of
+from tuirunner.cli.parsing.selection import SELECTION_OPTIONS, check_references, selection_of
 from tuirunner.model.states import CAUSES, FINAL, State
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Failure, ProjectSummary
@@ -34,7 +34,8 @@ def summary(args: Arguments) -> int:
     mean and longest wait and run times, and its latest errors.
     """
     with open_queue(args) as queue, Meter("Summing up"):
-        projects = queue.summary(selection_of(args))
+        check_references(queue, selection := selection_of(args))
+        projects = queue.summary(selection)
     if args.flag("json"):
         print_json(summary_json(projects))
     elif projects:

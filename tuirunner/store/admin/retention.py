@@ -4,6 +4,7 @@ that a schedule, which may make a new one every minute, keeps only its latest.""
 from collections.abc import Iterator
 from itertools import chain
 
+from tuirunner.model.groups import MARK
 from tuirunner.model.health import LOST_FOR
 from tuirunner.model.ids import Ids
 from tuirunner.store.db.database import Database
@@ -11,6 +12,7 @@ from tuirunner.store.jobs import dependencies, groups, operations
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import history, logs, rows, stored_stdin
 from tuirunner.store.query.dependencies import still_wanted
+from tuirunner.store.query.groups import by_names
 from tuirunner.store.query.rows import JobRow
 from tuirunner.store.query.schedules import waiting_for_jobs
 
@@ -31,6 +33,9 @@ def prune(db: Database) -> Iterator[None]:
         # This may read very many dependencies, so it is done before taking the write lock.
         linked = [row.id for row in expired if row.needed or row.has_needs]
         wanted = still_wanted(db, linked) | for_schedules
+        for group in by_names(db, {row.group_name for row in expired if row.group_name}):
+            if MARK + group.name in wanted or (group.told and still_wanted(db, [group.parent])):
+                wanted.update(row.id for row in expired if row.group_name == group.name)
         if unwanted := {row.id: row for row in expired if row.id not in wanted}:
             with Ledger(db, wakes=False) as ledger:
                 # One may have been retried since it was read.

@@ -1,13 +1,14 @@
 """Adding, changing and firing recurring jobs."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from tuirunner.model import calendar
 from tuirunner.model.errors import BadInput
-from tuirunner.model.groups import job_or_group
+from tuirunner.model.groups import MARK, job_or_group
 from tuirunner.model.inheritance import UNDER_CRON
 from tuirunner.model.lateness import TO_FIRE
 from tuirunner.model.schedule_sets import ScheduleSet
@@ -16,7 +17,7 @@ from tuirunner.model.zones import local_zone_name
 from tuirunner.store.db.database import Database, marks
 from tuirunner.store.jobs import admission, environments, history, placement, stored_stdin
 from tuirunner.store.jobs.ledger import Ledger
-from tuirunner.store.query import rows
+from tuirunner.store.query import groups, rows
 from tuirunner.store.query.dependencies import parent_stages
 from tuirunner.store.query.rows import JobRow
 from tuirunner.store.query.schedules import (
@@ -101,9 +102,17 @@ def remove(ledger: Ledger, stored: ScheduleRow) -> None:
 def stop_waiting_for(ledger: Ledger, deleted: Sequence[JobRow]) -> None:
     """Remove from schedules the dependencies that these jobs have met, since once the jobs are
     deleted nothing would show that."""
-    ended = {row.id for row in deleted}
-    succeeded = {row.id for row in deleted if row.stage == "succeeded"}
-    for stored in waiting_for_jobs(ledger.db):
+    if not (waiting := waiting_for_jobs(ledger.db)):
+        return
+    ended: set[int | str] = {row.id for row in deleted}
+    succeeded: set[int | str] = {row.id for row in deleted if row.stage == "succeeded"}
+    members = Counter(row.group_name for row in deleted)
+    for group in groups.by_names(ledger.db, members):
+        if group.size == members[group.name]:
+            ended.add(MARK + group.name)
+            if group.stage == "succeeded":
+                succeeded.add(MARK + group.name)
+    for stored in waiting:
         job = stored.spec.job._replace(
             needs=tuple(parent for parent in stored.spec.job.needs if parent not in succeeded),
             after=tuple(parent for parent in stored.spec.job.after if parent not in ended),

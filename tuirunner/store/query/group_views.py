@@ -11,6 +11,9 @@ from tuirunner.store.query import groups
 from tuirunner.store.query.groups import GroupRow
 from tuirunner.store.query.obstacles import Obstacles
 
+_GROUP_OF_LAST_IN_LINE = """SELECT group_name FROM jobs WHERE project = ? AND stage = 'queued'
+                            ORDER BY sort_key DESC, id DESC LIMIT 1"""
+
 
 def describe(obstacles: Obstacles, found: Sequence[GroupRow]) -> list[Group]:
     started = defaultdict(list)
@@ -28,7 +31,6 @@ def _describe(group: GroupRow, blocked: int, ages: list[float]) -> Group:
         counts[STATE_OF[stage]] += getattr(group, stage)
     counts["queued"] -= blocked
     counts["blocked"] += blocked
-    to_start = group.queued + group.needs + group.backoff
     return Group(
         name=group.name,
         project=group.project,
@@ -37,30 +39,35 @@ def _describe(group: GroupRow, blocked: int, ages: list[float]) -> Group:
         max_failures=group.max_failures,
         halted=group.is_halted,
         mean_run=group.mean_run,
-        time_left=time_left(group.mean_run, ages, to_start),
+        time_left=time_left(group.mean_run, ages, group.to_start),
         first_job=group.first_job,
     )
 
 
 def mean_runs(db: Database) -> dict[str, float]:
-    """For each project with running jobs, how long jobs like those take, if that is known of all.
+    """For each project with running jobs, how long jobs like those and like the last in its line
+    take, if that is known of all.
 
     A job in a group is like the others of its group. One with no group is like those of its
     project that have no group either, and have ended since it was submitted.
     """
-    running = db.query(
-        """SELECT project || '', group_name || '', max(submitted_at) FROM jobs
+    names: defaultdict[str, set[str]] = defaultdict(set)
+    kinds: defaultdict[str, list[tuple[float | None, int]]] = defaultdict(list)  # mean and weight
+    for project, name, since, count in db.query(
+        """SELECT project || '', group_name || '', max(submitted_at), count(*) FROM jobs
            WHERE stage = 'running' GROUP BY 1, 2"""
-    )
-    names = {name for _, name, _ in running if name}
-    of_groups = {group.name: group.mean_run for group in groups.by_names(db, names)}
-    means = defaultdict(list)
-    for project, name, since in running:
-        means[project].append(of_groups[name] if name else _mean_of_latest(db, project, since))
+    ):
+        names[project].add(name)
+        if not name:
+            kinds[project].append((_mean_of_latest(db, project, since), count))
+    for project, theirs in names.items():
+        theirs.update(db.column(_GROUP_OF_LAST_IN_LINE, (project,)))
+        for group in groups.by_names(db, theirs - {""}):
+            kinds[project].append((group.mean_run, group.running + group.to_start))
     return {
-        project: sum(filter(None, known)) / len(known)
-        for project, known in means.items()
-        if all(known)
+        project: sum((mean or 0) * jobs for mean, jobs in known) / sum(jobs for _, jobs in known)
+        for project, known in kinds.items()
+        if all(mean and jobs for mean, jobs in known)
     }
 
 

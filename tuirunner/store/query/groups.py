@@ -49,6 +49,15 @@ class GroupRow(NamedTuple):
         return self.max_failures is not None and self.failures >= self.max_failures
 
     @property
+    def size(self) -> int:
+        return sum(getattr(self, stage) for stage in STAGES)
+
+    @property
+    def to_start(self) -> int:
+        """The jobs that will start without waiting for a person or a set time."""
+        return self.queued + self.needs + self.backoff
+
+    @property
     def mean_run(self) -> float | None:
         return self.total_run / self.runs if self.runs else None
 
@@ -68,9 +77,10 @@ def by_names(db: Database, names: Collection[str]) -> list[GroupRow]:
     return [row for batch in batches for row in select(db, f"name IN ({marks(batch)})", batch)]
 
 
-def latest(db: Database, limit: int | None) -> list[GroupRow]:
+def latest(db: Database, limit: int | None, *, unfinished: bool = False) -> list[GroupRow]:
     bound = "" if limit is None else f"LIMIT {limit:d}"
-    return select(db, f"{' + '.join(STAGES)} > 0 ORDER BY id DESC {bound}")
+    jobs = " + ".join(UNFINISHED if unfinished else STAGES)
+    return select(db, f"{jobs} > 0 ORDER BY id DESC {bound}")
 
 
 def named(db: Database, name: str) -> GroupRow | None:
