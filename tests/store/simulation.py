@@ -79,7 +79,8 @@ class PaperRunner:
 
     def result(self, job_id, cause=None):
         claim = self.running.pop(job_id)
-        return Result(job_id, claim.attempt, cause, exit_code={None: 0, "exit": 1}.get(cause))
+        code = {None: 0, "exit": 1}.get(cause)
+        return Result(job_id, claim.attempt, cause, exit_code=code, result=str(claim.attempt))
 
     def finish(self, job_id, cause=None):
         return self.step(self.result(job_id, cause))

@@ -501,6 +501,10 @@ class Machine(RuleBasedStateMachine):
             if reason := self.rules.obstacle(job):
                 expected[job.id] = ("blocked", reason)
         assert shown == expected
+        for job in self.queue.jobs():
+            if job.state == "succeeded" and not job.up_to_date:
+                assert job.result == job.attempt, "not the result of the attempt that ended it"
+            assert job.final or job.result is None
         states = Counter(state for state, _ in expected.values())
         assert +Counter(self.queue.status().counts) == states
         if members := Counter(expected[job.id][0] for job in self.group.members):
