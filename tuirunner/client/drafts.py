@@ -2,14 +2,12 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
 from typing import Any, Self
 
+from tuirunner.client.renewal import keep_renewing
 from tuirunner.jobspec.revision import changed_fields
-from tuirunner.model.errors import Refused, StoreError
-from tuirunner.model.settings import Settings
+from tuirunner.model.errors import Refused
 from tuirunner.model.spec import JobSpec
-from tuirunner.store.db.connect import open_database
 from tuirunner.store.db.database import Database
 from tuirunner.store.jobs import drafts, edits, history
 from tuirunner.store.jobs.ledger import Ledger
@@ -57,9 +55,7 @@ class Draft:
             self.spec = job_views.whole_spec(db, row)
             self._attempt = row.attempt
             self._id = drafts.begin(ledger, row)
-        if db.lease:
-            period = db.lease / 4
-            threading.Thread(target=self._renew, args=(db.settings, period), daemon=True).start()
+        keep_renewing(db, self._id, until=self._ended)
 
     def __enter__(self) -> Self:
         return self
@@ -86,9 +82,3 @@ class Draft:
             self._ended.set()
             with Ledger(self._db) as ledger:
                 drafts.end(ledger, self._id, self.job_id)
-
-    def _renew(self, settings: Settings, period: float) -> None:
-        """A runner on another machine cannot see that this process lives."""
-        while not self._ended.wait(period):
-            with suppress(StoreError), closing(open_database(settings)) as db, Ledger(db) as ledger:
-                drafts.renew(ledger, self._id)

@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Literal, TypedDict
 
-from tuirunner.model.errors import BadInput, QueueFull, StoreError
+from tuirunner.model.errors import BadInput, QueueFull
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import NAMES_KEPT, JobSpec
 from tuirunner.store.db.database import Database
@@ -15,9 +14,9 @@ from tuirunner.store.jobs.admission import Admitted
 from tuirunner.store.jobs.groups import Membership
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
-from tuirunner.store.query.references import SEVERAL
 
 if TYPE_CHECKING:
+    from tuirunner.client.loads import Load
     from tuirunner.model.schedule_sets import ScheduleSet
     from tuirunner.store.jobs.dense_graphs import GraphLoad
     from tuirunner.store.jobs.schedule_sets import Plan
@@ -66,7 +65,7 @@ class Submission:
         self._names = admission.Names()
         self._receipt = options.get("receipt") or Receipt()
         self._supersedes = self._linked_ahead = False
-        self._load: int | None = None  # the draft that keeps its groups from ending
+        self._load: Load | None = None
 
     def store_list(self, specs: Sequence[JobSpec]) -> Ids:
         """Check the whole list before storing any of it, and return the ids in the list's order."""
@@ -78,8 +77,7 @@ class Submission:
             given = {name for spec in specs for name in names_of(spec)}
             self._check_stored({p for spec in specs for p in spec.needs + spec.after} - given)
         if len(specs) > WHOLE or self._options.get("dry_run"):
-            for spec in specs:
-                rows.check_storable(spec)
+            self._check_ahead(specs)
         if self._options.get("dry_run"):
             if self._schedules:
                 self._plan()
@@ -101,12 +99,23 @@ class Submission:
         from tuirunner.jobspec.graph import names_of
 
         for chunk, _ in _chunks(specs):
+            self._check_ahead(chunk)
             for spec in chunk:
                 unnamed = [p for p in spec.needs + spec.after if p not in self._names]
                 self._check_stored(unnamed)
                 self._names.update((name, []) for name in names_of(spec))
             self._forget_old_names()
         return Ids()
+
+    def _check_ahead(self, specs: Sequence[JobSpec]) -> None:
+        """Refuse now what would otherwise be refused only as it is stored."""
+        from tuirunner.store.query.dependencies import refuse_group_cycle
+
+        for spec in specs:
+            rows.check_storable(spec)
+        groups.check_names(self._db, {spec.group for spec in specs})
+        for group, needs, after in {(s.group, s.needs, s.after) for s in specs if s.group}:
+            refuse_group_cycle(self._db, JobSpec("", group=group, needs=needs, after=after))
 
     def _check_stored(self, parents: Iterable[int | str]) -> None:
         from tuirunner.store.query.dependencies import parent_stages
@@ -125,19 +134,12 @@ class Submission:
                 if forgets:
                     self._forget_old_names()
         except BaseException:
-            with suppress(StoreError):  # the draft will expire, with the same effect
-                self._end_load(cut_short=True)
+            if self._load:
+                self._load.stop()
             raise
-        self._end_load(cut_short=False)
-        return given
-
-    def _end_load(self, *, cut_short: bool) -> None:
         if self._load:
-            from tuirunner.store.jobs import dependencies, drafts
-
-            with Ledger(self._db) as ledger:
-                drafts.end_load(ledger, self._load, cut_short=cut_short)
-            dependencies.settle_all(self._db)
+            self._load.complete()
+        return given
 
     def _forget_old_names(self) -> None:
         if len(self._names) > NAMES_KEPT * 2:
@@ -181,7 +183,10 @@ class Submission:
         self._receipt.new.extend(admitted.new)
         self._receipt.groups |= admitted.groups
         self._receipt.first_job = self._receipt.first_job or next(iter(admitted.new), None)
-        self._load = membership.load
+        if membership.load and not self._load:
+            from tuirunner.client.loads import Load
+
+            self._load = Load(self._db, membership.load)
         return admitted.ids
 
     def _is_heavy(self, specs: list[JobSpec]) -> bool:
@@ -234,10 +239,6 @@ class Submission:
                 membership=membership,
                 submitter=submitter,
             )
-        if self._load and not more:
-            from tuirunner.store.jobs import drafts
-
-            drafts.end_load(ledger, self._load, cut_short=False)
         if membership.max_failures:  # a group may have been halted while it was loading
             ledger.due(0)
         if "TUIRUNNER_JOB_ID" not in self._environ:
@@ -247,20 +248,23 @@ class Submission:
     def _keep_loading(self, ledger: Ledger) -> int:
         from tuirunner.store.jobs import drafts
 
-        if self._load and drafts.renew(ledger, self._load):
-            return self._load
-        return drafts.begin_load(ledger)
+        return drafts.keep_loading(ledger, self._load.draft if self._load else None)
 
     def _make_last(self, ledger: Ledger, admitted: Admitted) -> None:
         receipt = self._receipt
-        ids, names = Ids(receipt.ids), receipt.groups | admitted.groups
-        ids.extend(admitted.ids)
-        ledger.state.last_submitted = SEVERAL if len(ids) > 1 else admitted.ids[0]
-        if len(ids) > 1:
-            all_new = len(ids) == len(receipt.new) + len(admitted.new)
-            group = names.pop() if all_new and len(names) == 1 else ""
-            ledger.write("DELETE FROM last_submission")
-            ledger.write("INSERT INTO last_submission VALUES (?, ?)", (str(ids.ascending()), group))
+        if not receipt.ids and len(admitted.ids) == 1:
+            ledger.state.last_submitted = admitted.ids[0]
+            return
+
+        from tuirunner.store.jobs import last_submission
+
+        def their_group() -> str:
+            if len(receipt.groups) > 1 or receipt.reused or admitted.ids != admitted.new:
+                return ""
+            names = receipt.groups | admitted.groups
+            return names.pop() if len(names) == 1 else ""
+
+        last_submission.record(ledger, receipt.ids, admitted.ids, their_group)
 
     def _plan(self) -> "Plan":
         from tuirunner.store.jobs import schedule_sets

@@ -2,10 +2,11 @@
 
 import pytest
 
-from tests.support import both_databases
+from tests.support import both_databases, until
 from tuirunner import BadInput, NoSuchJob, Selection
+from tuirunner.client.queue import Queue
 from tuirunner.store.admin import audit, retention
-from tuirunner.store.jobs import groups
+from tuirunner.store.jobs import groups, last_submission
 
 LAST = Selection(last=True)
 
@@ -95,6 +96,84 @@ def test_a_group_does_not_end_while_it_is_loading(queue, paper, ending, state):
         queue.submit_many(stream())
     runner.step()
     assert states(queue, 2) == [state]
+
+
+@both_databases
+def test_a_group_that_was_cut_short_cannot_succeed_until_it_has_been_emptied(queue, db, paper):
+    runner = paper()
+    with pytest.raises(BadInput):
+        queue.submit_many(iter([*jobs(1, group="g"), {"comand": "x"}]))
+    queue.submit_many(iter([*jobs(1, group="g"), None]))
+    late, tidy = queue.submit("x", needs="@g"), queue.submit("x", after="@g")
+    assert runner.run_all() == [1, 2, tidy]
+    assert queue.job(late).message == "needs @g, whose submission was cut short"
+
+    queue.discard("@g")
+    anew = [queue.submit("x", group="g"), queue.submit("x", needs="@g")]
+    assert (runner.run_all(), states(queue, late)) == (anew, ["dependency"])
+    assert db.query("SELECT * FROM group_loads") == []
+
+
+def test_a_group_waits_for_each_stream_that_adds_to_it(queue, paper):
+    runner = paper()
+
+    def slow():
+        yield from [*jobs(1, group="g"), None]
+        queue.submit_many(iter([*jobs(1, group="g"), None]))
+        queue.submit("x", needs="@g")
+        assert runner.run_all() == [1, 2]
+
+    queue.submit_many(slow())
+    assert runner.run_all() == [3]
+
+
+def test_a_stream_that_was_taken_for_dead_goes_on(queue, db, paper, clock):
+    runner = paper()
+
+    def stream():
+        yield from [*jobs(1, group="g"), None]
+        queue.submit("x", needs="@g")
+        db.execute("UPDATE drafts SET host = 'another'")
+        clock.advance(60)
+        assert (runner.run_all(), states(queue, 2)) == ([1], ["dependency"])
+        yield from [*jobs(1, group="h"), None]
+        assert (runner.run_all(), states(queue, 2)) == ([3], ["needs"])
+
+    queue.submit_many(stream())
+    assert runner.run_all() == [2]
+
+
+def test_an_idle_stream_renews_its_draft_on_postgresql(on_postgres, migrated, db):
+    def stream():
+        yield from ["x", None]
+        first = db.value("SELECT expires_at FROM drafts")
+        until(lambda: db.value("SELECT expires_at FROM drafts") > first)
+
+    with Queue(db.settings._replace(lease=2)) as queue:
+        queue.submit_many(stream())
+    assert db.query("SELECT * FROM drafts") == []
+
+
+@both_databases
+def test_last_follows_a_resumed_list_without_being_rewritten(queue, db, monkeypatch):
+    monkeypatch.setattr(last_submission, "_MOST_REWRITTEN", 1)
+    queue.submit_many([{"command": "x", "unique": name} for name in "abcd"])
+
+    def resumed():
+        for name in "aecfg":
+            yield from [{"command": "x", "unique": name}, None]
+            if name == "c":
+                queue.submit("someone else's")
+
+    ids = queue.submit_many(resumed())
+    assert queue.ids(LAST) == ids.ascending()
+    assert db.value("SELECT count(*) FROM last_submission") == 2
+
+
+def test_a_dry_run_refuses_what_storing_would(queue):
+    for fields in ({"group": "7"}, {"group": "g", "needs": "@g"}):
+        with pytest.raises(BadInput, match=r"there is no group|its own group"):
+            queue.submit_many(iter(jobs(1, group="g") + jobs(1, **fields)), dry_run=True)
 
 
 @pytest.mark.parametrize("copies", [1, 500], ids=["few", "linked ahead"])

@@ -13,7 +13,8 @@ from tuirunner.store.query.schedules import select_schedules
 
 _TABLES = (
     *("jobs", "attempts", "tags", "dependencies", "untold", "superseding"),
-    *("job_groups", "last_submission", "projects", "limits", "boots", "stdin_uses", "stdin_data"),
+    *("job_groups", "group_loads", "last_submission"),
+    *("projects", "limits", "boots", "stdin_uses", "stdin_data"),
     *("last_runs", "verdicts"),
     *("history", "health", "alerts"),
 )

@@ -31,23 +31,29 @@ def refuse_if_running(row: JobRow) -> None:
 def begin(ledger: Ledger, row: JobRow) -> int:
     """Hold the job and return the draft's id. A final job is held too, as it may be retried."""
     refuse_if_running(row)
-    draft = _open(ledger, row.id)
+    draft = _open(ledger, ledger.state.next_turn(), row.id)
     _set_hold(ledger, row, row.hold | HELD_BY_EDITOR)
     return draft
 
 
-def begin_load(ledger: Ledger) -> int:
-    """Return the id of a draft that keeps groups from ending while a submission adds to them."""
-    return _open(ledger, _NO_JOB)
+def keep_loading(ledger: Ledger, draft: int | None) -> int:
+    """Begin or renew the draft that keeps groups from ending while a submission adds to them, and
+    return its id. One that expired, as in an outage, goes on."""
+    if not draft:
+        return _open(ledger, ledger.state.next_turn(), _NO_JOB)
+    if not renew(ledger, draft):
+        _open(ledger, draft, _NO_JOB)
+        groups.review_load(ledger, draft)
+    return draft
 
 
-def end_load(ledger: Ledger, draft: int, *, cut_short: bool) -> None:
+def end_load(ledger: Ledger, draft: int) -> None:
     ledger.write("DELETE FROM drafts WHERE id = ?", (draft,))
-    groups.end_load(ledger, draft, cut_short=cut_short)
+    groups.review_load(ledger, draft)
 
 
-def _open(ledger: Ledger, job_id: int) -> int:
-    draft, expires_at = ledger.state.next_turn(), ledger.now + lease(ledger.db)
+def _open(ledger: Ledger, draft: int, job_id: int) -> int:
+    expires_at = ledger.now + lease(ledger.db)
     ledger.write(
         "INSERT INTO drafts (id, job, host, pid, opened_at, expires_at) VALUES (?, ?, ?, ?, ?, ?)",
         (draft, job_id, os.uname().nodename, os.getpid(), time.time(), expires_at),
@@ -90,7 +96,7 @@ def expire(ledger: Ledger) -> None:
         if host == os.uname().nodename and _has_lived_since(pid, opened_at):
             renew(ledger, draft)
         elif job_id == _NO_JOB:
-            end_load(ledger, draft, cut_short=True)
+            end_load(ledger, draft)
         else:
             end(ledger, draft, job_id)
 

@@ -12,17 +12,17 @@ from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.query import groups, rows
 from tuirunner.store.query.rows import JobRow
 
-UNUSED = f"""{" + ".join(STAGES)} = 0 AND NOT EXISTS (
+_EMPTY = f"{' + '.join(STAGES)} = 0"
+UNUSED = f"""{_EMPTY} AND NOT EXISTS (
     SELECT 1 FROM dependencies WHERE parent = {FIRST_PARENT} - job_groups.id
     UNION ALL SELECT 1 FROM untold WHERE parent = {FIRST_PARENT} - job_groups.id)"""
 _JOIN = """
-    INSERT INTO job_groups (id, name, project, first_job, last_job, loading, max_failures)
-    VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE SET
+    INSERT INTO job_groups (id, name, project, first_job, last_job, max_failures)
+    VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE SET
         first_job = CASE WHEN excluded.first_job < job_groups.first_job
             THEN excluded.first_job ELSE job_groups.first_job END,
         last_job = CASE WHEN excluded.last_job > job_groups.last_job
             THEN excluded.last_job ELSE job_groups.last_job END,
-        loading = coalesce(excluded.loading, job_groups.loading),
         max_failures = coalesce(excluded.max_failures, job_groups.max_failures)"""
 
 
@@ -56,7 +56,12 @@ def join(
 ) -> None:
     """Make the group, or add to it, before jobs with some of these ids are stored in it."""
     group = (ledger.state.next_turn(), name, rows.storable(spec.project), min(ids), max(ids))
-    ledger.write(_JOIN, (*group, membership.load, membership.max_failures))
+    ledger.write(_JOIN, (*group, membership.max_failures))
+    if membership.load:
+        ledger.write(
+            "INSERT INTO group_loads (group_name, draft) VALUES (?, ?) ON CONFLICT DO NOTHING",
+            (name, membership.load),
+        )
     if spec.group_limit:
         set_limit(ledger, name, spec.group_limit)
     ledger.review_group(name)
@@ -80,12 +85,28 @@ def set_apart(ledger: Ledger, jobs: Iterable[JobRow]) -> None:
             ledger.move(row, "queued")
 
 
-def end_load(ledger: Ledger, load: int, *, cut_short: bool) -> None:
-    """No more jobs will come. What needs a group that was cut short must not run on part of it."""
-    for group in groups.select(ledger.db, "loading = ? AND told IS NOT NULL", (load,)):
-        if cut_short:
-            _spoil(ledger, [group.name])
-        ledger.review_group(group.name)
+def complete_load(ledger: Ledger, draft: int) -> bool:
+    """Note for some of a load's groups that all its jobs have come. True if more may remain."""
+    names = ledger.db.column(
+        "SELECT group_name FROM group_loads WHERE draft = ? LIMIT ?", (draft, CHUNK)
+    )
+    ledger.db.execute_many(
+        "DELETE FROM group_loads WHERE group_name = ? AND draft = ?",
+        [(name, draft) for name in names],
+    )
+    for name in names:
+        ledger.review_group(name)
+    return len(names) == CHUNK
+
+
+def review_load(ledger: Ledger, draft: int) -> None:
+    """Tell what waits for a load's groups that its draft has gone, or is back."""
+    for name in ledger.db.column(
+        """SELECT name FROM job_groups WHERE told IS NOT NULL AND EXISTS (
+               SELECT 1 FROM group_loads WHERE group_name = job_groups.name AND draft = ?)""",
+        (draft,),
+    ):
+        ledger.review_group(name)
 
 
 def before_deleting(ledger: Ledger, jobs: Sequence[JobRow]) -> None:
@@ -101,6 +122,17 @@ def _spoil(ledger: Ledger, names: Collection[str]) -> None:
 
 
 def forget_unused(ledger: Ledger, names: Collection[str]) -> None:
-    if given := list(filter(None, names)):
-        ledger.group_counts.write(ledger.db)
-        ledger.write(f"DELETE FROM job_groups WHERE name IN ({marks(given)}) AND {UNUSED}", given)
+    """Remove those that have no job and no dependant. One that has only dependants stays, but for
+    new ones it is no longer cut short."""
+    if not (given := list(filter(None, names))):
+        return
+    ledger.group_counts.write(ledger.db)
+    empty = f"name IN ({marks(given)}) AND {_EMPTY}"
+    cut_short = [each.name for each in groups.select(ledger.db, empty, given) if each.is_cut_short]
+    _spoil(ledger, cut_short)
+    for name in cut_short:
+        ledger.write(f"DELETE FROM group_loads WHERE group_name = ? AND NOT {groups.LIVE}", (name,))
+        ledger.review_group(name)
+    unused = f"FROM job_groups WHERE name IN ({marks(given)}) AND {UNUSED}"
+    ledger.write(f"DELETE FROM group_loads WHERE group_name IN (SELECT name {unused})", given)
+    ledger.write(f"DELETE {unused}", given)

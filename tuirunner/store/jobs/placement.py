@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from tuirunner.model.eligibility import BROKEN, MET, PENDING, obstacle_to_start, stage_behind
-from tuirunner.model.groups import job_or_group
+from tuirunner.model.groups import is_group, job_or_group
 from tuirunner.model.states import FINAL, UNFINISHED, WAITING, Cause, Stage
 from tuirunner.store.db.database import marks
 from tuirunner.store.jobs.ledger import Ledger
-from tuirunner.store.query import rows
+from tuirunner.store.query import groups, rows
 from tuirunner.store.query.rows import JobRow
 
 NO_OUTCOME = {"cause": None, "message": None, "exit_code": None, "finished_at": None}
@@ -27,7 +27,9 @@ def resting_stage(
     if row.has_needs and not behind_barrier:
         status, parent = rows.worst_dependency(ledger.db, row.id)
     if status == BROKEN:
-        message = f"needs {job_or_group(rows.reference(ledger.db, parent))}, which did not succeed"
+        is_cut_short = is_group(parent) and groups.of_parent(ledger.db, parent).is_cut_short
+        why = "whose submission was cut short" if is_cut_short else "which did not succeed"
+        message = f"needs {job_or_group(rows.reference(ledger.db, parent))}, {why}"
         return "cancelled", cancelled(ledger, "dependency", message)
     obstacle = obstacle_to_start(
         held=bool(row.hold),

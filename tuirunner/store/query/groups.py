@@ -31,7 +31,8 @@ class GroupRow(NamedTuple):
     succeeded: int
     runs: int
     total_run: float
-    is_loading: int
+    is_loading: bool
+    is_cut_short: bool  # a submission stopped before it had added all its jobs
 
     @property
     def parent(self) -> int:
@@ -42,7 +43,7 @@ class GroupRow(NamedTuple):
         """That of the one job which the group is to its dependants."""
         if self.is_loading or any(getattr(self, stage) for stage in UNFINISHED):
             return "running"
-        return "failed" if self.failed or self.cancelled else "succeeded"
+        return "failed" if self.failed or self.cancelled or self.is_cut_short else "succeeded"
 
     @property
     def is_halted(self) -> bool:
@@ -62,8 +63,10 @@ class GroupRow(NamedTuple):
         return self.total_run / self.runs if self.runs else None
 
 
-_SELECT = f"""SELECT {", ".join(GroupRow._fields[:-1])},
-    (SELECT count(*) FROM drafts WHERE drafts.id = job_groups.loading) FROM job_groups"""
+LIVE = "EXISTS (SELECT 1 FROM drafts WHERE drafts.id = group_loads.draft)"
+_ITS_LOADS = "SELECT 1 FROM group_loads WHERE group_name = job_groups.name"
+_SELECT = f"""SELECT {", ".join(GroupRow._fields[:-2])},
+    EXISTS ({_ITS_LOADS} AND {LIVE}), EXISTS ({_ITS_LOADS} AND NOT {LIVE}) FROM job_groups"""
 
 
 def select(db: Database, where: str, params: Sequence[object] = ()) -> list[GroupRow]:

@@ -9,8 +9,6 @@ from tuirunner.store.db.database import Database
 from tuirunner.store.query import groups, rows
 from tuirunner.store.query.groups import GroupRow
 
-SEVERAL = -1  # in `state.last_submitted`: the ids are in the table `last_submission`
-
 _OF_GROUP = "SELECT id FROM jobs WHERE group_name = ? AND group_name <> ''"
 _NAMED = "name = ? AND name <> '' AND project = ?"
 _MOST_AT_ONCE = 10_000  # jobs that formats 1 and 2 stored in one transaction
@@ -79,10 +77,11 @@ def _lone_job(db: Database, name: str) -> int | None:
 def _last(db: Database) -> tuple[Ids, GroupRow | None]:
     """The ids of the latest submission, and the group that has just those jobs, if one has."""
     job_id = db.value("SELECT last_submitted FROM state")
-    if job_id != SEVERAL:
+    if (job_id or 0) >= 0:
         return Ids([job_id] if job_id else ()), None
-    [(jobs, name)] = db.query("SELECT jobs, group_name FROM last_submission")
-    ids, group = Ids.from_text(jobs), groups.named(db, name)
+    jobs, names = zip(*db.query("SELECT jobs, group_name FROM last_submission"), strict=True)
+    ids = Ids.from_text(" ".join(jobs)).ascending()
+    group = groups.named(db, names[0]) if len(names) == 1 else None
     is_whole = group and ids.runs[0][0] <= group.first_job and group.last_job <= ids.runs[-1][-1]
     return ids, group if is_whole else None
 

@@ -202,7 +202,6 @@ CREATE TABLE job_groups (
     open INTEGER NOT NULL DEFAULT 1,          -- 0 while it is at that limit
     max_failures BIGINT,
     failures BIGINT NOT NULL DEFAULT 0,
-    loading BIGINT,                           -- more jobs may come while this draft lasts
     told TEXT,                                -- the stage that its dependants know; null with none
     spoiled_up_to BIGINT NOT NULL DEFAULT 0,  -- for dependants up to this id it cannot succeed
     running BIGINT NOT NULL DEFAULT 0,
@@ -219,7 +218,15 @@ CREATE TABLE job_groups (
 );
 CREATE INDEX job_groups_halted ON job_groups (name) WHERE failures >= max_failures;
 CREATE INDEX job_groups_full ON job_groups (name) WHERE open = 0;
-CREATE INDEX job_groups_needed ON job_groups (loading) WHERE told IS NOT NULL;
+CREATE INDEX job_groups_needed ON job_groups (name) WHERE told IS NOT NULL;
+
+-- The submissions that have yet to add all their jobs to a group. One whose draft has gone never will.
+CREATE TABLE group_loads (
+    group_name $text NOT NULL,
+    draft BIGINT NOT NULL,
+    PRIMARY KEY (group_name, draft)
+) $clustered;
+CREATE INDEX group_loads_by_draft ON group_loads (draft);
 
 -- A job's `limited_group` is its group's name if that had a limit when the job was last queued.
 ALTER TABLE jobs ADD COLUMN group_name $text NOT NULL DEFAULT '';
