@@ -80,7 +80,7 @@ def parse_filter(text: str) -> Selection:
     if len(text) > MAX_FILTER:
         raise BadInput(f"the filter is longer than the limit of {MAX_FILTER:,} characters")
     terms: dict[str, list[str]] = {
-        key: [] for key in ("project", "state", "cause", "tag", "param", "id", "since")
+        key: [] for key in ("project", "state", "cause", "tag", "schedule", "param", "id", "since")
     }
     free = []
     for term in re.finditer(r'(?:(\w+):)?(?:"([^"]*)"?|(\S*))', text):
@@ -100,6 +100,7 @@ def parse_filter(text: str) -> Selection:
         causes=_completed(terms["cause"], CAUSES, "cause"),
         tags=tuple(map(label, terms["tag"])),
         params=tuple(parse_param(term) for term in terms["param"] if term.partition("=")[2]),
+        schedules=tuple(map(label, terms["schedule"])),
         match=" ".join(free) or None,
         since=parse_duration(terms["since"][-1]) if terms["since"] else None,
     )

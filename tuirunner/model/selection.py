@@ -32,6 +32,7 @@ class Selection(NamedTuple):
     groups: tuple[str, ...] = ()  # adds to `ids` the jobs of these
     # Each is a project and a job's name. It adds those of the project's latest submission with it.
     names: tuple[tuple[str, str], ...] = ()
+    schedules: tuple[str, ...] = ()  # fired by any of these
 
     @property
     def names_jobs(self) -> bool:
@@ -50,7 +51,9 @@ Target = Selection | int | str | Iterable[int]  # the only text that it can be i
 def is_search(selection: Selection) -> bool:
     """Whether counting it means looking at jobs, since no count is kept for it."""
     bounded = selection.ids is not None or selection.since is not None
-    return bool(bounded or selection.tags or selection.params or selection.match)
+    return bool(
+        bounded or selection.schedules or selection.tags or selection.params or selection.match
+    )
 
 
 def as_selection(target: Target) -> Selection:
@@ -65,7 +68,7 @@ def as_selection(target: Target) -> Selection:
 
 def _checked(selection: Selection) -> Selection:
     """A slip must not quietly select no job, and SQL has limits of its own."""
-    for name in ("groups", "projects", "states", "causes", "tags"):
+    for name in ("groups", "projects", "states", "causes", "schedules", "tags"):
         if isinstance(text := getattr(selection, name), str):
             raise BadInput(f"{name}: expected a tuple such as ({shown(text)},)")
     for given, known in (selection.states, STATES), (selection.causes, CAUSES):
@@ -76,6 +79,7 @@ def _checked(selection: Selection) -> Selection:
         ("characters to match", len(selection.match or ""), MAX_MATCH),
         ("projects", len(selection.projects), MAX_PROJECTS),
         ("parameters", len(selection.params), MAX_PARAMS),
+        ("schedules", len(selection.schedules), MAX_PROJECTS),
         ("tags", len(selection.tags), MAX_TAGS),
     ):
         if size > limit:

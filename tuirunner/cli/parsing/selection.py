@@ -30,6 +30,7 @@ SELECTION_OPTIONS = (
         "Jobs with this parameter; of several values for one name, any",
         repeats=True,
     ),
+    Option("schedule", "SCHEDULE", "Runs of this schedule, or of any given", repeats=True),
     Option("match", "TEXT", "Jobs with this text in their name or command, in either case"),
     Option("since", "DURATION", "Jobs submitted within this time"),
 )
@@ -47,6 +48,7 @@ def selection_of(args: Arguments, words: list[str] | None = None) -> Selection:
         causes=_among(args, "cause", CAUSES),
         tags=sum(args.values("tag", _tags), ()),
         params=args.values("param", lambda text: parse_param(from_locale(text))),
+        schedules=args.values("schedule", label),
         # An unset shell variable must not widen `cancel --match "$x"` to every job.
         match=args.value("match", filled_word),
         since=args.value("since", parse_duration),

@@ -47,7 +47,7 @@ class Finder:
         # Not `len`, which overflows on ranges that a person may type.
         self._id_count = sum(run.stop - run.start for run in (selection.ids or Ids()).runs)
         has_few_ids = selection.ids is not None and self._id_count <= _NAMED
-        self._is_named = has_few_ids or bool(selection.tags)
+        self._is_named = has_few_ids or bool(selection.schedules or selection.tags)
 
     # Which jobs
 
@@ -94,6 +94,9 @@ class Finder:
             found.append(among("cause", selection.causes))
         for tag in selection.tags:
             found.append(("id IN (SELECT job FROM tags WHERE tag = ?)", [rows.storable(tag)]))
+        if selection.schedules:
+            fired, names = among("schedule", [*map(rows.storable, selection.schedules)])
+            found.append((f"id IN (SELECT id FROM jobs WHERE {fired})", names))
         if selection.since is not None:
             since = self.obstacles.now - selection.since
             found.append(("id > ? AND submitted_at >= ?", [self._too_old, since]))
