@@ -35,6 +35,9 @@ from tuirunner.keeper.warm_workers import WarmWorkers
 from tuirunner.model.states import Cause
 
 _TRY_AGAIN = 0.25  # for room on the disk, or for a descriptor
+# Brief calls that were started together are reported together, so that they share the runner's
+# next step and its wait for the disk. News waits this long at most for the last of them.
+_TIME_TO_GATHER = 0.003
 
 
 class Keeper:
@@ -64,6 +67,7 @@ class Keeper:
         self._children: dict[str, Child] = {}
         self._exits: dict[str, Exit] = {}
         self._unstarted: deque[Child] = deque()
+        self._just_called: set[Child] = set()
         self._logs_to_mend: list[LogWriter] = []
         self._lease_ends = inf
         self._quitting = self._tied = False
@@ -74,7 +78,8 @@ class Keeper:
         try:
             while True:
                 for connection in self._connections:
-                    connection.flush()
+                    if not (self._just_called and connection is self._runner):
+                        connection.flush()
                 if self._tied and self._runner.closed and not self._quitting:
                     self._on_quit(self._runner)
                 if self._quitting or self._runner.closed:
@@ -133,6 +138,7 @@ class Keeper:
             self._logs_to_mend.append(child.log)
             self._loop.schedule(self._mend_logs, _TRY_AGAIN)
         del self._children[ending.marker]
+        self._just_called.discard(child)
         self._exits[ending.marker] = ending
         self._runner.send("exit", *ending)
 
@@ -184,6 +190,9 @@ class Keeper:
         if time.monotonic() >= self._lease_ends and order.log_path is not None:
             self._ended(child, Exit(order.marker, started=False))  # it may be running elsewhere
         elif order.call:  # most need no new process, and so keep nothing waiting
+            if not self._just_called:
+                self._loop.schedule(self._just_called.clear, _TIME_TO_GATHER)
+            self._just_called.add(child)
             child.start()
         else:
             self._unstarted.append(child)
