@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import trio
 
-from tuirunner.keeper.protocol import CallOrder, Start
+from tuirunner.keeper.protocol import CallOrder, Exit, Start
 from tuirunner.keeper.trees import Tree
 from tuirunner.model import variables
 from tuirunner.model.settings import Settings
@@ -84,6 +84,8 @@ class Attempt:
         self.job_id = job_id
         self.number = number
         self.process = process
+        # It is called once: when the process has ended or has lasted a moment, or is to be stopped.
+        self.on_first_news: Callable[[Attempt], None] | None = None
         self._stopper = Stopper(None)  # the keeper keeps the timeout, which must outlive a runner
         self._freezer = freezer
         self._on_note = on_note
@@ -100,9 +102,11 @@ class Attempt:
         if process.state.pid:
             self._follow_process()
 
-    async def result(self) -> Result:
+    async def wait(self) -> Result:
         """Returns when the job's processes have gone."""
-        ending = await self.process.wait(self._stopper)
+        return self.result(await self.process.wait(self._stopper))
+
+    def result(self, ending: Exit) -> Result:
         if self._tree and self._frozen:  # what it leaves behind must not stay so
             self._freezer.ask(self._tree, False)
         return Result(self.job_id, self.number, **ending.as_result())
@@ -110,6 +114,7 @@ class Attempt:
     def stop(self, cause: Cause, message: str | None = None) -> None:
         self._stopper.stop(cause, message)
         self._tell_freezer()
+        self._give_first_news()
 
     @property
     def was_stopped(self) -> bool:
@@ -132,6 +137,12 @@ class Attempt:
             self._note = note
             self._on_note(Note(self.job_id, self.number, note))
         self._tell_freezer()
+        self._give_first_news()
+
+    def _give_first_news(self) -> None:
+        if listener := self.on_first_news:
+            self.on_first_news = None
+            listener(self)
 
     def _tell_freezer(self) -> None:
         state = self.process.state

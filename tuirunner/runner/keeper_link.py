@@ -33,8 +33,11 @@ class KeptProcess:
         self._ended = trio.Event()
 
     def end(self, ending: Exit) -> None:
+        on_change = self.on_change
         self.exit, self.on_change = ending, None  # no cycle is left for the garbage collector
         self._ended.set()
+        if on_change:
+            on_change()
 
     def tell(self, kind: str, *values: object) -> None:
         self.link.send(kind, self.state.marker, *values)

@@ -1,9 +1,10 @@
-"""The jobs that are running: one task and one cancel scope each."""
+"""The jobs that are running: one task and one cancel scope for each that lasts a moment."""
 
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 import trio
 
@@ -118,13 +119,25 @@ class Workers:
         self, nursery: trio.Nursery, job_id: int, number: int, process: KeptProcess, *, judged: bool
     ) -> None:
         attempt = self.running[job_id] = Attempt(job_id, number, process, self._freezer, self._note)
-        nursery.start_soon(self._attend, attempt, judged, name="job")
+        if judged or process.link is not self._keepers.current:
+            nursery.start_soon(self._attend, attempt, judged, name="job")
+        else:
+            attempt.on_first_news = partial(self._attend_unless_over, nursery)
+
+    def _attend_unless_over(self, nursery: trio.Nursery, attempt: Attempt) -> None:
+        """A job that is over at once is spared a task, which would be much of its cost."""
+        ending = attempt.process.exit
+        if ending and not (self._shipper and ending.log_size != 0):
+            del self.running[attempt.job_id]
+            self._report(attempt.result(ending), attempt.process)
+        else:
+            nursery.start_soon(self._attend, attempt, False, name="job")
 
     async def _attend(self, attempt: Attempt, judged: bool) -> None:
         if self._shipper:
             is_adopted = attempt.process.link is not self._keepers.current
             self._shipper.watch(attempt.job_id, attempt.number, resuming=is_adopted)
-        result = await attempt.result()
+        result = await attempt.wait()
         if judged:
             if result.started and not (result.cause or attempt.was_stopped):
                 check = self.running[attempt.job_id] = Check()
