@@ -150,8 +150,18 @@ def check_call(spec: JobSpec) -> None:
             raise FieldError(name, "needs `call`, the function to give them to")
 
 
-def map_texts(text: str, change: Callable[[str], str]) -> str:
-    """The same JSON, with this done to each text among its values."""
+def with_one_more(args: str, value: object) -> str:
+    return to_json([*json.loads(args), value])
+
+
+def texts_in(text: str) -> list[str]:
+    found: list[str] = []
+    map_texts(text, found.append)
+    return found
+
+
+def map_texts(text: str, change: Callable[[str], object]) -> object:
+    """The value of this JSON, with this done to each text in it that is not a key."""
 
     def changed(value: object) -> object:
         if isinstance(value, Mapping):
@@ -160,7 +170,7 @@ def map_texts(text: str, change: Callable[[str], str]) -> str:
             return list(map(changed, value))
         return change(value) if isinstance(value, str) else value
 
-    return to_json(changed(json.loads(text)))
+    return changed(json.loads(text))
 
 
 def with_arguments(like: JobSpec, args: object, kwargs: object) -> JobSpec:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import chain, count, product
 from typing import TYPE_CHECKING, Any
 
-from tuirunner.jobspec import lookalikes, values
+from tuirunner.jobspec import calls, lookalikes, values
 from tuirunner.jobspec.commands import Row, Template, Verbatim, read_command
 from tuirunner.jobspec.faults import FieldError, as_fault_of
 from tuirunner.jobspec.fields import PARSERS
@@ -37,6 +37,9 @@ MAX_COMBINATIONS = 10_000_000
 HEADROOM = 16_384
 
 _SOURCES = ("each", "table", "commands")
+# A value that one of these fields takes is not added at the end of the command or the arguments.
+_GIVE_A_VALUE = ("cwd", "env", "stdin")
+_GIVE_A_CALL_ITS_VALUE = ("call_args", "call_kwargs", *_GIVE_A_VALUE)
 _AFTER_PARAMS = JobSpec._fields.index("params") + 1
 
 Params = tuple[tuple[str, str], ...]
@@ -48,6 +51,9 @@ _Input = tuple[list[dict[str, str]], Params, bool]
 class Expansion:
     def __init__(self, spec: JobSpec, parsed: Mapping[str, Any], folder: str) -> None:
         """`spec` is built from `parsed`, placeholders and all. Relative paths are in `folder`."""
+        if spec.call and "each" in parsed and not _gives_value(parsed, _GIVE_A_CALL_ITS_VALUE):
+            spec = spec._replace(call_args=calls.with_one_more(spec.call_args, "{}"))
+            parsed = {**parsed, "call_args": spec.call_args}
         self.spec = spec
         self.folder = folder
         self.batch: int = parsed.get("batch", 1)
@@ -71,10 +77,7 @@ class Expansion:
         self.fields = {name: keys for name in texts if (keys := self._keys_in(name, texts[name]))}
         self.cwd = parsed.get("cwd")
         self._real_path = lru_cache(maxsize=1)(os.path.realpath)
-        given_otherwise = any(
-            self.fields.get(name, set()) & FORMS.keys() for name in ("cwd", "env", "stdin")
-        )
-        append = self.each is not None and not given_otherwise
+        append = self.each is not None and not (spec.call or _gives_value(parsed, _GIVE_A_VALUE))
         self.command = (
             Verbatim()
             if self.source == "commands"
@@ -230,6 +233,8 @@ class Expansion:
                     changes[name] = f"./{path}" if path == "-" or is_stored(path) else path
                 elif OF_JOB[name].syntax == "globs":
                     changes[name] = self._fill_globs(value, rows)
+                elif OF_JOB[name].kind == "json":
+                    changes[name] = parse(calls.map_texts(value, filled))
                 elif OF_JOB[name].kind == "table":
                     changes[name] = parse([(key, filled(text)) for key, text in value])
                 elif name in ("needs", "after"):
@@ -275,8 +280,15 @@ def _source_of(parsed: Mapping[str, Any]) -> str:
     return source
 
 
+def _gives_value(parsed: Mapping[str, Any], names: Iterable[str]) -> bool:
+    pattern = placeholder_pattern([*FORMS])
+    texts = (text for name in names if name in parsed for text in _texts_of(name, parsed[name]))
+    return any(map(pattern.search, texts))
+
+
 def _texts_of(name: str, value: Any) -> list[str]:
-    kind = OF_JOB[name].kind
+    if (kind := OF_JOB[name].kind) == "json":
+        return calls.texts_in(value)
     items = [value] if kind == "text" else dict(value).values() if kind == "table" else value
     return [item for item in items if isinstance(item, str)]
 

@@ -164,6 +164,7 @@ class _Reader:
             words = (spec.command, *spec.args) if isinstance(spec.command, str) else spec.command
             self.text_made += sum(map(len, words)) + POINTER * len(words)
             self.text_made += sum(len(text) for _, text in spec.env + spec.params)
+            self.text_made += len(spec.call_args) + len(spec.call_kwargs)
             if max(self.jobs_made, foreseen) > MAX_JOBS or self.text_made > MAX_JOBS_TEXT:
                 raise BadInput(
                     f"{self.file}: makes more than the limit of {MAX_JOBS:,} jobs or "

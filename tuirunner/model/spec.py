@@ -43,11 +43,11 @@ class JobSpec(NamedTuple):
     )] = ()
     call_args: Annotated[str, Field(
         "json", "The call's positional arguments: a list, or in an option, JSON", "JSON",
-        syntax="arguments",
+        placeholders=True, syntax="arguments",
     )] = "[]"
     call_kwargs: Annotated[str, Field(
         "json", "The call's keyword arguments: a table, or in an option, JSON", "JSON",
-        syntax="keywords",
+        placeholders=True, syntax="keywords",
     )] = "{}"
     project: Annotated[str, Field(
         "text", "Whose limit and fair share the job counts against", "PROJECT",

@@ -6,6 +6,7 @@ Nothing reads these words back. A front end that needs a shorter form gets it fr
 import time
 from typing import TYPE_CHECKING
 
+from tuirunner.model.calls import to_json
 from tuirunner.model.eligibility import Obstacle
 from tuirunner.model.groups import MARK, job_or_group
 from tuirunner.model.states import Cause
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 UP_TO_DATE = "up to date"
 CHECKING_FILES = "checking its files"
 
+_LONGEST_RESULT = 200
 _ENDINGS = {
     "user": "cancelled",
     "drain": "stopped by a drain",
@@ -114,6 +116,14 @@ def why_ended(cause: Cause | None, message: str | None, exit_code: int | None) -
 def why_beside_state(job: Job) -> str:
     """`job.why` for a place that shows the state already, so without the word "cancelled"."""
     return job.message or "" if job.cause == "user" else job.why
+
+
+def returned(job: Job) -> str:
+    """The start of what a call returned, for a list. Not yet safe to show."""
+    if not job.spec.call or job.result is None:
+        return ""
+    text = to_json(job.result)
+    return f"returned {text[:_LONGEST_RESULT]}{'...' if len(text) > _LONGEST_RESULT else ''}"
 
 
 def state_and_why(job: Job) -> str:

@@ -23,7 +23,7 @@ from tuirunner.model.groups import MARK
 from tuirunner.model.selection import ALL, Order, Selection
 from tuirunner.model.units import format_duration, format_priority
 from tuirunner.model.views import Job
-from tuirunner.present.reasons import why_beside_state
+from tuirunner.present.reasons import returned, why_beside_state
 from tuirunner.present.text import title
 
 _ORDERS: tuple[Order, ...] = get_args(Order)
@@ -106,7 +106,7 @@ def print_jobs(stream: TextIO, jobs: Iterable[Job], *, with_groups: bool = False
             format_priority(job.priority) if job.priority else "",
             _run_time(job, now),
             title(job.spec),
-            (why_beside_state(job), "dim"),
+            (why_beside_state(job) or returned(job), "dim"),
         ]
         for job in jobs
     )

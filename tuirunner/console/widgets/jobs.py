@@ -21,6 +21,7 @@ from tuirunner.console.words import (
 from tuirunner.jobspec.selection import parse_filter
 from tuirunner.model.selection import ALL, Order, Selection, as_selection
 from tuirunner.model.views import Job
+from tuirunner.present.reasons import returned
 from tuirunner.present.text import command_text, plain, title
 
 ORDERS: tuple[Order, ...] = get_args(Order)
@@ -186,6 +187,8 @@ class JobTable(Table[Job]):
         if reason := job_reason(job, beside_countdown=True):
             style = job.state if job.state in ("blocked", "failed") else "muted"
             return [Span(reason[:LONGEST_CELL], style)]
+        if value := returned(job):
+            return [Span(plain(value))]
         if job.finished_at and job.final:
             return [Span(f"at {moment(job.finished_at, self._monitor.now)}", "muted")]
         if job.state == "running":

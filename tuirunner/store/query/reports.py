@@ -121,7 +121,8 @@ def timeline(db: Database, seconds: float, limit: int) -> list[Attempt]:
 def recent_commands(db: Database, limit: int) -> list[JobSpec]:
     latest: dict[tuple[str, str], JobSpec] = {}
     for row in rows.select(db, "1 = 1 ORDER BY id DESC LIMIT ?", (_COMMANDS_SEARCHED,)):
-        if len(latest) < limit and not row.schedule and (row.command, row.args) not in latest:
+        is_typed = not (row.schedule or rows.options_of(row.options).call)
+        if len(latest) < limit and is_typed and (row.command, row.args) not in latest:
             latest[row.command, row.args] = rows.spec_of(row)
     return list(latest.values())
 
