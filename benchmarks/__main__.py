@@ -9,7 +9,18 @@ import os
 import tuirunner
 from benchmarks.harness import Figure
 
-SUITES = ("rate", "latency", "schedules", "scale", "python", "calls", "console", "cluster", "wide")
+SUITES = (
+    "rate",
+    "latency",
+    "schedules",
+    "scale",
+    "groups",
+    "python",
+    "calls",
+    "console",
+    "cluster",
+    "wide",
+)
 
 
 def _number(value: float) -> str:

@@ -8,6 +8,7 @@ import pytest
 
 import tuirunner
 from tests.released.sample import FOLDER, contents
+from tests.store.simulation import PaperRunner
 from tests.support import both_databases, finished, output
 from tuirunner.model.states import STAGES
 from tuirunner.store.admin import audit
@@ -88,3 +89,29 @@ def test_dependants_that_format_1_had_not_placed_yet_are_placed(settings, serve,
     with tuirunner.connect() as queue:
         assert finished(queue, 2).cause == "dependency"
         assert finished(queue, 3).state == "succeeded"
+
+
+@both_databases
+def test_a_submission_that_had_max_failures_becomes_a_group(settings, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(schema, "VERSION", 2)
+        db = open_database(settings)
+    with closing(db):
+        db.begin()
+        for statement in (
+            """INSERT INTO jobs (id, stage, cause, hold, submission,
+                                 sort_key, project, priority, command, options, submitted_at)
+               VALUES (4, 'failed', 'exit', 0, 7, 0, 'p', 0, '"false"', '{}', 0),
+                      (5, 'held', NULL, 2, 7, 0, 'p', 0, '"false"', '{}', 0),
+                      (6, 'held', NULL, 2, 7, 0, 'p', 0, '"true"', '{}', 0)""",
+            "INSERT INTO submissions (id, max_failures, failures, created_at) VALUES (7, 1, 1, 0)",
+            "INSERT INTO projects (name, held, failed, by_exit) VALUES ('p', 2, 1, 1)",
+            "UPDATE state SET last_id = 6, last_submitted = 6, waiting = 2, turn = 7",
+        ):
+            db.execute(statement)
+        db.commit()
+    with tuirunner.connect() as queue, closing(PaperRunner(max_workers=1)) as runner:
+        assert (queue.group("4").halted, audit.miscounts(queue._db)) == (True, [])
+        assert list(queue.release("@4").ids) == [5, 6]
+        assert runner.step() + runner.finish(5, "exit") == [5]
+        assert queue.job(6).reason == "held"

@@ -215,6 +215,44 @@ def test_jobs_that_cannot_start_cost_the_others_nothing(request, tmp_path, datab
     assert grown == {}
 
 
+def cost_of_a_group(home, url, size):
+    """`big` has so many jobs and a limit, and `small` has its few on both sides of those."""
+    with tuirunner.connect(str(home), database_url=url) as queue:
+        queue.submit("x", group="small", hold=True)
+        queue.submit_many({"command": "x", "group": "big", "group_limit": 2} for _ in range(size))
+        with closing(PaperRunner(home=str(home), database_url=url, max_workers=3)) as runner:
+            runner.step()
+
+            def look_at(target):
+                orders = ("line", "newest", "oldest", "priority")
+                pages = [queue.page(target, limit=20, order=order) for order in orders]
+                return pages, queue.count(target), list(queue.jobs(target, limit=20))
+
+            work = {
+                "last": partial(look_at, Selection(last=True)),
+                "add": lambda: [queue.submit("x", group=name) for name in ("big", "small")],
+                "need it": lambda: queue.details(queue.submit("x", needs="@big")),
+                "counts": lambda: (queue.group("big"), queue.groups(), queue.status()),
+                "first page": partial(look_at, "@big"),
+                "starts": lambda: [runner.finish(min(runner.running)) for _ in range(11)],
+                "a new limit": lambda: (queue.set_limit(3, group="big"), runner.step()),
+                "another group": lambda: (look_at("@small"), queue.cancel("@small")),
+                "search": partial(queue.count, Selection(groups=("big",), match="no such text")),
+            }
+            return measure((RowsRead if url else Instructions)(queue._db, runner.db), work)
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_ten_times_the_jobs_in_a_group_cost_no_more(request, tmp_path, database):
+    def at(size):
+        with new_store(request, database) as url:
+            return cost_of_a_group(tmp_path / str(size), url, size)
+
+    few, many = at(300), at(3000)
+    grown = {name: (few[name], many[name]) for name in few if many[name] > 1.3 * few[name] + 500}
+    assert list(grown) == ["search"], grown
+
+
 def test_no_hot_query_plans_to_scan_the_jobs(home):
     statements = costs(home, "one project", 1000)[1].statements
     with tuirunner.connect(home) as queue:

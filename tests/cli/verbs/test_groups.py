@@ -155,6 +155,22 @@ def test_what_needs_a_stream_does_not_run_when_it_is_killed(
     assert queue.job(3).cause == "dependency"
 
 
+def test_migrate_takes_groups_along(call, queue, request):
+    call("add", "-g", "half", "--file", "-", stdin=b'"true"\n{"comand": "x"}\n', status=2)
+    call("add", "-g", "lr", "-j", "1", *SWEEP)
+    call("add", "--needs", "@lr", "--matrix", "n=1,2", "echo", "{n}")
+    request.getfixturevalue("on_postgres")
+    call("migrate")
+    assert call("list", "--ids", "last").ids == [5, 6]
+    call("add", "--needs", "@half", "true")
+    call("release", "--all")
+    with closing(PaperRunner(max_workers=4)) as runner:
+        assert runner.step() == [1, 2]
+        assert runner.run_all() == [3, 4, 5, 6]
+        assert audit.miscounts(runner.db) == []
+    assert "cut short" in call("show", 7).out
+
+
 def test_a_terminal_lists_each_jobs_group(call, queue):
     call("add", "-g", "lr", "true")
     with Terminal([*TUIRUNNER, "list"]) as terminal:

@@ -134,9 +134,9 @@ class Finder:
         """Its index gives a group's jobs by stage, and the range of their ids gives them by id."""
         found = [self._attributes, self.kept.in_projects("project || ''")]
         if along == "id":
-            found.append(("id BETWEEN ? AND ?", [group.first_job, group.last_job]))
             size = sum(getattr(group, stage) for stage in set(map(stage_of, parts)))
             if size * 10 > group.last_job - group.first_job:
+                found.append(("id BETWEEN ? AND ?", [group.first_job, group.last_job]))
                 is_member: Condition = "group_name || '' = ?", [group.name]
                 return all_of(*found, is_member, self.in_parts(parts, "stage || ''"))
         return all_of(*found, (_OF_GROUP, [group.name]), self.in_parts(parts))
