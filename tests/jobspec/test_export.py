@@ -42,6 +42,9 @@ FULL = JobSpec(
     group="my sweep",
     group_limit=3,
     inherit_env=False,
+    inputs=("src/**/*.c", "a, b"),
+    outputs=("x[[]1].o",),
+    force=True,
 )
 OTHER = JobSpec(("ls", "{}", "a\nb"), delay=0, priority=10, backoff=0)
 CALL = JobSpec(

@@ -7,6 +7,7 @@ from typing import Any, Self
 from tuirunner.client.renewal import keep_renewing
 from tuirunner.jobspec.revision import changed_fields
 from tuirunner.model.errors import Refused
+from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec
 from tuirunner.store.db.database import Database
 from tuirunner.store.jobs import drafts, edits, history
@@ -30,7 +31,7 @@ def _store(
         # and made again if another edit has changed the graph meanwhile.
         with db.snapshot():
             before = relinks(db)
-            refuse_cycle(db, job_id, parents)
+            refuse_cycle(db, Ids([job_id]), parents)
         with Ledger(db) as ledger:
             if parents and relinks(db) != before:
                 continue

@@ -73,11 +73,18 @@ class Producer(Client):
         self,
         path: str | os.PathLike[str],
         overrides: Mapping[str, object] | None = None,
+        *,
+        only: str | Iterable[str] | None = None,
         **options: Unpack[SubmitOptions],
     ) -> Ids:
-        """A TOML job file, whose schedules replace those that it gave before, or JSON Lines."""
+        """A TOML job file, whose schedules replace those that it gave before, or JSON Lines.
+        With `only`, just the jobs of these names and what they need, and no schedule."""
         overrides = fields_from_locale(dict(overrides or {}))
         with closing(from_file(os.fspath(path), overrides)) as source:
+            if only is not None:
+                from tuirunner.jobspec.only import narrowed
+
+                [source] = narrowed([source], [only] if isinstance(only, str) else only)
             options |= {"schedules": source.schedule_set}
             return self.submit_many(source.jobs, **options)
 

@@ -1,18 +1,20 @@
 """The durable queue: everything that the command line, the console and a program can do to it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from tuirunner.client.operations import ChangeOptions, change, names_each_job
 from tuirunner.client.producer import Producer
+from tuirunner.client.retries import with_downstream
 from tuirunner.client.schedules import Scheduler
 from tuirunner.client.watcher import QueueWatcher
 from tuirunner.config.settings import parse_limit
+from tuirunner.jobspec.locales import fields_from_locale
 from tuirunner.jobspec.values import MAX_NAME, label
 from tuirunner.model.errors import BadInput, Refused
-from tuirunner.model.operations import OPERATIONS, Operation
+from tuirunner.model.operations import EDIT, OPERATIONS, Operation
 from tuirunner.model.selection import Selection, Target, as_selection
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.units import format_duration, parse_duration, parse_priority
@@ -104,14 +106,26 @@ class Queue(Producer, Scheduler, QueueWatcher):
         return changed
 
     def retry(
-        self, target: Target, *, hold: bool = False, **options: Unpack[ChangeOptions]
+        self,
+        target: Target,
+        *,
+        hold: bool = False,
+        downstream: bool = False,
+        fresh_env: bool = False,
+        **options: Unpack[ChangeOptions],
     ) -> Changed:
         """Run final jobs again. One that succeeded, or was skipped or superseded, must be asked
         for by its id or name, its state or its cause."""
         selection = as_selection(target)
         if not (selection.states or selection.causes or names_each_job(self._db, selection)):
             selection = selection._replace(causes=operations.WORTH_A_RETRY)
-        return self._operate("retry", selection, options, hold=hold)
+        retry = partial(self._operate, "retry", hold=hold, fresh_env=fresh_env)
+        if not downstream:
+            return retry(selection, options)
+        # Only the jobs that can be retried take their dependants with them.
+        first = retry(selection, {"dry_run": True})
+        changed = retry(Selection(ids=with_downstream(self._db, first.ids)), options)
+        return changed._replace(refusals=first.refusals + changed.refusals)
 
     def set_priority(
         self, target: Target, priority: int | str, **options: Unpack[ChangeOptions]
@@ -120,10 +134,27 @@ class Queue(Producer, Scheduler, QueueWatcher):
         return self._operate("priority", target, options, priority=parse_priority(priority))
 
     def edit(self, job_id: int, spec: JobSpec) -> None:
-        """Give a job that is not running the fields in which `spec` differs from its own."""
+        """Give a job the fields in which `spec` differs from its own. Of a running job, only
+        `timeout` may differ."""
         from tuirunner.client.drafts import edit
 
         edit(self._db, job_id, spec)
+        self._catch_up()
+
+    def set_fields(
+        self, target: Target, fields: Mapping[str, object], **options: Unpack[ChangeOptions]
+    ) -> Changed:
+        """Give jobs these values of a job file's fields. None gives a field its default, and `env`
+        and `params` are added to. Of a running job, only `timeout` can change."""
+        from tuirunner.client.edits import setting
+        from tuirunner.jobspec.revision import parse_settings
+
+        parsed = parse_settings(fields_from_locale(dict(fields)))
+        self._catch_up()
+        what, names = setting(parsed), ", ".join(parsed)  # values may be secrets
+        changed = change(self._db, EDIT, as_selection(target), what, options, names)
+        self._catch_up()
+        return changed
 
     def draft(self, job_id: int) -> "Draft":
         """Begin a slow edit, during which the job does not start."""

@@ -52,6 +52,14 @@ class QueueReader(Client):
         with self._find() as finder:
             return job_views.describe(finder.obstacles, rows.one(self._db, job_id))
 
+    def up_to_date(self, ids: Ids) -> Ids:
+        """Those of these jobs that succeeded without being started."""
+        return Ids(
+            job_id
+            for chunk in ids.ascending().chunks(rows.MOST_LISTED)
+            for job_id in rows.up_to_date(self._db, chunk)
+        )
+
     def details(self, job_id: int) -> Details:
         """A job with its attempts, its place in line and the jobs that it is linked to."""
         with self._find() as finder:

@@ -38,18 +38,24 @@ RAISE = OPERATIONS["priority"]._replace(
     name="priority_up", do="raise", doing="Raising", did="Raised"
 )
 LOWER = RAISE._replace(name="priority_down", do="lower", doing="Lowering", did="Lowered")
-_WITH_KEYS = [operation for operation in OPERATIONS.values() if operation.key]
+RETRY_DOWNSTREAM = OPERATIONS["retry"]._replace(
+    name="retry_downstream",
+    key="R",
+    summary="Retry downstream: run final jobs again, with all that waits for them",
+    warning="Every job that waits for it runs again too.",
+)
+_WITH_KEYS = [operation for operation in (*OPERATIONS.values(), RETRY_DOWNSTREAM) if operation.key]
 JOB_OPERATIONS = {op.name: op for op in (RAISE, LOWER, *_WITH_KEYS)}
 # A key does the opposite to jobs that it has been used on: `h` releases a held job.
 UNDO = {op.undoes: op for op in OPERATIONS.values() if op.undoes}
 
 
 def _of_operation(operation: Operation) -> Action:
-    name, text = operation.name, operation.summary
+    name, text = operation.name.replace("_", " "), operation.summary
     if not text.lower().startswith(name):  # the palette must find it by its name
         names = f"{name}, or {UNDO[name].name}" if name in UNDO else name
         text = f"{names.capitalize()}: {text[0].lower()}{text[1:]}"
-    return _operates(name, operation.key, text, name)
+    return _operates(operation.name, operation.key, text, name)
 
 
 TABS = ("Jobs", "Timeline", "Dead letters", "Keys", "Runners", "Schedules", "Summary", "History")
@@ -61,7 +67,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         _operates("priority_up", "+ =", "Raise the priority", "raise"),
         _operates("priority_down", "-", "Lower the priority", "lower"),
         *map(_of_operation, _WITH_KEYS),
-        _writes("edit", "e", "Edit a job that is not running", "edit"),
+        _writes("edit", "e", "Edit a job; of a running one, its timeout", "edit"),
         _writes("attach", "A", "Attach to an interactive job; Ctrl+] comes back", "attach"),
         _writes("submit_copy", "S", "Submit a copy, with changes"),
         _reads("details", "i", "Show the job's details", "details"),

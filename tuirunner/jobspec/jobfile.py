@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from operator import length_hint
 from typing import Any, NamedTuple
 
@@ -52,16 +52,17 @@ def read_job_file(
 ) -> JobFile:
     """Raises a FileError with every fault. `overrides` are job fields that beat the file's."""
     path = os.fspath(path)
-    jobs, schedules = parse_job_file(read_text(path, MAX_JOB_FILE), path, overrides)
+    jobs, schedules, _ = parse_job_file(read_text(path, MAX_JOB_FILE), path, overrides)
     return JobFile(jobs, list(schedules.specs))
 
 
 def parse_job_file(
     text: str, path: str, overrides: Mapping[str, object] | None = None
-) -> tuple[list[JobSpec], ScheduleSet]:
+) -> tuple[list[JobSpec], ScheduleSet, Mapping[str, Iterable[str]]]:
+    """The last has the names that each name as written was expanded to."""
     reader = _Reader(file_name(path), defaults_for_file(path), read_overrides(overrides or {}))
     jobs, schedules = reader.read(parse_toml(text, file_name(path)))
-    return jobs, ScheduleSet(schedules, origin_of(path), reader.digests)
+    return jobs, ScheduleSet(schedules, origin_of(path), reader.digests), reader.names
 
 
 class _Reader:
@@ -72,6 +73,8 @@ class _Reader:
         self.defaults: Table = {}
         self.defaults_are_right = True
         self.digests: dict[str, str] = {}
+        # Maps each name as written, such as `test-{suite}`, to the names that it was expanded to.
+        self.names: dict[str, dict[str, None]] = {}
         self.faults = Faults()
         self.jobs_made = self.text_made = 0
 
@@ -135,10 +138,7 @@ class _Reader:
         return overlay(overlay(defaults, parsed), overrides)
 
     def _jobs(self, tables: list[Table]) -> list[JobSpec]:
-        # Maps each name as written, such as `test-{suite}`, to the names that it was expanded to.
-        names: dict[str, dict[str, None]] = {
-            str(table["name"]).strip(): {} for table in tables if "name" in table
-        }
+        names = self.names = {str(table["name"]).strip(): {} for table in tables if "name" in table}
         groups: list[tuple[str, list[JobSpec]]] = []
         for place, table in self._places("job", tables):
             if (parsed := self._complete(place, table, OF_JOB)) is None:

@@ -1,14 +1,20 @@
 """What an edit changes of a stored job, checked by the same rules as a new job's fields."""
 
+import os
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tuirunner.jobspec.faults import FieldError
-from tuirunner.jobspec.jobs import read_job
+from tuirunner.jobspec.faults import FieldError, key_name
+from tuirunner.jobspec.fields import checked_fields
+from tuirunner.jobspec.jobs import build_jobs
 from tuirunner.model.errors import BadInput
 from tuirunner.model.groups import group_in
-from tuirunner.model.spec import NO_TIMEOUT, JobSpec
+from tuirunner.model.inheritance import from_locale
+from tuirunner.model.spec import NO_TIMEOUT, STORED_FIELDS, JobSpec
 from tuirunner.model.units import shown
 from tuirunner.model.views import UNREAD
+
+_EDITABLE = {field.name: field for field in STORED_FIELDS}
 
 
 def changed_fields(stored: JobSpec, edited: JobSpec) -> dict[str, Any]:
@@ -22,10 +28,39 @@ def changed_fields(stored: JobSpec, edited: JobSpec) -> dict[str, Any]:
     }
     if given.get("timeout") == NO_TIMEOUT:
         given["timeout"] = "none"
-    unset = JobSpec("", cwd=stored.cwd)
-    [spec] = read_job(given, stored._replace(**{name: getattr(unset, name) for name in given}))
+    return _changes(stored, _parsed(given), replaced=given)
+
+
+def parse_settings(given: Mapping[str, object]) -> dict[str, Any]:
+    """Values for any number of jobs. A relative `cwd` starts from the current directory."""
+    if not (parsed := _parsed(given)):
+        raise BadInput("no field was given")
+    if parsed.get("cwd") and not os.path.isabs(parsed["cwd"]):
+        parsed["cwd"] = os.path.join(from_locale(os.getcwd()), parsed["cwd"])
+    return parsed
+
+
+def changes_from(stored: JobSpec, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """What `parse_settings` would change of one job. Variables and parameters are added to its."""
+    return _changes(stored, settings, [name for name, value in settings.items() if not value])
+
+
+def _parsed(given: Mapping[str, object]) -> dict[str, Any]:
+    cleared = [key_name(key) for key, value in given.items() if value is None]
+    parsed = dict.fromkeys(cleared) | checked_fields(given, _EDITABLE)
+    for name in parsed.keys() - _EDITABLE.keys():
+        raise FieldError(name, "is not a field of a stored job")
     for name in ("needs", "after"):
-        if any(isinstance(each, str) and not group_in(each) for each in getattr(spec, name)):
+        if any(isinstance(each, str) and not group_in(each) for each in parsed.get(name) or ()):
             raise FieldError(name, "a stored job names others by their ids or as @GROUP")
-    affected = {*given, "tty"}  # `interactive` implies it
-    return {name: new for name in affected if (new := getattr(spec, name)) != getattr(stored, name)}
+    return parsed
+
+
+def _changes(stored: JobSpec, parsed: Mapping[str, Any], replaced: Iterable[str]) -> dict[str, Any]:
+    unset = JobSpec("", cwd=stored.cwd)
+    base = stored._replace(**{name: getattr(unset, name) for name in replaced})
+    [spec] = filter(None, build_jobs({k: v for k, v in parsed.items() if v is not None}, base))
+    # One field may move another: `interactive` implies `tty`, and `at` ends a `delay`.
+    return {
+        name: new for name, old, new in zip(spec._fields, stored, spec, strict=True) if new != old
+    }

@@ -40,7 +40,7 @@ def read_schedule_file(
     if path.lower().endswith(".toml") or _OF_TOML.search(text):
         if crontab_fields is not None:
             raise BadInput(f"{file_name(path)} is a job file: give it to `schedule apply`")
-        jobs, schedules = parse_job_file(text, path)
+        jobs, schedules, _ = parse_job_file(text, path)
         notes = ["Its [[job]] tables were left out; `add --file` submits those."] * bool(jobs)
         return ScheduleFile(schedules._replace(origin=origin), [], notes)
     if len(text) > MAX_SMALL_FILE:

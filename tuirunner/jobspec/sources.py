@@ -31,8 +31,10 @@ class Source:
         stream: IO[bytes] | None = None,
         job_file: str | None = None,
         schedule_set: "ScheduleSet | None" = None,
+        names_made: Mapping[str, Iterable[str]] | None = None,
     ) -> None:
         self.jobs = jobs
+        self.names_made = names_made or {}  # from each name that has placeholders
         self.job_file = job_file
         self.schedule_set = schedule_set
         self.schedules = schedule_set.specs if schedule_set else ()
@@ -99,8 +101,10 @@ def from_file(path: str, overrides: Mapping[str, object]) -> Source:
     if path != "-" and not path.lower().endswith((".jsonl", ".ndjson")):
         from tuirunner.jobspec.jobfile import MAX_JOB_FILE, parse_job_file
 
-        jobs_given, schedules = parse_job_file(read_text(path, MAX_JOB_FILE), path, overrides)
-        return Source(jobs_given, job_file=os.path.realpath(path), schedule_set=schedules)
+        given, schedules, names = parse_job_file(read_text(path, MAX_JOB_FILE), path, overrides)
+        return Source(
+            given, job_file=os.path.realpath(path), schedule_set=schedules, names_made=names
+        )
 
     from tuirunner.jobspec.jsonl import read_jsonl
 

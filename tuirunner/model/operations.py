@@ -7,7 +7,7 @@ come from a declaration here. Its logic is the store's function of the same name
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from tuirunner.model.states import FINAL, STATE_OF, UNFINISHED, WAITING, Stage, State
+from tuirunner.model.states import FINAL, STAGES, STATE_OF, UNFINISHED, WAITING, Stage, State
 
 
 class StoredJob(Protocol):
@@ -84,11 +84,13 @@ OPERATIONS = {operation.name: operation for operation in (
         """Queue final jobs again. Each keeps its id, its earlier attempts, its start time and its
         hold, and the jobs that were cancelled for its failure wait for it again. A job that
         succeeded, or was skipped or superseded, is retried only if it is selected by its id, state
-        or cause.""",
-        ("2", "--state failed --cause timeout"),
+        or cause. A retried job runs even if it is up to date.""",
+        ("2", "--state failed --cause timeout", "1 --downstream --fresh-env"),
         key="r",
         parameters=(
             Parameter("hold", None, "Bring the jobs back held, to edit or release later"),
+            Parameter("downstream", None, "Also every job that waits for these, directly or not"),
+            Parameter("fresh_env", None, "With this environment, in place of the submitter's"),
         ),
         starts_jobs=True,
     ),
@@ -156,4 +158,9 @@ OPERATIONS = {operation.name: operation for operation in (
         otherwise="is not frozen",
     ),
 )}
+# It has a verb and a method of its own making, since one job can also be edited in an editor.
+EDIT = Operation("edit", STAGES, "change", "Changing", "Changed", "", "", (), otherwise=(
+    "is running, so only its timeout can change, by `edit --set timeout=DURATION`; for the rest, "
+    "cancel it first"
+))
 # fmt: on

@@ -238,8 +238,10 @@ class Refusal(NamedTuple):
     """Why an operation left a job as it was. `present/reasons.py` puts it into words."""
 
     job_id: int
-    kind: Literal["state", "top_priority", "edited", "needs_failed", "needs_discarded", "unique"]
-    other: int | str = ""  # the job or the `@GROUP` that is in the way, or the editor
+    kind: Literal[
+        "state", "top_priority", "edited", "invalid", "needs_failed", "needs_discarded", "unique"
+    ]
+    other: int | str = ""  # the job or the `@GROUP` that is in the way, the editor, or the fault
     stage: Stage = "queued"  # this and `frozen` are the job's, for the kind "state"
     frozen: int = 0
 

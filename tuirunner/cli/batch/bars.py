@@ -54,6 +54,9 @@ class Bars(Display):
     def report_success(self, job: Job) -> None:
         """A success gets no line of its own, since the bar counts it."""
 
+    def report_up_to_date(self, ids: Ids) -> None:
+        """Nor do these."""
+
     def show_counts(self, job_counts: JobCounts) -> None:
         self._job_counts = job_counts
         if (began := time.monotonic()) >= self._next_paint:

@@ -14,12 +14,12 @@ from tuirunner.model.selection import Selection
 from tuirunner.model.states import FINAL
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Event, Job
-from tuirunner.present.reasons import state_and_why
+from tuirunner.present.reasons import UP_TO_DATE, state_and_why
 from tuirunner.present.text import counted, output_text, plain, title
 
 _LAST_LINES = 10
 _LAST_BYTES = 8192
-_MOST_CANCELS_NAMED = 10
+_MOST_NAMED = 10  # of the jobs that end together without having run
 # Some CI systems end a step that prints nothing for minutes.
 _LONGEST_SILENCE = 60.0
 _STALLED_AFTER = 2.0
@@ -36,6 +36,7 @@ class Display:
         self._cursor = cursor
         self._total = len(ids)
         self._ended = 0
+        self.up_to_date = 0  # how many have ended so
         self._spoke_at = self._ran_at = self._looked_at = time.monotonic()
         self._background_named: set[tuple[int, int]] = set()
         self._stall_told = False
@@ -58,8 +59,14 @@ class Display:
         for event in self._new_events():
             own = (job_id for job_id in event.job_ids if job_id in self.ids)
             (cancelled if event.state == "cancelled" else ended).extend(own)
+        fresh = self.queue.up_to_date(ended)
+        self.up_to_date += len(fresh)
+        if len(fresh) > _MOST_NAMED:
+            self._ended += len(fresh)
+            self.report_up_to_date(fresh)
+            ended = Ids(sorted(set(ended).difference(fresh)))
         self._report(ended)
-        if len(cancelled) <= _MOST_CANCELS_NAMED:
+        if len(cancelled) <= _MOST_NAMED:
             self._report(cancelled)
         else:
             self._ended += len(cancelled)
@@ -94,6 +101,9 @@ class Display:
     def report_success(self, job: Job) -> None:
         self.write(self._line(job))
 
+    def report_up_to_date(self, ids: Ids) -> None:
+        self.write(f"{self.tally()}{self.paint.glyph('succeeded')} {named(ids)} {UP_TO_DATE}")
+
     def _new_events(self) -> Iterator[Event]:
         last = self.queue.event_cursor()
         while self._cursor < last and (events := self.queue.events(self._cursor)):
@@ -122,7 +132,9 @@ class Display:
         facts = [f"job {job.id}"]
         if job.started_at and job.finished_at:
             facts.append(format_duration(job.finished_at - job.started_at))
-        if job.attempt > 1:
+        if job.up_to_date:
+            facts.append(UP_TO_DATE)
+        elif job.attempt > 1:
             facts.append(f"attempt {job.attempt}")
         style = style_of(job.state)
         outcome = "" if job.state == "succeeded" else plain(f" {state_and_why(job)}")

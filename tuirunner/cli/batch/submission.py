@@ -105,7 +105,7 @@ def rehearse(queue: Producer, source: Source) -> None:
                 sys.stdout.write(plain(command_text(spec)) + "\n")
             yield spec
 
-    jobs, receipt = list(printed()) if source.job_file else printed(), Receipt()
+    jobs, receipt = list(printed()) if isinstance(source.jobs, list) else printed(), Receipt()
     queue.submit_many(jobs, dry_run=True, schedules=source.schedule_set, receipt=receipt)
     also = f" and set {_schedules(source)}" if source.schedules else ""
     say(f"Would add {counted(total)}{also}.")

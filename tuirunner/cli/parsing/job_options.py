@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from tuirunner.cli.output.messages import say
 from tuirunner.cli.parsing.arguments import Arguments, Option
 from tuirunner.client.base import Client
-from tuirunner.jobspec.faults import FieldError
+from tuirunner.jobspec.faults import FieldError, key_name
 from tuirunner.jobspec.files import read_start
 from tuirunner.jobspec.locales import fields_from_locale
 from tuirunner.jobspec.selection import is_a_name
@@ -86,6 +86,26 @@ def job_fields_of(args: Arguments, queue: Client) -> dict[str, object]:
         if parents:
             fields[name] = parents
     return fields
+
+
+def settings_of_fields(args: Arguments, queue: Client) -> dict[str, object]:
+    """What each `--set FIELD=VALUE` gives, read as the field's own option would be. With no value
+    it is None."""
+    as_options, direct = Arguments(args.verb), dict[str, object]()
+    plurals = {singular: name for name, singular in _SINGULARS.items()}
+    for text in args.texts("set"):
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise args.misuse(f"--set takes FIELD=VALUE, not {text!r}")
+        field = OF_JOB.get(name := plurals.get(key_name(key), key_name(key)))
+        option = name.replace("_", "-")
+        if name in direct or (option in as_options.given and not (field and _repeats(field))):
+            raise args.misuse(f"--set gives {name} twice")
+        if field and field.kind != "flag" and value:
+            as_options.given.setdefault(option, []).append(value)
+        else:
+            direct[name] = value or None
+    return direct | job_fields_of(as_options, queue)
 
 
 def _stored_parents(args: Arguments, queue: Client, word: str) -> list[int | str]:

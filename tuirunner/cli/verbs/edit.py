@@ -1,4 +1,4 @@
-"""`edit`: a job's fields as TOML, in the user's editor."""
+"""`edit`: a job's fields as TOML in the user's editor, or the same values for many jobs."""
 
 import os
 import signal
@@ -6,34 +6,50 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 
 from tuirunner.cli.connection import open_queue
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output.messages import complain, say
-from tuirunner.cli.parsing.arguments import DRY_RUN, Arguments, Verb
-from tuirunner.cli.parsing.selection import one_job
+from tuirunner.cli.parsing.arguments import DRY_RUN, Arguments, Option, Verb
+from tuirunner.cli.parsing.job_options import settings_of_fields
+from tuirunner.cli.parsing.selection import SELECTION_OPTIONS, one_job, required_selection
+from tuirunner.cli.verbs.operations import metered, report
 from tuirunner.jobspec.export import job_from_toml, job_to_toml
+from tuirunner.jobspec.faults import FieldError
 from tuirunner.jobspec.files import read_text
 from tuirunner.jobspec.jobfile import MAX_JOB_FILE
-from tuirunner.model.errors import Refused, TuirunnerError
+from tuirunner.model.errors import BadInput, Refused, TuirunnerError
+from tuirunner.model.operations import EDIT
 from tuirunner.model.spec import JobSpec
 
 _HEADING = "# Job {}. Add any field of a job file, or delete one to get its default.\n"
 
 
 @Verb(
-    "ID",
+    "SELECTION",
+    Option("set", "FIELD=VALUE", "Change this field, with no editor", repeats=True),
+    *SELECTION_OPTIONS,
     DRY_RUN,
     examples="""
         tuirunner edit 4
         tuirunner edit 2 && tuirunner retry 2    # mend a failed job, and run it again
+        tuirunner edit 4-7 --set timeout=2h --set env=DEBUG=1
     """,
 )
 def edit(args: Arguments) -> int:
     """Open a job that is not running as TOML in `$VISUAL` or `$EDITOR`. It does not start while
     the editor is open. Only the fields that you change are stored.
+
+    With `--set`, change any number of jobs. The fields are a job file's. Repeat it for a list;
+    `env` and `params` are added to; and no value, as in `key=`, gives the default. Of a running
+    job, only `timeout` can change, which still counts from its start.
     """
     dry_run = args.flag("dry-run")
+    if args.flag("set"):
+        return _set(args, dry_run)
+    if len(args.words) != 1 or any(args.flag(option.name) for option in SELECTION_OPTIONS):
+        raise args.misuse("`edit` needs one job's ID for the editor, or --set to change many")
     # A closed terminal must still end the draft, or the job would wait for it to expire.
     signal.signal(signal.SIGHUP, lambda number, _: sys.exit(128 + number))
     with open_queue(args) as queue:
@@ -52,6 +68,18 @@ def edit(args: Arguments) -> int:
     else:
         say(f"Changed job {job.id}." + (" `retry` runs it again." if job.final else ""))
     return 0
+
+
+def _set(args: Arguments, dry_run: bool) -> int:
+    selection = required_selection(args)
+    with open_queue(args) as queue:
+        try:
+            method = partial(queue.set_fields, fields=settings_of_fields(args, queue))
+            changed = metered(EDIT, method, selection, dry_run=dry_run)
+        except FieldError as error:
+            raise BadInput(f"--set {error}") from None
+    report(changed, EDIT.do, EDIT.did, dry_run)
+    return 1 if changed.refusals else 0
 
 
 def _edit(job_id: int, spec: JobSpec, save: Callable[[JobSpec], bool]) -> JobSpec | None:

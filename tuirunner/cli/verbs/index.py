@@ -31,7 +31,7 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "Change jobs": {
         **{name: ("operations", each.summary) for name, each in OPERATIONS.items()},
-        "edit": ("edit.edit", "Change a job in your editor"),
+        "edit": ("edit.edit", "Change a job in your editor, or many with --set"),
     },
     "Steer": {
         "pause": ("limits.pause", "Start nothing from some projects, or from any"),

@@ -1,6 +1,7 @@
 """The verbs that change selected jobs, made from the declarations of the operations."""
 
 import sys
+from collections.abc import Callable
 from functools import partial
 
 from tuirunner.cli.connection import open_queue, say_if_nothing_starts
@@ -25,7 +26,7 @@ _MOST_EXPLAINED = 5
 def verb_for(operation: Operation) -> Verb:
     words = [each.value or "" for each in operation.parameters if each.required]
     options = [
-        Option(each.name, each.value, each.help, short=each.short)
+        Option(each.name.replace("_", "-"), each.value, each.help, short=each.short)
         for each in operation.parameters
         if not each.required
     ]
@@ -46,7 +47,8 @@ def _operate(operation: Operation, args: Arguments) -> int:
     selection, dry_run = required_selection(args), args.flag("dry-run")
     with open_queue(args) as queue:
         orphaned = not dry_run and queue.has_runner_to_succeed()
-        carry_out = partial(_carry_out, queue, operation, given)
+        method = getattr(queue, operation.method or operation.name)
+        carry_out = partial(metered, operation, partial(method, **given))
         if dry_run or not _should_ask(operation, args):
             changed = carry_out(selection, dry_run=dry_run)
         elif (changed := carry_out(selection, dry_run=True)).ids:
@@ -55,7 +57,7 @@ def _operate(operation: Operation, args: Arguments) -> int:
             # A job that came to be selected while the question was open was not asked about.
             done = carry_out(Selection(ids=changed.ids), dry_run=False)
             changed = Changed(done.ids, changed.refusals + done.refusals)
-        _report(changed, operation.do.format(**given), operation.did.format(**given), dry_run)
+        report(changed, operation.do.format(**given), operation.did.format(**given), dry_run)
         if changed.ids and not dry_run:
             if operation.starts_jobs or orphaned:
                 say_if_nothing_starts(args, queue.runners())
@@ -70,7 +72,7 @@ def _parameters(operation: Operation, args: Arguments) -> dict[str, object]:
         text = args.words.pop(0) if required else args.text(name)
         if value == "LEVEL":
             text = format_priority(parse_priority(text))
-        given[name] = text if value else args.flag(name)
+        given[name] = text if value else args.flag(name.replace("_", "-"))
     return given
 
 
@@ -80,19 +82,13 @@ def _should_ask(operation: Operation, args: Arguments) -> bool:
     return operation.deletes and attended and not (each_is_named or args.flag("yes"))
 
 
-def _carry_out(
-    queue: Queue,
-    operation: Operation,
-    given: dict[str, object],
-    selection: Selection,
-    *,
-    dry_run: bool,
+def metered(
+    operation: Operation, method: Callable[..., Changed], selection: Selection, *, dry_run: bool
 ) -> Changed:
-    method = getattr(queue, operation.method or operation.name)
     meter = Meter("Counting" if dry_run else operation.doing)
     try:
         with meter:
-            changed: Changed = method(selection, **given, dry_run=dry_run, progress=meter)
+            changed = method(selection, dry_run=dry_run, progress=meter)
     except KeyboardInterrupt:
         if meter.done and not dry_run:
             say(f"Stopped after about {counted(meter.done)}. The rest are as they were.")
@@ -109,7 +105,7 @@ def _say_what_still_waits(queue: Queue, ids: Ids, operation: Operation) -> None:
             say(f"{subject} is still {state_and_why(job)}.", "yellow")
 
 
-def _report(changed: Changed, do: str, did: str, dry_run: bool) -> None:
+def report(changed: Changed, do: str, did: str, dry_run: bool) -> None:
     if changed.ids and dry_run:
         print_ids(changed.ids)
         say(f"Would {do} {named(changed.ids)}.")

@@ -12,13 +12,15 @@ from tuirunner.cli.hosting.options import RUNNER_OPTIONS, runner_settings
 from tuirunner.cli.hosting.run_host import runner_at_hand
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output.messages import INTERRUPTED, is_terminal, say
-from tuirunner.cli.parsing.arguments import Arguments, Verb
+from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
 from tuirunner.cli.verbs.summary import print_summary
 from tuirunner.client.queue import Queue
 from tuirunner.client.submission import Receipt
+from tuirunner.jobspec.only import narrowed
 from tuirunner.jobspec.sources import from_file
 from tuirunner.model.errors import TuirunnerError
 from tuirunner.model.ids import Ids
+from tuirunner.model.inheritance import from_locale
 from tuirunner.model.selection import Selection
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Runner
@@ -32,6 +34,8 @@ _WHY_CANCELLED = "`run` was stopped"
 
 @Verb(
     "FILE...",
+    Option("only", "NAME", "Just this job and what it needs, and no schedule", repeats=True),
+    Option("force", None, "Run the jobs even if they are up to date"),
     *RUNNER_OPTIONS,
     *SUBMIT_OPTIONS,
     examples="""
@@ -54,7 +58,10 @@ def run(args: Arguments) -> int:
     submitter = Submitter(args, several=len(args.words) > 1)
     receipt = submitter.receipt
     with ExitStack() as stack:
-        sources = [stack.enter_context(closing(from_file(path, {}))) for path in args.words]
+        overrides = {"force": True} if args.flag("force") else {}
+        sources = [stack.enter_context(closing(from_file(path, overrides))) for path in args.words]
+        if args.flag("only"):
+            sources = narrowed(sources, map(from_locale, args.texts("only")))
         queue = stack.enter_context(Queue(settings))
         if args.flag("dry-run"):
             for source in sources:
@@ -90,7 +97,10 @@ def run(args: Arguments) -> int:
         succeeded = len(ids) - others - queue.discarded(ids, cursor)
         took = format_duration(time.monotonic() - began)
         ok = succeeded == len(ids)
-        say(f"{succeeded:,} of {counted(len(ids))} succeeded in {took}.", "green" if ok else "red")
+        outcome = f"{succeeded:,} of {counted(len(ids))} succeeded in {took}"
+        if fresh := display.up_to_date:
+            outcome += f"; {fresh:,} {'was' if fresh == 1 else 'were'} up to date"
+        say(f"{outcome}.", "green" if ok else "red")
         return INTERRUPTED if interrupts.count else 0 if ok else 1
 
 

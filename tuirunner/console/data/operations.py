@@ -4,7 +4,7 @@ from collections import defaultdict
 from math import ceil, floor
 
 from tuirunner.client.queue import Queue
-from tuirunner.console.actions import LOWER, RAISE
+from tuirunner.console.actions import LOWER, RAISE, RETRY_DOWNSTREAM
 from tuirunner.console.data.activity import Progress
 from tuirunner.console.data.context import Context
 from tuirunner.model.ids import Ids
@@ -19,6 +19,8 @@ CHUNK = 1000
 def operate(operation: Operation, ids: Ids, progress: Progress, queue: Queue) -> Changed:
     if operation in (RAISE, LOWER):
         return _step_priority(queue, ids, progress, up=operation is RAISE)
+    if operation is RETRY_DOWNSTREAM:
+        return queue.retry(Selection(ids=ids), downstream=True, progress=progress.report)
     method = getattr(queue, operation.method or operation.name)
     changed: Changed = method(Selection(ids=ids), progress=progress.report)
     return changed

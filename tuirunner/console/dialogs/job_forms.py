@@ -25,6 +25,7 @@ from tuirunner.model.errors import BadInput, StoreError
 from tuirunner.model.fields import Field
 from tuirunner.model.spec import JOB_FIELDS, OF_JOB, JobSpec
 from tuirunner.model.units import exact_size, format_duration, format_priority
+from tuirunner.model.views import Job
 from tuirunner.present.text import command_text, counted, plain
 
 FILE = "file"
@@ -90,6 +91,27 @@ async def open_edit(data: Context, job_id: int, on_error: Callable[[str, str], N
     Form(
         data, title, "save", entries, save, intro=intro, subject=title, on_close=close_draft
     ).open()
+
+
+def open_timeout(data: Context, job: Job) -> None:
+    """The one field that can change while a job runs."""
+
+    async def save(entries: dict[str, Entry]) -> None:
+        if entries["timeout"].changed:
+            fields = {"timeout": entries["timeout"].text.strip() or None}
+            await data.changes.make(lambda queue: queue.set_fields(job.id, fields))
+            data.activity.say(f"Changed the timeout of job {job.id}")
+
+    entry = _entry(data, OF_JOB["timeout"], job.spec, _UNSET)
+    intro = [
+        [
+            Span(
+                "It is running, so only its timeout can change. That counts from its start.",
+                "muted",
+            )
+        ]
+    ]
+    Form(data, f"Edit job {job.id}", "save", [entry], save, intro=intro).open()
 
 
 async def _submit(data: Context, base: JobSpec, blank: JobSpec, entries: dict[str, Entry]) -> None:

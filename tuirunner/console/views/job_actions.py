@@ -13,7 +13,7 @@ from tuirunner.console.data.context import Context
 from tuirunner.console.data.marks import Marks
 from tuirunner.console.data.operations import operate, toggle_pause
 from tuirunner.console.dialogs.choice import confirm
-from tuirunner.console.dialogs.job_forms import open_edit, open_submit
+from tuirunner.console.dialogs.job_forms import open_edit, open_submit, open_timeout
 from tuirunner.console.suspension import lend_terminal
 from tuirunner.console.views.view import View
 from tuirunner.console.widgets.pane import Pane
@@ -75,7 +75,7 @@ class JobActions(View):
             return f"Job {job.id} is not interactive: submit one with `interactive` set to true"
         if action == "attach" and job.state != "running":
             return f"Job {job.id} is not running"
-        return f"Job {job.id} is running" if action == "edit" and job.state == "running" else None
+        return None
 
     def reworded(self) -> dict[str, str]:
         job, paused = self.job, self.data.monitor.is_paused(self.project_name)
@@ -83,7 +83,10 @@ class JobActions(View):
         return words | ({"pause": "resume"} if paused else {})
 
     async def action_edit(self) -> None:
-        await open_edit(self.data, (await self.job_for("edit")).id, partial(toast, self.app))
+        if (job := await self.job_for("edit")).state == "running":
+            open_timeout(self.data, job)
+        else:
+            await open_edit(self.data, job.id, partial(toast, self.app))
 
     async def action_attach(self) -> None:
         job_id = (await self.job_for("attach")).id

@@ -167,7 +167,7 @@ class GraphLoad:
         for parents, waiting in self._waiting_for_groups.items():
             dependencies.link_all(db, waiting, parents)
         for group in groups.by_names(db, admitted.groups):
-            if group.told and MARK + group.name in downstream(db, group.parent):
+            if group.told and MARK + group.name in downstream(db, [group.parent]):
                 raise group_cycle(group.name, MARK + group.name)
         dependencies.mark_needed(db, sorted(self._awaited))
         outcomes: list[tuple[int, Stage]] = [(self._barrier, "succeeded")] if self._new else []

@@ -8,6 +8,7 @@ import os
 import time
 
 from tuirunner.model.errors import Refused
+from tuirunner.model.operations import EDIT
 from tuirunner.model.states import WAITING
 from tuirunner.store.db.database import Database
 from tuirunner.store.jobs import groups, placement
@@ -25,7 +26,7 @@ def lease(db: Database) -> float:
 
 def refuse_if_running(row: JobRow) -> None:
     if row.stage == "running":
-        raise Refused(f"job {row.id} is running; cancel it first, or edit it once it has ended")
+        raise Refused(f"job {row.id} {EDIT.refusal(row)}")
 
 
 def begin(ledger: Ledger, row: JobRow) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tuirunner.model.errors import Refused
-from tuirunner.model.spec import JobSpec
+from tuirunner.model.spec import NO_TIMEOUT, JobSpec
 from tuirunner.model.states import WAITING
 from tuirunner.store.jobs import (
     dependencies,
@@ -21,10 +21,20 @@ from tuirunner.store.query.dependencies import refuse_group_cycle
 from tuirunner.store.query.rows import HELD_BY_USER, JobRow
 
 
+def is_allowed(row: JobRow, changes: Mapping[str, Any]) -> bool:
+    return row.stage != "running" or changes.keys() <= {"timeout"}
+
+
 def edit(ledger: Ledger, row: JobRow, changes: Mapping[str, Any]) -> None:
     """The caller has checked the fields, and that the new parents make no cycle."""
-    drafts.refuse_if_running(row)
+    if not is_allowed(row, changes):
+        drafts.refuse_if_running(row)
     db, old = ledger.db, rows.spec_of(row)
+    if row.stage == "running":
+        spec = old._replace(timeout=changes["timeout"] or ledger.settings.timeout or NO_TIMEOUT)
+        ledger.update(row, options=rows.shared_columns(spec, ledger.now)["options"])
+        ledger.order()
+        return
     holder = changes.get("unique") and rows.holder_of(db, changes["unique"])
     if holder and holder != row.id:
         raise Refused(f"job {holder} already has that `unique` value")
@@ -68,7 +78,8 @@ def edit(ledger: Ledger, row: JobRow, changes: Mapping[str, Any]) -> None:
         if spec.group:
             ledger.review_group(columns["group_name"])
         groups.forget_unused(ledger, [row.group_name])
-    operations.forget_empty_projects(ledger, [row.project])
+    if "project" in changes:
+        operations.forget_empty_projects(ledger, [row.project])
 
 
 def _regroup(ledger: Ledger, row: JobRow, spec: JobSpec, changes: Mapping[str, Any]) -> str:

@@ -4,13 +4,15 @@ job or schedule uses it."""
 import json
 import os
 from binascii import crc32
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from tuirunner.model import variables
 from tuirunner.model.inheritance import LOCALE_IS_UTF8, Inheritance, ProcessAttributes, from_locale
 from tuirunner.store.db.database import Database
 from tuirunner.store.jobs import submitter
 from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.query.rows import JobRow, options_of
 
 
 def keep(ledger: Ledger, environ: Mapping[str, str] | None) -> int | None:
@@ -62,6 +64,18 @@ def count_uses(ledger: Ledger, environment: int | None, change: int) -> None:
     if environment is not None:
         ledger.write("UPDATE environments SET uses = uses + ? WHERE id = ?", (change, environment))
         ledger.write("DELETE FROM environments WHERE id = ? AND uses = 0", (environment,))
+
+
+def renew(ledger: Ledger, jobs: Sequence[JobRow]) -> None:
+    """Give the jobs this process's environment in place of their submitters'."""
+    for inherits in (True, False):
+        if alike := [row for row in jobs if options_of(row.options).inherit_env == inherits]:
+            environment = keep(ledger, None) if inherits else keep_no_variables(ledger, None)
+            count_uses(ledger, environment, len(alike))
+            for row in alike:
+                ledger.update(row, environment=environment)
+    for environment, uses in Counter(row.environment for row in jobs).items():
+        count_uses(ledger, environment, -uses)
 
 
 def read(db: Database, environment: int | None) -> Inheritance:

@@ -133,7 +133,7 @@ def thaw() -> Change:
     return freeze(0)
 
 
-def retry(hold: bool) -> Change:
+def retry(hold: bool, fresh_env: bool) -> Change:
     taken: dict[str, int] = {}
     coming_back: set[int | str] = set()
 
@@ -161,6 +161,8 @@ def retry(hold: bool) -> Change:
         max_failures.overrule(ledger, jobs)
         max_failures.count_failures(ledger, [row for row in jobs if row.stage == "failed"], -1)
         verdicts.note_retries(ledger, jobs)
+        if fresh_env:
+            environments.renew(ledger, jobs)
         for row in jobs:
             # Otherwise it might start before a parent that is retried along with it.
             if row.has_needs:

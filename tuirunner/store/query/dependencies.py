@@ -1,6 +1,7 @@
 """Reading the graph of `needs` and `after`."""
 
 from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 
 from tuirunner.model.eligibility import BROKEN, MET, PENDING
 from tuirunner.model.errors import BadInput
@@ -38,26 +39,37 @@ def relinks(db: Database) -> int:
     return int(db.value("SELECT relinks FROM state"))
 
 
-def downstream(db: Database, parent: int, status: int = MET) -> set[int | str]:
-    """A job or a group, all the jobs that wait for it directly or not, and `@GROUP` for the groups
+def downstream(db: Database, parents: Iterable[int], status: int = MET) -> set[int | str]:
+    """Jobs or groups, all the jobs that wait for them directly or not, and `@GROUP` for the groups
     of all these. With a `status`, only dependencies that have at least that one are followed."""
+    found: set[int | str] = set()
+    unseen = (parent for parent in parents if parent not in found)
+    while chunk := list(islice(unseen, MOST_LISTED)):
+        found |= _downstream(db, chunk, status)
+    return found
+
+
+def _downstream(db: Database, parents: Sequence[int], status: int) -> set[int | str]:
+    first = ", ".join(["(CAST(? AS BIGINT))"] * len(parents))
     found = db.query(
         f"""WITH RECURSIVE below (job) AS (
-                SELECT CAST(? AS BIGINT) UNION
+                SELECT * FROM (VALUES {first}) AS parents UNION
                 SELECT d.job FROM below LEFT JOIN jobs j ON j.id = below.job
                 LEFT JOIN job_groups g ON g.name = j.group_name
                 JOIN dependencies d ON d.parent IN (below.job, {FIRST_PARENT} - g.id)
                 WHERE d.status + 0 >= ?)
             SELECT job, (SELECT group_name FROM jobs WHERE id = below.job) FROM below""",
-        (parent, status),
+        (*parents, status),
     )
     return {job_id for job_id, _ in found} | {MARK + name for _, name in found if name}
 
 
-def refuse_cycle(db: Database, job_id: int, parents: Collection[int | str]) -> None:
-    if parents and (cyclic := downstream(db, job_id).intersection(parents)):
+def refuse_cycle(db: Database, ids: Ids, parents: Collection[int | str]) -> None:
+    if parents and (cyclic := downstream(db, ids).intersection(parents)):
         other = job_or_group(min(cyclic, key=str))
-        raise BadInput(f"job {job_id} cannot wait for {other}, which waits for it")
+        if len(ids) == 1:
+            raise BadInput(f"job {ids} cannot wait for {other}, which waits for it")
+        raise BadInput(f"these jobs cannot wait for {other}, which is or waits for one of them")
 
 
 def refuse_group_cycle(db: Database, spec: JobSpec) -> None:
@@ -66,7 +78,7 @@ def refuse_group_cycle(db: Database, spec: JobSpec) -> None:
         return
     waiting: set[int | str] = {MARK + spec.group}
     if (group := groups.named(db, storable(spec.group))) and group.told:
-        waiting |= downstream(db, group.parent)
+        waiting |= downstream(db, [group.parent])
     if cyclic := waiting & parents:
         raise group_cycle(spec.group, min(cyclic, key=str))
 
@@ -119,4 +131,4 @@ def broken_parents(db: Database, job_id: int) -> list[int]:
 
 def waiting_for(db: Database, job_id: int) -> set[int]:
     """A running job, and every job that cannot start until it has ended."""
-    return {each for each in downstream(db, job_id, PENDING) if isinstance(each, int)}
+    return {each for each in downstream(db, [job_id], PENDING) if isinstance(each, int)}

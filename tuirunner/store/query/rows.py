@@ -108,6 +108,14 @@ def by_ids(db: Database, ids: Sequence[int], suffix: str = "") -> list[JobRow]:
     return [found[job_id] for job_id in ids if job_id in found]
 
 
+def up_to_date(db: Database, ids: Sequence[int]) -> list[int]:
+    return db.column(
+        f"""SELECT id FROM jobs WHERE id IN ({marks(ids)}) AND stage || '' = 'succeeded'
+            AND started_at IS NULL ORDER BY id""",
+        ids,
+    )
+
+
 def holder_of(db: Database, unique: str) -> int | None:
     return holders_of(db, [unique]).get(unique)
 
