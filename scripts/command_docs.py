@@ -60,6 +60,7 @@ Later versions may add keys. No output holds a job's environment.
 | `results --json` | An array of `id`, `state`, `params`, `result`, `run_time` and `peak_memory`: see [Sweeps](sweeps.md#results) |
 | `status --json` | `paused`, `max_workers`, the live `runners` (`name`, `pid`, `state`, `max_workers`, `running`, `host`, `labels`, `projects`, `drain_deadline`, `version`) and `projects` (`name`, the effective `limit`, `paused`, and a count under each state's name). What is amiss: `lost_runners` of the last day (`name`, `host`, `seen_at`), the counts `schedules_late` and `schedules_failing`, and the `faults` of hooks and addresses (`name`, `runner`, `at`, `problem`) |
 | `summary --json` | `projects`: `name`, `limit`, `peak`, a count under each state's name, `causes`, `wait` and `run` (each with `mean` and `longest`), and `errors` (jobs) |
+| `schedule show --json` | One object of `schedule list --json`, with `runs`: its latest ten jobs |
 | `schedule list --json` | An array: `name`, `project`, `command`, `cron`, `every`, `timezone`, `catch_up`, `overlap`, `expect`, `until`, `source`, `paused`, `next_due_at`, `ended`, `overdue`, `health`, `why` (it is not `ok`), `last_success_at`, `last_job` |
 | `history --json` | An array, oldest first: `at`, `by` (`user@host`), `action`, `target`, `count`, `detail` |
 """  # noqa: E501

@@ -149,10 +149,10 @@ class QueueReader(Client):
         with self._find() as finder:
             return reports.keys(finder.obstacles)
 
-    def schedules(self) -> list[Schedule]:
-        """The recurring jobs, by name."""
+    def schedules(self, *names: str) -> list[Schedule]:
+        """These recurring jobs, or all, in order of name."""
         with self._find() as finder:
-            return reports.schedules(finder.obstacles)
+            return reports.schedules(finder.obstacles, names)
 
     def timeline(self, seconds: float, *, limit: int = 2000) -> list[Attempt]:
         """The latest attempts that ended in the last `seconds`, then the running ones."""

@@ -33,7 +33,7 @@ _USER_AND_PROGRAM = re.compile(r"""([A-Za-z_][\w.-]*+)\s++([\w/.~$"'(\[{]\S*+)""
 _NOT_PASSED_ON = ("CRON_TZ", "LOGNAME")  # cron does not let a crontab set the second
 _NOTES_ON_VARIABLES = {
     "MAILTO": "no mail is sent for MAILTO, and output is kept in each job's log. To be mailed when "
-    "a schedule fails or is late, put a mailto:// address in the `notify` setting",
+    'a line fails or is late, set `notify` in config.toml to ["mailtos://USER:PASSWORD@DOMAIN"]',
     "CRON_TZ": "the lines below follow CRON_TZ, as under cronie. Debian's cron ignores it and "
     "follows the machine's zone; for that, take this line out",
     "RANDOM_DELAY": "RANDOM_DELAY is ignored, as by Debian's cron; cronie would delay each run",

@@ -22,7 +22,6 @@ _SAID_ELSEWHERE = (
 def job_facts(details: Details) -> Iterator[tuple[str, str]]:
     """Where a job stands in line, and what it was given, each with a label. Some are empty."""
     job, spec = details.job, details.job.spec
-    retries = f"{spec.retries}, the first after {format_duration(spec.backoff)}"
     yield "Params", _in_words(OF_JOB["params"], spec.params)
     yield "Result", _result(details)
     yield "Priority", format_priority(spec.priority)
@@ -31,6 +30,18 @@ def job_facts(details: Details) -> Iterator[tuple[str, str]]:
         yield "In line", f"number {details.place:,}{beyond} of its project"
     for name in ("needs", "after"):  # the jobs among them are listed with their states
         yield name.capitalize(), ", ".join(p for p in getattr(spec, name) if isinstance(p, str))
+    yield from spec_facts(spec)
+    kept_from, why_ran, doubt = details.verdict
+    yield "Kept from", f"the run of job {kept_from}" if kept_from else ""
+    yield "Why it ran", why_ran or ""
+    yield "Next time", f"it runs again, as {doubt}" if doubt and job.state == "succeeded" else ""
+    yield "Schedule", job.schedule or ""
+    yield "Cancelled", f"by {job.cancelled_by}" if job.cancelled_by else ""
+
+
+def spec_facts(spec: JobSpec) -> Iterator[tuple[str, str]]:
+    """Those of a job's facts that a schedule has too."""
+    retries = f"{spec.retries}, the first after {format_duration(spec.backoff)}"
     worded = {
         "group": ("Group", MARK + spec.group if spec.group else ""),
         "cwd": ("Directory", spec.cwd),
@@ -50,12 +61,6 @@ def job_facts(details: Details) -> Iterator[tuple[str, str]]:
         value = getattr(spec, field.name)
         if field.name not in (*worded, *_SAID_ELSEWHERE) and value != getattr(_UNSET, field.name):
             yield field.name.replace("_", " ").capitalize(), _in_words(field, value)
-    kept_from, why_ran, doubt = details.verdict
-    yield "Kept from", f"the run of job {kept_from}" if kept_from else ""
-    yield "Why it ran", why_ran or ""
-    yield "Next time", f"it runs again, as {doubt}" if doubt and job.state == "succeeded" else ""
-    yield "Schedule", job.schedule or ""
-    yield "Cancelled", f"by {job.cancelled_by}" if job.cancelled_by else ""
 
 
 def _result(details: Details) -> str:

@@ -1,6 +1,9 @@
 import socket
 from datetime import datetime
 
+from tests.support import both_databases
+from tuirunner.jobspec.selection import parse_filter
+
 
 def test_a_schedules_life(call, serve, folder, monkeypatch):
     monkeypatch.setenv("WHO", "me")
@@ -125,3 +128,32 @@ def test_every_way_of_adding_a_schedule_stores_the_zone(call, folder, monkeypatc
     assert "Nowhere" in call("schedule", "add", "d", "--cron", "@daily", "-n", "x", status=2).err
     call("schedule", "add", "d", "--cron", "@daily", "--timezone", rule, "x")
     assert [each["timezone"] for each in call("schedule", "list", "--json").json] == [rule] * 4
+
+
+@both_databases
+def test_show_and_the_filter_give_one_schedules_runs(call, serve, queue):
+    queue.schedule("backup", "echo saved; exit $CODE", every="1h", env={"CODE": "0"})
+    queue.schedule("other", "true", every="1h")
+    assert "Last success none" in call("schedule", "show", "backup").out
+    serve()
+    queue.wait([queue.run_schedule("backup"), queue.run_schedule("other"), queue.submit("true")])
+    queue.schedule("backup", "exit 3", every="1h", env={"TOKEN": "a secret"})
+    queue.wait(queue.run_schedule("backup"))
+
+    shown = call("schedule", "show", "backup", "--json").json
+    assert (shown["health"], [run["id"] for run in shown["runs"]]) == ("failing", [4, 1])
+    assert shown["last_success_at"] == shown["runs"][1]["finished_at"]
+    text = call("schedule", "show", "backup").out
+    assert all(words in text for words in ("failing  job 4: exit 3", "every 1h", "TOKEN", "saved"))
+    assert "secret" not in text
+    assert "did you mean 'backup'?" in call("schedule", "show", "bakup", status=1).err
+
+    def selected(*options):
+        return sorted(job["id"] for job in call("list", "--json", *options).json)
+
+    assert selected("--schedule", "backup", "--schedule", "other") == [1, 2, 4]
+    assert selected("--schedule", "backup", "--state", "failed") == [4]
+    assert queue.count(parse_filter("schedule:other")) == 1
+    call("schedule", "remove", "backup")
+    call("discard", "--schedule", "backup")
+    assert selected() == [2, 3]

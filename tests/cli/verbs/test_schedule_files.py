@@ -9,6 +9,7 @@ import pytest
 from tests.support import alive, both_databases, finished, output
 from tuirunner import BadInput
 from tuirunner.model.variables import user_at_host
+from tuirunner.store.jobs import schedules
 from tuirunner.store.jobs.ledger import Ledger
 
 
@@ -209,3 +210,22 @@ def test_a_line_gets_crons_environment_and_may_leave_a_process(
     for options, printed in ((), "a secret\n"), (["--no-inherit-env"], "\n"):
         assert call("add", "--follow", *options, "echo $TOKEN").out == printed
     assert call("add", "--follow", "--inherit-env", "false", "echo $TOKEN").out == "\n"
+
+
+def test_each_change_of_schedules_is_one_entry_in_the_history(
+    call, apply, queue, checkout, crontab, monkeypatch
+):
+    monkeypatch.setattr(schedules, "CHANGED_IN_A_CHUNK", 1)
+    for _ in range(2):
+        apply(checkout(table("a"), table("b")))
+    call("add", "--file", checkout(table("a")))
+    crontab("@daily ./backup")
+    call("schedule", "pause", "--all")
+    entries = queue.history()
+    assert [(entry.action, entry.target) for entry in entries] == [
+        ("schedule apply", "a, b"),
+        ("add", "a, b"),
+        ("schedule import", "backup"),
+        ("schedule pause", "a, backup"),
+    ]
+    assert entries[1].detail == "from shop/ops/jobs.toml; removed b; changed a"

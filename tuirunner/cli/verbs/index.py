@@ -43,6 +43,7 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
     "Recur": {
         "schedule add": ("schedule.add", "Run a command again and again"),
         "schedule list": ("schedule.list_schedules", "List schedules, last results and due times"),
+        "schedule show": ("schedule_show.show", "Show one schedule and its latest runs"),
         "schedule remove": ("schedule.remove", "Remove schedules"),
         "schedule pause": ("schedule.pause", "Keep schedules from firing"),
         "schedule resume": ("schedule.resume", "Let paused schedules fire again"),

@@ -104,7 +104,7 @@ def print_jobs(stream: TextIO, jobs: Iterable[Job], *, with_groups: bool = False
             MARK + job.group if with_groups and job.group else "",
             state_cell(job, paint),
             format_priority(job.priority) if job.priority else "",
-            _run_time(job, now),
+            run_time(job, now),
             title(job.spec),
             (why_beside_state(job) or returned(job), "dim"),
         ]
@@ -119,7 +119,7 @@ def state_cell(job: Job, paint: Painter) -> Cell:
     return f"{paint.glyph(job.state)} {job.state}", style_of(job.state)
 
 
-def _run_time(job: Job, now: float) -> str:
+def run_time(job: Job, now: float) -> str:
     if job.started_at is None or not (job.final or job.state == "running"):
         return ""
     return format_duration(max((job.finished_at or now) - job.started_at, 0))

@@ -56,7 +56,7 @@ def add(args: Arguments) -> int:
     with open_queue(args) as queue:
         fields = job_fields_of(args, queue) | {"name": name, "command": command_of(words)}
         spec = with_zone(read_schedule(fields, defaults_here()))
-        replaces = spec.name in _by_name(queue)
+        replaces = bool(queue.schedules(spec.name))
         if args.flag("dry-run"):
             due = now = time.time()
             for _ in range(_TIMES_REHEARSED):
@@ -66,7 +66,7 @@ def add(args: Arguments) -> int:
             say(f"Would {'replace' if replaces else 'add'} schedule {spec.name}.")
             return 0
         queue.add_schedules([spec])
-        when = next_time(_by_name(queue)[spec.name])
+        when = next_time(*queue.schedules(spec.name))
         say(f"{'Replaced' if replaces else 'Added'} schedule {spec.name}, next due {when}.")
         say_if_nothing_starts(args, queue.runners())
     return 0
@@ -124,7 +124,7 @@ def run(args: Arguments) -> int:
     with open_queue(args) as queue:
         (name,) = selected_schedules(args, queue)
         if args.flag("dry-run"):
-            print(plain(command_text(_by_name(queue)[name].spec.job)))
+            print(plain(command_text(queue.schedules(name)[0].spec.job)))
             say("Would add 1 job.")
         else:
             print(queue.run_schedule(name), flush=True)
@@ -141,10 +141,6 @@ def _change(args: Arguments, operation: Callable[..., None], do: str, did: str) 
         for name in names:
             say(f"{f'Would {do}' if args.flag('dry-run') else did} schedule {name}.")
     return 0
-
-
-def _by_name(queue: Queue) -> dict[str, Schedule]:
-    return {schedule.spec.name: schedule for schedule in queue.schedules()}
 
 
 def _row(schedule: Schedule, paint: Painter) -> list[Cell]:

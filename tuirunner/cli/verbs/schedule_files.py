@@ -54,7 +54,7 @@ def apply(args: Arguments) -> int:
         for mark, changed, fields in applied.changes:
             print(mark, plain(changed))
             if fields:
-                say(f"    {', '.join(fields)}", "dim")
+                say(f"    differs in {', '.join(fields)}", "dim")
         _sum_up(args, queue, found, applied)
     return 0
 
@@ -136,7 +136,7 @@ def _sum_up(args: Arguments, queue: Queue, found: ScheduleFile, applied: Applied
     *SCHEDULE_OPTIONS,
     examples="""
         tuirunner schedule export > schedules.toml
-        tuirunner schedule export --project cron
+        tuirunner schedule export backup
     """,
 )
 def export(args: Arguments) -> int:

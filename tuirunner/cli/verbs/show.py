@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tuirunner.cli.connection import open_queue, say_if_nothing_starts
 from tuirunner.cli.output.messages import Painter, local_time, style_of
@@ -16,6 +16,8 @@ from tuirunner.present.facts import ending, job_facts
 from tuirunner.present.json_views import details_json, print_json
 from tuirunner.present.reasons import why_beside_state
 from tuirunner.present.text import command_text, plain
+
+_LEAST_WIDTH = 10  # of the labels
 
 
 @Verb(
@@ -46,9 +48,7 @@ def _print_details(details: Details) -> None:
     state = paint(f"{paint.glyph(job.state)} {job.state}", style_of(job.state))
     why = plain(why_beside_state(job))
     print(f"{paint(f'Job {job.id}', 'bold')}  {state}  {why}".rstrip(), end="\n\n")
-    for label, text in _facts(details):
-        for number, line in enumerate(text.splitlines() if text else []):
-            print(f"{paint(f'{label if number == 0 else str():10}', 'dim')} {plain(line)}")
+    print_facts(_facts(details))
     if details.attempts:
         print()
         headings = [">ATTEMPT", "STARTED", ">TIME", "?>CPU", "?>MEMORY", "RUNNER", "OUTCOME"]
@@ -57,6 +57,15 @@ def _print_details(details: Details) -> None:
         if jobs:
             print(f"\n{paint(heading, 'dim')}")
             print_jobs(sys.stdout, jobs)
+
+
+def print_facts(facts: Iterable[tuple[str, str | None]]) -> None:
+    """Each after its label. Those that are empty are left out."""
+    paint, lines = Painter(sys.stdout), [(label, text) for label, text in facts if text]
+    width = max(_LEAST_WIDTH, *(len(label) for label, _ in lines))
+    for label, text in lines:
+        for number, line in enumerate(text.splitlines()):
+            print(paint((label if number == 0 else "").ljust(width), "dim"), plain(line))
 
 
 def _facts(details: Details) -> Iterator[tuple[str, str | None]]:

@@ -1,6 +1,6 @@
 """Views of the whole queue."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tuirunner.model.health import Record
 from tuirunner.model.ids import Ids
@@ -43,12 +43,14 @@ def status(obstacles: Obstacles) -> Status:
     )
 
 
-def schedules(obstacles: Obstacles) -> list[Schedule]:
+def schedules(obstacles: Obstacles, names: Sequence[str] = ()) -> list[Schedule]:
     from tuirunner.store.query.schedules import select_schedules
 
     db, found = obstacles.db, []
-    records = health.records(db)
-    for stored in select_schedules(db):
+    names = [*map(rows.storable, names)]
+    where = f"WHERE name IN ({marks(names)})" if names else ""
+    records = health.records(db, where, *names)
+    for stored in select_schedules(db, f"{where} ORDER BY name", *names):
         last = rows.select(db, "schedule = ? ORDER BY fired_for DESC LIMIT 1", (stored.name,))
         last_job = job_views.describe(obstacles, last[0]) if last else None
         paused = bool(stored.paused)

@@ -1,4 +1,6 @@
-"""Schedules that fire at a boot, and those that end."""
+"""Schedules that fire at a boot, that end, or that came from a crontab."""
+
+from collections import Counter
 
 import pytest
 
@@ -82,3 +84,18 @@ def test_a_range_may_end_on_sunday(queue, paper, clock, days):
         runner.run_all()
         weekdays.add((due // (24 * HOUR) + 4) % 7)  # 1970 began on a Thursday
     assert weekdays == {6, 0}
+
+
+def test_imported_lines_that_a_long_one_holds_up(queue, paper, clock, write):
+    lines = "@reboot ./long", "*/5 * * * * ./plain", "*/5 * * * * flock -n /tmp/lock ./locks"
+    queue.apply_schedules(write("\n".join(lines), "crontab"))
+    runner = paper(max_workers=1)
+    assert runner.step() == [1]
+    for _ in range(4):
+        clock.advance_to(queue.schedules("plain")[0].next_due + 1)
+        assert runner.step() == []
+    health = {each.spec.name: each.health for each in queue.schedules()}
+    assert health == {"long": "ok", "plain": "late", "locks": "late"}
+    started = Counter(job.schedule for job in queue.jobs(runner.run_all()))
+    assert started == {"plain": 4, "locks": 1}
+    assert {each.health for each in queue.schedules()} == {"ok"}
