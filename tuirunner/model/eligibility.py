@@ -68,6 +68,7 @@ class Obstacle(NamedTuple):
     needs: float = 0  # of the resource that is named
     free: float = 0  # of it, or all that there is for a job that is too big
     is_next: bool = False  # it holds a reservation
+    foreign_gpus: tuple[str, ...] = ()  # that another program keeps from a job that needs cards
 
 
 def obstacle_to_start(

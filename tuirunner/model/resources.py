@@ -7,6 +7,7 @@ from math import ceil, inf
 from typing import NamedTuple
 
 from tuirunner.model.capacity import Capacity
+from tuirunner.model.eligibility import Obstacle
 from tuirunner.model.spec import JobSpec
 
 Amounts = Mapping[str, float]  # by name: "cpus", "memory", "gpus" or one of `total_resources`
@@ -81,16 +82,25 @@ class Machine:
         """The most that one more job may need, beside these running jobs or else all."""
         return _Use(self, self.holdings if beside is None else beside).free()
 
+    def left_of_cards(self) -> dict[str, float]:
+        return _Use(self, self.holdings).left_of_cards()
+
     def give(self, job_id: int, shape: str, ends_by: float) -> tuple[str, ...]:
         """Start a job that fits, and return its cards. A fraction goes to the fullest card that has
         room for it, which keeps whole cards for the jobs that need them."""
         cards: list[str] = []
         if gpus := needs_of(shape).get("gpus"):
-            left = _Use(self, self.holdings).left_of_cards()
+            left = self.left_of_cards()
             fitting = [card for card in left if left[card] + ROUNDING >= min(1, gpus)]
             cards = sorted(fitting, key=left.__getitem__)[: ceil(gpus)]
         self.holdings.append(Holding(job_id, shape, tuple(cards), ends_by))
         return tuple(cards)
+
+    def too_big(self, shape: str) -> Obstacle | None:
+        needs = self.needs(shape)
+        if name := lacking(needs, self.total):
+            return Obstacle("too_big", name=name, needs=needs[name], free=self.total.get(name, 0))
+        return None
 
     def must_wait(self, shape: str) -> bool:
         """Whether such a job does not fit now, and would if no other were running."""

@@ -1,6 +1,5 @@
 """The environment variables that a runner gives to what it starts."""
 
-import math
 import os
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
@@ -47,12 +46,12 @@ def is_of_a_hook(marker: str) -> bool:
     return marker.split(".")[1] == "0"
 
 
-def granted(cpus: float | None, gpus: Sequence[str] | None, own: Collection[str]) -> dict[str, str]:
+def granted(cpus: int, gpus: Sequence[str] | None, own: Collection[str]) -> dict[str, str]:
     """What tells a job of the CPUs and the cards that it has named. `own` are the names in its
     `env`, which may choose a count of threads but not a card."""
     found = {}
     if cpus:
-        found = {name: str(math.ceil(cpus)) for name in _THREAD_COUNTS if name not in own}
+        found = {name: str(cpus) for name in _THREAD_COUNTS if name not in own}
     if gpus is not None:
         # In this order, CUDA gives the cards the numbers that nvidia-smi does.
         found |= {"CUDA_VISIBLE_DEVICES": ",".join(gpus), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}

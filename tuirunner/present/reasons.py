@@ -83,7 +83,11 @@ def _shortage(obstacle: Obstacle) -> str:
     if obstacle.kind == "too_big":
         return f"{needs}; no live runner has {f'more than {there_is}' if free else 'any'}"
     there_is = there_is.removesuffix(needs[-3:]) if name == "memory" else there_is
-    return f"{needs}, {there_is} free" + "; next in line" * obstacle.is_next
+    if obstacle.foreign_gpus:
+        there_is += f" free; another program has GPU {', '.join(obstacle.foreign_gpus)}"
+    else:
+        there_is += " free"
+    return f"{needs}, {there_is}" + "; next in line" * obstacle.is_next
 
 
 def amount_of(resource: str, amount: float) -> str:

@@ -1,7 +1,8 @@
 """What jobs and hooks are started with: variables, umask, nice value and limits."""
 
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from resource import RLIM_INFINITY
 
 from tuirunner.keeper.spawning import Adjustments
@@ -44,9 +45,10 @@ class Environments:
         folder = self._settings.config_dir if os.path.isdir(self._settings.config_dir) else "/"
         return Environment(self._leading_here(self._own), from_locale(folder), Adjustments())
 
-    def of_job(self, spec: JobSpec, inheritance: Inheritance) -> Environment:
+    def of_job(self, spec: JobSpec, inheritance: Inheritance, cards: Sequence[str]) -> Environment:
         crons_shell = None if spec.inherit_env else spec.shell
-        key = (id(inheritance), named := spec.variables(), spec.cwd, spec.tty, crons_shell)
+        grant = math.ceil(spec.cpus or 0), None if spec.gpus is None else cards
+        key = (id(inheritance), named := spec.variables(), spec.cwd, spec.tty, crons_shell, grant)
         if (known := self._known.get(key)) is None:
             if len(self._known) >= _KEPT:
                 self._known.clear()
@@ -56,7 +58,8 @@ class Environments:
             terminal = {"TERM": "xterm-256color"} if spec.tty else {}
             merged = {**self._leading_here(inherited), **terminal, **dict(named)}
             adjustments = _adjustments(inheritance.attributes)._replace(terminal=spec.tty)
-            environment = Environment(variables.submitters(merged), spec.cwd, adjustments)
+            merged = variables.submitters(merged) | variables.granted(*grant, dict(named))
+            environment = Environment(merged, spec.cwd, adjustments)
             known = self._known[key] = (inheritance, environment)
         return known[1]
 

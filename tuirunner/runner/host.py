@@ -17,7 +17,7 @@ from tuirunner.keeper.processes import check_process_table
 from tuirunner.model.errors import StoreError, TuirunnerError
 from tuirunner.model.runner import Handover
 from tuirunner.model.settings import Settings
-from tuirunner.runner import requests, succession
+from tuirunner.runner import machine, requests, succession
 from tuirunner.runner.exception_groups import lone
 from tuirunner.runner.keepers import Keepers
 from tuirunner.runner.runner import Runner, make_room_for
@@ -130,7 +130,7 @@ class RunnerThread:
         stack.enter_context(own_log(settings.home))
         keepers = stack.enter_context(closing(Keepers(settings, directory, tied=self._tied)))
         second = stack.enter_context(closing(open_database(settings)))
-        dispatcher = Dispatcher(db, directory.token)
+        dispatcher = Dispatcher(db, directory.token, machine.capacity(settings))
         adopted = self._register(dispatcher, keepers)
         try:
             trio.run(self._run, dispatcher, second, keepers, adopted, server)

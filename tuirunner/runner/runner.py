@@ -18,9 +18,11 @@ from tuirunner.runner.alarm import Alarm
 from tuirunner.runner.alerts import Alerts
 from tuirunner.runner.environments import Environments
 from tuirunner.runner.freezer import Freezer
+from tuirunner.runner.gpu_watch import GpuWatch
 from tuirunner.runner.hooks import Hooks
 from tuirunner.runner.judge import Judge
 from tuirunner.runner.keepers import Keepers
+from tuirunner.runner.machine import MemoryGuard
 from tuirunner.runner.maintenance import Maintenance
 from tuirunner.runner.threads import in_thread
 from tuirunner.runner.workers import Workers
@@ -86,6 +88,9 @@ class Runner:
         self._workers = workers = Workers(
             settings, keepers, environments, freezer, judge, shipper, self._wake
         )
+        self._memory_guard = MemoryGuard(settings)
+        self._gpus = GpuWatch(dispatcher.token, self._wake)
+        self._checks_gpus = settings.avoid_busy_gpus and bool(dispatcher.capacity.gpus)
         self._drain_ends = Alarm(lambda: workers.stop_all("drain"))
         self._orders = Orders()
         self._drain_by: float | None = None  # begun here, and not yet in the store
@@ -156,6 +161,7 @@ class Runner:
             async with trio.open_nursery() as nursery:
                 for service in (self._drain_ends, self._hooks, self._alerts, self._freezer):
                     nursery.start_soon(service.serve)
+                nursery.start_soon(self._gpus.serve)
                 nursery.start_soon(self._keepers.serve, self._wake)
                 nursery.start_soon(requests.serve, server, self._grant)
                 nursery.start_soon(self._maintenance.prune)
@@ -243,6 +249,9 @@ class Runner:
             summoned=self._summoned,
             drain_by=drain_by,
             restart_refusal=self._restart_refusal,
+            low_memory=self._memory_guard.is_low(),
+            foreign_gpus=self._gpus.foreign(),
+            checked_gpus=self._gpus.checked() if self._checks_gpus else None,
         )
         self._summoned = False
         try:
@@ -256,6 +265,7 @@ class Runner:
         if self._drain_by == drain_by:
             self._drain_by = None
         self._act(nursery, step)
+        self._gpus.follow(step.open_gpus)
         if had_workers and self._orders.state == "draining" and not workers.running:
             self._keepers.retire_workers()
             return min(step.next_step_in, _WAIT_FOR_WORKERS)

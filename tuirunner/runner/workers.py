@@ -101,7 +101,8 @@ class Workers:
         if (keeper := self._keepers.current) is None:
             self.give_back(claim)
             return
-        environment = keeper.number_of(self._environments.of_job(claim.spec, claim.inheritance))
+        prepared = self._environments.of_job(claim.spec, claim.inheritance, claim.gpus)
+        environment = keeper.number_of(prepared)
         order = order_to_start(claim, self._settings, self._keepers.directory.token, environment)
         process, judged = self._keepers.start(order), claim.spec.has_files
         self._attend_to(nursery, claim.job_id, claim.attempt, process, judged=judged)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from tuirunner.model import alerts, variables
 from tuirunner.model.capacity import Capacity
-from tuirunner.model.resources import Machine
+from tuirunner.model.resources import ROUNDING, Machine
 from tuirunner.model.runner import HANDOVER_LEASE, RunnerState
 from tuirunner.model.stored_input import is_stored
 from tuirunner.model.version import __version__
@@ -64,7 +64,7 @@ class Dispatcher:
         self._inheritance = lru_cache(maxsize=16)(partial(environments.read, db))
         self._channels = alerts.channels(db.settings).keys()
         self._slots: dict[int, int] = {}  # the slot of each job that the runner has
-        self._capacity = capacity
+        self.capacity = capacity
         self._surroundings: tuple[bool, frozenset[str]] = _NO_SURROUNDINGS  # as they are stored
         self._orders = Orders()
         self._orders_seen = -1
@@ -118,7 +118,7 @@ class Dispatcher:
                 "expires_at": leases.expiry(ledger),
                 "version": __version__,
                 "capacity": rows.to_json(
-                    self._capacity._replace(resources={**self._capacity.resources})
+                    self.capacity._replace(resources={**self.capacity.resources})
                 ),
             }
             if before and succession.keeps_drain:
@@ -206,9 +206,13 @@ class Dispatcher:
             surroundings = report.low_memory, report.foreign_gpus
             if surroundings != self._surroundings or in_doubt:
                 registry.note_surroundings(ledger, self.name, *surroundings)
-            claims = []
+            claims, open_gpus = [], {}
             if orders.state == "running" and report.claiming and not ledger.state.paused:
-                claims = self._claim(ledger, slots, orders.max_workers, report)
+                open_gpus = self._open_gpus(ledger, report)
+                if not open_gpus.keys() - (report.checked_gpus or ()):
+                    claims = self._claim(ledger, slots, orders.max_workers, report)
+                if open_gpus and any(claim.gpus for claim in claims):
+                    open_gpus = self._open_gpus(ledger, report)
             elif orders.state == "draining" and not (slots or report.results or report.busy):
                 registry.drained(ledger, self.name)
             ledger.finish_reviews()
@@ -230,7 +234,19 @@ class Dispatcher:
         if orders.state == "draining" and report.results:
             next_step = began
         renewed = began if renewing else None
-        return Step(claims, ended, changed, next_step - time.monotonic(), idle, renewed, left)
+        next_step_in = next_step - time.monotonic()
+        return Step(claims, ended, changed, next_step_in, idle, renewed, left, open_gpus)
+
+    def _open_gpus(self, ledger: Ledger, report: Report) -> dict[str, bool]:
+        if (
+            report.checked_gpus is None
+            or not ledger.state.shaped
+            or not self.db.query("SELECT 1 FROM lanes WHERE gpus > 0 LIMIT 1")
+        ):
+            return {}
+        held = runners.holdings(self.db, self.name).get(self.name, [])
+        left = Machine(self.capacity, 1, held).left_of_cards()
+        return {card: part < 1 for card, part in left.items() if part > ROUNDING}
 
     def _renew(self, ledger: Ledger) -> list[Ended]:
         leases.renew(ledger, self.token)
@@ -303,7 +319,7 @@ class Dispatcher:
         free = list(islice((slot for slot in count() if slot not in held), wanted))
         claims = []
         if free and (ledger.state.shaped or report.low_memory):
-            machine = Machine(self._capacity, max_workers, (), report.foreign_gpus)
+            machine = Machine(self.capacity, max_workers, (), report.foreign_gpus)
             claimed = backfill.claim(
                 ledger, self.name, self._reach, free, machine, report.low_memory
             )

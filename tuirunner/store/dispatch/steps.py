@@ -64,6 +64,9 @@ class Report(NamedTuple):
     restart_refusal: str | None = None
     low_memory: bool = False
     foreign_gpus: frozenset[str] = frozenset()  # that someone else's process is using
+    # The cards for which that is known, if the runner looks. A step starts no job while another is
+    # among its `open_gpus`.
+    checked_gpus: frozenset[str] | None = None
 
 
 class Step(NamedTuple):
@@ -74,3 +77,5 @@ class Step(NamedTuple):
     idle: bool  # the last job that was due has just ended
     renewed: float | None  # when the lease was renewed, on the monotonic clock
     left: bool  # it has drained, and is no longer registered
+    # While a job waits for a card: those that have room, and whether a job holds a part of each.
+    open_gpus: Mapping[str, bool] = {}

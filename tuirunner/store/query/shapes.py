@@ -61,16 +61,21 @@ class _Offer(NamedTuple):
         return self.runner.low_memory and bool(self.machine.holdings)
 
     def shortage(self, shape: str) -> Obstacle | None:
-        needs, total = self.machine.needs(shape), self.machine.total
-        if name := lacking(needs, total):
-            return Obstacle("too_big", name=name, needs=needs[name], free=total.get(name, 0))
+        if too_big := self.machine.too_big(shape):
+            return too_big
+        needs = self.machine.needs(shape)
         if not shape and len(self.machine.holdings) >= self.runner.max_workers:
             return None  # it waits for a worker, as it would with no other kind of job
         if self.is_out_of_memory:
             return Obstacle("low_memory", name=self.runner.name)
         if name := lacking(needs, self.free):
             free = self.free[name]
-            return Obstacle("resources", name=name, job=self.reserved, needs=needs[name], free=free)
+            found = Obstacle(
+                "resources", name=name, job=self.reserved, needs=needs[name], free=free
+            )
+            return (
+                found._replace(foreign_gpus=self.runner.foreign_gpus) if name == "gpus" else found
+            )
         return Obstacle("reserved", job=self.reserved) if lacking(needs, self.spare) else None
 
 

@@ -330,3 +330,6 @@ ALTER TABLE runners ADD COLUMN reserved_level BIGINT;
 -- For retention. The stage is written so that no other index can serve the query that matches this.
 CREATE INDEX jobs_failed_runs ON jobs (schedule, finished_at)
     WHERE schedule IS NOT NULL AND stage || '' = 'failed';
+
+CREATE INDEX lanes_with_gpus ON lanes (gpus) WHERE gpus > 0;
+CREATE INDEX jobs_with_shapes ON jobs (stage, id) WHERE shape <> '';
