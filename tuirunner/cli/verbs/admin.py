@@ -4,7 +4,7 @@ import os
 import sys
 
 from tuirunner.cli.connection import command_here, open_queue, settings_of
-from tuirunner.cli.output.messages import Painter, named, print_ids, say, style_of
+from tuirunner.cli.output.messages import Painter, print_ids, say, style_of
 from tuirunner.cli.output.progress import Meter
 from tuirunner.cli.parsing.arguments import DRY_RUN, Arguments, Option, Verb
 from tuirunner.client.doctor import examine
@@ -68,13 +68,16 @@ def restore(args: Arguments) -> int:
         held, kept = restore_store(settings_of(args), path, dry_run=dry_run)
     if not sys.stdout.isatty():
         print_ids(held)
+    elif held:
+        print(held)
     say(f"{'Would restore' if dry_run else 'Restored'} {path}.")
     if kept:
         say(f"The store that it replaces is kept as {kept}.")
     if held:
+        release, cancel = (command_here(args, verb) for verb in ("release", "cancel"))
         say(
-            f"{'Would hold' if dry_run else 'Held'} {named(held)}, which may have run since the "
-            f"backup. {command_here(args, 'release')} or {command_here(args, 'cancel')} each.",
+            f"{'Would hold' if dry_run else 'Held'} {counted(len(held))}, which may have run since "
+            f"the backup. {release} lets a job run, and {cancel} drops it.",
             "yellow",
         )
     return 0

@@ -135,7 +135,8 @@ def _store_file(path: str, fields: dict[str, object], queue: Queue, progress: Pr
         queue.submit_file(os.path.expanduser(path), fields, **_options(receipt, progress))
     except BadInput as error:
         raise FieldError(FILE, str(error)) from None
-    return _submitted(receipt)
+    removed = ", ".join(receipt.removed_schedules)
+    return _submitted(receipt) + (f"; removed schedules: {removed}" if removed else "")
 
 
 def _store(specs: Iterable[JobSpec], queue: Queue, progress: Progress) -> str:
