@@ -26,6 +26,8 @@ def changed_fields(stored: JobSpec, edited: JobSpec) -> dict[str, Any]:
         for name, old, new in zip(JobSpec._fields, stored, edited, strict=True)
         if new is not UNREAD and new != old
     }
+    if edited.group_limit is None:  # a listed job's spec lacks it, since it is the whole group's
+        given.pop("group_limit", None)
     if given.get("timeout") == NO_TIMEOUT:
         given["timeout"] = "none"
     return _changes(stored, _parsed(given), replaced=given)

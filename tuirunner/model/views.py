@@ -137,6 +137,8 @@ class Group(NamedTuple):
     mean_run: float | None  # of its own attempts that succeeded
     time_left: float | None  # known while it runs, once one of its jobs has succeeded
     first_job: int  # none of its jobs has a lower id
+    loading: bool = False  # a submission is still adding to it
+    cut_short: bool = False  # a submission to it stopped part way, so it cannot succeed
 
     @property
     def unfinished(self) -> int:

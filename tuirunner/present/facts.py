@@ -44,6 +44,7 @@ def spec_facts(spec: JobSpec) -> Iterator[tuple[str, str]]:
     retries = f"{spec.retries}, the first after {format_duration(spec.backoff)}"
     worded = {
         "group": ("Group", MARK + spec.group if spec.group else ""),
+        "group_limit": ("At once", f"{spec.group_limit} of its group" if spec.group_limit else ""),
         "cwd": ("Directory", spec.cwd),
         "shell": ("Shell", spec.shell if spec.command and isinstance(spec.command, str) else ""),
         "env": ("Variables", ", ".join(name for name, _ in spec.env)),  # values may be secrets

@@ -166,6 +166,8 @@ def group_json(group: Group) -> Object:
         "limit": group.limit,
         "max_failures": group.max_failures,
         "halted": group.halted,
+        "loading": group.loading,
+        "cut_short": group.cut_short,
         "time_left": group.time_left,
     }
 

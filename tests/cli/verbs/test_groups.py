@@ -148,11 +148,13 @@ def test_what_needs_a_stream_does_not_run_when_it_is_killed(
     until(queue.count)
     call("add", "--needs", "@lr", "before")
     assert runner.run_all() == [1, 2]
+    assert "loading" in call("groups").out
     adding.kill()
     adding.wait()
     Clock(monkeypatch).advance(5)
     assert runner.step() == []
     assert queue.job(3).cause == "dependency"
+    assert "cut short" in call("groups").out
 
 
 def test_migrate_takes_groups_along(call, queue, request):

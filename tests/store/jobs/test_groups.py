@@ -218,6 +218,12 @@ def test_a_job_can_be_moved_to_another_group(queue, db):
     assert audit.miscounts(db) == []
 
 
+def test_an_edit_of_one_job_leaves_its_groups_limit(queue):
+    job = queue.submit("x", group="g", group_limit=2)
+    queue.edit(job, queue.job(job).spec._replace(priority=5))
+    assert queue.group("g").limit == 2
+
+
 def test_a_halted_group_keeps_its_members_and_halts_again(queue, paper):
     queue.submit_many(jobs(4, group="g"), max_failures=1)
     runner = paper(max_workers=1)

@@ -9,7 +9,6 @@ from tuirunner.client.base import Client
 from tuirunner.jobspec.faults import FieldError, key_name
 from tuirunner.jobspec.files import read_start
 from tuirunner.jobspec.locales import fields_from_locale
-from tuirunner.jobspec.selection import is_a_name
 from tuirunner.jobspec.values import group_name, is_descriptor, label
 from tuirunner.model.fields import Field
 from tuirunner.model.groups import MARK, group_in, is_automatic
@@ -78,11 +77,7 @@ def job_fields_of(args: Arguments, queue: Client) -> dict[str, object]:
     for name in ("needs", "after"):
         parents: list[int | str] = []
         for word in (word.strip() for text in args.texts(name) for word in text.split(",")):
-            is_stored = is_a_name(word) and not args.flag("file")
-            if is_stored or word.lower() == "last" or is_automatic(group_in(word) or ""):
-                parents += _stored_parents(args, queue, word)
-            elif word:
-                parents.append(word)
+            parents += _parents(args, queue, word) if word else []
         if parents:
             fields[name] = parents
     return fields
@@ -108,9 +103,13 @@ def settings_of_fields(args: Arguments, queue: Client) -> dict[str, object]:
     return direct | job_fields_of(as_options, queue)
 
 
-def _stored_parents(args: Arguments, queue: Client, word: str) -> list[int | str]:
+def _parents(args: Arguments, queue: Client, word: str) -> list[int | str]:
     from tuirunner.cli.parsing.selection import named_by
+    from tuirunner.jobspec.selection import is_a_name
 
+    is_stored = is_a_name(word) and not args.flag("file")
+    if not (is_stored or word.lower() == "last" or is_automatic(group_in(word) or "")):
+        return [word]
     selection = named_by([word], args.values("project", label))
     parents = queue.as_parents(selection)
     # A job cannot wait for the group that it joins, but it can for those that are in it already.

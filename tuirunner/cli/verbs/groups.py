@@ -29,7 +29,9 @@ _SHOWN = 50
 )
 def groups(args: Arguments) -> int:
     """List groups, the oldest first, with their counts, their limits and the time that is left.
-    That is worked out from a group's own runs, so there is none until one has succeeded.
+    That is worked out from a group's own runs, so there is none until one has succeeded. In its
+    place a group may be `halted` by `--max-failures`, still `loading`, or `cut short` because a
+    submission to it stopped part way.
     """
     limit = args.value("limit", whole_number)
     is_for_a_person = sys.stdout.isatty() and not args.flag("json")
@@ -63,5 +65,9 @@ def _row(group: Group, used: list[bool]) -> Iterator[Cell]:
     yield str(group.limit or "")
     if group.halted and group.unfinished:
         yield "halted", "red"
+    elif group.cut_short:
+        yield "cut short", "red"
+    elif group.loading:
+        yield "loading"
     else:
         yield "" if group.time_left is None else roughly(group.time_left)

@@ -41,6 +41,8 @@ def _describe(group: GroupRow, blocked: int, ages: list[float]) -> Group:
         mean_run=group.mean_run,
         time_left=time_left(group.mean_run, ages, group.to_start),
         first_job=group.first_job,
+        loading=bool(group.is_loading),
+        cut_short=bool(group.is_cut_short),
     )
 
 
