@@ -42,9 +42,17 @@ what it did on standard error; with `--dry-run` it prints their ids.
 
 ## Selecting jobs
 
-A SELECTION is ids and ranges (`3 7-9`), `last` (the latest job that a person submitted), `--all`,
-or filters. Everything that is given must hold. An empty id or filter, as from an unset shell
-variable, is an error.
+A SELECTION is any number of these words, filters, or both. The words add up, and every filter must
+hold. An empty word or filter, as from an unset shell variable, is an error.
+
+| Word | Stands for |
+|---|---|
+| `3`, `7-9` | The jobs with these ids |
+| `last` | Every job of the latest submission that a person made, and not a schedule or a job |
+| `@fit` | The jobs of this [group](sweeps.md#groups) |
+| `build` | The jobs of this name, in the latest submission that has it. It is looked for in `--project`, or else in the project that `add` would use here |
+
+Ids and `last` win over a job's name. A command that takes one ID takes the final job of several.
 
 {selection}
 
@@ -55,8 +63,9 @@ Later versions may add keys. No output holds a job's environment.
 
 | Command | Prints |
 |---|---|
-| `list --json` | An array of jobs: `id`, `name`, `project`, `command` (a line, or an array for an exact argv), `args` (a line's parameters), `priority`, `state`, `reason`, `cause`, `message`, `exit_code`, `attempt` (starts so far), `runner`, `submitted_at`, `due_at`, `started_at`, `finished_at`, `tags`, `key`, `schedule`, `frozen`, `cancelled_by`, `up_to_date`, `last_line` (of its latest output, while it runs too), `params`, `result` |
+| `list --json` | An array of jobs: `id`, `name`, `project`, `command` (a line, or an array for an exact argv), `args` (a line's parameters), `priority`, `state`, `reason`, `cause`, `message`, `exit_code`, `attempt` (starts so far), `runner`, `submitted_at`, `due_at`, `started_at`, `finished_at`, `tags`, `key`, `group`, `schedule`, `frozen`, `cancelled_by`, `up_to_date`, `last_line` (of its latest output, while it runs too), `params`, `result` |
 | `show --json` | One job, also with `why`, `why_ran`, `place`, `attempts` and each of [its fields](job-files.md) under its own name; of `env`, only the names. An attempt has `attempt`, `state`, `cause`, `message`, `exit_code`, `runner`, `slot`, `started_at`, `finished_at`, `cpu_time`, `peak_memory` |
+| `groups --json` | An array of `name`, `project`, a count under each state's name, `limit`, `max_failures`, `halted`, `loading`, `cut_short` and `time_left` |
 | `results --json` | An array of `id`, `state`, `params`, `result`, `run_time` and `peak_memory`: see [Sweeps](sweeps.md#results) |
 | `status --json` | `paused`, `max_workers`, the live `runners` (`name`, `pid`, `state`, `max_workers`, `running`, `host`, `labels`, `projects`, `drain_deadline`, `version`) and `projects` (`name`, the effective `limit`, `paused`, and a count under each state's name). What is amiss: `lost_runners` of the last day (`name`, `host`, `seen_at`), the counts `schedules_late` and `schedules_failing`, and the `faults` of hooks and addresses (`name`, `runner`, `at`, `problem`) |
 | `summary --json` | `projects`: `name`, `limit`, `peak`, a count under each state's name, `causes`, `wait` and `run` (each with `mean` and `longest`), and `errors` (jobs) |
