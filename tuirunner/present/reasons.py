@@ -51,6 +51,7 @@ _OBSTACLES = {
 _REFUSALS = {
     "top_priority": "cannot go ahead of {}, which has the highest priority that there is",
     "edited": "is being edited by {}, and goes on when that ends",
+    "invalid": "cannot be given that: {}",
     "needs_failed": "needs {}, which did not succeed: retry that one",
     "needs_discarded": (
         "needs {}, which did not succeed and was discarded: edit it to take that need away"
