@@ -36,6 +36,7 @@ logger = logging.getLogger(__name__)
 # Covers only a jump of the clock, and a writer that died between its commit and its wake-up.
 TICK = 2.0
 _RETRY = 0.25
+_GIVE_WAY = 0.005
 _WAIT_FOR_WORKERS = 0.01
 # In the keeper, which inherits the runner's limit: two pipes, the log and its index.
 _DESCRIPTORS_PER_JOB, _OTHER_DESCRIPTORS = 4, 64
@@ -97,7 +98,7 @@ class Runner:
         self._signals = 0
         self._listen_again_at = 0.0
         self._woken = trio.Event()
-        self._summoned = self._listening = False
+        self._summoned = self._listening = self._heard_of_work = False
         self._problem: str | None = None  # with the store, as last logged
         self._fatal: StoreError | None = None
 
@@ -197,8 +198,12 @@ class Runner:
                     await trio.lowlevel.wait_readable(listener.fileno())
                     heard = listener.heard()
                     self._summoned |= "orders" in heard
-                    has_room = len(self._workers.running) < self._orders.max_workers
-                    if self._summoned or (heard and has_room) or not self._orders.max_workers:
+                    self._heard_of_work |= "work" in heard
+                    if (
+                        self._summoned
+                        or (heard and self._has_room())
+                        or not self._orders.max_workers
+                    ):
                         self._wake()
             except StoreError:
                 self._wake()
@@ -209,11 +214,14 @@ class Runner:
         self._listening = True
         nursery.start_soon(hear)
 
+    def _has_room(self) -> bool:
+        return len(self._workers.running) < self._orders.max_workers
+
     async def _work(self, nursery: trio.Nursery) -> None:
         workers = self._workers
         # A drain that a signal began goes into the store first, so that the successor keeps it.
         while not self.handover or (self._drain_by is not None and not self._problem):
-            self._woken = trio.Event()
+            self._woken, self._heard_of_work = trio.Event(), False
             self._check_surroundings()
             try:
                 pause = await self._step(nursery)
@@ -227,9 +235,17 @@ class Runner:
                 return
             if (short_for := workers.short_until - time.monotonic()) > 0:
                 pause = min(pause, short_for)
+            if self._is_racing_a_submitter():
+                await trio.sleep(min(max(0, pause), _GIVE_WAY))
             if not self._woken.is_set():
                 with trio.move_on_after(max(0, min(pause, TICK))):
                     await self._woken.wait()
+
+    def _is_racing_a_submitter(self) -> bool:
+        """The step started all that was queued, and more came meanwhile. To take a step for each
+        such job would keep their submitter waiting for the store half of the time."""
+        keeps_up = bool(self._workers.running) and self._has_room()
+        return self._heard_of_work and keeps_up and self._orders.alone and not self._summoned
 
     async def _step(self, nursery: trio.Nursery) -> float | None:
         """Returns how long the next one can wait, or None after the last."""
