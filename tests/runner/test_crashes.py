@@ -29,11 +29,29 @@ JOB = """exec 9>>lock.$TUIRUNNER_JOB_ID; flock -n 9 || echo overlap >>starts
 echo $TUIRUNNER_JOB_ID >>starts; seq $((TUIRUNNER_JOB_ID % 7 * 200))
 case $TUIRUNNER_JOB_ID in *00) sleep 1;; *) sleep 0.0$((TUIRUNNER_JOB_ID % 3));; esac; echo end"""
 
+# The same as a function. Its result shows whose answer each job was given.
+CALL = """
+import fcntl, os, time
+def job():
+    job_id = int(os.environ["TUIRUNNER_JOB_ID"])
+    with open(f"lock.{job_id}", "a") as lock, open("starts", "a", buffering=1) as starts:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            starts.write("overlap\\n")
+        starts.write(f"{job_id}\\n")
+        print("".join(f"{n + 1}\\n" for n in range(job_id % 7 * 200)), end="")
+        time.sleep(job_id % 3 / 100 if job_id % 100 else 1)
+        print("end")
+    return job_id
+"""
+
 SUBMITTER = f"""
 import itertools, os, sys, time, tuirunner
 queue = tuirunner.connect()
 def submit(n):
-    job = {{"command": {JOB!r}, "retries": n % 2 * 99, "backoff": 0.01}}
+    job = {{"command": {JOB!r}}} if n % 4 < 2 else {{"call": "storm:job"}}
+    job |= {{"retries": n % 2 * 99, "backoff": 0.01}}
     jobs = [job | {{"key": None if n % 5 else "k"}}] * (n % 3 + 1)
     os.write(1, "".join(f"{{job_id}}\\n" for job_id in queue.submit_many(jobs)).encode())
 """
@@ -83,6 +101,7 @@ def recover_and_check(folder, printed):
             if job.state == "succeeded":
                 numbers = "".join(f"{n + 1}\n" for n in range(job.id % 7 * 200))
                 assert output(queue, job.id).decode() == f"{numbers}end\n", "output is missing"
+                assert job.result == (job.id if job.spec.call else None)
     (folder / "starts").touch()
     starts = Counter((folder / "starts").read_text().split())
     assert "overlap" not in starts
@@ -116,6 +135,7 @@ def test_a_crash_on_either_side_of_every_commit(tmp_path, monkeypatch):
 def kill_at_random(folder, kills, victims):
     """Under load. Returns how many jobs there were, and how many attempts were lost."""
     chance, home = random.Random(8), folder / "home"
+    (folder / "storm.py").write_text(CALL)
     loop = SUBMITTER + "for n in itertools.count(): submit(n); time.sleep(0.06)"
     commands = {"runner": [*TUIRUNNER, "serve", "-j8"]}
     commands |= {name: [sys.executable, "-c", loop] for name in ("submitter", "another submitter")}
