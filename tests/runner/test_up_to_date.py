@@ -87,6 +87,7 @@ def test_it_keeps_the_result_after_the_job_has_gone_and_retry_runs_it(queue, ser
     assert (job.state, job.why, job.attempt, job.exit_code) == ("succeeded", UP_TO_DATE, 0, 0)
     assert job.result == first.result == {"loss": 0.5}
     assert queue.details(job.id).verdict.kept_from == first.id
+    assert next(iter(queue.results(job.id))).run_time > 0
     queue.retry(job.id)
     assert verdict_on(queue, job.id) == "it was retried"
     assert queue.job(job.id).attempt == 1
@@ -94,6 +95,15 @@ def test_it_keeps_the_result_after_the_job_has_gone_and_retry_runs_it(queue, ser
     monkeypatch.setattr(retention, "LAST_RUNS_KEPT", 0)
     list(retention.prune(queue._db))
     assert queue._db.query("SELECT job FROM last_runs UNION ALL SELECT job FROM verdicts") == []
+
+
+def test_a_call_that_is_up_to_date_gives_the_value_that_it_returned(queue, serve):
+    serve()
+    calls = []
+    for paths in (("in", "out"), ("in", "out"), ("./in", "out")):
+        calls.append(call := queue.options(outputs="out").call("shutil:copy", *paths))
+        assert call.result(timeout=60) == "out"
+    assert [verdict_on(queue, call.id) for call in calls[1:]] == [UP_TO_DATE, "its command changed"]
 
 
 def test_an_unchanged_intermediate_file_stops_the_rebuild(queue, serve):

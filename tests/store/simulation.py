@@ -16,6 +16,7 @@ from tuirunner.store.dispatch import dispatcher
 from tuirunner.store.dispatch.attempts import Result
 from tuirunner.store.dispatch.dispatcher import Dispatcher
 from tuirunner.store.dispatch.steps import Report, Succession
+from tuirunner.store.jobs.verdicts import Remembered
 
 SMALL_MACHINE = Capacity(4, 8_000_000_000, ("0", "1"), {"licence": 2})
 _POSTGRES_NOW = postgres._NOW
@@ -80,7 +81,8 @@ class PaperRunner:
     def result(self, job_id, cause=None):
         claim = self.running.pop(job_id)
         code = {None: 0, "exit": 1}.get(cause)
-        return Result(job_id, claim.attempt, cause, exit_code=code, result=str(claim.attempt))
+        result = Result(job_id, claim.attempt, cause, exit_code=code, result=str(claim.attempt))
+        return result._replace(remembered=None if cause else Remembered("{}", None))
 
     def finish(self, job_id, cause=None):
         return self.step(self.result(job_id, cause))

@@ -20,17 +20,21 @@ from tests.store.simulation import PaperRunner, scaled, wipe
 from tests.support import SOAK, both_databases, until
 from tuirunner import BadInput, Refused
 from tuirunner.client import operations as changing
+from tuirunner.jobspec.jobs import defaults_here
+from tuirunner.model.fingerprint import target_of
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.states import STATES
 from tuirunner.store.admin import audit
 from tuirunner.store.dispatch import channels
-from tuirunner.store.jobs import dense_graphs
+from tuirunner.store.jobs import dense_graphs, verdicts
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import alerts, rows
+from tuirunner.store.query.verdicts import cases
 
 DELAY, LONG = 1000, 10_000  # LONG outlasts any backoff and any lease
 LONG_FORM = {"sqlite": 1000, "postgres": 150}  # histories
+WITH_OUTPUT = "b"  # the project whose jobs all make one file
 WITH_INPUT = "c"  # the project whose jobs share one stored input
 projects = st.sampled_from("abc")
 priorities = st.sampled_from([-1, 0, 1])
@@ -60,6 +64,9 @@ class Job(reference.Job):
     stop_cause: str | None = None
     failures: int = 0
     starts: int = 0
+    retried: bool = False
+    timeout: float | None = None
+    kept_result: int | None = None  # if it was up to date
     end: str | None = None
     cause: str | None = None
 
@@ -99,6 +106,12 @@ class Machine(RuleBasedStateMachine):
         self.jobs, self.results, self.stopping, self.drafts = [], [], {}, []
         self.rules = reference.Rules(max_workers=3, fair_share=2)
         self.group = Group()
+        self.retimed = {}  # the new timeouts that the runner has yet to be told
+        self.last_success = 99  # the result of the last run that made the file, if it succeeded
+        with Ledger(db) as ledger:
+            target = target_of(defaults_here()._replace(outputs=("file",)))
+            columns = ("target", "job", "used_at", "fingerprint", "result")
+            ledger.db.insert("last_runs", columns, [(target, 0, 0, "{}", "99")])
         self.untold, self.message = Counter(), []  # the alerts not delivered, and those under way
         self.start_runner()
         seen["histories"] += 1
@@ -214,6 +227,8 @@ class Machine(RuleBasedStateMachine):
         self.rules.running.remove(job)
         self.stopping.pop(job.id, None)
         asked, job.stop_cause = job.stop_cause, None
+        if job.project == WITH_OUTPUT:
+            self.last_success = None if cause or asked else job.starts
         if asked and cause not in ("timeout", "drain"):
             job.end, job.cause = "cancelled", asked
         elif cause == "drain":
@@ -262,6 +277,7 @@ class Machine(RuleBasedStateMachine):
             links[grouping].append("@g")
             model = {"group_needed": self.group, "needs_all_to_succeed": grouping == "needs"}
         wanted = fields | waits | links | {"command": "x", "backoff": 500}
+        wanted |= {"outputs": "file"} if project == WITH_OUTPUT else {}
         wanted |= {"stdin": b"input"} if project == WITH_INPUT else {}
         fields |= {"needs": needs, "after": after, "may_be_skipped": on_conflict == "skip"}
         due = self.clock.wall + DELAY if "delay" in waits else None
@@ -285,6 +301,39 @@ class Machine(RuleBasedStateMachine):
             # Twice, as after a commit whose answer was lost: the second must change nothing.
             self.results += [self.runner.result(job.id, cause)] * 2
             self.end_attempt(job, cause)
+
+    def to_judge(self):
+        return [job for job in self.rules.running if job.project == WITH_OUTPUT]
+
+    @precondition(lambda self: self.to_judge())
+    @rule(reach=st.integers(0, 3), held_meanwhile=st.booleans())
+    def judge(self, reach, held_meanwhile):
+        """The file never changes, so a job is up to date unless the store says otherwise."""
+        claimed, fresh = self.to_judge()[0], []
+        row, by_id = rows.one(self.db, claimed.id), {job.id: job for job in self.jobs}
+        for case in [*cases(self.db, [row]), *verdicts.cases_behind(self.db, row, reach)]:
+            job = by_id[case.row.id]
+            assert (job.lane, case.retried) == (claimed.lane, job.retried) or job is claimed
+            assert bool(case.fingerprint and not case.doubt) == bool(self.last_success)
+            if job.retried or not self.last_success:
+                break
+            fresh.append(verdicts.UpToDate(case))
+        if not fresh:
+            return
+        result = self.runner.result(claimed.id)._replace(started=False, up_to_date=fresh)
+        self.results += [result] * 2
+        self.rules.running.remove(claimed)
+        self.stopping.pop(claimed.id, None)
+        claimed.starts -= 1
+        if asked := claimed.stop_cause:
+            claimed.end, claimed.cause, claimed.stop_cause = "cancelled", asked, None
+            return
+        settled = [by_id[each.case.row.id] for each in fresh]
+        if held_meanwhile and settled[1:]:
+            self.queue.hold((job := settled.pop()).id)
+            job.held = True
+        for job in settled:
+            job.end, job.kept_result = "succeeded", self.last_success
 
     @precondition(lambda self: self.rules.running)
     @rule(cause=st.sampled_from(["exit", None]))
@@ -331,8 +380,8 @@ class Machine(RuleBasedStateMachine):
             job.held = held
 
     @precondition(lambda self: self.jobs)
-    @rule(indexes=selections, hold=st.sampled_from([False, False, True]))
-    def retry(self, indexes, hold=False):
+    @rule(indexes=selections, hold=st.sampled_from([False, False, True]), fresh_env=st.booleans())
+    def retry(self, indexes, hold=False, fresh_env=False):
         jobs, willing = self.choose(indexes), []
         for job in sorted(self.jobs, key=lambda job: not job.group):
             if job.end and not job.is_doomed() and (job in jobs or job.cause == "dependency"):
@@ -342,7 +391,12 @@ class Machine(RuleBasedStateMachine):
                     job.held |= hold
         # Only a backoff's time is forgotten, which the invariant sees in the jobs' states.
         columns = ["failures", *["due_at"] * any(job.failures for job in willing), *["hold"] * hold]
-        for job in self.operate(self.queue.retry, jobs, willing, *columns, hold=hold):
+        columns += ["environment"] * fresh_env
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("SINCE", str(len(self.jobs)))
+            self.operate(self.queue.retry, jobs, willing, *columns, hold=hold, fresh_env=fresh_env)
+        for job in willing:
+            job.retried, job.kept_result = True, None
             job.failures, job.backing_off = 0, False
             job.may_be_skipped = False
 
@@ -375,6 +429,24 @@ class Machine(RuleBasedStateMachine):
         if not same:
             self.set_priority(job, priority)
             job.retries = spec.retries
+
+    @precondition(lambda self: self.jobs)
+    @rule(indexes=selections, timeout=st.sampled_from([60, 120]), priority=st.none() | priorities)
+    def set_fields(self, indexes, timeout, priority):
+        jobs = self.choose(indexes)
+        fields = {"timeout": timeout} | ({} if priority is None else {"priority": priority})
+        willing = [
+            job for job in jobs if job not in self.rules.running or priority in (None, job.priority)
+        ]
+        self.operate(
+            self.queue.set_fields, jobs, willing, "options", "priority", "time_limit", fields=fields
+        )
+        for job in willing:
+            if job in self.rules.running and job.timeout != timeout:
+                self.retimed[job.id] = timeout
+            job.timeout = timeout
+            if priority not in (None, job.priority):
+                self.set_priority(job, priority)
 
     @precondition(lambda self: self.jobs)
     @rule(index=picks)
@@ -516,8 +588,14 @@ class Machine(RuleBasedStateMachine):
         assert len(self.queue.ids(Selection(states=(state,)))) == states[state]
         if orders := self.runner.orders:  # a runner obeys them once, when they come
             self.runner.orders = None
+            self.retimed = dict(self.retimed.items() - orders.timeouts.items())
             self.stopping |= {job_id: cause for job_id, (cause, _) in orders.stops.items()}
         assert self.stopping == {job.id: job.stop_cause for job in self.jobs if job.stop_cause}
+        assert not self.retimed, "a runner was not told of a job's new timeout"
+        kept = {job.id: job.result for job in page if job.up_to_date}
+        assert kept == {job.id: job.kept_result for job in self.jobs if job.kept_result}
+        assert set(self.db.column("SELECT job FROM verdicts")) <= set(shown)
+        self.seen.update(["up to date"] * bool(kept))
         assert audit.miscounts(self.db) == []
         waiting = Counter()
         for alert in alerts.waiting(self.db, "on_alert"):
@@ -564,6 +642,14 @@ def play(queue, db, clock, *operations):
             machine.the_store_agrees()
     finally:
         machine.teardown()
+
+
+@both_databases
+def test_jobs_are_up_to_date_together_until_a_run_fails(queue, db, clock):
+    made = [("limit", "workers", 1), ("submit", {"project": WITH_OUTPUT, "copies": 7})]
+    made += [("finish", [None]), ("judge", 3, True), ("retry", [2]), ("judge", 3, False)]
+    play(queue, db, clock, *made, ("judge", 3, False), ("finish", ["exit"]), ("hold", [5], False))
+    assert [job.id for job in queue.jobs() if job.up_to_date] == [3, 4, 6, 7]
 
 
 def test_a_backoff_keeps_its_length_through_a_jump_while_its_job_is_held(queue, db, clock):

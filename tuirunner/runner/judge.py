@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import takewhile
 from typing import TypeVar
 
 import trio
@@ -15,19 +14,15 @@ from tuirunner.runner import freshness
 from tuirunner.runner.files import Digests, Disk
 from tuirunner.runner.freshness import Baseline, MustRun
 from tuirunner.runner.maintenance import Maintenance
-from tuirunner.store.db.database import Database
-from tuirunner.store.jobs.lanes import lane_name
 from tuirunner.store.jobs.ledger import CHUNK
-from tuirunner.store.jobs.verdicts import Remembered, UpToDate
+from tuirunner.store.jobs.verdicts import Remembered, UpToDate, cases_behind
 from tuirunner.store.query import rows, verdicts
 from tuirunner.store.query.rows import JobRow
-from tuirunner.store.query.verdicts import Case
 
 T = TypeVar("T")
 
 _FIRST_REACH = 8
 _LONGEST_GLANCE = 0.25
-_LARGEST_AT_A_GLANCE = 50_000  # characters of a fingerprint, which is some 400 files
 _WAIT_FOR_A_THREAD = 0.1
 
 
@@ -69,13 +64,6 @@ class Judge:
                 await self._glance.wait()
             return fresh
 
-        def read(db: Database) -> list[Case]:
-            def is_alike(other: JobRow) -> bool:
-                return lane_name(other) == lane and rows.options_of(other.options).has_files
-
-            lane, line = lane_name(row), verdicts.behind(db, row, self._reach)
-            return verdicts.cases(db, [*takewhile(is_alike, line)], largest=_LARGEST_AT_A_GLANCE)
-
         def work() -> None:
             for case in cases:
                 if not freshness.is_up_to_date_at_a_glance(self._disk(case.spec.cwd), case):
@@ -85,7 +73,7 @@ class Judge:
         self._glance = ended = trio.Event()
         try:
             with trio.move_on_after(_LONGEST_GLANCE):
-                if cases := await self._store.use(read):
+                if cases := await self._store.use(lambda db: cases_behind(db, row, self._reach)):
                     await self._in_thread(work)
         finally:
             self._glance = None

@@ -73,6 +73,12 @@ def test_a_list_is_resumed_from_the_command_line(call, queue, serve):
     Path("b").touch()
     assert add() == [("succeeded", True), ("succeeded", False)]
     assert "up to date" in call("list", "--all").out
+    assert "Job 1 last ran it" in call("logs", 3).err
+    followed = [call("add", "--follow", "--output", "c", "echo hi | tee c") for _ in range(2)]
+    assert [(each.out, "was up to date" in each.err) for each in followed] == [
+        ("hi\n", False),
+        ("", True),
+    ]
     assert add("--force") == [("succeeded", False)] * 2
     [job_id] = call("add", "--each", "-", "--batch", 2, "--input", "{}", "ls", stdin=b"a\n*\n").ids
     assert queue.job(job_id).spec.inputs == ("a", "[*]")

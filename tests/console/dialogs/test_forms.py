@@ -104,6 +104,23 @@ def test_editing_changes_only_what_was_touched(queue, console):
     assert dict(queue.specs(1))[1] == before._replace(command=(*before.command, "c d"), key=None)
 
 
+def test_a_running_job_gets_a_timeout_and_is_retried_downstream(queue, serve, console, gate):
+    queue.submit(gate.command)
+    queue.submit("true", after=1)
+    serve()
+    ui = console()
+    ui.row("while", "running")
+    ui.press("e")
+    ui.see("only its timeout")
+    ui.type("0.01s", "enter")
+    assert (finished(queue, 1).cause, finished(queue, 2).state) == ("timeout", "succeeded")
+    ui.row("while", "failed")
+    ui.press("R")
+    ui.see("waits for it runs again")
+    ui.press("y")
+    ui.until(lambda: queue.job(2).attempt == 2)
+
+
 def test_a_job_does_not_start_while_its_form_is_open(queue, serve, console):
     queue.submit("echo old")
     ui = console()

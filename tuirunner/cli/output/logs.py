@@ -42,8 +42,15 @@ def relay(queue: Queue, ids: Ids) -> bool:
             output = queue.follow(job_id)
             # A person wants to see each attempt as it runs, and a program only the one that counts.
             pieces = output.apart(last_attempt_only=not sys.stdout.isatty())
-            printer.print(queue.job(job_id), output, pieces)
+            printer.print(job := queue.job(job_id), output, pieces)
+            if job.spec.has_files and (job := queue.job(job_id)).up_to_date:
+                say_that_it_did_not_run(queue, job)
     return printer.whole
+
+
+def say_that_it_did_not_run(queue: Queue, job: Job) -> None:
+    kept_from = queue.details(job.id).verdict.kept_from
+    say(f"Job {job.id} was up to date, so it has no output. Job {kept_from} last ran it.")
 
 
 def say_if_missing(job_id: int, why_gone: str | None, why_incomplete: str | None) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 
 from tuirunner.cli.batch.background import naming_background
 from tuirunner.cli.connection import open_queue
-from tuirunner.cli.output.logs import print_logs, say_if_missing
+from tuirunner.cli.output.logs import print_logs, say_if_missing, say_that_it_did_not_run
 from tuirunner.cli.output.messages import is_terminal, say
 from tuirunner.cli.parsing.arguments import Arguments, Option, Verb, whole_number
 from tuirunner.cli.parsing.selection import SELECTION_OPTIONS, required_selection, search
@@ -84,7 +84,9 @@ def _print_paths(queue: Queue, ids: Ids, attempt: int | None, stream: Stream | N
 
 
 def _explain_silence(queue: Queue, job: Job, attempt: int | None, follow: bool) -> None:
-    if not job.attempt and not follow:
+    if job.up_to_date:
+        say_that_it_did_not_run(queue, job)
+    elif not job.attempt and not follow:
         say(f"Job {job.id} has not started: it is {job.state}.")
     running = job.state == "running" and attempt in (None, job.attempt)
     if running and is_terminal(sys.stdout) and not job.spec.tty and not queue.log(job.id).size():

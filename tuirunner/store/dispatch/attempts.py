@@ -11,7 +11,7 @@ from tuirunner.store.dispatch.lanes import ReachableLanes
 from tuirunner.store.jobs import groups, max_failures, placement, verdicts
 from tuirunner.store.jobs.lanes import Lane
 from tuirunner.store.jobs.ledger import Ledger
-from tuirunner.store.jobs.verdicts import Remembered, UpToDate
+from tuirunner.store.jobs.verdicts import Kept, Remembered, UpToDate
 from tuirunner.store.query import rows
 from tuirunner.store.query.groups import by_names
 from tuirunner.store.query.rows import JobRow
@@ -226,7 +226,8 @@ def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended
         )
         if rows.options_of(row.options).has_files:
             remembered = _UNSUCCESSFUL if result.cause else result.remembered or _UNSEEN
-            verdicts.note_run(ledger, row, remembered, attempts[-1].result, attempts[-1].last_line)
+            kept = Kept(run_time, result.peak_memory, attempts[-1].last_line, attempts[-1].result)
+            verdicts.note_run(ledger, row, remembered, kept)
         if stage in FINAL:
             ended.append(Ended(row, stage, result, run_time))
     if attempts:

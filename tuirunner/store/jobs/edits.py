@@ -32,7 +32,8 @@ def edit(ledger: Ledger, row: JobRow, changes: Mapping[str, Any]) -> None:
     db, old = ledger.db, rows.spec_of(row)
     if row.stage == "running":
         spec = old._replace(timeout=changes["timeout"] or ledger.settings.timeout or NO_TIMEOUT)
-        ledger.update(row, options=rows.shared_columns(spec, ledger.now)["options"])
+        columns = rows.shared_columns(spec, ledger.now)
+        ledger.update(row, options=columns["options"], time_limit=columns["time_limit"])
         ledger.order()
         return
     holder = changes.get("unique") and rows.holder_of(db, changes["unique"])

@@ -1,16 +1,19 @@
 """Recording which jobs were up to date, why the others ran, and how each target's last run went."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from tuirunner.model.fingerprint import target_of
-from tuirunner.store.db.database import marks
+from tuirunner.store.db.database import Database, marks
+from tuirunner.store.jobs.lanes import lane_name
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
 from tuirunner.store.query.rows import JobRow
-from tuirunner.store.query.verdicts import Case
+from tuirunner.store.query.verdicts import Case, cases
 
 _USE_NOTED_EVERY = 86_400.0  # so that settling many jobs seldom rewrites their fingerprints
+_LARGEST_IN_BULK = 20_000  # characters in a fingerprint and a result; some 150 files
 _UNSTARTED = {"runner": None, "slot": None, "started_at": None, "frozen": 0, "message": None}
 
 
@@ -19,11 +22,43 @@ class UpToDate(NamedTuple):
     restamped: str | None = None  # its fingerprint, if files were touched but hold the same
 
 
+class Kept(NamedTuple):
+    """What a job that is up to date takes from the run that it stands on."""
+
+    run_time: float
+    peak_memory: int | None
+    last_line: str | None
+    result: str | None
+
+
 class Remembered(NamedTuple):
     """One of the two is set."""
 
     fingerprint: str | None
     doubt: str | None  # a clause that says why no later job is up to date with this run
+
+
+_KEPT = ", ".join(Kept._fields)
+_NOTE_RUN = f"""
+    INSERT INTO last_runs (target, job, used_at, doubt, fingerprint, {_KEPT})
+    VALUES (?, ?, ?, ?, ?, {marks(Kept._fields)}) ON CONFLICT (target) DO UPDATE SET
+        {", ".join(f"{name} = excluded.{name}" for name in Kept._fields)},
+        job = excluded.job, used_at = excluded.used_at, doubt = excluded.doubt,
+        fingerprint = coalesce(excluded.fingerprint, last_runs.fingerprint)"""
+
+
+def cases_behind(db: Database, row: JobRow, most: int) -> list[Case]:
+    """The jobs with inputs or outputs that come next in a claimed job's lane."""
+
+    def is_alike(other: JobRow) -> bool:
+        return lane_name(other) == lane_name(row) and rows.options_of(other.options).has_files
+
+    line = rows.select(
+        db,
+        "project = ? AND stage = 'queued' AND sort_key = ? AND id > ? ORDER BY id LIMIT ?",
+        (row.project, -row.priority, row.id, most),
+    )
+    return cases(db, [*takewhile(is_alike, line)], largest=_LARGEST_IN_BULK)
 
 
 def settle(ledger: Ledger, claimed: JobRow, verdicts: Sequence[UpToDate]) -> list[JobRow]:
@@ -39,8 +74,8 @@ def settle(ledger: Ledger, claimed: JobRow, verdicts: Sequence[UpToDate]) -> lis
         ledger.move(row, "succeeded", **ended)
     forget(ledger, [claimed, *queued])
     ledger.db.execute_many(
-        """INSERT INTO verdicts (job, kept_from, result, last_line)
-           SELECT CAST(? AS BIGINT), job, result, last_line FROM last_runs WHERE target = ?""",
+        f"""INSERT INTO verdicts (job, kept_from, {_KEPT})
+            SELECT CAST(? AS BIGINT), job, {_KEPT} FROM last_runs WHERE target = ?""",
         [(case.row.id, case.target) for case, _ in settled],
     )
     ledger.db.execute_many(
@@ -63,20 +98,13 @@ def note_why_it_runs(ledger: Ledger, row: JobRow, why: str) -> None:
     )
 
 
-def note_run(
-    ledger: Ledger, row: JobRow, remembered: Remembered, result: str | None, last_line: str | None
-) -> None:
+def note_run(ledger: Ledger, row: JobRow, remembered: Remembered, kept: Kept) -> None:
     """An attempt has ended. One with a doubt keeps the old fingerprint, for its digests."""
     doubt = remembered.doubt and rows.storable(remembered.doubt)
     target = target_of(rows.spec_of(row))
-    ledger.write(
-        """INSERT INTO last_runs (target, job, used_at, doubt, result, last_line, fingerprint)
-           VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (target) DO UPDATE SET job = excluded.job,
-               used_at = excluded.used_at, doubt = excluded.doubt, result = excluded.result,
-               last_line = excluded.last_line,
-               fingerprint = coalesce(excluded.fingerprint, last_runs.fingerprint)""",
-        (target, row.id, ledger.now, doubt, result, last_line, remembered.fingerprint),
-    )
+    if doubt:
+        kept = kept._replace(last_line=None, result=None)
+    ledger.write(_NOTE_RUN, (target, row.id, ledger.now, doubt, remembered.fingerprint, *kept))
     if doubt:
         ledger.write("UPDATE verdicts SET doubt = ? WHERE job = ?", (doubt, row.id))
 

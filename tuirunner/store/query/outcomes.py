@@ -9,7 +9,9 @@ from tuirunner.store.db.database import Database, marks
 from tuirunner.store.query.rows import MOST_LISTED
 
 _OF_JOBS = """SELECT id, stage, cause, message, exit_code,
-                  (SELECT result FROM attempts WHERE job = jobs.id AND number = jobs.attempt)
+                  coalesce(
+                      (SELECT result FROM verdicts WHERE job = jobs.id),
+                      (SELECT result FROM attempts WHERE job = jobs.id AND number = jobs.attempt))
               FROM jobs WHERE id IN ({})"""
 _EVENTS_READ = 5000
 

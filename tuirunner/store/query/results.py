@@ -32,6 +32,12 @@ def _read(db: Database, ids: Sequence[int]) -> list[ResultRow]:
                 WHERE job IN ({marks(ids)})""",
             ids,
         )
+        if up_to_date := [job.id for job in jobs if job.up_to_date]:
+            attempts += db.query(
+                f"""SELECT job, finished_at, run_time, peak_memory FROM verdicts
+                    JOIN jobs ON id = job WHERE job IN ({marks(up_to_date)})""",
+                up_to_date,
+            )
     used = {(job, end): (round(took, 6), memory) for job, end, took, memory in attempts}
     return [
         ResultRow(

@@ -24,14 +24,15 @@ class Case(NamedTuple):
 
 
 def cases(db: Database, jobs: Sequence[JobRow], *, largest: int = 2**31 - 1) -> list[Case]:
-    """A fingerprint of more than `largest` characters is left out."""
+    """A fingerprint is left out if, with its result, it has more than `largest` characters."""
     specs = [rows.spec_of(row) for row in jobs]
     ids, targets = [row.id for row in jobs], list(map(target_of, specs))
     retried = set(
         db.column(f"SELECT job FROM verdicts WHERE job IN ({marks(ids)}) AND retried = 1", ids)
     )
     found = db.query(
-        f"""SELECT target, job, doubt, CASE WHEN length(fingerprint) <= ? THEN fingerprint END,
+        f"""SELECT target, job, doubt, CASE
+                WHEN length(fingerprint) + coalesce(length(result), 0) <= ? THEN fingerprint END,
             used_at FROM last_runs WHERE target IN ({marks(targets)})""",
         [largest, *targets],
     )
@@ -40,12 +41,3 @@ def cases(db: Database, jobs: Sequence[JobRow], *, largest: int = 2**31 - 1) -> 
         Case(row, spec, target, row.id in retried, *last_runs.get(target, ()))
         for row, spec, target in zip(jobs, specs, targets, strict=True)
     ]
-
-
-def behind(db: Database, row: JobRow, most: int) -> list[JobRow]:
-    """The next queued jobs of its project and priority."""
-    return rows.select(
-        db,
-        "project = ? AND stage = 'queued' AND sort_key = ? AND id > ? ORDER BY id LIMIT ?",
-        (row.project, -row.priority, row.id, most),
-    )

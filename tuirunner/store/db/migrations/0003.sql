@@ -287,6 +287,8 @@ CREATE TABLE last_runs (
     used_at DOUBLE PRECISION NOT NULL,
     doubt TEXT,       -- why no job is up to date with it
     fingerprint TEXT, -- JSON: of the last success that was trusted
+    run_time DOUBLE PRECISION,
+    peak_memory BIGINT,
     last_line TEXT,
     result TEXT
 );
@@ -299,6 +301,8 @@ CREATE TABLE verdicts (
     why_ran TEXT,
     doubt TEXT,
     kept_from BIGINT,
+    run_time DOUBLE PRECISION,
+    peak_memory BIGINT,
     last_line TEXT,
     result TEXT
 );
