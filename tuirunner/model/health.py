@@ -56,7 +56,7 @@ class LostRunner(NamedTuple):
     name: str
     host: str
     seen_at: float  # the last time that it is known to have been alive
-    is_back: bool  # a runner of its name is live
+    is_back: bool  # a runner of its name has started since
 
 
 class Concerns(NamedTuple):

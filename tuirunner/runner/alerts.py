@@ -15,7 +15,6 @@ from tuirunner.model.settings import Settings
 from tuirunner.present.alerts import facts
 from tuirunner.runner.hooks import Hooks, problem_of
 from tuirunner.runner.keeper_link import KeptProcess
-from tuirunner.runner.keepers import Keepers
 from tuirunner.runner.maintenance import Maintenance
 from tuirunner.store.db.database import Database
 from tuirunner.store.dispatch import channels
@@ -33,15 +32,11 @@ class Alerts:
     def __init__(
         self,
         settings: Settings,
-        runner: str,
-        keepers: Keepers,
         maintenance: Maintenance,
         hooks: Hooks,
         on_done: Callable[[], None],
     ) -> None:
         self._settings = settings
-        self._runner = runner
-        self._keepers = keepers
         self._hooks = hooks
         self._maintenance = maintenance
         self._on_done = on_done
@@ -104,7 +99,7 @@ class Alerts:
 
         def settle(db: Database) -> None:
             with Ledger(db) as ledger:
-                channels.settle(ledger, self._runner, process.state.marker, problem)
+                channels.settle(ledger, self._hooks.runner_name(), process.state.marker, problem)
 
         while True:
             try:
@@ -112,5 +107,4 @@ class Alerts:
                 break
             except StoreError:
                 await trio.sleep(_TRY_AGAIN)
-        self._keepers.forget([process])
-        self._keepers.flush()
+        self._hooks.forget(process)

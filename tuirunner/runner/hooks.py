@@ -34,14 +34,14 @@ class Hooks:
     def __init__(
         self,
         settings: Settings,
-        runner: str,
+        runner_name: Callable[[], str],
         keepers: Keepers,
         maintenance: Maintenance,
         environment: Environment,
         on_done: Callable[[], None],
     ) -> None:
         self._settings = settings
-        self._runner = runner
+        self.runner_name = runner_name  # it may change when a lease is missed
         self._keepers = keepers
         self._maintenance = maintenance
         self._failed_at: dict[str, float] = {}  # for each hook whose fault is in the store
@@ -58,10 +58,10 @@ class Hooks:
 
     def finished(self, ended: Ended) -> None:
         if self._settings.on_finish:
-            self._add(("on_finish", ended.facts(self._runner)))
+            self._add(("on_finish", ended.facts(self.runner_name())))
 
     def idle(self) -> None:
-        self._add(("on_idle", {"RUNNER": self._runner}))
+        self._add(("on_idle", {"RUNNER": self.runner_name()}))
 
     def _add(self, hook: Hook) -> None:
         if not getattr(self._settings, hook[0]):
@@ -104,7 +104,7 @@ class Hooks:
             argv = ("/bin/sh", "-c", getattr(self._settings, setting))
             process = await self.start(self.new_marker(), argv, facts)
             ending = await process.wait()
-            self._keepers.forget([process])
+            self.forget(process)
             if problem := problem_of(ending):
                 logger.warning("%s %s", setting, problem)
             await self._note(setting, problem)
@@ -121,11 +121,15 @@ class Hooks:
 
         def note(db: Database) -> None:
             with Ledger(db, wakes=False) as ledger:
-                channels.note_fault(ledger, setting, self._runner, problem)
+                channels.note_fault(ledger, setting, self.runner_name(), problem)
 
         if is_news:
             with suppress(StoreError):  # the runner's next step reports it
                 await self._maintenance.use(note)
+
+    def forget(self, process: KeptProcess) -> None:
+        self._keepers.forget([process])
+        self._keepers.flush()
 
     def new_marker(self) -> str:
         return next(self._markers)

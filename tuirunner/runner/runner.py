@@ -81,9 +81,15 @@ class Runner:
         self._maintenance = Maintenance(second)
         self._freezer = freezer = Freezer(self._maintenance)
         self._environments = environments = Environments(settings)
-        hosts = settings, dispatcher.name, keepers, self._maintenance
-        self._hooks = Hooks(*hosts, environments.of_hooks(), self._wake)
-        self._alerts = Alerts(*hosts, self._hooks, self._wake)
+        self._hooks = Hooks(
+            settings,
+            lambda: dispatcher.name,
+            keepers,
+            self._maintenance,
+            environments.of_hooks(),
+            self._wake,
+        )
+        self._alerts = Alerts(settings, self._maintenance, self._hooks, self._wake)
         shipper = self._maintenance if second.keeps_logs else None
         judge = Judge(self._maintenance, keepers.directory, others_write=second.shared)
         self._workers = workers = Workers(

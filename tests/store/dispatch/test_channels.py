@@ -127,6 +127,12 @@ def test_a_death_is_told_once_and_shown_for_a_day(queue, paper, db, clock):
     assert lost() == []
 
 
+def test_a_runner_that_came_back_is_not_lost_again_when_it_leaves(queue, paper):
+    paper().close()
+    assert paper().duty.leave()
+    assert [lost.is_back for lost in queue.status().concerns.lost_runners] == [True]
+
+
 def test_no_change_of_a_schedule_overtakes_an_earlier_one():
     changes = [("failed", "a"), ("recovered", "a"), ("failed", "b"), ("failed", "a"), ("late", "c")]
     waiting = [Alert(kind, "", name, id=number) for number, (kind, name) in enumerate(changes)]

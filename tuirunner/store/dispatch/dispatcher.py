@@ -127,7 +127,7 @@ class Dispatcher:
                 runner |= {name: getattr(before, name) for name in _OF_A_RESERVATION}
             db.insert("runners", list(runner), [list(runner.values())])
             channels.declare(ledger, self.name, self._channels, succession.kept)
-            history.record(ledger, "start", self.name, f"pid {os.getpid()}, version {__version__}")
+            registry.note_start(ledger, self.name)
             for row in kept:
                 if row.runner != self.name:
                     ledger.update(row, runner=self.name)

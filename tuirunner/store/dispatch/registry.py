@@ -1,8 +1,10 @@
 """Changes to the registered runners. Each makes the runners read their orders again."""
 
+import os
 from collections.abc import Collection
 
 from tuirunner.model.alerts import Alert
+from tuirunner.model.version import __version__
 from tuirunner.store.jobs import alerts, history
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import health
@@ -36,6 +38,11 @@ def drained(ledger: Ledger, name: str) -> None:
 def remove(ledger: Ledger, token: str) -> None:
     ledger.write("DELETE FROM runners WHERE token = ?", (token,))
     ledger.order()
+
+
+def note_start(ledger: Ledger, name: str) -> None:
+    ledger.write("UPDATE lost_runners SET is_back = 1 WHERE name = ?", (name,))
+    history.record(ledger, "start", name, f"pid {os.getpid()}, version {__version__}")
 
 
 def leave(ledger: Ledger, name: str, token: str) -> None:

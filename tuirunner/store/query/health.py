@@ -52,10 +52,10 @@ def _faults(db: Database, now: float) -> list[Fault]:
 
 def _lost(db: Database, now: float, live: Collection[str]) -> list[LostRunner]:
     """A death is stored only once another runner finds it, and there may be no other."""
-    stored = "SELECT name, host, seen_at FROM lost_runners WHERE found_at > ?"
+    stored = "SELECT name, host, seen_at, is_back FROM lost_runners WHERE found_at > ?"
     found = {
-        name: LostRunner(name, host, seen_at, name in live)
-        for name, host, seen_at in db.query(stored, (now - LOST_FOR,))
+        name: LostRunner(name, host, seen_at, bool(is_back))
+        for name, host, seen_at, is_back in db.query(stored, (now - LOST_FOR,))
     }
     for name, host, seen_at, token, expires_at in db.query(
         "SELECT name, host, seen_at, token, expires_at FROM runners"

@@ -188,7 +188,8 @@ CREATE TABLE lost_runners (
     name TEXT PRIMARY KEY,
     host TEXT NOT NULL,
     seen_at DOUBLE PRECISION NOT NULL,
-    found_at DOUBLE PRECISION NOT NULL
+    found_at DOUBLE PRECISION NOT NULL,
+    is_back INTEGER NOT NULL DEFAULT 0
 ) $clustered;
 
 -- Jobs that were submitted together, or were given the same `group`. Counts are kept, not counted.
