@@ -64,7 +64,7 @@ class Client:
 
     def as_parents(self, target: Target) -> list[int | str]:
         """What to give `needs` or `after` for these jobs: `@GROUP` if they are one, else ids."""
-        from tuirunner.store.query.references import expand
+        from tuirunner.store.query.references import expand, incomplete_group
 
         self._catch_up()
         with self._db.snapshot():
@@ -73,7 +73,9 @@ class Client:
             return [MARK + group.name]
         if not (ids := self.ids(target)):  # with no parent, a job would start at once
             raise NoSuchJob("none of the jobs to wait for is stored any more")
-        return list(ids)
+        # The ids of a submission that stopped part way must not be taken for all of it.
+        incomplete = as_selection(target).last and incomplete_group(self._db, ids)
+        return [*ids, MARK + incomplete] if incomplete else [*ids]
 
     def has_runner_to_succeed(self, name: str | None = None) -> bool:
         """Whether this home's runner, or the one of this name, has gone and left jobs running."""

@@ -83,8 +83,9 @@ OPERATIONS = {operation.name: operation for operation in (
         "Run final jobs again",
         """Queue final jobs again. Each keeps its id, its earlier attempts, its start time and its
         hold, and the jobs that were cancelled for its failure wait for it again. A job that
-        succeeded, or was skipped or superseded, is retried only if it is selected by its id, state
-        or cause. A retried job runs even if it is up to date.""",
+        succeeded, or was skipped or superseded, is retried only if it is selected by its state or
+        cause, or named singly: not by a group, nor by `last` or a name that stands for several. A
+        retried job runs even if it is up to date.""",
         ("2", "--state failed --cause timeout", "1 --downstream --fresh-env"),
         key="r",
         parameters=(

@@ -41,6 +41,8 @@ def test_every_verb_takes_a_group_last_or_a_name(call, queue, runner):
     for word in ("@lr", "last", "train"):
         for verb in (["hold"], ["priority", "high"], ["front"], ["cancel"]):
             assert call(*verb, "--dry-run", word).ids == [2, 3, 4], (verb, word)
+        call("edit", word, "--set", f"tags={word}")
+        assert call("list", "--ids", "--tag", word).ids == [2, 3, 4]
     runner.run_all()
     for word in ("@lr", "last", "train"):
         assert call("list", "--ids", word).ids == [2, 3, 4]

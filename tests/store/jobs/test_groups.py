@@ -114,6 +114,13 @@ def test_a_group_that_was_cut_short_cannot_succeed_until_it_has_been_emptied(que
     assert db.query("SELECT * FROM group_loads") == []
 
 
+def test_what_needs_the_last_submission_does_not_run_on_a_part_of_its_groups(queue, paper):
+    with pytest.raises(BadInput):
+        queue.submit_many(iter([*jobs(1, group="a"), *jobs(1, group="b"), {"comand": "x"}]))
+    queue.submit("x", needs=queue.as_parents(LAST))
+    assert paper().run_all() == [1, 2]
+
+
 def test_a_group_waits_for_each_stream_that_adds_to_it(queue, paper):
     runner = paper()
 

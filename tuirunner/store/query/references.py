@@ -64,6 +64,12 @@ def existing_group(db: Database, name: str) -> GroupRow:
     raise NoSuchJob(_no_group(name))
 
 
+def incomplete_group(db: Database, ids: Ids) -> str | None:
+    """A group that began with one of these jobs, and is still loading or was cut short."""
+    found = db.query("SELECT name, first_job FROM group_loads JOIN job_groups ON name = group_name")
+    return next((name for name, first_job in found if first_job in ids), None)
+
+
 def _lone_job(db: Database, name: str) -> int | None:
     """A job that was submitted alone has no group, but `@ID` stands for it all the same."""
     if not is_automatic(name) or len(name) > 18:
