@@ -1,5 +1,7 @@
 """From a command line to its settings and its queue."""
 
+from collections.abc import Mapping
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from tuirunner.cli.output.messages import say
@@ -31,6 +33,14 @@ def command_here(args: Arguments, words: str) -> str:
     import shlex
 
     return f"`tuirunner --home {shlex.quote(home)} {words}`"
+
+
+def say_if_too_big(jobs: Mapping[str, str], runners: list[Runner]) -> None:
+    """`jobs` gives what to call a job of each shape."""
+    from tuirunner.present.resources import too_big
+
+    for sentence in islice(too_big(jobs, runners), 3):
+        say(f"{sentence}.", "yellow")
 
 
 def say_if_nothing_starts(args: Arguments, runners: list[Runner]) -> None:

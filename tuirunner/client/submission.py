@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict
 
 from tuirunner.model.errors import BadInput, QueueFull
 from tuirunner.model.ids import Ids
+from tuirunner.model.resources import shape_of
 from tuirunner.model.spec import NAMES_KEPT, JobSpec
 from tuirunner.store.db.database import Database
 from tuirunner.store.jobs import admission, environments, groups
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 WHOLE = 10_000  # up to this many jobs of a list are stored in one transaction
 _CHUNK = 2000
+_SHAPES_NOTED = 1000
 
 
 class Receipt:
@@ -34,6 +36,7 @@ class Receipt:
         self.ids = Ids()  # one for each job given
         self.new = Ids()  # without the jobs that were there already, by their `unique` values
         self.groups: set[str] = set()  # of the new jobs
+        self.shapes: dict[str, int] = {}  # the first few, each with a job that has it
         self.first_job: int | None = None
         self.removed_schedules: list[str] = []  # which the job file gave before, and now lacks
 
@@ -182,12 +185,22 @@ class Submission:
                 self._wait_for_room(least)
         self._receipt.new.extend(admitted.new)
         self._receipt.groups |= admitted.groups
+        self._note_shapes(fitting, admitted.ids)
         self._receipt.first_job = self._receipt.first_job or next(iter(admitted.new), None)
         if membership.load and not self._load:
             from tuirunner.client.loads import Load
 
             self._load = Load(self._db, membership.load)
         return admitted.ids
+
+    def _note_shapes(self, specs: list[JobSpec], ids: list[int]) -> None:
+        shapes, before = self._receipt.shapes, None
+        for spec, job_id in zip(specs, ids, strict=False):
+            needs = spec.cpus, spec.memory, spec.gpus, spec.resources
+            if needs != before and len(shapes) < _SHAPES_NOTED:
+                shapes.setdefault(shape_of(spec), job_id)
+            before = needs
+        shapes.pop("", None)
 
     def _is_heavy(self, specs: list[JobSpec]) -> bool:
         if not any(spec.needs or spec.after or spec.unique for spec in specs):

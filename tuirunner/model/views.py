@@ -1,6 +1,6 @@
 """What the store reports. Times are seconds since the epoch, on the store's clock."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from tuirunner.model.eligibility import Obstacle
@@ -66,6 +66,11 @@ class Job(NamedTuple):
     @property
     def params(self) -> dict[str, str]:
         return dict(self.spec.params)
+
+    @property
+    def suits_no_runner(self) -> bool:
+        """No live runner would take it, however long it waited."""
+        return bool(self.obstacle and self.obstacle.kind in ("no_runner", "too_big"))
 
     @property
     def final(self) -> bool:
@@ -198,6 +203,15 @@ class Failure(NamedTuple):
     last_line: str | None
 
 
+class Demand(NamedTuple):
+    """What some ended jobs all asked for, and what they used."""
+
+    asked: Mapping[str, float]
+    jobs: int
+    cpus: float | None  # their CPU time divided by their run time
+    peak_memory: int | None  # the highest
+
+
 class ProjectSummary(NamedTuple):
     name: str
     limit: int
@@ -207,6 +221,7 @@ class ProjectSummary(NamedTuple):
     wait: Times | None
     run: Times | None
     errors: list[Failure]  # the latest few
+    demands: Sequence[Demand] = ()  # the commonest first
 
 
 class Event(NamedTuple):

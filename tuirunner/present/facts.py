@@ -31,6 +31,7 @@ def job_facts(details: Details) -> Iterator[tuple[str, str]]:
     for name in ("needs", "after"):  # the jobs among them are listed with their states
         yield name.capitalize(), ", ".join(p for p in getattr(spec, name) if isinstance(p, str))
     yield from spec_facts(spec)
+    yield "On GPU", ", ".join(job.gpus)
     kept_from, why_ran, doubt = details.verdict
     yield "Kept from", f"the run of job {kept_from}" if kept_from else ""
     yield "Why it ran", why_ran or ""

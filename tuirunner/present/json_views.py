@@ -68,6 +68,7 @@ def job_json(job: Job) -> Object:
         "exit_code": job.exit_code,
         "attempt": job.attempt,
         "runner": job.runner,
+        "gpu_devices": job.gpus,
         "submitted_at": iso_time(job.submitted_at),
         "due_at": iso_time(job.due_at),
         "started_at": iso_time(job.started_at),
@@ -136,6 +137,10 @@ def status_json(status: Status) -> Object:
                 "projects": runner.projects,
                 "drain_deadline": iso_time(runner.drain_deadline),
                 "version": runner.version,
+                "resources": {name: use._asdict() for name, use in runner.resources.items()},
+                "gpu_devices": dict(runner.cards),
+                "foreign_gpus": runner.foreign_gpus,
+                "low_memory": runner.low_memory,
             }
             for runner in status.runners
         ],
@@ -181,6 +186,7 @@ def summary_json(projects: list[ProjectSummary]) -> Object:
                 "causes": dict(project.causes),
                 "wait": _times_json(project.wait),
                 "run": _times_json(project.run),
+                "demands": [demand._asdict() for demand in project.demands],
                 "errors": [job_json(job) for job, _ in project.errors],
             }
             for project in projects

@@ -69,7 +69,7 @@ def why_waiting(obstacle: Obstacle | None, note: str | None, now: float) -> str:
             return f"needs {MARK}{group}" if group else "what it needs has just changed"
         return f"needs {obstacle.job}" + (f" ({obstacle.name})" if obstacle.name else "")
     if obstacle.kind in ("too_big", "resources"):
-        return _shortage(obstacle)
+        return why_short(obstacle)
     if obstacle.kind in ("scheduled", "backoff"):
         left = obstacle.at - now
         return _due(obstacle, now) + (f", in {format_duration(round(left))}" if left >= 1 else "")
@@ -77,7 +77,7 @@ def why_waiting(obstacle: Obstacle | None, note: str | None, now: float) -> str:
     return f"{words} with {' and '.join(obstacle.labels)}" if obstacle.labels else words
 
 
-def _shortage(obstacle: Obstacle) -> str:
+def why_short(obstacle: Obstacle) -> str:
     name, free = obstacle.name, obstacle.free
     needs = f"needs {amount_of(name, obstacle.needs)}"
     there_is = format_size(free) if name == "memory" else f"{round(free, 2):g}"

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 
+from tuirunner.cli.connection import say_if_too_big
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output.messages import say
 from tuirunner.cli.output.progress import Meter
@@ -12,6 +13,7 @@ from tuirunner.client.submission import Receipt
 from tuirunner.jobspec.sources import Source
 from tuirunner.jobspec.values import one_of
 from tuirunner.model.ids import Ids
+from tuirunner.model.resources import shape_of
 from tuirunner.model.spec import JobSpec
 from tuirunner.present.text import command_text, counted, plain
 
@@ -81,6 +83,11 @@ class Submitter:
         if source.schedules:
             say(f"Set {_schedules(source)}.")
         _say_what_is_removed("Removed", self.receipt)
+        shapes = {shape: f"Job {job_id}" for shape, job_id in self.receipt.shapes.items()}
+        self.receipt.shapes.clear()  # the next source may share the receipt
+        shapes |= {shape_of(each.job): f"Schedule {each.name}" for each in source.schedules}
+        if any(shapes):
+            say_if_too_big(shapes, queue.runners())
 
     def say_if_reused(self) -> None:
         if not (reused := self.receipt.reused):

@@ -14,7 +14,7 @@ from tuirunner.cli.connection import open_queue
 from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
 from tuirunner.client.queue import Queue
 from tuirunner.model.errors import BadInput, Refused
-from tuirunner.model.runner import RunnerState
+from tuirunner.model.runner import Runner, RunnerState
 from tuirunner.present.text import plain
 
 # Users make up project, key and schedule names, so each would otherwise be a series without bound.
@@ -86,6 +86,7 @@ class _QueueCollector(Collector):
         yield _gauge("workers", "Workers of live runners", "", [((), workers)])
         busy = sum(runner.running for runner in status.runners)
         yield _gauge("workers_busy", "Workers that are running a job", "", [((), busy)])
+        yield from _resources(status.runners)
         lost = sum(not runner.is_back for runner in status.concerns.lost_runners)
         yield _gauge("runners_lost", "Runners that died in the last day", "", [((), lost)])
         faults = len(status.concerns.faults)
@@ -117,6 +118,19 @@ class _QueueCollector(Collector):
         times: list[_Sample] = [((s.spec.name,), s.last_success_at or 0) for s in named]
         about = "When a run last succeeded, or 0"
         yield _gauge("schedule_last_success_timestamp_seconds", about, "schedule", times)
+
+
+def _resources(runners: list[Runner]) -> Iterator[Metric]:
+    uses = [((each.name, name), use) for each in runners for name, use in each.resources.items()]
+    for name, about in ("total", "What the runner has"), ("used", "What its jobs asked for"):
+        samples: list[_Sample] = [(labels, getattr(use, name)) for labels, use in uses]
+        yield _gauge(f"resource_{name}", about, "runner resource", samples)
+    cards: list[_Sample] = [
+        ((each.name, card), len(jobs)) for each in runners for card, jobs in each.cards.items()
+    ]
+    yield _gauge("gpu_jobs", "Running jobs that hold the card", "runner device", cards)
+    low: list[_Sample] = [((each.name,), each.low_memory) for each in runners]
+    yield _gauge("memory_low", "1 if low memory holds jobs back", "runner", low)
 
 
 def _gauge(name: str, about: str, labels: str, samples: list[_Sample]) -> Metric:

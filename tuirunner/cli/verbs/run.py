@@ -184,4 +184,4 @@ class _Waiter:
         all_blocked = self._job_counts.unfinished == self._job_counts.totals["blocked"]
         if self._queue.settings.database_url or not all_blocked:
             return True
-        return all(job.reason != "no_runner" for job in self._queue.page(self._all, limit=1))
+        return not any(job.suits_no_runner for job in self._queue.page(self._all, limit=1))

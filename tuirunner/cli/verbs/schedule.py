@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from tuirunner.cli.connection import open_queue, say_if_nothing_starts
+from tuirunner.cli.connection import open_queue, say_if_nothing_starts, say_if_too_big
 from tuirunner.cli.output.messages import Painter, local_time, say, style_of
 from tuirunner.cli.output.table import Cell, print_table
 from tuirunner.cli.parsing.arguments import DRY_RUN, JSON, Arguments, Verb
@@ -18,6 +18,7 @@ from tuirunner.cli.parsing.schedule_selection import (
 from tuirunner.client.queue import Queue
 from tuirunner.jobspec.jobs import defaults_here, read_schedule
 from tuirunner.model.calendar import next_due
+from tuirunner.model.resources import shape_of
 from tuirunner.model.spec import NOT_FOR_SCHEDULES, OF_SCHEDULE, SCHEDULE_FIELDS
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Schedule
@@ -68,7 +69,8 @@ def add(args: Arguments) -> int:
         queue.add_schedules([spec])
         when = next_time(*queue.schedules(spec.name))
         say(f"{'Replaced' if replaces else 'Added'} schedule {spec.name}, next due {when}.")
-        say_if_nothing_starts(args, queue.runners())
+        say_if_nothing_starts(args, runners := queue.runners())
+        say_if_too_big({shape_of(spec.job): "Its job"}, runners)
     return 0
 
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from tuirunner.cli.connection import open_queue, say_if_nothing_starts
+from tuirunner.cli.connection import open_queue, say_if_nothing_starts, say_if_too_big
 from tuirunner.cli.output.messages import complain, say
 from tuirunner.cli.output.table import print_table
 from tuirunner.cli.parsing.arguments import DRY_RUN, Arguments, Option, Verb
@@ -12,6 +12,7 @@ from tuirunner.client.queue import Queue
 from tuirunner.jobspec.schedule_files import ScheduleFile, read_schedule_file
 from tuirunner.jobspec.values import name
 from tuirunner.model.errors import Refused
+from tuirunner.model.resources import shape_of
 from tuirunner.model.schedule_sets import Applied
 from tuirunner.model.spec import OF_SCHEDULE
 from tuirunner.present.facts import timing
@@ -128,7 +129,9 @@ def _sum_up(args: Arguments, queue: Queue, found: ScheduleFile, applied: Applied
         if applied.marked("+") and not args.flag("dry-run"):
             say("Take the lines out of the crontab, or each will run twice.")
     if applied.marked("+", "~") and not args.flag("dry-run"):
-        say_if_nothing_starts(args, queue.runners())
+        say_if_nothing_starts(args, runners := queue.runners())
+        specs = found.schedules.specs
+        say_if_too_big({shape_of(spec.job): f"Schedule {spec.name}" for spec in specs}, runners)
 
 
 @Verb(

@@ -1,7 +1,7 @@
 """`status`: the runners, and each project's counts against its limit."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from tuirunner.cli.connection import command_here, say_if_nothing_starts, settings_of
 from tuirunner.cli.output.messages import Painter, roughly, say, style_of
@@ -14,6 +14,7 @@ from tuirunner.model.states import State
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Project, Runner, Status
 from tuirunner.present.health import fault_text, loss_text, troubles_text
+from tuirunner.present.resources import card_users, offered, use_text
 from tuirunner.present.text import plain
 
 _COUNTED: tuple[State, ...] = ("queued", "blocked", "scheduled", "succeeded", "failed", "cancelled")
@@ -54,11 +55,7 @@ def status(args: Arguments) -> int:
 
 
 def _print_status(found: Status) -> None:
-    print_table(
-        sys.stdout,
-        ["RUNNER", "STATE", ">WORKERS", ">PID", ">UP", "?LABELS", "?ONLY PROJECTS"],
-        (_runner_row(runner, found.now) for runner in found.runners),
-    )
+    _print_runners(found)
     if not found.projects:
         say("No jobs. `tuirunner add COMMAND` queues one.")
         return
@@ -89,7 +86,20 @@ def _print_concerns(found: Status) -> None:
         print(paint(paint.glyph("failed"), style_of("failed")), plain(line))
 
 
-def _runner_row(runner: Runner, now: float) -> list[Cell]:
+def _print_runners(found: Status) -> None:
+    names = offered(found.runners)
+    uses = [f">{heading.upper()}" for heading in names.values()]
+    print_table(
+        sys.stdout,
+        ["RUNNER", "STATE", ">WORKERS", *uses, ">PID", ">UP", "?LABELS", "?ONLY PROJECTS"],
+        (_runner_row(runner, names, found.now) for runner in found.runners),
+    )
+    if cards := [[runner.name, *each] for runner in found.runners for each in card_users(runner)]:
+        print()
+        print_table(sys.stdout, ["RUNNER", "GPU", "USED BY"], cards)
+
+
+def _runner_row(runner: Runner, resources: Iterable[str], now: float) -> list[Cell]:
     state: str = runner.state
     if runner.state == "draining" and runner.drain_deadline is not None:
         state += f", {format_duration(max(runner.drain_deadline - now, 0))} left"
@@ -97,6 +107,7 @@ def _runner_row(runner: Runner, now: float) -> list[Cell]:
         runner.name,
         (state, "green" if runner.state == "running" else "yellow"),
         f"{runner.running}/{runner.max_workers}",
+        *(use_text(runner, name) for name in resources),
         str(runner.pid),
         format_duration(max(now - runner.started_at, 0)),
         ", ".join(runner.labels),

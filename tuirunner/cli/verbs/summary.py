@@ -10,9 +10,10 @@ from tuirunner.cli.output.table import Cell, count_cell, print_table, terminal_s
 from tuirunner.cli.parsing.arguments import JSON, Arguments, Verb
 from tuirunner.cli.parsing.selection import SELECTION_OPTIONS, check_references, selection_of
 from tuirunner.model.states import CAUSES, FINAL, State
-from tuirunner.model.units import format_duration
-from tuirunner.model.views import Failure, ProjectSummary
+from tuirunner.model.units import format_duration, format_size
+from tuirunner.model.views import Demand, Failure, ProjectSummary
 from tuirunner.present.json_views import print_json, summary_json
+from tuirunner.present.resources import needs_text
 from tuirunner.present.text import command_text, fit, plain
 
 _OUTCOMES: tuple[State, ...] = ("succeeded", "failed", "cancelled")
@@ -31,7 +32,8 @@ _WIDEST_IN_A_FILE = 500
 )
 def summary(args: Arguments) -> int:
     """Sum up each project: its effective limit, the most jobs that ran at once, outcomes by cause,
-    mean and longest wait and run times, and its latest errors.
+    mean and longest wait and run times, what its latest jobs asked for beside what they used, and
+    its latest errors.
     """
     with open_queue(args) as queue, Meter("Summing up"):
         check_references(queue, selection := selection_of(args))
@@ -53,6 +55,10 @@ def print_summary(stream: TextIO, projects: list[ProjectSummary]) -> None:
     stream.write("\n")
     times = ["?>MEAN WAIT", "?>LONGEST WAIT", "?>MEAN RUN", "?>LONGEST RUN"]
     print_table(stream, ["PROJECT", ">LIMIT", ">PEAK", *times], map(_pace, projects))
+    if demands := [_demand(project, each) for project in projects for each in project.demands]:
+        stream.write("\n")
+        headings = ["PROJECT", ">JOBS", "ASKED FOR", "?>MEAN CPUS", "?>PEAK MEMORY"]
+        print_table(stream, headings, demands)
     for project in projects:
         for error in project.errors:
             _print_error(stream, error)
@@ -76,6 +82,16 @@ def _pace(project: ProjectSummary) -> list[Cell]:
         str(project.limit),
         str(project.peak),
         *("" if seconds is None else format_duration(seconds) for seconds in times),
+    ]
+
+
+def _demand(project: ProjectSummary, demand: Demand) -> list[Cell]:
+    return [
+        project.name,
+        f"{demand.jobs:,}",
+        needs_text(demand.asked),
+        "" if demand.cpus is None else f"{demand.cpus:.2f}",
+        format_size(demand.peak_memory) if demand.peak_memory else "",
     ]
 
 

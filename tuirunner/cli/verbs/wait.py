@@ -61,7 +61,7 @@ def say_if_left_waiting(args: Arguments, queue: Queue, ids: Ids) -> None:
 
 
 def say_if_stuck(job: Job) -> None:
-    if job.reason in ("held", "paused", "no_runner"):
+    if job.reason in ("held", "paused") or job.suits_no_runner:
         say(f"Waiting for job {job.id}, which is blocked: {job.why}.", "yellow")
 
 

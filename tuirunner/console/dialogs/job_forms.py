@@ -26,6 +26,7 @@ from tuirunner.model.fields import Field
 from tuirunner.model.spec import JOB_FIELDS, OF_JOB, JobSpec
 from tuirunner.model.units import exact_size, format_duration, format_priority
 from tuirunner.model.views import Job
+from tuirunner.present.resources import too_big
 from tuirunner.present.text import command_text, counted, plain
 
 FILE = "file"
@@ -136,19 +137,28 @@ def _store_file(path: str, fields: dict[str, object], queue: Queue, progress: Pr
     except BadInput as error:
         raise FieldError(FILE, str(error)) from None
     removed = ", ".join(receipt.removed_schedules)
-    return _submitted(receipt) + (f"; removed schedules: {removed}" if removed else "")
+    return (
+        _submitted(receipt)
+        + _too_big(receipt, queue)
+        + (f"; removed schedules: {removed}" if removed else "")
+    )
 
 
 def _store(specs: Iterable[JobSpec], queue: Queue, progress: Progress) -> str:
     receipt = Receipt()
     queue.submit_many(specs, **_options(receipt, progress))
-    return _submitted(receipt)
+    return _submitted(receipt) + _too_big(receipt, queue)
 
 
 def _options(receipt: Receipt, progress: Progress) -> SubmitOptions:
     return SubmitOptions(
         receipt=receipt, if_full="refuse", on_stored=lambda _: progress.report(len(receipt.ids), 0)
     )
+
+
+def _too_big(receipt: Receipt, queue: Queue) -> str:
+    jobs = {shape: f". Job {job_id}" for shape, job_id in receipt.shapes.items()}
+    return next(too_big(jobs, queue.runners()), "") if jobs else ""
 
 
 def _submitted(receipt: Receipt) -> str:

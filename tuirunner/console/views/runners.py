@@ -1,6 +1,6 @@
 """The live runners, one or one on each machine of a cluster, and those lost in the last day."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tuirunner.client.queue import Queue
 from tuirunner.console.data.context import Context
@@ -11,6 +11,7 @@ from tuirunner.console.widgets.table import QueueTable, widest
 from tuirunner.console.words import clock, toned
 from tuirunner.model.health import LostRunner
 from tuirunner.model.views import Runner
+from tuirunner.present.resources import offered, use_text
 from tuirunner.present.text import plain
 
 BAR = 10
@@ -20,6 +21,8 @@ class RunnerTable(QueueTable[Runner | LostRunner]):
     caption = "Runners"
     advice = "No runner is live.", "Jobs wait until one starts:", "tuirunner serve --detach"
 
+    _offered: Mapping[str, str] = {}  # the resources that have columns
+
     def read(self, queue: Queue) -> list[Runner | LostRunner]:
         status = queue.status()
         return [*status.runners, *status.concerns.lost_runners]
@@ -28,10 +31,20 @@ class RunnerTable(QueueTable[Runner | LostRunner]):
         return type(item), item.name
 
     def columns(self, items: Sequence[Runner | LostRunner]) -> Sequence[Column]:
+        self._offered = offered([item for item in items if isinstance(item, Runner)])
         return (
             Column("RUNNER", widest([self._label(runner) for runner in items], 8, 28)),
             Column("STATE", widest([self._state(runner) for runner in items], 9, 20)),
             Column("WORKERS", BAR + 6),
+            *(
+                Column(
+                    heading.upper(),
+                    widest([[Span(heading)], *(self._use(each, name) for each in items)], 4, 18),
+                    right=True,
+                    drop=1,
+                )
+                for name, heading in self._offered.items()
+            ),
             Column("HOST", widest([[Span(runner.host)] for runner in items], 4, 24), drop=2),
             Column("PID", 7, right=True, drop=3),
             Column("UP", 7, right=True, drop=1),
@@ -40,10 +53,11 @@ class RunnerTable(QueueTable[Runner | LostRunner]):
         )
 
     def cells(self, item: Runner | LostRunner) -> Sequence[Line]:
+        uses = [self._use(item, name) for name in self._offered]
         if isinstance(item, LostRunner):
             seen = Span(f"seen {clock(self.monitor.now - item.seen_at)} ago", "muted")
             host = Span(plain(item.host), "muted")
-            return self._label(item), self._state(item), [seen], [host], [], [], [], []
+            return self._label(item), self._state(item), [seen], *uses, [host], [], [], [], []
         busy = meter([(min(item.running, item.max_workers), "running")], item.max_workers, BAR)
         takes = [
             Span(plain(", ".join(item.projects)) or "any project", "" if item.projects else "muted")
@@ -54,12 +68,19 @@ class RunnerTable(QueueTable[Runner | LostRunner]):
             self._label(item),
             self._state(item),
             [*busy, Span(f" {item.running}/{item.max_workers}")],
+            *uses,
             [Span(plain(item.host), "muted")],
             [Span(str(item.pid), "muted")],
             [Span(clock(self.monitor.now - item.started_at), "muted")],
             [Span(plain(item.version), "muted")],
             takes,
         )
+
+    def _use(self, runner: Runner | LostRunner, name: str) -> Line:
+        if isinstance(runner, LostRunner):
+            return []
+        is_low = name == "memory" and runner.low_memory
+        return [Span(use_text(runner, name), "blocked" if is_low else "")]
 
     def _label(self, runner: Runner | LostRunner) -> Line:
         here = isinstance(runner, Runner) and runner.name == self.monitor.hosted

@@ -35,21 +35,24 @@ class RunningJobs(Document):
             return []
         if not (jobs := list(filter(self._belongs, self._jobs))):
             return [[Span("None.", "muted italic")]]
+        cards = [[Span(",".join(job.gpus))] for job in jobs if job.gpus]
         columns = (
             Column("ID", widest([[Span(str(job.id))] for job in jobs], 3, 18), right=True),
             Column("PROJECT", widest([[Span(job.project)] for job in jobs], 7, 20), drop=1),
             Column("STATE", 11),
             Column("TIME", 7, right=True),
+            *([Column("GPU", widest(cards, 3, 16))] if cards else []),
             Column("JOB", 14, wants=REST),
         )
         grid = Grid(columns, width)
-        return [grid.heading(), *(grid.row(self._cells(job)) for job in jobs)]
+        return [grid.heading(), *(grid.row(self._cells(job, bool(cards))) for job in jobs)]
 
-    def _cells(self, job: Job) -> list[Line]:
+    def _cells(self, job: Job, with_cards: bool) -> list[Line]:
         return [
             [Span(str(job.id), "muted")],
             self._monitor.project_label(job.project),
             job_state(job),
             job_time(job, int(self._monitor.now)),
+            *([[Span(",".join(job.gpus))]] if with_cards else []),
             [Span(title(job.spec)[:LONGEST_CELL])],
         ]

@@ -4,13 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from tuirunner.model.resources import needs_of
 from tuirunner.model.selection import ALL
 from tuirunner.model.states import CAUSES, FINAL, Cause, State
-from tuirunner.model.views import ERRORS_SHOWN, Failure, ProjectSummary, Times
+from tuirunner.model.views import ERRORS_SHOWN, Demand, Failure, ProjectSummary, Times
 from tuirunner.store.db.database import literals
 from tuirunner.store.query import job_views, rows
+from tuirunner.store.query.conditions import all_of
 from tuirunner.store.query.finder import Finder
 
+_DEMANDS_READ, _DEMANDS_SHOWN = 5000, 10
 _TIMES = ("attempts", "total_wait", "longest_wait", "total_run", "longest_run")
 
 # A project's name, its jobs by state and by cause, and its `peak` and `_TIMES` by name.
@@ -19,7 +22,7 @@ Figures = tuple[str, dict[State, int], dict[Cause, int], dict[str, Any]]
 
 def summarise(finder: Finder) -> list[ProjectSummary]:
     whole_projects = finder.selection._replace(projects=()) == ALL and not finder.group
-    summaries = []
+    summaries, demands = [], _demands(finder, whole_projects)
     for name, counts, causes, row in _kept(finder) if whole_projects else _counted(finder):
         summaries.append(
             ProjectSummary(
@@ -31,6 +34,7 @@ def summarise(finder: Finder) -> list[ProjectSummary]:
                 wait=Times.of(row["attempts"], row["total_wait"], row["longest_wait"]),
                 run=Times.of(row["attempts"], row["total_run"], row["longest_run"]),
                 errors=_errors(finder, name) if counts["failed"] else [],
+                demands=demands[name][:_DEMANDS_SHOWN],
             )
         )
     return summaries
@@ -81,6 +85,33 @@ def _counted(finder: Finder) -> Iterator[Figures]:
     for name, counts in finder.counts().items():
         row = times.get(name, dict.fromkeys(_TIMES, 0)) | {"peak": int(peaks.get(name, 0))}
         yield name, counts, causes[name], row
+
+
+def _demands(finder: Finder, whole_projects: bool) -> defaultdict[str, list[Demand]]:
+    """By project, from the latest jobs that named any resource and succeeded or failed."""
+    where, params = (
+        all_of(finder.filters, finder.kept.in_projects("project || ''"))
+        if whole_projects
+        else finder.where(along="id")
+    )
+    latest = (
+        f"""SELECT * FROM (SELECT id, project, shape, attempt FROM jobs
+            WHERE stage = '{stage}' AND shape <> '' AND {where}
+            ORDER BY id DESC LIMIT {_DEMANDS_READ}) AS {stage}"""
+        for stage in ("succeeded", "failed")
+    )
+    found: defaultdict[str, list[Demand]] = defaultdict(list)
+    for project, shape, jobs, cpu_time, run_time, peak in finder.db.query(
+        f"""SELECT project, shape, count(*), sum(cpu_time), sum(finished_at - started_at),
+                   max(peak_memory)
+            FROM ({" UNION ALL ".join(latest)}) AS latest
+            JOIN attempts ON job = latest.id AND number = attempt
+            GROUP BY 1, 2 ORDER BY 3 DESC, 2""",
+        params * 2,
+    ):
+        cpus = cpu_time / run_time if cpu_time is not None and run_time else None
+        found[project].append(Demand(needs_of(shape), jobs, cpus, peak))
+    return found
 
 
 def _errors(finder: Finder, project: str) -> list[Failure]:
