@@ -63,7 +63,7 @@ Later versions may add keys. No output holds a job's environment.
 
 | Command | Prints |
 |---|---|
-| `list --json` | An array of jobs: `id`, `name`, `project`, `command` (a line, or an array for an exact argv), `args` (a line's parameters), `priority`, `state`, `reason`, `cause`, `message`, `exit_code`, `attempt` (starts so far), `runner`, `gpu_devices` (its cards), `submitted_at`, `due_at`, `started_at`, `finished_at`, `tags`, `key`, `group`, `schedule`, `frozen`, `cancelled_by`, `up_to_date`, `last_line` (of its latest output, while it runs too), `params`, `result` |
+| `list --json` | An array of jobs: `id`, `name`, `project`, `command` (a line, an array for an exact argv, or a call as it is shown), `args` (a line's parameters), `call`, `call_args`, `call_kwargs`, `priority`, `state`, `reason`, `cause`, `message`, `exit_code`, `attempt` (starts so far), `runner`, `gpu_devices` (its cards), `submitted_at`, `due_at`, `started_at`, `finished_at`, `tags`, `key`, `group`, `schedule`, `frozen`, `cancelled_by`, `up_to_date`, `last_line` (of its latest output, while it runs too), `params`, `result` |
 | `show --json` | One job, also with `why`, `why_ran`, `place`, `attempts` and each of [its fields](job-files.md) under its own name; of `env`, only the names. An attempt has `attempt`, `state`, `cause`, `message`, `exit_code`, `runner`, `slot`, `started_at`, `finished_at`, `cpu_time`, `peak_memory` |
 | `groups --json` | An array of `name`, `project`, a count under each state's name, `limit`, `max_failures`, `halted`, `loading`, `cut_short` and `time_left` |
 | `results --json` | An array of `id`, `state`, `params`, `result`, `run_time` and `peak_memory`: see [Sweeps](sweeps.md#results) |

@@ -25,7 +25,7 @@ from tuirunner.jobspec.placeholders import FORMS
 from tuirunner.jobspec.schema import job_file_schema
 from tuirunner.jobspec.selection import MAX_FILTER, MAX_ID_DIGITS
 from tuirunner.jobspec.tables import MAX_ROW
-from tuirunner.model import calendar, results, selection, spec, stored_input, units
+from tuirunner.model import calendar, calls, results, selection, spec, stored_input, units
 from tuirunner.model.fields import Field
 from tuirunner.present import result_table
 
@@ -69,6 +69,8 @@ LIMITS = (
     ("Its columns", MAX_COLUMNS, ""),
     ("The line that is a job's result", results.MAX_RESULT, "bytes"),
     ("Nesting in it", results.MAX_RESULT_NESTING, "levels"),
+    ("A call's `call_args`, `call_kwargs` or result, as JSON", calls.MAX_SIZE, "bytes"),
+    ("Nesting in those", calls.MAX_DEPTH, "levels"),
     ("Columns of `results`, except in JSON", result_table.MAX_COLUMNS, ""),
     ("A duration", round(units.MAX_DURATION / 365 / 86400), "years"),
     ("The text of a number, duration, size or time", units.MAX_SPELLING, "characters"),
