@@ -221,6 +221,7 @@ class Ledger:
         """Change any columns of a final job but its stage and cause."""
         self.leave(row)
         self._enter(row._replace(**columns), row.stage, row.cause, None, (row.id,))
+        self._jobs_to_review.discard(row.id)  # how it ended is no news, and raises no second alert
         self.update(row, **columns)
 
     def update(self, row: JobRow, **columns: Any) -> None:
