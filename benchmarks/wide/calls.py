@@ -38,6 +38,7 @@ def prompt(scene: Scene, watch: Stopwatch) -> None:
     call = _Caller(scene, watch)
     _look(scene, call)
     _page(scene, call)
+    watch("outline()", _ends_of_outline, scene.queue)
     _change(scene, call)
     _steer(call)
 
@@ -45,10 +46,10 @@ def prompt(scene: Scene, watch: Stopwatch) -> None:
 def _look(scene: Scene, call: _Caller) -> None:
     for method in (
         *("changes", "status", "runners", "counts", "summary"),
-        *("keys", "schedules", "finished_attempts", "history"),
+        *("keys", "schedules", "finished_attempts", "history", "progress"),
     ):
         call(method)
-    for method in ("job", "details", "log"):
+    for method in ("job", "details", "log", "graph"):
         call(method, scene.size // 2)
     for method in ("jobs", "specs", "results", "counts", "summary"):
         call(f"{method}(a project)", MINE)
@@ -75,6 +76,12 @@ def _page(scene: Scene, call: _Caller) -> None:
         call(f"count({text})", selection)
         call(f"page({text})", selection)
         call(f"jobs({text}, limit)", selection, limit=20)
+
+
+def _ends_of_outline(queue: Queue) -> None:
+    with queue.outline({}) as outline:
+        for offset in (0, max(0, outline.total - 50)):
+            outline.position(outline.page(offset, 50)[-1].subject)
 
 
 def _change(scene: Scene, call: _Caller) -> None:

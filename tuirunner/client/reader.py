@@ -1,7 +1,7 @@
 """The part of the queue that only reads, which is all that `list` and `status` load."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
 from tuirunner.client.base import Client
@@ -10,7 +10,7 @@ from tuirunner.model.history import Entry
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import ALL, Order, Target, as_selection
 from tuirunner.model.spec import JobSpec
-from tuirunner.model.states import State
+from tuirunner.model.states import Stage, State
 from tuirunner.model.units import parse_duration
 from tuirunner.model.views import (
     Attempt,
@@ -28,7 +28,9 @@ from tuirunner.store.query import group_views, groups, job_views, references, re
 from tuirunner.store.query.finder import Finder, find, resolve
 
 if TYPE_CHECKING:
+    from tuirunner.model.outline import Graph
     from tuirunner.model.results import ResultRow
+    from tuirunner.store.query.outline import Outline
 
 _STREAM_CHUNK = 1000
 
@@ -113,6 +115,29 @@ class QueueReader(Client):
 
         with self._find(target) as finder:
             return pagination.position(finder, order, job_id)
+
+    @contextmanager
+    def outline(self, folds: Mapping[str, bool]) -> "Iterator[Outline]":
+        """The console's list, of one moment: all jobs in line, with each group as a row that folds.
+        `folds` says which groups have been opened or folded."""
+        from tuirunner.store.query.outline import Outline
+
+        with self._find() as finder:
+            yield Outline(finder, folds)
+
+    def graph(self, target: Target) -> "Graph":
+        """These jobs and the nearest of those that `needs` and `after` link them to."""
+        from tuirunner.store.query import graph
+
+        with self._find(target) as finder:
+            return graph.around(finder)
+
+    def progress(self) -> Mapping[str, Mapping[Stage, int]]:
+        """By project and stage, the final jobs that belong with those that are unfinished."""
+        from tuirunner.store.query.progress import ended_lately
+
+        with self._db.snapshot():
+            return ended_lately(self._db)
 
     def count(self, target: Target = ALL) -> int:
         """Projects, states and causes have kept counts; other filters search the jobs."""

@@ -26,6 +26,15 @@ CAUSES = FAIL_CAUSES + CANCEL_CAUSES
 WAITING: tuple[Stage, ...] = ("queued", "needs", "held", "backoff", "scheduled")
 UNFINISHED: tuple[Stage, ...] = ("running", *WAITING)
 FINAL: tuple[Stage, ...] = ("failed", "cancelled", "succeeded")
+# The order "line". Stages that stand together are merged.
+LINE: tuple[tuple[Stage, ...], ...] = (
+    ("running",),
+    ("queued",),
+    ("needs",),
+    ("held",),
+    ("backoff", "scheduled"),
+    FINAL,
+)
 
 # (what happens, from which stages, to which stages)
 TRANSITIONS: tuple[tuple[str, tuple[Stage, ...], tuple[Stage, ...]], ...] = (

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tuirunner.model.states import CAUSES, FINAL, STAGES, WAITING
+from tuirunner.model.states import CAUSES, FINAL, LINE, STAGES, WAITING
 from tuirunner.store.db.database import Database, literals, marks
 from tuirunner.store.jobs import bundles, keys, stored_stdin
 from tuirunner.store.jobs.group_counts import BACKLOG
@@ -85,7 +85,17 @@ _BEST_LANES = _Check(
 )
 _GROUP_COUNTS = ", ".join(f"count(CASE stage WHEN '{stage}' THEN 1 END)" for stage in STAGES)
 _GROUP_BACKLOG = ", ".join(BACKLOG)
+_PLACE_IN_LINE = " ".join(
+    f"WHEN stage IN ({literals(stages)}) THEN {place}" for place, stages in enumerate(LINE)
+)
 _OF_GROUPS = {
+    "the first job of group": _Check(
+        "SELECT name, head_stage, head_key, head FROM job_groups WHERE running = 0 AND head > 0",
+        f"""SELECT g.name, head.stage, head.sort_key, head.id FROM job_groups g, jobs head
+            WHERE g.running = 0 AND head.id = (
+                SELECT id FROM jobs WHERE group_name = g.name AND group_name <> ''
+                ORDER BY CASE {_PLACE_IN_LINE} END, sort_key, id LIMIT 1)""",
+    ),
     "the counts of group": _Check(
         f"SELECT name, {', '.join(STAGES)} FROM job_groups WHERE {' + '.join(STAGES)} <> 0",
         f"SELECT group_name, {_GROUP_COUNTS} FROM jobs WHERE group_name <> '' GROUP BY 1",
@@ -277,6 +287,7 @@ def _mend_group(ledger: Ledger, name: str) -> None:
         (name,),
     )
     ledger.review_group(name)
+    ledger.group_counts.moved.add(name)
     ledger.write(f"UPDATE lanes SET open = {_LANE_IS_OPEN} WHERE limited_group = ?", (name,))
 
 

@@ -101,6 +101,7 @@ def _copy(old: Ledger, new: Ledger) -> None:
     emptied = ", ".join(f"{stage} = 0" for stage in _NOT_HELD)
     new.write(f"UPDATE projects SET held = {' + '.join(WAITING)}, {emptied}")
     new.write(f"UPDATE job_groups SET held = {' + '.join(WAITING)}, {emptied}")
+    new.group_counts.moved.update(target.column("SELECT name FROM job_groups"))
     # A retry of its parent must not start a dependant without its environment either.
     new.write(
         """UPDATE jobs SET environment = NULL, hold = CASE WHEN cause = 'dependency' THEN 1

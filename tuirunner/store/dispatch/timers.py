@@ -44,6 +44,9 @@ def follow_clock(ledger: Ledger, jump: float) -> None:
         "UPDATE jobs SET due_at = due_at + ?, sort_key = sort_key + ? WHERE stage = 'backoff'",
         (jump, jump),
     )
+    ledger.group_counts.moved.update(
+        ledger.db.column("SELECT name FROM job_groups WHERE backoff > 0")
+    )
     ledger.write(
         "UPDATE jobs SET due_at = due_at + ? WHERE stage = 'held' AND failures > 0", (jump,)
     )

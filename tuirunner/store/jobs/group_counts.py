@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from tuirunner.model.states import FINAL, Stage
 from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import group_limits
+from tuirunner.store.jobs import group_heads, group_limits
 from tuirunner.store.query import groups
 from tuirunner.store.query.rows import JobRow
 
@@ -32,11 +32,18 @@ class GroupCounts:
         )
         self._backlogs = Counter[tuple[str, ...]]()
         self.to_review: set[str] = set()
+        self.moved: set[str] = set()  # the groups whose heads may have changed
+        self._started: dict[int, str] = {}  # jobs whose groups are therefore running
 
     def count(self, row: JobRow, stage: Stage, change: int) -> None:
         name = row.group_name
         self._changes[name][stage] += change
-        if stage == "queued":
+        self.moved.add(name)
+        if stage == "running" and change > 0:
+            self._started[row.id] = name
+        elif stage == "running":
+            self._started.pop(row.id, None)
+        elif stage == "queued":
             self._backlogs[_backlog_of(row)] += change
         if stage in FINAL or row.limited_group or (stage == "running" and change < 0):
             self.to_review.add(name)
@@ -69,3 +76,5 @@ class GroupCounts:
             db.execute_many(_ADD_TO_BACKLOG, [(*name, size) for name, size in changes.items()])
             db.execute_many(_DROP_IF_EMPTY, [name for name in changes if changes[name] < 0])
         self._backlogs.clear()
+        group_heads.refresh(db, self.moved.difference(self._started.values()))
+        self.moved.clear()

@@ -5,11 +5,11 @@ whichever of its ends is nearer.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from tuirunner.model.selection import Order
-from tuirunner.model.states import FINAL
+from tuirunner.model.states import FINAL, LINE
 from tuirunner.store.db.database import Database
 from tuirunner.store.query.conditions import Condition, all_of
 from tuirunner.store.query.counts import Part
@@ -17,12 +17,7 @@ from tuirunner.store.query.finder import FEW, Finder
 
 _IN_LINE: tuple[Part, ...] = ("queued", "blocked", "needs", "held")  # `sort_key` is -priority
 _DUE_LATER: tuple[Part, ...] = ("backoff", "scheduled")
-_LINE: tuple[tuple[Part, ...], ...] = (
-    ("running",),
-    *((part,) for part in _IN_LINE),
-    _DUE_LATER,
-    FINAL,
-)
+PARTS_IN_LINE: tuple[tuple[Part, ...], ...] = (*LINE[:2], ("blocked",), *LINE[2:])
 # What the partial indexes `jobs_by_priority` and `jobs_by_run_time` hold, spelled as they spell it.
 _RANKED = "priority <> 0 AND stage NOT IN ('running', 'queued', 'needs', 'held')"
 _LONG = "started_at - finished_at <= -1"
@@ -30,7 +25,7 @@ _ZERO = "(0 + 0)"  # a bare number in ORDER BY would name a column
 _NEAR = 5000  # within this many rows of an end, a page is found without counting all the jobs
 
 
-class _Source(NamedTuple):
+class Source(NamedTuple):
     """Rows in a table, and expressions for their sort keys; the last one is the job's id."""
 
     table: str
@@ -53,8 +48,8 @@ class _Source(NamedTuple):
         return f"SELECT {', '.join(self.keys)} FROM {self.table} WHERE {self.test}"
 
 
-class _Section(NamedTuple):
-    sources: list[_Source]
+class Section(NamedTuple):
+    sources: list[Source]
     size: int
     descending: bool = False
 
@@ -68,7 +63,7 @@ class _Section(NamedTuple):
         def order(first: int = 0) -> str:
             return ", ".join(f"{n + 1} {direction}" for n in range(first, width))
 
-        def rows(source: _Source) -> str:
+        def rows(source: Source) -> str:
             if db.dialect.merges_unions and not source.constant:
                 return source.select
             head = f"{source.select} ORDER BY {order(source.constant)} LIMIT {offset + limit:d}"
@@ -120,72 +115,72 @@ def _int_if_whole(key: object) -> object:
     return int(key) if isinstance(key, float) and key.is_integer() else key
 
 
-def _sections(finder: Finder, order: Order, sizes: Counter[Part]) -> Iterator[_Section]:
-    for group in _LINE if order == "line" else [tuple(sizes)]:
+def _sections(finder: Finder, order: Order, sizes: Counter[Part]) -> Iterator[Section]:
+    for group in PARTS_IN_LINE if order == "line" else [tuple(sizes)]:
         if parts := [part for part in group if sizes[part]]:
             size = sum(sizes[part] for part in parts)
-            yield _Section(_sources(finder, order, parts), size, descending=order == "newest")
+            yield Section(_sources(finder, order, parts), size, descending=order == "newest")
 
 
-def _sources(finder: Finder, order: Order, parts: list[Part]) -> list[_Source]:
+def _sources(finder: Finder, order: Order, parts: list[Part]) -> list[Source]:
     match order:
         case "line":
-            return [source for part in parts for source in _by_sort_key(finder, part)]
+            return [source for part in parts for source in by_sort_key(finder, part)]
         case "newest" | "oldest":
-            return [_Source("jobs", ("id",), finder.where(parts, along="id"))]
+            return [Source("jobs", ("id",), finder.where(parts, along="id"))]
         case "project":
             keys = ("project", "stage", "sort_key", "id")
-            return [_Source("jobs", keys, finder.where(parts, along="project"))]
+            return [Source("jobs", keys, finder.where(parts, along="project"))]
         case "priority":
             return [*_by_priority(finder, parts)]
         case "time":
             return [*_by_time(finder, parts)]
 
 
-def _by_sort_key(finder: Finder, part: Part) -> list[_Source]:
+def by_sort_key(finder: Finder, part: Part) -> list[Source]:
     if finder.is_plain and (lanes := finder.few_lanes([part])):
         return [
-            _Source("line", (f"({level:d} + 0)", "job"), ("lane = ?", [lane]), constant=1)
+            Source("line", (f"({level:d} + 0)", "job"), ("lane = ?", [lane]), constant=1)
             for lane, level in lanes.items()
         ]
     wheres = [finder.where([part])]
     if not finder.by_id and 1 < len(finder.kept.projects) <= FEW // len(FINAL):
         of_any = finder.filters, finder.in_parts([part])
         wheres = [all_of(("project = ?", [project]), *of_any) for project in finder.kept.projects]
-    return [_Source("jobs", ("sort_key", "id"), where) for where in wheres]
+    return [Source("jobs", ("sort_key", "id"), where) for where in wheres]
 
 
-def _by_priority(finder: Finder, parts: list[Part]) -> Iterator[_Source]:
+def _by_priority(finder: Finder, parts: list[Part]) -> Iterator[Source]:
     keys = ("(-priority)", "id")
     for part in _only(parts, _IN_LINE):
-        yield from _by_sort_key(finder, part)
+        yield from by_sort_key(finder, part)
     if "running" in parts:
-        yield _Source("jobs", keys, finder.where(["running"]))
+        yield Source("jobs", keys, finder.where(["running"]))
     if others := _only(parts, _DUE_LATER + FINAL):
         where = finder.where(others, along="id")
         if finder.is_plain and finder.is_dense(others):
-            yield _Source("jobs", keys, all_of(where, (_RANKED, [])))
-            yield _Source("jobs", (_ZERO, "id"), all_of(where, ("priority = 0", [])), constant=1)
+            yield Source("jobs", keys, all_of(where, (_RANKED, [])))
+            yield Source("jobs", (_ZERO, "id"), all_of(where, ("priority = 0", [])), constant=1)
         else:
-            yield _Source("jobs", keys, where)
+            yield Source("jobs", keys, where)
 
 
-def _by_time(finder: Finder, parts: list[Part]) -> Iterator[_Source]:
+def _by_time(finder: Finder, parts: list[Part]) -> Iterator[Source]:
     if "running" in parts:
         yield _running_for(finder, all_of())
     if final := _only(parts, FINAL):
         keys = ("coalesce(started_at - finished_at, 0)", "id")
-        yield _Source("jobs", keys, finder.where(final, along="id"))
+        yield Source("jobs", keys, finder.where(final, along="id"))
     if waiting := _only(parts, _IN_LINE + _DUE_LATER):
-        yield _Source("jobs", (_ZERO, "id"), finder.where(waiting, along="id"), constant=1)
+        yield Source("jobs", (_ZERO, "id"), finder.where(waiting, along="id"), constant=1)
 
 
-def _running_for(finder: Finder, also: Condition) -> _Source:
+def _running_for(finder: Finder, also: Condition) -> Source:
     keys = (f"(started_at - {finder.obstacles.now!r})", "id")
-    return _Source("jobs", keys, all_of(finder.where(["running"]), also))
+    return Source("jobs", keys, all_of(finder.where(["running"]), also))
 
 
-def _longest(finder: Finder, order: Order) -> _Section | None:
+def _longest(finder: Finder, order: Order) -> Section | None:
     """The start of the order by time, made of the jobs that ran for a second or more, which have an
     index. None if the ordinary way is quick enough, or that index does not apply."""
     if order != "time" or not finder.is_plain:
@@ -193,10 +188,10 @@ def _longest(finder: Finder, order: Order) -> _Section | None:
     if not finder.is_dense(final := _only(finder.kept.by_part, FINAL)):
         return None
     where = all_of(finder.where(final, along="id"), (_LONG, []))
-    sources = [_Source("jobs", ("(started_at - finished_at)", "id"), where)]
+    sources = [Source("jobs", ("(started_at - finished_at)", "id"), where)]
     if finder.kept.by_part["running"]:
         sources.append(_running_for(finder, ("started_at - ? <= -1", [finder.obstacles.now])))
-    return _Section(sources, size=2 * _NEAR)  # unknown, but only its start is read
+    return Section(sources, size=2 * _NEAR)  # unknown, but only its start is read
 
 
 def _only(parts: Collection[Part], wanted: Collection[Part]) -> list[Part]:
@@ -214,10 +209,14 @@ def page(finder: Finder, order: Order, offset: int, limit: int) -> list[int]:
 
 
 def _read(finder: Finder, order: Order, sizes: Counter[Part], offset: int, limit: int) -> list[int]:
+    return read_sections(finder.db, _sections(finder, order, sizes), offset, limit)
+
+
+def read_sections(db: Database, sections: Iterable[Section], offset: int, limit: int) -> list[int]:
     ids: list[int] = []
-    for section in _sections(finder, order, sizes):
+    for section in sections:
         if offset < section.size:
-            ids += section.read(finder.db, offset, min(section.size - offset, limit - len(ids)))
+            ids += section.read(db, offset, min(section.size - offset, limit - len(ids)))
             if len(ids) >= limit:
                 break
         offset = max(0, offset - section.size)
@@ -225,11 +224,16 @@ def _read(finder: Finder, order: Order, sizes: Counter[Part], offset: int, limit
 
 
 def position(finder: Finder, order: Order, job_id: int) -> int | None:
-    db, longest, passed = finder.db, _longest(finder, order), 0
+    db, longest = finder.db, _longest(finder, order)
     key = longest and longest.key_of(db, job_id)
     if longest and key and (ahead := longest.rows_on(db, "<", key, _NEAR)) < _NEAR:
         return ahead
-    for section in _sections(finder, order, finder.totals):
+    return position_in(db, _sections(finder, order, finder.totals), job_id)
+
+
+def position_in(db: Database, sections: Iterable[Section], job_id: int) -> int | None:
+    passed = 0
+    for section in sections:
         if key := section.key_of(db, job_id):
             return passed + section.position(db, key)
         passed += section.size

@@ -215,8 +215,12 @@ CREATE TABLE job_groups (
     cancelled BIGINT NOT NULL DEFAULT 0,
     succeeded BIGINT NOT NULL DEFAULT 0,
     runs BIGINT NOT NULL DEFAULT 0,           -- its attempts that succeeded, and the time they took
-    total_run DOUBLE PRECISION NOT NULL DEFAULT 0
+    total_run DOUBLE PRECISION NOT NULL DEFAULT 0,
+    head BIGINT,                              -- while none runs, its first job in line,
+    head_stage $text,                         -- and that job's stage and sort key
+    head_key DOUBLE PRECISION
 );
+CREATE INDEX job_groups_in_line ON job_groups (head_stage, head_key, head) WHERE running = 0;
 CREATE INDEX job_groups_halted ON job_groups (name) WHERE failures >= max_failures;
 CREATE INDEX job_groups_full ON job_groups (name) WHERE open = 0;
 CREATE INDEX job_groups_needed ON job_groups (name) WHERE told IS NOT NULL;
@@ -264,6 +268,12 @@ UPDATE jobs SET submission = NULL,
 DROP TABLE submissions;
 DROP INDEX jobs_by_submission;
 CREATE INDEX jobs_by_group ON jobs (group_name, stage, sort_key, id) WHERE group_name <> '';
+-- Its first column is always empty, and makes SQLite prefer it to `jobs_by_stage`.
+CREATE INDEX jobs_in_no_group ON jobs (group_name, stage, sort_key, id) WHERE group_name = '';
+UPDATE job_groups SET (head_stage, head_key, head) = (
+    SELECT stage, sort_key, id FROM jobs WHERE group_name = job_groups.name AND group_name <> ''
+    ORDER BY CASE stage WHEN 'queued' THEN 1 WHEN 'needs' THEN 2 WHEN 'held' THEN 3
+        WHEN 'backoff' THEN 4 WHEN 'scheduled' THEN 4 ELSE 5 END, sort_key, id LIMIT 1);
 INSERT INTO group_backlogs (group_name, project, runs_on, key, limited_group, size)
     SELECT group_name, project, runs_on, key, '', count(*) FROM jobs
     WHERE group_name <> '' AND stage = 'queued' GROUP BY 1, 2, 3, 4;
