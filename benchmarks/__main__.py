@@ -19,6 +19,7 @@ SUITES = (
     "calls",
     "console",
     "cluster",
+    "network",
     "pipeline",
     "wide",
 )

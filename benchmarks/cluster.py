@@ -48,7 +48,7 @@ def measure(quick: bool) -> Iterator[Figure]:
             )
             for claimers in (1, 2) if quick else (1, 2, 4, 8, 16, 32):
                 for workers in (1, WORKERS):
-                    found = _claim_rate(large, claimers, workers, 0.3 if quick else 3)
+                    found = claim_rate(large, claimers, workers, 0.3 if quick else 3)
                     yield Figure(f"{claimers} claimers, {workers} jobs a step", found, "claims/s")
 
 
@@ -127,7 +127,7 @@ def _claim_for(store: Store, workers: int, start: float, duration: float) -> int
         return claimed
 
 
-def _claim_rate(store: Store, claimers: int, workers: int, duration: float) -> float:
+def claim_rate(store: Store, claimers: int, workers: int, duration: float) -> float:
     with multiprocessing.get_context("fork").Pool(claimers) as pool:
         work = (store, workers, time.time() + 0.5 + claimers / 15, duration)
         return sum(pool.starmap(_claim_for, [work] * claimers, chunksize=1)) / duration
