@@ -256,7 +256,14 @@ class Refusal(NamedTuple):
 
     job_id: int
     kind: Literal[
-        "state", "top_priority", "edited", "invalid", "needs_failed", "needs_discarded", "unique"
+        "state",
+        "top_priority",
+        "edited",
+        "invalid",
+        "needs_failed",
+        "needs_discarded",
+        "needs_cut_short",
+        "unique",
     ]
     other: int | str = ""  # the job or the `@GROUP` that is in the way, the editor, or the fault
     stage: Stage = "queued"  # this and `frozen` are the job's, for the kind "state"

@@ -56,6 +56,7 @@ _REFUSALS = {
     "needs_discarded": (
         "needs {}, which did not succeed and was discarded: edit it to take that need away"
     ),
+    "needs_cut_short": "needs {}, whose submission was cut short: edit it to take that need away",
     "unique": "has the same `unique` value as {}",
 }
 

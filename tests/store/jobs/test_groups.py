@@ -107,6 +107,7 @@ def test_a_group_that_was_cut_short_cannot_succeed_until_it_has_been_emptied(que
     late, tidy = queue.submit("x", needs="@g"), queue.submit("x", after="@g")
     assert runner.run_all() == [1, 2, tidy]
     assert queue.job(late).message == "needs @g, whose submission was cut short"
+    assert "cut short: edit it" in queue.retry(late).refusals[0]
 
     queue.discard("@g")
     anew = [queue.submit("x", group="g"), queue.submit("x", needs="@g")]

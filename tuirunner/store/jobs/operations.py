@@ -142,10 +142,10 @@ def retry(hold: bool, fresh_env: bool) -> Change:
             return None
         for parent in broken_parents(db, row.id) if row.has_needs else ():
             if (other := rows.reference(db, parent)) not in coming_back:
-                if is_group(parent):
-                    exists = of_parent(db, parent).stage == "failed"
-                else:
-                    exists = bool(rows.by_ids(db, [parent]))
+                group = of_parent(db, parent) if is_group(parent) else None
+                if group and group.is_cut_short:
+                    return Refusal(row.id, "needs_cut_short", other)
+                exists = group.stage == "failed" if group else rows.by_ids(db, [parent])
                 return Refusal(row.id, "needs_failed" if exists else "needs_discarded", other)
         if row.unique_key:
             holder = rows.holder_of(db, row.unique_key)
