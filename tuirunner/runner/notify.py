@@ -12,7 +12,7 @@ import sys
 
 from tuirunner.model.alerts import NO_APPRISE, NOT_UNDERSTOOD
 
-_TYPES = {"failed": "failure", "late": "warning", "recovered": "success", "runner_lost": "failure"}
+_TYPES = {"failed": "FAILURE", "late": "WARNING", "recovered": "SUCCESS", "runner_lost": "FAILURE"}
 _CAUSES = {
     r"(?:error|status|code)\W{1,2}([45]\d\d)\b": "the server answered {}",
     r"authenticat": "the server refused the login",
@@ -50,7 +50,7 @@ def send(address: str, kind: str, title: str, body: str) -> str | None:
     if (service := apprise.Apprise.instantiate(address)) is None:
         return NOT_UNDERSTOOD
     sent = apprise.Apprise(service).notify(
-        body, title, apprise.NotifyType(_TYPES[kind]), apprise.NotifyFormat.TEXT
+        body, title, getattr(apprise.NotifyType, _TYPES[kind]), apprise.NotifyFormat.TEXT
     )
     return None if sent else overheard.cause()
 
