@@ -14,6 +14,7 @@ SUITES = (
     "latency",
     "schedules",
     "scale",
+    "resources",
     "groups",
     "python",
     "calls",

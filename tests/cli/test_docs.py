@@ -106,7 +106,7 @@ def test_example(line, workplace, call, start, serve, queue, background):
         queue.wait_drained(queue.drain())
         return
     if words[1] not in ("serve", "run"):
-        serve()
+        serve(total_cpus=8, total_memory="16GB", gpu_devices="0")
     if words[1] == "wait" or "last" in words:
         queue.discard(queue.cancel([4, 5, 6, 7]).ids)
         queue.discard(2)

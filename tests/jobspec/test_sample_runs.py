@@ -50,9 +50,8 @@ def test_a_broken_pipeline_releases_nothing(queue, serve, scratch, monkeypatch):
 
 
 def test_the_sweep_uses_both_gpus_and_no_other(queue, serve, scratch):
-    queue.set_limit(2, key="gpu")
     ids = submit(queue, "gpu-sweep.toml")
-    serve()
+    serve(gpu_devices="0,1")
     assert queue.wait(ids).ok
     printed = outputs(queue, ids)
     assert "lr=0.01 and seed=2" in printed["train-0.01-2"]

@@ -39,7 +39,7 @@ _EXPANSIONS = [field.name.replace("_", "-") for field in EXPANSION_FIELDS]
         tuirunner add 'make && make test'            # one word: a line for your shell
         tuirunner add --follow --retries 2 --timeout 10m make
         tuirunner add --needs last make deploy       # once all of the last `add` has succeeded
-        tuirunner add --at 18:30 --key gpu ./train
+        tuirunner add --at 18:30 --gpus 1 --memory 12GB ./train
         ls *.wav | tuirunner add --each - ffmpeg -i {} {.}.mp3
         tuirunner add --matrix lr=0.1,0.01 --matrix seed=1..3 ./train --lr {lr} --seed {seed}
         tuirunner add --table runs.csv ./train --lr {lr} --data {data} --out {data/.}-{#}

@@ -68,7 +68,7 @@ def resume(args: Arguments) -> int:
     examples="""
         tuirunner limit 8                  # max_workers
         tuirunner limit 2 --project web
-        tuirunner limit 2 --key gpu
+        tuirunner limit 2 --key db
         tuirunner limit default -p web     # back to the configured value
         tuirunner limit                    # show the limits in force
     """,
