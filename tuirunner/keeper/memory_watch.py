@@ -13,8 +13,7 @@ from tuirunner.keeper import memory
 from tuirunner.keeper.job_cgroups import JobCgroup, JobCgroups
 from tuirunner.keeper.loop import Loop
 from tuirunner.keeper.oom import OomKills
-from tuirunner.keeper.processes import Process, all_pids, list_processes
-from tuirunner.keeper.trees import Tree, find_members
+from tuirunner.keeper.processes import all_pids, list_processes
 from tuirunner.model.units import format_size
 
 _FIRST = 0.05  # a job's age at its first sample; after that, they grow further apart
@@ -28,10 +27,14 @@ _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)  # the second is a shell's rep
 class Gauge:
     """One job's memory."""
 
+    __slots__ = ("began", "cgroup", "due", "leader", "limit", "marker", "members", "peak", "stop")
+
     def __init__(
-        self, tree: Tree, limit: int | None, cgroup: JobCgroup | None, stop: Callable[[str], None]
+        self, marker: str, limit: int | None, cgroup: JobCgroup | None, stop: Callable[[str], None]
     ) -> None:
-        self.tree = tree
+        self.marker = marker
+        self.leader = 0
+        self.members: list[tuple[int, float]] = []  # each one's id and time of birth
         self.limit = limit
         self.cgroup = cgroup
         self.stop = stop
@@ -43,8 +46,11 @@ class Gauge:
         used = f"used {format_size(self.peak)}"
         return f"{used}, and its limit is {format_size(self.limit)}" if self.limit else used
 
-    def measure(self, members: list[Process]) -> int:
-        """The peak, with this sample taken in."""
+    def measure(self) -> int:
+        """The peak, with a new sample taken in."""
+        born = dict(self.members)
+        members = [each for each in list_processes(born) if each.born == born[each.pid]]
+        self.members = [(each.pid, each.born) for each in members]
         if (bound := memory.at_most(members)) <= self.peak or len(members) == 1:
             return max(bound, self.peak)
         if (used := memory.used_by(members)) > self.peak:
@@ -70,10 +76,10 @@ class MemoryWatch:
     def prepare(self, marker: str, limit: int | None, stop: Callable[[str], None]) -> Gauge:
         """For a job that is about to start. `stop` is told why, if the job passes its limit."""
         cgroup = self._cgroups.make(marker, limit) if limit else None
-        return Gauge(Tree(marker), limit, cgroup, stop)
+        return Gauge(marker, limit, cgroup, stop)
 
     def watch(self, gauge: Gauge, leader: int) -> None:
-        gauge.tree.leader = leader
+        gauge.leader = leader
         self._gauges.add(gauge)
         self._plan_for(gauge)
 
@@ -117,13 +123,31 @@ class MemoryWatch:
 
     def _sample(self, gauges: list[Gauge], due: list[Gauge]) -> dict[Gauge, int]:
         """It runs in a thread."""
-        before, pids = time.thread_time(), set(all_pids())
-        table = list_processes(pids - self._strangers)
-        members = find_members((gauge.tree for gauge in gauges), table)
-        self._strangers = pids - {each.pid for found in members.values() for each in found}
-        peaks = {gauge: gauge.measure(members[gauge.tree]) for gauge in due}
+        before = time.thread_time()
+        self._sort_new_processes(gauges)
+        peaks = {gauge: gauge.measure() for gauge in due}
         self._cost = time.thread_time() - before
         return peaks
+
+    def _sort_new_processes(self, gauges: list[Gauge]) -> None:
+        """Into the trees that `trees.py` defines. Each process is read once and not kept, since
+        holding the whole table would take more memory than all the rest of the watch."""
+        pids = set(all_pids())
+        owners: dict[object, Gauge] = {}  # by marker and by pid
+        for gauge in gauges:
+            gauge.members = [member for member in gauge.members if member[0] in pids]
+            for key in (gauge.marker, gauge.leader, *(pid for pid, _ in gauge.members)):
+                owners[key] = gauge
+            pids.difference_update(pid for pid, _ in gauge.members)
+        self._strangers &= pids
+        for pid in sorted(pids - self._strangers):  # so parents come first
+            self._strangers.add(pid)
+            for each in list_processes([pid]):
+                keys = (each.marker, each.session, each.parent)
+                if owner := next(filter(None, map(owners.get, keys)), None):
+                    self._strangers.remove(pid)
+                    owner.members.append((pid, each.born))
+                    owners[pid] = owner
 
     def _sampled(self, peaks: dict[Gauge, int] | Exception) -> None:
         self._looking, self._looked_at = False, time.monotonic()

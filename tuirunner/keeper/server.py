@@ -10,7 +10,6 @@ import resource
 import signal
 import socket
 import time
-import traceback
 from collections import deque
 from contextlib import suppress
 from math import inf
@@ -88,6 +87,8 @@ class Keeper:
                     break
                 self._loop.turn()
         except Exception:
+            import traceback  # only now, since it is large
+
             self._runner.send("warning", f"the keeper crashed: {traceback.format_exc()}")
             self._runner.flush()
             raise
