@@ -41,7 +41,7 @@ def round_trips(count: int, where: str, url: str | None = None) -> Figure:
 
 
 def _rates(cases: dict[str, Callable[[int], float]], quick: bool) -> dict[str, float]:
-    count = 100 if quick else 5000
+    count = 100 if quick else 3000
     timed = {name: partial(case, count) for name, case in cases.items()}
     return {name: count / took for name, took in interleaved(timed, 1 if quick else 3).items()}
 
