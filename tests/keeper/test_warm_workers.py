@@ -8,6 +8,7 @@ import sys
 import venv
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support import alive, finished, keepers_of, output, until, wait_for_output
@@ -112,6 +113,19 @@ def test_what_a_call_leaves_running_is_treated_as_a_commands_is(queue, serve):
     call = queue.call("tasks:run", f"{START_SLEEP}; print(result); 1 / 0")
     assert finished(queue, call.id).why == "ZeroDivisionError: division by zero"
     assert not alive(int(output(queue, call.id).split()[0]))
+
+
+def test_a_frozen_call_goes_on_when_it_is_thawed(queue, serve, gate):
+    serve()
+    warm = psutil.Process(pid(queue))
+    call = queue.call("tasks:wait_for", gate.path)
+    wait_for_output(queue, call.id)
+    queue.freeze(call.id)
+    until(lambda: warm.status() == psutil.STATUS_STOPPED)
+    gate.open()
+    assert pid(queue) != warm.pid
+    queue.thaw(call.id)
+    assert call.result(30) == warm.pid
 
 
 def test_some_calls_get_a_worker_that_ends_with_them(queue, serve):
