@@ -6,7 +6,10 @@ Each measurement takes a few seconds, and can be run alone:
 """
 
 import multiprocessing
+import os
+import subprocess
 import sys
+import tempfile
 import time
 from ast import literal_eval
 from collections.abc import Callable, Iterator
@@ -14,8 +17,8 @@ from contextlib import ExitStack, contextmanager
 from itertools import cycle, repeat
 from multiprocessing.synchronize import Event
 
-from benchmarks import cluster
-from benchmarks.harness import TUIRUNNER, Figure, Store, background, scratch, until
+from benchmarks import cluster, peers
+from benchmarks.harness import TUIRUNNER, Figure, Store, background, run, scratch, until
 from benchmarks.relay import Relay
 from tests.postgres import Server, find_binaries
 from tuirunner import Queue
@@ -25,6 +28,7 @@ JOB = ["sleep", str(JOB_SECONDS)]
 WORKERS = 4  # of each runner
 ROUND_TRIPS = (0, 1, 5)
 FAR = 80
+PEERS = {"PGQueuer": "pgqueuer, asyncpg, psycopg, uvloop", "procrastinate": "procrastinate"}
 _WARM_UP = 0.7
 _LATE_JOBS = cycle(range(5000, 9000))  # which two runners do not reach in a minute
 
@@ -54,11 +58,14 @@ def _runners(count: int, url: str) -> Iterator[None]:
         yield
 
 
+def _enough_jobs(runners: int, duration: float) -> int:
+    return int(runners * WORKERS * (duration + 5) / JOB_SECONDS)
+
+
 def _keep_busy(queue: Queue, runners: int, duration: float) -> None:
-    """Once so many runners are live, give them more work than they can do in that time."""
+    """Once so many runners are live, give them work for longer than that."""
     until(lambda: len(queue.runners()) == runners, pause=0.1)
-    count = int(runners * WORKERS * (duration + 5) / JOB_SECONDS)
-    queue.submit_many(repeat({"command": JOB}, count))
+    queue.submit_many(repeat({"command": JOB}, _enough_jobs(runners, duration)))
     time.sleep(_WARM_UP)
 
 
@@ -81,6 +88,30 @@ def busy_share(server: Server, runners: int, round_trip: float, duration: float 
     ):
         _keep_busy(queue, runners, duration)
         return _share(queue.finished_attempts, runners, duration)
+
+
+def peers_busy_share(
+    server: Server, name: str, runners: int, round_trip: float, duration: float = 3
+) -> float:
+    """The same for one of `PEERS`."""
+    with (
+        server.database() as direct,
+        at_a_distance(direct, round_trip) as url,
+        ExitStack() as stack,
+    ):
+        run(peers.node(name, direct, "fill", _enough_jobs(runners, duration + 15), *JOB))
+        tallies = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(runners)]
+        for tally in tallies:
+            argv = peers.node(name, url, "work", WORKERS)
+            process = subprocess.Popen(argv, stdout=tally, stderr=subprocess.DEVNULL)
+            stack.callback(stack.enter_context(process).kill)
+
+        def done() -> list[int]:
+            return [os.fstat(tally.fileno()).st_size for tally in tallies]
+
+        until(lambda: all(done()), timeout=60, pause=0.1)
+        time.sleep(_WARM_UP)
+        return _share(lambda: sum(done()), runners, duration)
 
 
 def claim_rate(server: Server, claimers: int, round_trip: float = 0, duration: float = 2) -> float:
@@ -167,11 +198,21 @@ def measure(quick: bool) -> Iterator[Figure]:
         print("| not installed: PostgreSQL | | | |")
         return
     runners, duration = (2, 0.3) if quick else (8, 4)
+    installed = [name for name, modules in PEERS.items() if peers.has_module(modules)]
+    for name in PEERS.keys() - installed:
+        print(f"| not installed: {name} | | | |")
     with Server("max_connections=200") as server:
         for round_trip in ROUND_TRIPS:
             share = busy_share(server, runners, round_trip, duration)
             name = f"workers busy, {runners} runners, {round_trip} ms"
             yield Figure(name, share, at_least=0.8 if round_trip else 0.9)
+            for peer in installed:
+                share = peers_busy_share(server, peer, runners, round_trip, duration)
+                yield Figure(f"the same for {peer}", share)
+            for claimers in (2,) if quick else (8, 32):
+                rate = claim_rate(server, claimers, round_trip, duration)
+                target = 2000 if claimers == 32 and not round_trip else None
+                yield Figure(f"{claimers} claimers, {round_trip} ms", rate, "claims/s", target)
         for far in beside_far_runner, beside_far_client:
             rates = far(server, 5 if quick else FAR, duration)
             before = rates.pop("before")

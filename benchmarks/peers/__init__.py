@@ -112,6 +112,11 @@ def procrastinate(count: int, url: str, *mode: str) -> float:
     return _script("run_procrastinate", count, url, *mode)
 
 
+def node(name: str, url: str, *args: object) -> list[str]:
+    """The command line for one machine of a cluster of PGQueuer or procrastinate."""
+    return [PYTHON, f"{_FOLDER}/node_{name.lower()}.py", url, *map(str, args)]
+
+
 @cache
 def works(*argv: str) -> bool:
     return bool(shutil.which(argv[0])) and not subprocess.run(argv, capture_output=True).returncode
