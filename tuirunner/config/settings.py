@@ -36,19 +36,7 @@ def parse_limit(value: object) -> int:
 
 
 def _limits(value: object) -> dict[str, int]:
-    if not isinstance(value, Mapping):
-        value = [part for text in values.items(value) for part in str(text).split(",")]
-    limits: dict[str, int] = {}
-    for key, given in values.pairs(value, "NAME=LIMIT", MAX_NAMED_LIMITS):
-        try:
-            if (name := values.label(key)) in limits:
-                raise BadInput("is given twice")
-            if isinstance(given, dict):
-                raise BadInput("expected a number; a name with a dot in it needs quotes")
-            limits[name] = parse_limit(given)
-        except BadInput as error:
-            raise BadInput(f"{shown(key)}: {error}") from None
-    return limits
+    return values.numbers_by_name(value, "NAME=LIMIT", MAX_NAMED_LIMITS, values.label, parse_limit)
 
 
 def _max_log(value: object) -> int:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable
 
 from tuirunner.jobspec import values
 from tuirunner.model.errors import BadInput
@@ -61,33 +61,17 @@ def memory(value: object) -> int:
 
 def needed_resources(value: object) -> tuple[tuple[str, float], ...]:
     """Sorted, so that two jobs with the same needs have equal values."""
-    needed = _named_amounts(value, MAX_RESOURCES)
-    for name, amount in needed.items():
-        if not amount:
-            raise BadInput(f"{shown(name)}: must be more than 0")
-    return tuple(sorted(needed.items()))
+    return tuple(sorted(_named_amounts(value, MAX_RESOURCES, positive).items()))
 
 
 def total_resources(value: object) -> dict[str, float]:
-    return _named_amounts(value, values.MAX_ITEMS)
+    return _named_amounts(value, values.MAX_ITEMS, _amount)
 
 
-def _named_amounts(value: object, limit: int) -> dict[str, float]:
-    if not isinstance(value, Mapping):
-        value = [
-            part
-            for item in values.items(value)
-            for part in (values.labels(item) if isinstance(item, str) else [item])
-        ]
-    amounts: dict[str, float] = {}
-    for key, given in values.pairs(value, "NAME=AMOUNT", limit):
-        try:
-            if (name := _resource_name(key)) in amounts:
-                raise BadInput("is given twice")
-            amounts[name] = _amount(given)
-        except BadInput as error:
-            raise BadInput(f"{shown(key)}: {error}") from None
-    return amounts
+def _named_amounts(value: object, limit: int, parse: Callable[[object], float]) -> dict[str, float]:
+    if isinstance(value, str):  # the console's form parts them with spaces
+        value = values.labels(value)
+    return values.numbers_by_name(value, "NAME=AMOUNT", limit, _resource_name, parse)
 
 
 def _resource_name(key: str) -> str:

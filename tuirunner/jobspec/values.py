@@ -16,6 +16,7 @@ from tuirunner.model.groups import MARK
 from tuirunner.model.units import parse_duration, shown, spelling
 
 Choice = TypeVar("Choice", bound=str)
+Number = TypeVar("Number", bound=float)
 
 MAX_WORD = 131_071  # bytes; Linux passes no longer argument or variable to a program
 MAX_WORDS = 1_000_000  # bytes in a command's words together, or in its variables
@@ -156,6 +157,33 @@ def pairs(value: object, example: str, limit: int = MAX_ITEMS) -> list[tuple[str
         else:
             raise BadInput(f"{shown(item)} is not of the form {example}")
     return found
+
+
+def numbers_by_name(
+    value: object,
+    example: str,
+    limit: int,
+    name_of: Callable[[str], str],
+    number_of: Callable[[object], Number],
+) -> dict[str, Number]:
+    """As `pairs`, but commas part the entries of a text too."""
+    if not isinstance(value, Mapping):
+        value = [
+            part
+            for item in items(value)
+            for part in ([item] if isinstance(item, tuple) else str(item).split(","))
+        ]
+    numbers: dict[str, Number] = {}
+    for key, given in pairs(value, example, limit):
+        try:
+            if (found := name_of(key)) in numbers:
+                raise BadInput("is given twice")
+            if isinstance(given, dict):
+                raise BadInput("expected a number; a name with a dot in it needs quotes")
+            numbers[found] = number_of(given)
+        except BadInput as error:
+            raise BadInput(f"{shown(key)}: {error}") from None
+    return numbers
 
 
 def shell_words(text: str) -> list[str]:

@@ -93,12 +93,13 @@ def test_keys_show_their_use_and_take_a_new_limit(queue, serve, console):
 
 
 def test_a_runner_is_shown_and_drained_from_its_row(queue, serve, console):
-    runner = serve(runner_name="lab-1", labels=("gpu",))
+    runner = serve(runner_name="lab-1", labels=("gpu",), gpu_devices="6,7")
     ui = console()
     ui.press("5")
     assert "[gpu]" in ui.row("lab-1")
-    queue.submit(FOREVER, name="simulate")
-    ui.row("simulate", "running")
+    queue.submit(FOREVER, name="simulate", gpus=0.5)
+    ui.row("simulate", "running", " 6 ")
+    ui.row("lab-1", "0.5/2")
     queue.cancel(1)
     ui.press("d", "enter")
     ui.see("Latest errors")
