@@ -15,7 +15,7 @@ from tuirunner.jobspec.fields import checked_fields
 from tuirunner.jobspec.importable import with_this_interpreter
 from tuirunner.jobspec.jobs import build_jobs, defaults_here
 from tuirunner.jobspec.locales import fields_from_locale
-from tuirunner.model.errors import BadInput, CallFailed, JobStopped, TuirunnerError
+from tuirunner.model.errors import BadInput, CallFailed, JobStopped
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Target
 from tuirunner.model.spec import EXPANSION_FIELDS, OF_JOB, JobSpec
@@ -43,7 +43,7 @@ class Owner(Protocol):
 
 def value_of(job_id: int, ending: Ending) -> Any:
     """What the job returned. Raises for any other ending."""
-    if isinstance(ending, TuirunnerError):
+    if isinstance(ending, Exception):
         raise ending
     if ending.cause is None:
         return ending.result and json.loads(ending.result)

@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 
 from tuirunner.client.waiting import Watch
-from tuirunner.model.errors import NoSuchJob, TuirunnerError
+from tuirunner.model.errors import NoSuchJob
 from tuirunner.store.db.database import Database
 from tuirunner.store.jobs import inbox
 from tuirunner.store.query import outcomes, reports
 from tuirunner.store.query.outcomes import Outcome
 
-Ending = Outcome | TuirunnerError
+Ending = Outcome | Exception
 Listener = Callable[[Ending], object]
 
 QUICKEST = 0.0005
@@ -81,7 +81,7 @@ class Collector:
                     return
             try:
                 self._collect()
-            except TuirunnerError as error:
+            except Exception as error:  # noqa: BLE001 - or those who wait would wait for ever
                 with self._asked:
                     waited_for = list(self._listeners)
                 self._tell(dict.fromkeys(waited_for, error))

@@ -56,12 +56,12 @@ class CallFuture(futures.Future[Any]):
             self.set_running_or_notify_cancel()
 
     def _settle(self, ending: Ending) -> None:
-        if not isinstance(ending, TuirunnerError) and ending[:2] == ("user", _WITHDRAWN):
+        if not isinstance(ending, Exception) and ending[:2] == ("user", _WITHDRAWN):
             self._mark_cancelled()
         elif self._settled.acquire(blocking=False):
             try:
                 value = value_of(self.id, ending)
-            except TuirunnerError as error:
+            except Exception as error:  # noqa: BLE001 - it is the future's outcome
                 self.set_exception(error)
             else:
                 self.set_result(value)
@@ -116,7 +116,8 @@ class Executor(futures.Executor):
         spec_with, receipt = self._caller.specs_for(fn), Receipt(several=True)
         specs = (spec_with(args, {}) for args in zip(*iterables, strict=False))
         stream = _Map(specs, lambda chunk: self._store(chunk, receipt), buffersize or _BUFFER)
-        stream.read_ahead()
+        if not stream.read_ahead() and stream.error:
+            raise stream.error
         self._unread[stream] = None
         return self._results(stream, inf if timeout is None else time.monotonic() + timeout)
 
@@ -177,8 +178,6 @@ class _Map:
             if self._is_slow and self.pending and self.pending[0].done():
                 break
             self._store_chunk(self._specs)
-        if self.error and not self.pending and self._chunk_size == 1:
-            raise self.error
         return bool(self.pending)
 
     def read_all(self) -> None:

@@ -121,18 +121,10 @@ class Call(Child):
 
     def _exited(self, status: int, usage: resource.struct_rusage) -> None:
         assert self._worker
-        worker = self._worker
-        worker.on_message = self._hear_last
-        while worker.read():
-            pass
-        self._warm.forget(worker)
+        self._warm.forget(self._worker)
         if self._answer:  # that decides, however the interpreter's shutdown went
             status = _FAILED if self._answer.exception else 0
         super()._exited(status, usage)
-
-    def _hear_last(self, message: Message) -> None:
-        if message[0] == "answer":
-            self._answer = _Answer(*message[1:])
 
     def _ending(self, cause: Cause | None, message: str | None, code: int | None) -> Exit:
         ending, answer = super()._ending(cause, message, code), self._answer

@@ -20,6 +20,7 @@ import sys
 if __name__ == "__main__":
     sys.path = [folder for folder in sys.path if folder]
 
+import faulthandler
 import json
 import resource
 import time
@@ -79,7 +80,8 @@ class Sources:
                 continue
             # To ask a lazy module for an attribute would load it.
             path = object.__getattribute__(module, "__dict__").get("__file__")
-            if path and (name.partition(".")[0] == self._package or not _is_installed(path)):
+            is_called = name.partition(".")[0] == self._package
+            if isinstance(path, str) and (is_called or not _is_installed(path)):
                 stamp = self._stamps.setdefault(path, _stamp(path))
                 # It may have been saved just after it was read.
                 self._unsure |= since - _CLOCK_TICK < stamp[2] <= time.time()
@@ -257,7 +259,9 @@ class Worker:
         if here not in sys.path:
             sys.path.append(here)
         _distrust_older_bytecode()
-        self._sources = Sources(sys.argv[1].partition(".")[0])
+        faulthandler.enable(2)
+        del sys.argv[0]  # that leaves the module's name, and no argument for a function to parse
+        self._sources = Sources(sys.argv[0].partition(".")[0])
         self._surroundings = Surroundings(here)
         self._own: dict[bytes, bytes] = {}
         self._has_imported = False
@@ -270,7 +274,7 @@ class Worker:
         for _, variables, function, args, kwargs in self._messages:
             if self._has_imported and self._sources.have_changed():
                 self._send("outdated")
-                return
+                continue  # only until the keeper closes the socket, so its exit cannot come first
             outgoing = self._own
             self._own = dict(_as_bytes(entry).split(b"=", 1) for entry in variables)
             self._libc.show_marker(self._own[_MARKER])
@@ -306,7 +310,7 @@ class Worker:
         os.dup2(descriptor, 0)
         os.close(descriptor)
         sys.stdin = open(0, encoding=sys.stdin.encoding, closefd=False)  # noqa: SIM115
-        import_module(name.partition(":")[0])
+        __import__(name.partition(":")[0])  # which keeps importlib's frames out of a traceback
         self._surroundings = Surroundings(os.getcwd())
         self._threads = _count_threads()
         self._peak_at_import = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
