@@ -1,8 +1,10 @@
 """PostgreSQL: beside procrastinate, with many rows, and with many claimers."""
 
 import multiprocessing
+import select
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from itertools import repeat
@@ -11,7 +13,7 @@ from benchmarks import peers, python, rate
 from benchmarks.harness import WORKERS, Figure, Store, interleaved, scratch, seconds
 from tests.postgres import Server, find_binaries
 from tests.store.shapes import fill
-from tests.store.simulation import PaperRunner
+from tests.store.simulation import PaperFollower, PaperRunner
 from tuirunner.store.dispatch.steps import Report
 
 
@@ -118,13 +120,26 @@ def _claim_seconds(store: Store) -> float:
 
 
 def _claim_for(store: Store, workers: int, start: float, duration: float) -> int:
-    with closing(_paper(store, workers)) as runner:
+    """As a runner does, it waits for a wake-up whenever it has nothing to report."""
+    flags = {"home": store.home, "database_url": store.url, "max_workers": workers}
+    with closing(PaperFollower(**flags)) as runner, ThreadPoolExecutor(1) as thread:
         time.sleep(max(0, start - time.time()))
-        claimed = 0
-        while time.time() < start + duration:
+        claimed, leading = 0, None
+        while (left := start + duration - time.time()) > 0:
             claimed += _turn_over(runner)
-        _leave(runner)
+            if runner.should_lead and not (leading and leading.running()):
+                leading = thread.submit(_lead, runner, start + duration)
+            if not runner.running and select.select([runner._listener], [], [], min(left, 1))[0]:
+                runner._listener.heard()
+        runner.duty.step(Report([*map(runner.result, list(runner.running))], claiming=False))
+        runner.duty.leave()
         return claimed
+
+
+def _lead(runner: PaperFollower, until: float) -> None:
+    with runner.leading() as leader:
+        while time.time() < until and (pause := leader.step()) is not None:
+            time.sleep(max(0, min(pause, 0.05)))
 
 
 def claim_rate(store: Store, claimers: int, workers: int, duration: float) -> float:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
 import hypothesis
@@ -15,6 +16,8 @@ from tuirunner.store.db.sqlite import connection as sqlite
 from tuirunner.store.dispatch import dispatcher
 from tuirunner.store.dispatch.attempts import Result
 from tuirunner.store.dispatch.dispatcher import Dispatcher
+from tuirunner.store.dispatch.follower import Follower
+from tuirunner.store.dispatch.leader import Leader
 from tuirunner.store.dispatch.steps import Report, Succession
 from tuirunner.store.jobs.verdicts import Remembered
 
@@ -49,10 +52,12 @@ class Clock:
 
 
 class PaperRunner:
+    kind = Dispatcher
+
     def __init__(self, capacity=SMALL_MACHINE, **overrides):
         self.capacity, self.surroundings = capacity, {}
         self.db = open_database(load_settings(overrides))
-        self.duty = Dispatcher(self.db, os.urandom(8).hex(), capacity)
+        self.duty = self.kind(self.db, os.urandom(8).hex(), capacity)
         self.db.attend(self.duty.token)
         self.duty.register()
         self._listener = self.db.listen()
@@ -75,7 +80,7 @@ class PaperRunner:
         """By a runner whose keepers have the jobs in `running`. Returns those that it adopted."""
         token = self.duty.token
         kept = [marker(token, claim.job_id, claim.attempt) for claim in self.running.values()]
-        self.duty = Dispatcher(self.db, token, self.capacity)
+        self.duty = self.kind(self.db, token, self.capacity)
         return {job_id for job_id, _ in self.duty.register(Succession(kept, **found)).values()}
 
     def result(self, job_id, cause=None):
@@ -99,6 +104,24 @@ class PaperRunner:
             self._listener.close()
             self._listener = None
             self.db.close()
+
+
+class PaperFollower(PaperRunner):
+    """One of several on a shared store. It gets jobs only from offers and from a leader."""
+
+    kind = Follower
+
+    def step(self, *results):
+        step = self.duty.step(Report(results, **self.surroundings))
+        self.orders, self.should_lead = step.orders or self.orders, step.should_lead
+        self.ended = step.ended
+        self.running |= {claim.job_id: claim for claim in step.claims}
+        return [claim.job_id for claim in step.claims]
+
+    @contextmanager
+    def leading(self):
+        with closing(open_database(self.db.settings)) as db:
+            yield Leader(db, self.duty.token, self.duty.distance)
 
 
 def wipe(db):

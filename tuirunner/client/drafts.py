@@ -10,6 +10,7 @@ from tuirunner.model.errors import Refused
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec
 from tuirunner.store.db.database import Database
+from tuirunner.store.dispatch.mail import catch_up
 from tuirunner.store.jobs import drafts, edits, history
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import job_views, rows
@@ -36,6 +37,7 @@ def _store(
             if parents and relinks(db) != before:
                 continue
             if changes:
+                catch_up(ledger, [job_id])
                 edits.edit(ledger, rows.one(db, job_id), changes)
                 # Only the names of the fields, since their values may be secrets.
                 history.record(ledger, "edit", str(job_id), ", ".join(changes))
@@ -52,6 +54,7 @@ class Draft:
         self._db = db
         self._ended = threading.Event()
         with Ledger(db) as ledger:
+            catch_up(ledger, [job_id])
             row = rows.one(db, job_id)
             self.spec = job_views.whole_spec(db, row)
             self._attempt = row.attempt

@@ -11,6 +11,7 @@ from tuirunner.model.states import STAGES, WAITING
 from tuirunner.model.views import Changed, Refusal
 from tuirunner.present.reasons import why_refused
 from tuirunner.store.db.database import Database
+from tuirunner.store.dispatch.mail import catch_up
 from tuirunner.store.jobs import dependencies, history
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.jobs.operations import Change
@@ -88,6 +89,7 @@ def _take_chunk(
         with db.snapshot():
             return {row.id for row in _willing(db, operation, ids, what, refusals)}
     with Ledger(db) as ledger:
+        catch_up(ledger, ids)
         jobs = _willing(db, operation, ids, what, refusals)
         what.apply(ledger, jobs)
         entry.add(ledger, Ids(row.id for row in jobs))

@@ -12,7 +12,7 @@ from tuirunner.keeper.directory import Directory
 from tuirunner.model import variables
 from tuirunner.model.errors import Interrupted, Refused, StoreError
 from tuirunner.store.db.database import Database
-from tuirunner.store.dispatch import attempts, log_shipping
+from tuirunner.store.dispatch import attempts, log_shipping, mail
 from tuirunner.store.dispatch.attempts import Result
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import runners
@@ -28,6 +28,7 @@ def look_after(db: Database, directory: Directory) -> None:
             return
         names = {token: name for name, token in runners.tokens(db).items()}
         if name := names.get(directory.token):
+            mail.dismiss_now(db, directory.token)
             _look_after(db, directory, name, runners.jobs_of(db, name))
     except Interrupted:
         raise

@@ -61,7 +61,7 @@ class Turns:
         lane, worst = found
         self.streak = self.streak + 1 if worst > lane.level else 0
         if fair_share and self.streak >= fair_share:
-            lane, self.streak = _longest_unserved(lanes, lane.level), 0
+            lane, self.streak = _longest_unserved(lanes, lane.level), self.streak - fair_share
         return lane
 
 

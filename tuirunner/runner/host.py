@@ -27,6 +27,7 @@ from tuirunner.store.db.connect import open_database
 from tuirunner.store.db.database import Database
 from tuirunner.store.dispatch import leases
 from tuirunner.store.dispatch.dispatcher import Dispatcher
+from tuirunner.store.dispatch.follower import Follower
 from tuirunner.store.dispatch.steps import Succession
 
 logger = logging.getLogger(__name__)
@@ -130,7 +131,8 @@ class RunnerThread:
         stack.enter_context(own_log(settings.home))
         keepers = stack.enter_context(closing(Keepers(settings, directory, tied=self._tied)))
         second = stack.enter_context(closing(open_database(settings)))
-        dispatcher = Dispatcher(db, directory.token, machine.capacity(settings))
+        kind = Follower if db.shared else Dispatcher
+        dispatcher = kind(db, directory.token, machine.capacity(settings))
         adopted = self._register(dispatcher, keepers)
         try:
             trio.run(self._run, dispatcher, second, keepers, adopted, server)

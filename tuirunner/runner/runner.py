@@ -4,7 +4,7 @@ import logging
 import resource
 import socket
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 import trio
@@ -22,6 +22,7 @@ from tuirunner.runner.gpu_watch import GpuWatch
 from tuirunner.runner.hooks import Hooks
 from tuirunner.runner.judge import Judge
 from tuirunner.runner.keepers import Keepers
+from tuirunner.runner.leadership import Leadership
 from tuirunner.runner.machine import MemoryGuard
 from tuirunner.runner.maintenance import Maintenance
 from tuirunner.runner.threads import in_thread
@@ -29,6 +30,7 @@ from tuirunner.runner.workers import Workers
 from tuirunner.store.db.database import Database, Listener
 from tuirunner.store.dispatch import leases
 from tuirunner.store.dispatch.dispatcher import Dispatcher
+from tuirunner.store.dispatch.follower import Follower
 from tuirunner.store.dispatch.steps import Orders, Pruned, Report, Step
 
 logger = logging.getLogger(__name__)
@@ -99,6 +101,7 @@ class Runner:
         self._gpus = GpuWatch(dispatcher.token, self._wake)
         self._checks_gpus = settings.avoid_busy_gpus and bool(dispatcher.capacity.gpus)
         self._drain_ends = Alarm(lambda: workers.stop_all("drain"))
+        self._leadership = Leadership(dispatcher) if isinstance(dispatcher, Follower) else None
         self._orders = Orders()
         self._drain_by: float | None = None  # begun here, and not yet in the store
         self._signals = 0
@@ -174,6 +177,8 @@ class Runner:
                 nursery.start_soon(self._maintenance.prune)
                 if self._dispatcher.db.keeps_logs:
                     nursery.start_soon(self._maintenance.ship)
+                if self._leadership:
+                    nursery.start_soon(self._leadership.serve)
                 self._adopt(nursery, adopted)
                 self._listen(nursery, listener)
                 on_ready()
@@ -202,15 +207,8 @@ class Runner:
             try:
                 while True:
                     await trio.lowlevel.wait_readable(listener.fileno())
-                    heard = listener.heard()
-                    self._summoned |= "orders" in heard
-                    self._heard_of_work |= "work" in heard
-                    if (
-                        self._summoned
-                        or (heard and self._has_room())
-                        or not self._orders.max_workers
-                    ):
-                        self._wake()
+                    if heard := listener.heard():
+                        self._hear(heard)
             except StoreError:
                 self._wake()
             finally:
@@ -222,6 +220,20 @@ class Runner:
 
     def _has_room(self) -> bool:
         return len(self._workers.running) < self._orders.max_workers
+
+    def _hear(self, heard: Collection[str]) -> None:
+        self._summoned |= "orders" in heard
+        self._heard_of_work |= "work" in heard
+        wants_work = self._has_room()
+        if leadership := self._leadership:
+            if leadership.is_leading and not (leadership.has_failed or self._orders.alone):
+                if set(heard) != {"reply"}:
+                    leadership.wake(summoned="orders" in heard)
+                wants_work = "reply" in heard
+            else:  # on a cluster, work also stands for timers
+                wants_work = True
+        if self._summoned or wants_work or not self._orders.max_workers:
+            self._wake()
 
     async def _work(self, nursery: trio.Nursery) -> None:
         workers = self._workers
@@ -269,6 +281,7 @@ class Runner:
             busy=had_workers or (self._signals < 2 and (self._hooks.busy() or self._alerts.busy())),
             leaving=bool(self._signals or self._fatal or not self.stay),
             summoned=self._summoned,
+            leaderless=bool(self._leadership and self._leadership.has_failed),
             drain_by=drain_by,
             restart_refusal=self._restart_refusal,
             low_memory=self._memory_guard.is_low(),
@@ -297,6 +310,8 @@ class Runner:
         if self._problem:
             logger.warning("the store can be used again")
             self._problem = None
+        if step.should_lead and self._leadership:
+            self._leadership.stand()
         if step.renewed is not None:
             self._keepers.hold_lease_until(step.renewed + leases.holds_for(self._settings))
         if step.orders and step.orders.max_workers > self._orders.max_workers:

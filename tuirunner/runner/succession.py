@@ -12,6 +12,7 @@ from tuirunner.keeper.processes import list_processes
 from tuirunner.model import variables
 from tuirunner.model.errors import Refused
 from tuirunner.store.db.database import LOCK_TIMEOUT, Database
+from tuirunner.store.dispatch import mail
 from tuirunner.store.query import runners
 
 
@@ -72,6 +73,14 @@ def _lock_unless_live(directory: Directory) -> bool:
 
 def markers_with_no_keeper(db: Database, token: str, kept: Collection[str]) -> list[str]:
     """Of this machine's jobs whose runner and keeper have both died."""
+    if db.shared:  # jobs may have started on offers, which the store does not show yet
+        host = os.uname().nodename
+        gone = {
+            each.name for each, live in runners.registered(db) if not live and each.host == host
+        }
+        for name, theirs in runners.tokens(db).items():
+            if name in gone or theirs == token:
+                mail.dismiss_now(db, theirs)
     markers = [marker for marker in runners.markers(db).values() if marker not in kept]
     if not db.shared:
         return [marker for marker in markers if marker.startswith(db.identity)]

@@ -11,6 +11,7 @@ from tuirunner.model.settings import Settings
 from tuirunner.model.spec import JobSpec
 
 Params = Sequence[object]
+Statement = tuple[str, Params]
 # A runner with no free worker may ignore "work", but never "orders".
 WakeUp = Literal["work", "orders"]
 
@@ -173,6 +174,22 @@ class Database(ABC):
         """Leave a job in the inbox, inside the transaction of a caller's own connection, and return
         its id. If `holder` finds a job that has its `unique` value, return that id instead."""
         raise BadInput("`connection` is for a PostgreSQL store, and database_url is not set")
+
+    def exchange(self, message: Sequence[Statement]) -> list[list[Any]]:
+        """Run these as one transaction in one round trip. Returns the rows of each that gives any.
+        Only a shared store has this and the next three."""
+        raise NotImplementedError
+
+    def now_sql(self) -> str:
+        raise NotImplementedError
+
+    def wake_leader_sql(self) -> str:
+        """An expression that wakes the leader at the commit or, with none, every runner."""
+        raise NotImplementedError
+
+    def call(self, token: str) -> Statement:
+        """A statement that tells one runner, at the commit, that it has a reply."""
+        raise NotImplementedError
 
     def inbox(self, limit: int) -> list[tuple[int, str]]:
         """The ids and encoded specs of the first jobs in the inbox."""

@@ -16,6 +16,7 @@ from tuirunner.store.query import rows
 from tuirunner.store.query.groups import by_names
 from tuirunner.store.query.rows import JobRow
 
+CLAIMS_IN_ONE_STEP = 64  # for one runner, which attends to nothing else while it starts them
 _LOCKED_RETRY = 1.0
 
 
@@ -72,11 +73,19 @@ class Note(NamedTuple):
     why_ran: str | None = None  # though it might have been up to date
 
 
+class Seat(NamedTuple):
+    """A free worker."""
+
+    runner: str
+    slot: int
+
+
 class Claimed(NamedTuple):
     row: JobRow  # as it was before the claim
+    runner: str
     slot: int
-    key_slot: int | None
-    cards: tuple[str, ...]
+    key_slot: int | None = None
+    cards: tuple[str, ...] = ()
 
 
 class Ended(NamedTuple):
@@ -86,6 +95,10 @@ class Ended(NamedTuple):
     stage: Stage
     result: Result
     run_time: float
+
+    @property
+    def runner(self) -> str | None:
+        return self.row.runner
 
     def facts(self, runner: str) -> dict[str, object]:
         """What `on_finish` is told."""
@@ -103,14 +116,12 @@ class Ended(NamedTuple):
         }
 
 
-def claim(
-    ledger: Ledger, runner: str, lanes: ReachableLanes, slots: Sequence[int]
-) -> list[Claimed]:
-    """Start a job in each of the slots, for as long as the rules find one."""
+def claim(ledger: Ledger, lanes: ReachableLanes, seats: Sequence[Seat]) -> list[Claimed]:
+    """Start a job in each of the seats, for as long as the rules find one."""
     db = ledger.db
     chosen: list[JobRow] = []
     passed: dict[int, Lane] = {}
-    while wanted := len(slots) - len(chosen):
+    while wanted := len(seats) - len(chosen):
         if not (taken := lanes.take(wanted)):
             break
         unlocked = rows.by_ids(db, list(taken), db.dialect.skip_locked)
@@ -122,22 +133,34 @@ def claim(
             break
     key_slots = {key: _free_key_slots(ledger, key) for key in {row.key for row in chosen} if key}
     claimed = []
-    for row, slot in zip(chosen, slots, strict=False):
-        columns: dict[str, Any] = {"runner": runner, "slot": slot, "started_at": ledger.now}
-        if row.key:
-            columns["key_slot"] = next(key_slots[row.key])
-        if row.message:
-            columns["message"] = None
-        if (cards := lanes.cards.get(row.id, ())) or row.cards:
-            columns["cards"] = ",".join(cards) or None
-        ledger.move(row, "running", attempt=row.attempt + 1, **columns)
-        claimed.append(Claimed(row, slot, columns.get("key_slot"), cards))
+    for row, seat in zip(chosen, seats, strict=False):
+        key_slot = next(key_slots[row.key]) if row.key else None
+        claimed.append(Claimed(row, *seat, key_slot, lanes.cards.get(row.id, ())))
+        start(ledger, claimed[-1], ledger.now)
     for job_id, lane in passed.items():
         ledger.unclaim(lane.name, job_id)
         ledger.due(ledger.now + _LOCKED_RETRY)
     if passed:
         groups.set_apart(ledger, rows.by_ids(ledger.db, list(passed), db.dialect.skip_locked))
     return claimed
+
+
+def start(ledger: Ledger, claimed: Claimed, at: float) -> None:
+    """The job has left its lane already."""
+    row, runner, slot, key_slot, cards = claimed
+    columns: dict[str, Any] = {"runner": runner, "slot": slot, "started_at": at}
+    if row.key:
+        columns["key_slot"] = key_slot
+    if row.message:
+        columns["message"] = None
+    if cards or row.cards:
+        columns["cards"] = ",".join(cards) or None
+    ledger.move(row, "running", attempt=row.attempt + 1, **columns)
+
+
+def nothing_is_due(ledger: Ledger) -> bool:
+    due = "SELECT 1 FROM jobs WHERE stage IN ('running', 'queued', 'backoff') LIMIT 1"
+    return not ledger.db.query(due)
 
 
 def _as_their_groups_allow(ledger: Ledger, jobs: list[JobRow]) -> list[JobRow]:
@@ -180,23 +203,29 @@ def annotate(ledger: Ledger, runner: str, notes: Sequence[Note]) -> None:
 
 def finish(ledger: Ledger, runner: str, results: Sequence[Result]) -> list[Ended]:
     """Record each attempt once: a result for one that is no longer this runner's is ignored."""
-    by_job = {result.job_id: result for result in results}
-    monotonic_now = time.monotonic()
+    return finish_all(ledger, [(runner, result) for result in results], time.monotonic())
+
+
+def finish_all(ledger: Ledger, results: Sequence[tuple[str, Result]], now: float) -> list[Ended]:
+    """The same for any runners' results. `now` is on the clock of their `ended`."""
+    by_attempt = {(runner, result.job_id, result.attempt): result for runner, result in results}
     attempts, ended = [], []
-    jobs = rows.by_ids(ledger.db, list(by_job))
+    jobs = rows.by_ids(ledger.db, list({result.job_id: None for _, result in results}))
     for row in jobs:
-        result = by_job[row.id]
-        if (row.stage, row.runner, row.attempt) != ("running", runner, result.attempt):
+        runner = row.runner or ""
+        if row.stage != "running" or not (result := by_attempt.get((runner, row.id, row.attempt))):
             continue
         if result.up_to_date and not row.cause:
             settled = verdicts.settle(ledger, row, result.up_to_date)
-            ended += [Ended(each, "succeeded", _UP_TO_DATE, 0) for each in settled]
+            ended += [
+                Ended(each._replace(runner=runner), "succeeded", _UP_TO_DATE, 0) for each in settled
+            ]
             continue
         if not result.started:
             _give_back(ledger, row, result.message)
             continue
         assert row.started_at is not None
-        ended_at = ledger.now - (monotonic_now - (result.ended or monotonic_now))
+        ended_at = ledger.now - (now - (result.ended or now))
         finished_at = max(ended_at, row.started_at)  # the clock may have been set back
         result = _first_cause(row, result)
         stage = _move_on(ledger, row, result, ended_at, finished_at)

@@ -9,9 +9,11 @@ from collections.abc import Iterable, Sequence
 from math import inf
 from typing import NamedTuple
 
-from tuirunner.model.resources import Amounts, Machine, lacking
+from tuirunner.model.capacity import Capacity
+from tuirunner.model.resources import ROUNDING, Amounts, Machine, lacking
+from tuirunner.store.db.database import Database
 from tuirunner.store.dispatch import attempts
-from tuirunner.store.dispatch.attempts import Claimed
+from tuirunner.store.dispatch.attempts import Claimed, Seat
 from tuirunner.store.dispatch.lanes import Reach, ReachableLanes
 from tuirunner.store.jobs import bundles
 from tuirunner.store.jobs.lanes import LANE_COLUMNS, NAMED, Lane, lane_name
@@ -36,15 +38,10 @@ class Reservation(NamedTuple):
 
 
 def claim(
-    ledger: Ledger,
-    runner: str,
-    reach: Reach,
-    slots: Sequence[int],
-    machine: Machine,
-    low_memory: bool,
+    ledger: Ledger, reach: Reach, seats: Sequence[Seat], machine: Machine, low_memory: bool
 ) -> list[Claimed]:
     """As `attempts.claim`. `machine` is given without the runner's jobs."""
-    db = ledger.db
+    db, runner = ledger.db, seats[0].runner
     machine.holdings += runners.holdings(db, runner).get(runner, [])
     reserved = db.query(
         """SELECT name, reserved_job, reserved_level FROM runners
@@ -54,13 +51,21 @@ def claim(
     lanes = FittingLanes(ledger, runner, reach, machine, low_memory)
     lanes.reservation = before = others.pop(runner, None)
     lanes.reserved_elsewhere = [reservation.job_id for reservation in others.values()]
-    claimed = attempts.claim(ledger, runner, lanes, slots)
+    claimed = attempts.claim(ledger, lanes, seats)
     if lanes.reservation != before:
         ledger.write(
             "UPDATE runners SET reserved_job = ?, reserved_level = ? WHERE name = ?",
             (*(lanes.reservation or (None, None)), runner),
         )
     return claimed
+
+
+def open_gpus(db: Database, runner: str, capacity: Capacity) -> dict[str, bool]:
+    """The cards that a queued job might be given, and whether a job of ours is on each."""
+    if not db.query("SELECT 1 FROM lanes WHERE gpus > 0 LIMIT 1"):
+        return {}
+    left = Machine(capacity, 1, runners.holdings(db, runner).get(runner, [])).left_of_cards()
+    return {card: part < 1 for card, part in left.items() if part > ROUNDING}
 
 
 class FittingLanes(ReachableLanes):

@@ -6,7 +6,7 @@ records results, runs the timers, claims jobs and reads what people have asked o
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import count, islice
 from math import inf
@@ -14,13 +14,22 @@ from typing import NamedTuple
 
 from tuirunner.model import alerts, variables
 from tuirunner.model.capacity import Capacity
-from tuirunner.model.resources import ROUNDING, Machine
+from tuirunner.model.resources import Machine
 from tuirunner.model.runner import HANDOVER_LEASE, RunnerState
 from tuirunner.model.stored_input import is_stored
 from tuirunner.model.version import __version__
 from tuirunner.store.db.database import Database
-from tuirunner.store.dispatch import attempts, backfill, boots, channels, leases, registry, timers
-from tuirunner.store.dispatch.attempts import Ended, Result
+from tuirunner.store.dispatch import (
+    attempts,
+    backfill,
+    boots,
+    channels,
+    leases,
+    mail,
+    registry,
+    timers,
+)
+from tuirunner.store.dispatch.attempts import CLAIMS_IN_ONE_STEP, Claimed, Ended, Result, Seat
 from tuirunner.store.dispatch.lanes import Reach, ReachableLanes
 from tuirunner.store.dispatch.steps import Claim, Orders, Pruned, Report, Step, Succession
 from tuirunner.store.jobs import environments, history, inbox, limits, schedules
@@ -28,9 +37,7 @@ from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import logs, rows, runners, stored_stdin
 from tuirunner.store.query.rows import JobRow
 
-CLOCK_JUMP = 2.0  # a wall clock that leaves the monotonic one by more has jumped
 _FULL_DISK_PAUSE = 1.0
-_CLAIMS_IN_ONE_STEP = 64  # the runner attends to nothing else while it starts them
 
 
 class _Predecessor(NamedTuple):
@@ -46,7 +53,7 @@ class _Predecessor(NamedTuple):
 
 _INHERITED = ", ".join(_Predecessor._fields)
 _OF_A_DRAIN = ("state", "drain_started_at", "drain_deadline")
-_NO_PREDECESSOR = Succession()
+NO_PREDECESSOR = Succession()
 _OF_A_RESERVATION = ("reserved_job", "reserved_level")
 _NO_SURROUNDINGS = False, frozenset[str]()
 _NOTHING = Capacity(1, 0, (), {})
@@ -72,9 +79,11 @@ class Dispatcher:
         self._renew_at = 0.0 if db.lease else inf
         self._prune_after = 0.0
         self._in_doubt = False
+        self._epoch = 0  # of its messages to a cluster's leader
+        self._registered_alone = True
         self._recovered: list[Ended] = []  # for the next step to report
 
-    def register(self, succession: Succession = _NO_PREDECESSOR) -> dict[str, tuple[int, int]]:
+    def register(self, succession: Succession = NO_PREDECESSOR) -> dict[str, tuple[int, int]]:
         """Returns the job and the attempt for each marker that it has adopted.
 
         On SQLite the caller holds the home's lock. It has stopped what no keeper has.
@@ -89,9 +98,10 @@ class Dispatcher:
                 registry.note_death(ledger, self.token)
             elif before and succession.handover == "restart" and not before.restart_asked:
                 history.record(ledger, "restart", before.name)
+            unheard = mail.fence(ledger, self.token) if before else []
             registry.remove(ledger, self.token)
             recovered, kept = self._recover(ledger, before.name, succession) if before else ([], [])
-            recovered += leases.prune(ledger)
+            recovered += [each for reply in unheard for each in reply.ended] + leases.prune(ledger)
             if before and succession.handover == "move":
                 workers = before.max_workers
             else:
@@ -117,6 +127,7 @@ class Dispatcher:
                 "seen_at": ledger.now,
                 "expires_at": leases.expiry(ledger),
                 "version": __version__,
+                "epoch": (epoch := ledger.state.next_turn()),
                 "capacity": rows.to_json(
                     self.capacity._replace(resources={**self.capacity.resources})
                 ),
@@ -134,6 +145,8 @@ class Dispatcher:
             schedules.bring_back(ledger)
             boots.fire_unfired(ledger, self.name)
             ledger.order()
+            self._registered_alone = len(runners.tokens(db)) == 1
+        self._epoch = epoch
         self._slots = {row.id: row.slot or 0 for row in kept}
         self._recovered += recovered
         self._surroundings = _NO_SURROUNDINGS
@@ -167,11 +180,13 @@ class Dispatcher:
             if self.token not in runners.tokens(self.db).values():
                 return None
             leases.renew(ledger, self.token, HANDOVER_LEASE)
+            mail.dismiss(ledger, self.token)
         return began + HANDOVER_LEASE
 
     def leave(self) -> bool:
         """False if it still has jobs in its name. It then stays registered, to be succeeded."""
         with Ledger(self.db) as ledger:
+            mail.fence(ledger, self.token)
             if has_no_jobs := not runners.jobs_of(self.db, self.name):
                 registry.leave(ledger, self.name, self.token)
         return has_no_jobs
@@ -193,6 +208,8 @@ class Dispatcher:
             orders = self._orders_now(ledger, clock_offset)
             renewing = began >= self._renew_at or (in_doubt and bool(self.db.lease))
             ended = [*self._recovered, *(self._renew(ledger) if renewing else ())]
+            replies, epoch = self._read_mail(ledger, in_doubt=in_doubt)
+            ended += [each for reply in replies for each in reply.ended]
             if report.notes:
                 attempts.annotate(ledger, self.name, report.notes)
             if report.results:
@@ -221,13 +238,13 @@ class Dispatcher:
                 # It leaves in this same commit, so nobody can abort the drain of a runner that is
                 # going.
                 registry.leave(ledger, self.name, self.token)
-            idle = bool(ended) and not slots and self._nothing_is_due(ledger)
+            idle = bool(ended) and not slots and attempts.nothing_is_due(ledger)
             ledger.wakes = not orders.alone
 
         changed = orders if orders is not self._orders else None
         self._slots, self._orders, self._orders_seen = slots, orders, ledger.state.orders
         self._clock_offset, self._in_doubt, self._recovered = clock_offset, False, []
-        self._surroundings = surroundings
+        self._surroundings, self._epoch = surroundings, epoch
         if renewing:
             self._renew_at = began + leases.heartbeat(self.db.settings)
         next_step = min(ledger.state.next_due - clock_offset, self._renew_at)
@@ -238,15 +255,20 @@ class Dispatcher:
         return Step(claims, ended, changed, next_step_in, idle, renewed, left, open_gpus)
 
     def _open_gpus(self, ledger: Ledger, report: Report) -> dict[str, bool]:
-        if (
-            report.checked_gpus is None
-            or not ledger.state.shaped
-            or not self.db.query("SELECT 1 FROM lanes WHERE gpus > 0 LIMIT 1")
-        ):
+        if report.checked_gpus is None or not ledger.state.shaped:
             return {}
-        held = runners.holdings(self.db, self.name).get(self.name, [])
-        left = Machine(self.capacity, 1, held).left_of_cards()
-        return {card: part < 1 for card, part in left.items() if part > ROUNDING}
+        return backfill.open_gpus(ledger.db, self.name, self.capacity)
+
+    def _read_mail(self, ledger: Ledger, *, in_doubt: bool) -> tuple[list[mail.Reply], int]:
+        """Its replies, and its epoch from now on."""
+        if self.db.shared and in_doubt:
+            replies = mail.fence(ledger, self.token)
+            return replies, self.db.value(
+                "SELECT epoch FROM runners WHERE token = ?", (self.token,)
+            )
+        if ledger.state.offering or not self._orders.alone:
+            return mail.settle_up(ledger, self.token), self._epoch
+        return [], self._epoch
 
     def _renew(self, ledger: Ledger) -> list[Ended]:
         leases.renew(ledger, self.token)
@@ -256,7 +278,7 @@ class Dispatcher:
         """Allow for any jump of the wall clock, and return its offset from the monotonic clock."""
         offset = ledger.now - time.monotonic()
         jump = offset - (self._clock_offset or offset)
-        if abs(jump) > CLOCK_JUMP:
+        if abs(jump) > leases.CLOCK_JUMP:
             # Every lease looks expired after a jump forward, until its runner renews it.
             if self.db.lease:
                 self._renew_at, self._prune_after = 0, time.monotonic() + self.db.lease
@@ -264,7 +286,7 @@ class Dispatcher:
             offset = self.db.now() - time.monotonic()
             jump = offset - (self._clock_offset or offset)
             first = self.db.value("SELECT token FROM runners ORDER BY name LIMIT 1")
-            if abs(jump) > CLOCK_JUMP and first == self.token:
+            if abs(jump) > leases.CLOCK_JUMP and first == self.token:
                 timers.follow_clock(ledger, jump)
         return offset
 
@@ -276,6 +298,10 @@ class Dispatcher:
     def _orders_now(self, ledger: Ledger, clock_offset: float) -> Orders:
         if ledger.state.orders == self._orders_seen:
             return self._orders
+        ledger.flush()
+        return self._read_orders(clock_offset)
+
+    def _read_orders(self, clock_offset: float) -> Orders:
         mine = self.db.query(
             """SELECT state, drain_deadline, max_workers, restart_asked,
                (SELECT count(*) FROM runners) FROM runners WHERE token = ?""",
@@ -284,7 +310,7 @@ class Dispatcher:
         if not mine:
             raise Pruned(f"{self.name} missed its lease, and its jobs have been recovered")
         [(state, deadline, max_workers, restart, registered)] = mine
-        asked = ledger.db.query(
+        asked = self.db.query(
             """SELECT id, cause, message, options, frozen FROM jobs WHERE stage = 'running'
                AND runner = ?""",
             (self.name,),
@@ -315,44 +341,48 @@ class Dispatcher:
         self, ledger: Ledger, slots: dict[int, int], max_workers: int, report: Report
     ) -> list[Claim]:
         held = set(slots.values())
-        wanted = max(0, min(max_workers - len(held), _CLAIMS_IN_ONE_STEP))
-        free = list(islice((slot for slot in count() if slot not in held), wanted))
-        claims = []
-        if free and (ledger.state.shaped or report.low_memory):
+        wanted = max(0, min(max_workers - len(held), CLAIMS_IN_ONE_STEP))
+        free = islice((slot for slot in count() if slot not in held), wanted)
+        seats = [Seat(self.name, slot) for slot in free]
+        if seats and (ledger.state.shaped or report.low_memory):
+            mail.close_offers(ledger)
             machine = Machine(self.capacity, max_workers, (), report.foreign_gpus)
-            claimed = backfill.claim(
-                ledger, self.name, self._reach, free, machine, report.low_memory
-            )
+            claimed = backfill.claim(ledger, self._reach, seats, machine, report.low_memory)
         else:
             lanes = ReachableLanes(ledger.db, ledger.state, self._reach)
-            claimed = attempts.claim(ledger, self.name, lanes, free)
-        for row, slot, key_slot, cards in claimed:
-            spec = rows.spec_of(row)
-            attempt = row.attempt + 1
-            try:
-                if is_stored(spec.stdin):
-                    spec = spec._replace(stdin=stored_stdin.file_of(self.db, spec.stdin))
-            except OSError as error:
-                why = f"could not start yet: {error.strerror}"
-                given_back = attempts.Result(row.id, attempt, message=why, started=False)
-                attempts.finish(ledger, self.name, [given_back])
-                ledger.due(ledger.now + _FULL_DISK_PAUSE)
-                continue
-            slots[row.id] = slot
-            inheritance = self._inheritance(row.environment)
-            log = logs.log_path(self.db, row.id, attempt)
-            # An old file at this path is emptied now. After the commit, readers would take what it
-            # holds for this attempt's output.
-            has_file = logs.empty_if_there(log)
-            claims.append(
-                Claim(row.id, attempt, spec, inheritance, slot, key_slot, log, has_file, cards)
-            )
-        if len(claims) == _CLAIMS_IN_ONE_STEP:
+            claimed = attempts.claim(ledger, lanes, seats)
+        claims, given_back = self._prepare(claimed, slots)
+        if given_back:
+            attempts.finish(ledger, self.name, given_back)
+            ledger.due(ledger.now + _FULL_DISK_PAUSE)
+        if len(claims) == CLAIMS_IN_ONE_STEP:
             ledger.due(0)
         return claims
 
-    @staticmethod
-    def _nothing_is_due(ledger: Ledger) -> bool:
-        return not ledger.db.query(
-            "SELECT 1 FROM jobs WHERE stage IN ('running', 'queued', 'backoff') LIMIT 1"
-        )
+    def _prepare(
+        self, claimed: Sequence[Claimed], slots: dict[int, int]
+    ) -> tuple[list[Claim], list[Result]]:
+        """The claims that can be started, which are given their `slots`, and the others."""
+        claims, given_back = [], []
+        for each in claimed:
+            try:
+                claims.append(self._claim_of(each))
+                slots[each.row.id] = each.slot
+            except OSError as error:
+                why = f"could not start yet: {error.strerror}"
+                given_back.append(
+                    Result(each.row.id, each.row.attempt + 1, message=why, started=False)
+                )
+        return claims, given_back
+
+    def _claim_of(self, claimed: Claimed) -> Claim:
+        row, _, slot, key_slot, cards = claimed
+        spec, attempt = rows.spec_of(row), row.attempt + 1
+        if is_stored(spec.stdin):
+            spec = spec._replace(stdin=stored_stdin.file_of(self.db, spec.stdin))
+        inheritance = self._inheritance(row.environment)
+        log = logs.log_path(self.db, row.id, attempt)
+        # An old file at this path is emptied now. After the commit, readers would take what it
+        # holds for this attempt's output.
+        has_file = logs.empty_if_there(log)
+        return Claim(row.id, attempt, spec, inheritance, slot, key_slot, log, has_file, cards)

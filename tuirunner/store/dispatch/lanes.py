@@ -6,14 +6,16 @@ those that may not start out of these queries' way.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from heapq import merge
 from itertools import count
 from typing import Any
 
-from tuirunner.model.turns import RANK, Turns
+from tuirunner.model.turns import RANK
 from tuirunner.store.db.database import Database, Params, marks
-from tuirunner.store.jobs import bundles
-from tuirunner.store.jobs.lanes import LANE_COLUMNS, Lane, Lanes
+from tuirunner.store.jobs import bundles, offers
+from tuirunner.store.jobs.lanes import LANE_COLUMNS, Lane, Lanes, offer_name
+from tuirunner.store.jobs.ledger import State
 from tuirunner.store.query.lanes import label_sets, of_project, open_lanes
 from tuirunner.store.query.rows import label_text, storable
 
@@ -89,12 +91,17 @@ class Reach:
         return *section, *self.projects
 
 
+class _AllTaken(Exception):
+    """Runners have taken every job of a lane on its offer. The next step will find it empty."""
+
+
 class ReachableLanes(Lanes):
     """The lanes as one runner sees them."""
 
-    def __init__(self, db: Database, turns: Turns, reach: Reach) -> None:
+    def __init__(self, db: Database, turns: State, reach: Reach) -> None:
         super().__init__(db, turns)
         self._reach = reach
+        self._state = turns
         self.cards: dict[int, tuple[str, ...]] = {}  # the GPUs of the jobs that have been taken
         self._other_sections: list[Section] | None = None  # None until they have been looked for
         self._worst: dict[Section, int] = {}  # as `first` last found them
@@ -110,20 +117,28 @@ class ReachableLanes(Lanes):
             if not others and rival is None and not (lane.key or lane.limited_group):
                 return self._take_uncontested(lane, min(wanted, room))
         fair_share = self._db.settings.fair_share
-        while len(taken) < wanted and (chosen := self._turns.take(self, fair_share)):
-            lane, job_id = chosen
-            taken[job_id] = lane
+        with suppress(_AllTaken):
+            while len(taken) < wanted and (chosen := self._turns.take(self, fair_share)):
+                lane, job_id = chosen
+                taken[job_id] = lane
         return taken
 
     def _take_uncontested(self, lane: Lane, wanted: int) -> dict[int, Lane]:
         """With one lane to choose from there is nothing to decide, and nothing is passed over."""
-        ids = self._db.column(
+        if ids := self._first_jobs(lane, wanted):
+            self._turns.streak = 0
+            self._serve(lane, ids)
+        return dict.fromkeys(ids, lane)
+
+    def _first_jobs(self, lane: Lane, wanted: int) -> list[int]:
+        if self._state.offering:
+            return offers.first_untaken(self._db, lane.id, offer_name(lane.name), wanted)
+        if wanted == 1:
+            return [lane.head]
+        return self._db.column(
             "SELECT job FROM line WHERE lane = ? AND job >= ? ORDER BY job LIMIT ?",
             (lane.id, lane.head, wanted),
         )
-        self._turns.streak = 0
-        self._serve(lane, ids)
-        return dict.fromkeys(ids, lane)
 
     def _best_of_each_section(self, sql: str) -> list[tuple[Lane, Sequence[Any]]]:
         """Each section's best lane, with the columns that follow the lane's in this query."""
@@ -186,7 +201,9 @@ class ReachableLanes(Lanes):
             offset += size
 
     def pop(self, lane: Lane, job_id: int | None = None) -> int:
-        self._serve(lane, [job_id := job_id or lane.head])
+        if not (ids := [job_id] if job_id else self._first_jobs(lane, 1)):
+            raise _AllTaken
+        self._serve(lane, ids)
         if lane.key:  # it may now be full, or crowded
             self._other_sections = None
-        return job_id
+        return ids[0]

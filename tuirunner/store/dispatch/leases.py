@@ -7,10 +7,13 @@ On a shared store a runner renews its lease with a heartbeat. Counting from its 
 """
 
 from tuirunner.model.settings import Settings
-from tuirunner.store.dispatch import attempts, registry
+from tuirunner.store.db.database import Database
+from tuirunner.store.dispatch import attempts, mail, registry
 from tuirunner.store.dispatch.attempts import Ended, Result
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import runners
+
+CLOCK_JUMP = 2.0  # a wall clock that leaves the monotonic one by more has jumped
 
 
 def heartbeat(settings: Settings) -> float:
@@ -26,7 +29,23 @@ def expiry(ledger: Ledger) -> float | None:
     settings = ledger.settings
     if ledger.db.lease is None:
         return None
-    return ledger.now + holds_for(settings) + settings.kill_grace + heartbeat(settings)
+    return ledger.now + _lasts(settings)
+
+
+def _lasts(settings: Settings) -> float:
+    return holds_for(settings) + settings.kill_grace + heartbeat(settings)
+
+
+def renew_unlocked(db: Database, token: str) -> bool:
+    """Without the writers' lock. It is refused where a writer might be pruning the runner."""
+    now, settings = db.now_sql(), db.settings
+    return bool(
+        db.query(
+            f"""UPDATE runners SET seen_at = {now}, expires_at = {now} + ?
+                WHERE token = ? AND expires_at > {now} + ? RETURNING 1""",
+            (float(_lasts(settings)), token, float(heartbeat(settings))),
+        )
+    )
 
 
 def renew(ledger: Ledger, token: str, longer_by: float = 0) -> None:
@@ -51,6 +70,7 @@ def prune(ledger: Ledger) -> list[Ended]:
         lost = Result(0, 0, "lost", f"its runner, {name}, died")
         if expires_at is not None and ledger.db.attending([token]):
             lost = Result(0, 0, "lease_lost", f"its runner, {name}, missed its lease")
+        mail.fence(ledger, token)
         results = [
             lost._replace(job_id=row.id, attempt=row.attempt)
             for row in runners.jobs_of(ledger.db, name)

@@ -37,6 +37,8 @@ def drained(ledger: Ledger, name: str) -> None:
 
 def remove(ledger: Ledger, token: str) -> None:
     ledger.write("DELETE FROM runners WHERE token = ?", (token,))
+    if ledger.db.shared:
+        ledger.write("DELETE FROM leader WHERE token = ?", (token,))
     ledger.order()
 
 
@@ -86,6 +88,10 @@ def refuse_restart(ledger: Ledger, name: str, reason: str) -> None:
         "UPDATE runners SET restart_asked = 0, restart_refusal = ? WHERE name = ?", (reason, name)
     )
     ledger.order()
+
+
+def note_claiming(ledger: Ledger, name: str, claiming: bool) -> None:
+    ledger.db.execute("UPDATE runners SET claiming = ? WHERE name = ?", (int(claiming), name))
 
 
 def note_surroundings(

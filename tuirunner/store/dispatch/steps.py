@@ -62,6 +62,7 @@ class Report(NamedTuple):
     drain_by: float | None = None  # a drain that a signal began: monotonic, or infinite
     notes: Sequence[Note] = ()
     restart_refusal: str | None = None
+    leaderless: bool = False  # it should lead its cluster, and cannot
     low_memory: bool = False
     foreign_gpus: frozenset[str] = frozenset()  # that someone else's process is using
     # The cards for which that is known, if the runner looks. A step starts no job while another is
@@ -79,3 +80,4 @@ class Step(NamedTuple):
     left: bool  # it has drained, and is no longer registered
     # While a job waits for a card: those that have room, and whether a job holds a part of each.
     open_gpus: Mapping[str, bool] = {}
+    should_lead: bool = False

@@ -172,7 +172,7 @@ def settle(ledger: Ledger) -> bool:
         parents, ids = _propagate_some(ledger.db, budget)
         if not parents:
             return False
-        for row in rows.by_ids(ledger.db, ids, _MAY_MOVE):
+        for row in ledger.unstarted(rows.by_ids(ledger.db, ids, _MAY_MOVE)):
             if row.stage in WAITING or not _is_replaced(ledger, row):
                 placement.place(ledger, row)
         placement.place_next_runs(

@@ -72,15 +72,16 @@ def set_limit(ledger: Ledger, name: str, limit: int | None) -> None:
     had_limit = ledger.limited_group(name)
     ledger.write("UPDATE job_groups SET max_running = ? WHERE name = ?", (limit, name))
     ledger.review_group(name)
+    ledger.withdraw_below()
     if limit and not had_limit:
         first = "group_name = ? AND group_name <> '' AND stage = 'queued' ORDER BY sort_key, id"
         set_apart(ledger, rows.select(ledger.db, f"{first} LIMIT ?", (name, CHUNK)))
     ledger.order()
 
 
-def set_apart(ledger: Ledger, jobs: Iterable[JobRow]) -> None:
+def set_apart(ledger: Ledger, jobs: list[JobRow]) -> None:
     """Move the jobs that were queued before their group had a limit into its own lanes."""
-    for row in jobs:
+    for row in ledger.unstarted(jobs):
         if row.stage == "queued" and row.limited_group != ledger.limited_group(row.group_name):
             ledger.move(row, "queued")
 

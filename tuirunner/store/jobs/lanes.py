@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tuirunner.model.ids import Ids
 from tuirunner.model.turns import Turns
 from tuirunner.store.db.database import Database, marks
 from tuirunner.store.jobs import bundles, group_limits, keys
@@ -25,6 +26,11 @@ class LaneName(NamedTuple):
 
 def lane_name(row: JobRow) -> LaneName:
     return LaneName(row.project, row.runs_on, -row.priority, row.key, row.limited_group, row.shape)
+
+
+def offer_name(lane: LaneName) -> str:
+    """Offers name their lane in full, since its id changes whenever it has been empty."""
+    return ascii(tuple(lane))
 
 
 class Lane(NamedTuple):
@@ -107,15 +113,19 @@ class Lanes:
         for name, ids in departures.items():
             [found] = self._db.query(f"SELECT {LANE_COLUMNS} FROM lanes l WHERE {NAMED}", name)
             lane = Lane._make(found)
-            self._db.execute_many(
-                "DELETE FROM line WHERE lane = ? AND job = ?", [(lane.id, job_id) for job_id in ids]
-            )
+            self._take_out(lane, sorted(ids))
             self._shorten(lane, len(ids))
             shrunk[lane.bundle] -= len(ids)
         bundles.resize_backlogs(self._db, shrunk)
         bundles.sum_up(self._db, shrunk)
         for key in {bundle.key for bundle in shrunk if bundle.key}:  # it may have no lane left
             keys.refresh(self._db, key)
+
+    def _take_out(self, lane: Lane, ids: Sequence[int]) -> None:
+        self._db.execute_many(
+            "DELETE FROM line WHERE lane = ? AND job BETWEEN ? AND ?",
+            [(lane.id, run[0], run[-1]) for run in Ids(ids).runs],
+        )
 
     def _shorten(self, lane: Lane, removed: int, turn: int | None = None) -> None:
         if lane.size == removed:
@@ -130,10 +140,7 @@ class Lanes:
 
     def _serve(self, lane: Lane, first_ids: Sequence[int]) -> None:
         turn, started = self._turns.next_turn(), len(first_ids)
-        self._db.execute(
-            "DELETE FROM line WHERE lane = ? AND job BETWEEN ? AND ?",
-            (lane.id, first_ids[0], first_ids[-1]),
-        )
+        self._take_out(lane, first_ids)
         self._shorten(lane, started, turn)
         bundles.resize_backlogs(self._db, {lane.bundle: -started})
         bundles.count_started(self._db, lane.project, started, turn)

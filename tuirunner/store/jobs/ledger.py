@@ -2,17 +2,18 @@
 lanes, the dependencies and the events always agree with the jobs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Self
 
 from tuirunner.model.eligibility import status_of
-from tuirunner.model.errors import Refused
+from tuirunner.model.errors import Refused, StoreBusy
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import FINAL, WAITING, Cause, Stage, check_move
 from tuirunner.model.turns import Turns
 from tuirunner.store.db.database import Database, Params, WakeUp
+from tuirunner.store.jobs import offers
 from tuirunner.store.jobs.counters import Counters
 from tuirunner.store.jobs.group_counts import GroupCounts
 from tuirunner.store.jobs.lanes import LaneName, Lanes, lane_name
@@ -25,7 +26,7 @@ CHUNK = 500  # jobs changed in one transaction, so that no other writer waits lo
 
 _STATE = (
     *("changes", "orders", "last_id", "last_submitted", "last_event"),
-    *("turn", "streak", "waiting", "shaped", "paused", "next_due"),
+    *("turn", "streak", "waiting", "shaped", "offering", "paused", "next_due"),
 )
 _READ_STATE = f"SELECT {', '.join(_STATE)} FROM state"
 _WRITE_STATE = f"UPDATE state SET {', '.join(f'{column} = ?' for column in _STATE)}"
@@ -42,6 +43,7 @@ class State(Turns):
     last_event: int
     waiting: int
     shaped: int
+    offering: int
     paused: int
     next_due: float
 
@@ -77,6 +79,8 @@ class Ledger:
         self.state = State()
         self.counters = Counters()
         self.group_counts = GroupCounts()
+        self._withdrawn: set[int] = set()
+        self._withdraw_below = -offers.ANY_LEVEL  # at the commit; no level is below this one
         self._limited_groups = {"": ""}
         self._lanes = Lanes(db, self.state)
         self._events: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
@@ -128,6 +132,10 @@ class Ledger:
             self._flush()
         return self._lanes
 
+    def flush(self) -> None:
+        if self._pending:
+            self._flush()
+
     def timers_due(self) -> bool:
         if self.group_counts.to_review:  # a group may have ended
             self._flush()
@@ -157,6 +165,23 @@ class Ledger:
 
             health.review(self, self._jobs_to_review, self._schedules_to_review)
             self._jobs_to_review, self._schedules_to_review = set(), {}
+
+    def withdraw(self, ids: Collection[int]) -> set[int]:
+        """Withdraw these jobs' offers, and return the jobs that have started on theirs already."""
+        if not (self.state.offering and (unknown := set(ids) - self._withdrawn)):
+            return set()
+        taken = offers.withdraw(self._db, unknown)
+        self._withdrawn |= unknown - taken
+        return taken
+
+    def unstarted(self, jobs: list[JobRow]) -> list[JobRow]:
+        """Without those that only seem to be queued. Moving one of those would be refused."""
+        taken = self.withdraw([row.id for row in jobs if row.stage == "queued"])
+        return [row for row in jobs if row.id not in taken] if taken else jobs
+
+    def withdraw_below(self, level: int = offers.ANY_LEVEL) -> None:
+        """It is sent along with the commit, so the runners are not kept from them any earlier."""
+        self._withdraw_below = min(level, self._withdraw_below)
 
     def limited_group(self, name: str) -> str:
         """The group's name if it has a limit, and so lanes of its own. Otherwise it is empty."""
@@ -197,6 +222,8 @@ class Ledger:
     def move(self, row: JobRow, stage: Stage, **columns: Any) -> None:
         """Change a job's stage, or its place within one, and any other columns."""
         check_move(row.stage, stage)
+        if row.stage == "queued" and stage != "running" and self.withdraw((row.id,)):
+            raise StoreBusy(f"job {row.id} has just started; try again")
         if stage == "queued" != row.stage:
             columns.setdefault("queued_at", self.now)
         due_at = columns.get("due_at", row.due_at)
@@ -301,6 +328,7 @@ class Ledger:
             self._parents += self.group_counts.review(db)
         if self._arrivals:
             self._lanes.add(self._arrivals)
+            self.withdraw_below(min(lane.level for lane in self._arrivals))
         if self._parents:
             db.execute_many(
                 """INSERT INTO untold (parent, status) VALUES (?, ?)
@@ -328,5 +356,9 @@ class Ledger:
         state.changes += changed
         if vars(state) != before:
             db.execute(_WRITE_STATE, _state_values(state))
-        wake_up: WakeUp = "orders" if urgent else "work"
+        if state.offering and (state.shaped or self._withdraw_below < -offers.ANY_LEVEL):
+            offers.withdraw_below(db, offers.ANY_LEVEL if state.shaped else self._withdraw_below)
+        # On a cluster the timers are the leader's, which hears of all work.
+        is_for_all = state.orders != before["orders"] or (urgent and not db.shared)
+        wake_up: WakeUp = "orders" if is_for_all else "work"
         db.commit(wake_up if changed and self.wakes else None)

@@ -23,6 +23,7 @@ def adopt_settings(ledger: Ledger) -> Limits:
     for name in {*before, *limits}:
         if before.value(*name) != limits.value(*name):
             _copy_to_bundles(ledger.db, *name)
+            ledger.withdraw_below()
     return limits
 
 
@@ -43,6 +44,7 @@ def change(ledger: Ledger, scope: Scope, name: str, value: int | None) -> None:
     if limit:
         ledger.write("INSERT INTO limits VALUES (?, ?, ?, ?)", (scope, name, *limit))
     _copy_to_bundles(ledger.db, scope, name)
+    ledger.withdraw_below()
     if scope == "key_limits":
         keys.refresh(ledger.db, name)
     elif scope == "max_workers" and limit:
@@ -67,4 +69,5 @@ def pause(ledger: Ledger, projects: tuple[str, ...], paused: bool) -> None:
         [(name, int(paused)) for name in names],
     )
     bundles.sum_up_projects(ledger.db, names)
+    ledger.withdraw_below()
     ledger.order()

@@ -42,7 +42,8 @@ def hold_halted(ledger: Ledger) -> bool:
     for group in groups.select(ledger.db, f"failures >= max_failures AND {_NOT_YET_HELD}"):
         jobs = rows.select(ledger.db, _ITS_JOBS_NOT_YET_HELD, (group.name, CHUNK))
         message = f"held by --max-failures: {group.failures} of its group failed"
-        for row in jobs:
+        ledger.withdraw_below()
+        for row in ledger.unstarted(jobs):
             placement.place(ledger, row, hold=HELD_BY_FAILURES, message=message)
         if len(jobs) == CHUNK:
             return True

@@ -65,7 +65,7 @@ def settle(ledger: Ledger, claimed: JobRow, verdicts: Sequence[UpToDate]) -> lis
     """End a claimed job, which the first verdict is on, and those that were judged with it, unless
     they have changed since. Returns the rows of all that it ended."""
     own, *others = verdicts
-    unchanged = set(rows.by_ids(ledger.db, [each.case.row.id for each in others]))
+    unchanged = set(ledger.unstarted(rows.by_ids(ledger.db, [each.case.row.id for each in others])))
     settled = [own, *(each for each in others if each.case.row in unchanged)]
     queued = [each.case.row for each in settled[1:]]
     ended = {"exit_code": 0, "finished_at": ledger.now, **_UNSTARTED}

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import count
 from math import inf
 from typing import Any
@@ -17,26 +17,31 @@ from tuirunner.store.db.database import Database
 from tuirunner.store.query import rows
 from tuirunner.store.query.rows import JobRow, storable
 
-_COLUMNS = [field for field in Runner._fields if field not in ("running", "resources", "cards")]
+COLUMNS = [field for field in Runner._fields if field not in ("running", "resources", "cards")]
 
 
 def registered(db: Database) -> list[tuple[Runner, bool]]:
     """Each runner, with `running` left at 0, and whether it is live."""
-    stored = db.query(f"SELECT token, expires_at, {', '.join(_COLUMNS)} FROM runners ORDER BY name")
+    stored = db.query(f"SELECT token, expires_at, {', '.join(COLUMNS)} FROM runners ORDER BY name")
     if not stored:
         return []
     attending, now = db.attending([token for token, *_ in stored]), db.now()
     found = []
     for token, expires_at, *values in stored:
-        fields: dict[str, Any] = dict(zip(_COLUMNS, values, strict=True), running=0)
-        for name in ("labels", "projects", "foreign_gpus"):
-            fields[name] = tuple(json.loads(fields[name]))
-        cpus, memory, gpus, named = json.loads(fields["capacity"])
-        fields["capacity"] = Capacity(cpus, memory, tuple(gpus), named)
-        fields["low_memory"] = bool(fields["low_memory"])
         is_live = token in attending and (expires_at is None or expires_at > now)
-        found.append((Runner(**fields), is_live))
+        found.append((from_row(values), is_live))
     return found
+
+
+def from_row(values: Sequence[Any]) -> Runner:
+    """From the values of COLUMNS."""
+    fields: dict[str, Any] = dict(zip(COLUMNS, values, strict=True), running=0)
+    for name in ("labels", "projects", "foreign_gpus"):
+        fields[name] = tuple(json.loads(fields[name]))
+    cpus, memory, gpus, named = json.loads(fields["capacity"])
+    fields["capacity"] = Capacity(cpus, memory, tuple(gpus), named)
+    fields["low_memory"] = bool(fields["low_memory"])
+    return Runner(**fields)
 
 
 def live(db: Database) -> list[Runner]:

@@ -348,3 +348,9 @@ CREATE INDEX jobs_failed_runs ON jobs (schedule, finished_at)
 
 CREATE INDEX lanes_with_gpus ON lanes (gpus) WHERE gpus > 0;
 CREATE INDEX jobs_with_shapes ON jobs (stage, id) WHERE shape <> '';
+
+-- For a cluster. See store/dispatch/follower.py.
+ALTER TABLE state ADD COLUMN offering INTEGER NOT NULL DEFAULT 0;  -- 1 while there may be offers
+ALTER TABLE runners ADD COLUMN epoch BIGINT NOT NULL DEFAULT 0;    -- which its messages must name
+-- Whether the leader is to claim jobs for it: 1 or 0, or -1 if it has posted nothing.
+ALTER TABLE runners ADD COLUMN claiming INTEGER NOT NULL DEFAULT -1;

@@ -26,6 +26,7 @@ from tuirunner.store.db.database import (
     Holder,
     Listener,
     Params,
+    Statement,
     StuckWriter,
     WakeUp,
     insert_sql,
@@ -33,7 +34,7 @@ from tuirunner.store.db.database import (
 from tuirunner.store.db.job_control import stops_deferred
 from tuirunner.store.db.postgres import inbox
 from tuirunner.store.db.postgres.batch import Batch, can_prepare, numbered
-from tuirunner.store.db.postgres.listener import Notifications, listening, notify_sql
+from tuirunner.store.db.postgres.listener import Notifications, channel_of, listening, notify_sql
 from tuirunner.store.db.postgres.server import (
     LOCATION,
     SCHEMA,
@@ -60,7 +61,7 @@ def _configure(lease: float, *, local: bool, when: str = "true") -> str:
     # A frozen writer must lose the lock well before the other runners lose their leases. The
     # planner's settings make every query use the index that it was written for, whatever the
     # tables' statistics say.
-    frozen_writer = min(10.0, max(1.0, lease / 4))
+    frozen_writer = min(4.0, max(1.0, lease / 4))
     return f"""
         SELECT count(set_config(name, value, {local})) > 0, {LOCATION} FROM (VALUES
             ('search_path', '{SCHEMA}'), ('default_transaction_isolation', 'read committed'),
@@ -147,7 +148,7 @@ class Postgres(Database):
             self._connection.close()
             self._connect()
 
-    def _send(self, *last: str) -> None:
+    def _send(self, *last: str, to_the_last: bool = True) -> None:
         """Send the batch and then these statements, leaving the cursor at the last one's rows."""
         if not (message := self._batch.take(*last)):
             return
@@ -160,7 +161,7 @@ class Postgres(Database):
                 # No rollback will follow, so only a new session makes sure of what is prepared.
                 self._connection.close()
             raise
-        while self._cursor.nextset():
+        while to_the_last and self._cursor.nextset():
             pass
 
     def _run(self, sql: str, params: Params) -> psycopg.RawCursor[tuple[Any, ...]]:
@@ -251,7 +252,9 @@ class Postgres(Database):
 
     def commit(self, wake_up: WakeUp | None = None) -> None:
         with self._server.explaining():
-            self._send(f"{notify_sql(wake_up, self._token)}; COMMIT" if wake_up else "COMMIT")
+            self._send(
+                f"SELECT {notify_sql(wake_up, self._token)}; COMMIT" if wake_up else "COMMIT"
+            )
         self._transaction = None
         self._stops_deferred.close()
 
@@ -309,6 +312,28 @@ class Postgres(Database):
         with inbox.callers_cursor(connection) as cursor:
             inbox.check_same_database(cursor, self, tuple(self._location))
             return holder() or inbox.insert(cursor, spec, encoded)
+
+    def exchange(self, message: Sequence[Statement]) -> list[list[Any]]:
+        self._reconnect_if_lost()
+        for statement in message:
+            self._batch.add(*statement)
+        with self._server.explaining():
+            self._send(to_the_last=False)
+            found, cursor = [], self._cursor
+            while True:
+                if cursor.pgresult and cursor.pgresult.nfields:
+                    found.append(cursor.fetchall())
+                if not cursor.nextset():
+                    return found[bool(self._set_up_transaction) :]
+
+    def now_sql(self) -> str:
+        return _NOW
+
+    def wake_leader_sql(self) -> str:
+        return notify_sql("work")
+
+    def call(self, token: str) -> Statement:
+        return "SELECT pg_notify(?, 'reply')", (channel_of(token),)
 
     def inbox(self, limit: int) -> list[tuple[int, str]]:
         return self.query("SELECT id, spec FROM inbox ORDER BY id LIMIT ?", (limit,))

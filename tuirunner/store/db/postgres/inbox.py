@@ -9,7 +9,7 @@ from psycopg.rows import tuple_row
 from tuirunner.model.errors import BadInput
 from tuirunner.model.spec import JobSpec
 from tuirunner.store.db.database import Database
-from tuirunner.store.db.postgres.server import CHANNEL, LOCATION, SCHEMA
+from tuirunner.store.db.postgres.server import LEADERS_CHANNEL, LOCATION, SCHEMA
 
 _Cursor = Cursor[tuple[Any, ...]]
 
@@ -61,7 +61,7 @@ def insert(cursor: _Cursor, spec: JobSpec, encoded: str) -> int:
     [(job_id, _)] = _query(
         cursor,
         f"""INSERT INTO {SCHEMA}.inbox VALUES (nextval('{SCHEMA}.job_ids'), %s)
-            RETURNING id, pg_notify('{CHANNEL}', 'orders')""",
+            RETURNING id, pg_notify({LEADERS_CHANNEL}, 'orders')""",
         encoded,
     )
     return int(job_id)

@@ -10,6 +10,7 @@ from tuirunner.model.errors import Refused, StoreError
 from tuirunner.store.db.database import Database, Listener, WakeUp
 from tuirunner.store.db.postgres.server import (
     CHANNEL,
+    LEADERS_CHANNEL,
     Connection,
     Server,
     is_direct_sql,
@@ -27,8 +28,14 @@ def _lock_key(token: str) -> int:
     return crc32(token.encode()) >> 1
 
 
+def channel_of(token: str) -> str:
+    return f"{CHANNEL}_{token}"
+
+
 def notify_sql(wake_up: WakeUp, sender: str = "") -> str:
-    return f"NOTIFY {CHANNEL}, '{wake_up} {sender}'"
+    """Orders are for every runner. New work is only for the leader, so idle runners sleep on."""
+    channel = f"'{CHANNEL}'" if wake_up == "orders" else LEADERS_CHANNEL
+    return f"pg_notify({channel}, '{wake_up} {sender}')"
 
 
 def listening(db: Database, tokens: Collection[str]) -> list[str]:
@@ -64,10 +71,11 @@ class Notifications(Listener):
         [(is_direct,)] = connection.execute(f"SELECT {is_direct_sql(connection)}".encode())
         if not (is_direct or keep_their_sessions(connection, sender)):
             raise Refused(_NEEDS_A_SESSION.format("its connections share sessions"))
-        connection.execute(f"LISTEN {CHANNEL}")
-        sender.execute(notify_sql("work").encode(), prepare=False)
+        own = channel_of(self._token)
+        connection.execute(f'LISTEN {CHANNEL}; LISTEN "{own}"'.encode())
+        sender.execute("SELECT pg_notify(%s, 'reply')", (own,), prepare=False)
         if not list(connection.notifies(timeout=5, stop_after=1)):
-            connection.execute(f"UNLISTEN {CHANNEL}")
+            connection.execute("UNLISTEN *")
             raise Refused(_NEEDS_A_SESSION.format("a notification was not delivered"))
 
     def fileno(self) -> int:

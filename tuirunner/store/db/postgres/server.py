@@ -15,6 +15,8 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 
 SCHEMA = "tuirunner"
 CHANNEL = "tuirunner"
+# SQL for the leader's own channel or, with no leader, the one that every runner listens to.
+LEADERS_CHANNEL = f"'{CHANNEL}' || coalesce((SELECT '_' || token FROM {SCHEMA}.leader), '')"
 # Tells one database from every other: no two running servers started in the same microsecond.
 LOCATION = "current_database(), extract(epoch FROM pg_postmaster_start_time())::text"
 

@@ -1,0 +1,199 @@
+"""The runner of a cluster that takes the writers' lock on behalf of all.
+
+Its step absorbs the runners' reports, runs the timers, claims jobs for every free worker and makes
+offers. Two leaders at once would do no harm, since each step has the lock.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain, count, islice, zip_longest
+from typing import NamedTuple
+
+from tuirunner.model.runner import Runner
+from tuirunner.store.db.database import Database
+from tuirunner.store.dispatch import attempts, backfill, leases, mail, timers
+from tuirunner.store.dispatch.attempts import CLAIMS_IN_ONE_STEP, Claimed, Seat
+from tuirunner.store.dispatch.lanes import Reach, ReachableLanes
+from tuirunner.store.dispatch.offering import Offering
+from tuirunner.store.jobs import inbox
+from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.query import runners
+
+BEAT = 1.0  # it takes a step at least this often, by which the others know that it lives
+_POLL = 0.05  # while there are offers, since a runner that takes one wakes nobody
+_VACUUM_AFTER = 5000  # results
+
+_ANY_MAY_START = """
+    EXISTS (SELECT 1 FROM fronts WHERE top IS NOT NULL AND running < max_running)
+    OR EXISTS (SELECT 1 FROM backlogs WHERE dormant = 1)"""
+_VACANT = f"""
+    SELECT token, slots, EXISTS (SELECT 1 FROM backlogs WHERE strpos(runs_on, name) > 0),
+        {", ".join(runners.COLUMNS)}
+    FROM runners LEFT JOIN (
+        SELECT runner, array_agg(slot) AS slots FROM jobs WHERE stage = 'running' GROUP BY 1
+    ) AS busy ON runner = name
+    WHERE ({_ANY_MAY_START}) AND state = 'running' AND claiming = 1 AND expires_at > ?
+    AND coalesce(cardinality(slots), 0) < max_workers
+    ORDER BY coalesce(cardinality(slots), 0), name"""
+
+
+class Term(NamedTuple):
+    """The row of the table `leader`."""
+
+    token: str
+    distance: float
+    led_at: float
+
+    def ends_for(self, distance: float) -> float:
+        """When a runner at this distance may take over. The nearest may do so first."""
+        if 2 * distance + 0.001 < self.distance:
+            return 0
+        return self.led_at + 2.5 * BEAT + 50 * distance
+
+
+class _Vacancy(NamedTuple):
+    """A runner with a free worker."""
+
+    runner: Runner
+    token: str
+    busy_slots: list[int]
+    is_asked_for: bool  # some queued job may have the runner's name among its labels
+
+    def seats(self) -> Iterator[Seat]:
+        wanted = min(self.runner.max_workers - len(self.busy_slots), CLAIMS_IN_ONE_STEP)
+        free = islice((slot for slot in count() if slot not in self.busy_slots), wanted)
+        return (Seat(self.runner.name, slot) for slot in free)
+
+    def reach(self) -> Reach:
+        runner = self.runner
+        labels = [each for each in runner.labels if self.is_asked_for or each != runner.name]
+        return _reach(tuple(labels), runner.projects)
+
+
+_reach = lru_cache(maxsize=256)(Reach)
+
+
+class Leader:
+    """It needs a connection of its own, so that its runner never waits for the lock."""
+
+    def __init__(self, db: Database, token: str, distance: float) -> None:
+        self.db = db
+        self._token = token
+        self._distance = distance
+        self._offering = Offering()
+        self._clock_offset: float | None = None
+        self._beat_at = self._prune_at = 0.0
+        self._unvacuumed = 0
+
+    def step(self, *, summoned: bool = False) -> float | None:
+        """Returns how long the next one can wait, or None if it does not lead."""
+        with Ledger(self.db, wakes=False) as ledger:
+            orders = ledger.state.orders
+            if not self._leads(ledger):
+                return None
+            absorbed = mail.absorb(ledger)
+            if is_beat := time.monotonic() >= self._beat_at:
+                mail.recall_expired(ledger)
+                self._prune(ledger)
+            if is_beat or summoned or ledger.timers_due():
+                inbox.admit(ledger)
+            if ledger.timers_due():
+                timers.run_due(ledger)
+            if not ledger.state.paused:
+                self._claim(ledger)
+            self._offering.renew(ledger, absorbed.ended)
+            mail.answer(ledger, absorbed)
+            ledger.finish_reviews()
+            ledger.wakes = ledger.state.orders != orders
+        if is_beat:
+            self._beat_at = time.monotonic() + BEAT
+        self._vacuum(len(absorbed.ended))
+        return min(ledger.state.next_due - ledger.now, _POLL if ledger.state.offering else BEAT)
+
+    def _leads(self, ledger: Ledger) -> bool:
+        """A runner that is alone takes its own steps, and needs no leader."""
+        [(is_wanted, *values)] = self.db.query(
+            """SELECT count(*) > 1 AND bool_or(runners.token = ?),
+                   min(leader.token), min(distance), min(led_at)
+               FROM runners LEFT JOIN leader ON true""",
+            (self._token,),
+        )
+        term = Term(*values)
+        is_ours = term.token == self._token
+        if not is_wanted:
+            if is_ours:
+                self.db.execute("DELETE FROM leader")
+                mail.close_offers(ledger)
+            return False
+        if not is_ours and term.token and ledger.now < term.ends_for(self._distance):
+            return False
+        if is_ours and abs(ledger.now - term.led_at) > BEAT / 2:
+            self.db.execute("UPDATE leader SET led_at = ?", (ledger.now,))
+        elif not is_ours:
+            self._offering = Offering()
+            self.db.execute("DELETE FROM leader")
+            self.db.insert("leader", Term._fields, [Term(self._token, self._distance, ledger.now)])
+        return True
+
+    def _prune(self, ledger: Ledger) -> None:
+        """Every lease looks expired after a jump of the clock, until its runner renews it."""
+        now, settings = time.monotonic(), ledger.settings
+        before, self._clock_offset = self._clock_offset, ledger.now - now
+        if before is not None and abs(self._clock_offset - before) > leases.CLOCK_JUMP:
+            self._prune_at = now + settings.lease
+        if now >= self._prune_at and (lost := leases.prune(ledger)) and settings.on_finish:
+            [name] = self.db.column("SELECT name FROM runners WHERE token = ?", (self._token,)) or [
+                ""
+            ]
+            mail.reply(ledger, name, self._token, mail.Reply(ended=lost))
+
+    def _claim(self, ledger: Ledger) -> None:
+        """Runners that differ only in name are served together, so a step costs the same with any
+        number of them. Each gets one job before any gets a second."""
+        vacancies = [
+            _Vacancy(runners.from_row(row), token, slots or [], is_asked_for)
+            for token, slots, is_asked_for, *row in ledger.db.query(_VACANT, (ledger.now,))
+        ]
+        alike, claimed = defaultdict(list), list[Claimed]()
+        found_nothing = set()
+        for vacancy in vacancies:
+            if not (ledger.state.shaped or vacancy.runner.low_memory):
+                alike[vacancy.reach()].append(vacancy.seats())
+                continue
+            kind = vacancy.reach(), repr((vacancy.runner.capacity, vacancy.runner.max_workers))
+            if kind not in found_nothing:
+                claimed += (its_own := self._claim_what_fits(ledger, vacancy))
+                if not (its_own or vacancy.busy_slots or vacancy.runner.capacity.gpus):
+                    found_nothing.add(kind)
+        for reach, seats in alike.items():
+            in_turn = filter(None, chain.from_iterable(zip_longest(*seats)))
+            lanes = ReachableLanes(ledger.db, ledger.state, reach)
+            claimed += attempts.claim(ledger, lanes, list(islice(in_turn, 8 * CLAIMS_IN_ONE_STEP)))
+        by_runner = defaultdict(list)
+        for each in claimed:
+            by_runner[each.runner].append(each)
+        for runner, token, *_ in vacancies:
+            if its_own := by_runner[runner.name]:
+                mail.reply(ledger, runner.name, token, mail.Reply(its_own))
+        if len(claimed) >= CLAIMS_IN_ONE_STEP:
+            ledger.due(0)
+
+    def _claim_what_fits(self, ledger: Ledger, vacancy: _Vacancy) -> list[Claimed]:
+        """Only a runner can see whether someone else has just begun to use one of its cards."""
+        runner, db = vacancy.runner, ledger.db
+        if runner.capacity.gpus and backfill.open_gpus(db, runner.name, runner.capacity):
+            if not db.query("SELECT 1 FROM replies WHERE token = ?", (vacancy.token,)):
+                mail.reply(ledger, runner.name, vacancy.token, mail.Reply(must_step=True))
+            return []
+        mail.close_offers(ledger)
+        seats, machine = list(vacancy.seats()), runner.machine(())
+        return backfill.claim(ledger, vacancy.reach(), seats, machine, runner.low_memory)
+
+    def _vacuum(self, results: int) -> None:
+        """Dead rows gather just where the runners look first, and autovacuum comes too seldom."""
+        self._unvacuumed += results
+        if self._unvacuumed >= _VACUUM_AFTER:
+            self._unvacuumed = 0
+            self.db.execute("VACUUM (SKIP_LOCKED, TRUNCATE false) offers, reports, replies")
