@@ -337,8 +337,10 @@ class _CannotStart(Exception):
 
 def _peak_memory(usage: resource.struct_rusage | None) -> int:
     """Linux starts a child's peak at its parent's, so only a higher one is the job's own."""
+    if not usage:
+        return 0
     floor = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss if sys.platform == "linux" else 0
-    return usage.ru_maxrss * _MAXRSS_UNIT if usage and usage.ru_maxrss > floor else 0
+    return usage.ru_maxrss * _MAXRSS_UNIT if usage.ru_maxrss > floor else 0
 
 
 def _signal_name(number: int) -> str:

@@ -140,6 +140,7 @@ def as_bytes(text: str) -> bytes:
 
 
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_from_json = json.JSONDecoder().raw_decode
 
 
 def encode(*message: object) -> bytes:
@@ -158,5 +159,5 @@ class Decoder:
             self._unread += data
             return []
         lines, self._unread = self._unread + whole, bytearray(rest)
-        messages: list[Message] = json.loads("[" + lines.decode().replace("\n", ",") + "]")
+        messages: list[Message] = _from_json("[" + lines.decode().replace("\n", ",") + "]")[0]
         return messages

@@ -7,7 +7,7 @@ Standard input starts as a socket to the keeper, which carries a JSON array on e
 
     hello VERSION                                           from the keeper, as on any connection
     setup FOLDERS STDIN ALONE MOST_GROWTH MAX_SIZE MAX_DEPTH
-    call VARIABLES FUNCTION ARGS KWARGS
+    call VARIABLES FUNCTION ARGS KWARGS                     the last variable is the marker
 
     outdated                                                from the worker, in place of the call
     answer RESULT EXCEPTION CPU_TIME PEAK_MEMORY HAS_FORKED IS_LAST
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 PROGRAM = "TUIRUNNER_WORKER"  # the variable that holds this text
-_MARKER = b"TUIRUNNER_MARKER"
 _LONGEST_MESSAGE = 4000
 _CLOCK_TICK = 0.01  # by which a file's times may lag
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -42,7 +41,8 @@ _CAN_SEE_CHILDREN = hasattr(os, "waitid")  # not on macOS before Python 3.13
 _SITES = ("site-packages", "dist-packages")
 
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
-_to_line = json.JSONEncoder().encode
+_to_line = json.JSONEncoder(check_circular=False).encode
+_from_json = json.JSONDecoder().raw_decode  # which takes half as long as `loads` for a short text
 
 
 def _is_installed(path: str) -> bool:
@@ -117,16 +117,14 @@ class CLibrary:
             self._libc = None
             return
         self._libc.getenv.restype = ctypes.c_void_p
-        self._entry = self._libc.getenv(PROGRAM.encode()) - len(PROGRAM + "=")
-        self._copy = ctypes.memmove
+        self._entry = ctypes.c_void_p(self._libc.getenv(PROGRAM.encode()) - len(PROGRAM + "="))
 
-    def show_marker(self, marker: bytes) -> None:
+    def show_marker(self, entry: bytes) -> None:
         """A job's processes are found by the marker among their variables, but other processes see
         only the memory that held those at the start. So each call's marker is written there, over
         the text of this program, which comes before the first call's marker."""
         if self._libc:
-            entry = _MARKER + b"=" + marker + b"\0"
-            self._copy(self._entry, entry, len(entry))
+            self._libc.strcpy(self._entry, entry)
 
     def flush(self) -> None:
         if self._libc:
@@ -148,16 +146,19 @@ class Surroundings:
     def has_closed_stream(self) -> bool:
         return any(getattr(stream, "closed", False) for stream in self._streams)
 
-    def restore(self, outgoing: "dict[bytes, bytes]", own: "dict[bytes, bytes]") -> None:
-        """`own` are the variables of this call, and `outgoing` those of the one before."""
+    def restore(self, outgoing: "list[bytes]", own: "list[bytes]") -> None:
+        """`own` are this call's variables as NAME=VALUE, and `outgoing` those of the one before."""
         os.chdir(self._cwd)
         os.umask(self._umask)
         sys.stdin, sys.stdout, sys.stderr = self._streams
-        for name in outgoing.keys() - own.keys():
-            self._variables.pop(name, None)
-        for name, value in own.items():
-            if self._variables.get(name) != value:
-                self._variables[name] = os.environb[name] = value
+        for entry in outgoing:
+            if entry not in own:
+                self._variables.pop(entry.partition(b"=")[0], None)
+        for entry in own:
+            if entry not in outgoing:
+                name, _, value = entry.partition(b"=")
+                os.putenv(name, value)
+                self._variables[name] = self._present[name] = value
         if self._present != self._variables:
             os.environb.clear()
             os.environb.update(self._variables)
@@ -248,7 +249,7 @@ class Worker:
         self._libc = CLibrary()
         del os.environ[PROGRAM]
         self._socket = os.dup(0)
-        self._messages = (json.loads(line.decode()) for line in open(self._socket, "rb"))  # noqa: SIM115
+        self._messages = (_from_json(line.decode())[0] for line in open(self._socket, "rb"))  # noqa: SIM115
         next(self._messages)
         setup = next(self._messages)[1:]
         folders, stdin, self._alone, self._most_growth, self._max_size, self._max_depth = setup
@@ -263,7 +264,7 @@ class Worker:
         del sys.argv[0]  # that leaves the module's name, and no argument for a function to parse
         self._sources = Sources(sys.argv[0].partition(".")[0])
         self._surroundings = Surroundings(here)
-        self._own: dict[bytes, bytes] = {}
+        self._own: list[bytes] = []
         self._has_imported = False
         self._threads = 1
         self._cpu_time = 0.0
@@ -276,8 +277,8 @@ class Worker:
                 self._send("outdated")
                 continue  # only until the keeper closes the socket, so its exit cannot come first
             outgoing = self._own
-            self._own = dict(_as_bytes(entry).split(b"=", 1) for entry in variables)
-            self._libc.show_marker(self._own[_MARKER])
+            self._own = _as_bytes("\0".join(variables)).split(b"\0")
+            self._libc.show_marker(self._own[-1])
             # If the keeper has died, the search for its jobs may have come too soon for the marker.
             if os.getppid() != self._parent:
                 return
@@ -297,7 +298,7 @@ class Worker:
             self._import(name)
         function = _find(name)
         try:
-            value = function(*json.loads(args), **json.loads(kwargs))
+            value = function(*_from_json(args)[0], **_from_json(kwargs)[0])
             return _await(function, value) if isinstance(value, CoroutineType) else value
         except SystemExit as leaving:
             if leaving.code not in (0, None):

@@ -7,6 +7,7 @@ import trio
 from tuirunner.keeper.protocol import CallOrder, Exit, Start
 from tuirunner.keeper.trees import Tree
 from tuirunner.model import variables
+from tuirunner.model.inheritance import from_locale
 from tuirunner.model.settings import Settings
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.states import Cause
@@ -34,7 +35,7 @@ def order_to_start(claim: Claim, settings: Settings, token: str, environment: in
         own,
         timeout=spec.timeout or settings.timeout,
         background=spec.background,
-        log_path=claim.log_path,
+        log_path=from_locale(claim.log_path),  # the keeper reads paths as UTF-8
         max_log=settings.max_log,
         has_log_file=claim.has_log_file,
         stdin=spec.stdin,

@@ -23,7 +23,6 @@ from tuirunner.keeper.roster import Roster
 from tuirunner.keeper.trees import stop_trees
 from tuirunner.model import variables
 from tuirunner.model.errors import Refused
-from tuirunner.model.inheritance import from_locale
 from tuirunner.model.settings import Settings
 from tuirunner.runner.keeper_link import KeeperLink, KeptProcess
 from tuirunner.runner.threads import in_thread
@@ -141,7 +140,7 @@ class Keepers:
     def start(self, order: Start) -> KeptProcess:
         """There must be a `current` keeper. The order goes at the next `flush`."""
         assert self.current
-        self.current.send("start", *order._replace(log_path=_as_job_text(order.log_path)))
+        self.current.send("start", *order)
         return self.current.add(Running(order.marker))
 
     def forget(self, processes: Iterable[KeptProcess]) -> None:
@@ -282,8 +281,3 @@ class Keepers:
             if goes_on:
                 with suppress(RuntimeError):  # no thread can be had
                     threading.Thread(target=link.reap, name="reaper", daemon=True).start()
-
-
-def _as_job_text(path: str | None) -> str | None:
-    """The keeper reads paths as UTF-8, whatever the runner's locale."""
-    return path and from_locale(path)

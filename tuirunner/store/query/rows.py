@@ -96,6 +96,7 @@ _OPTIONS = tuple(name for name in JobSpec._fields if name not in _STORED_APART)
 # their jobs always had what was left of them stopped.
 _BLANK = JobSpec("", background="stop")
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_read_json = json.JSONDecoder().raw_decode  # twice as quick as `loads` on short texts
 
 
 def select(db: Database, where: str, params: Sequence[object] = ()) -> list[JobRow]:
@@ -323,7 +324,7 @@ def _stored_shared_fields(
 
 def spec_of(row: JobRow) -> JobSpec:
     """A job's spec without `needs` and `after`, which have a table of their own."""
-    command, arguments = json.loads(row.command), ("[]", "{}")
+    command, arguments = _read_json(row.command)[0], ("[]", "{}")
     if options_of(row.options).call:
         command, arguments = "", arguments_in(command)
     return JobSpec(
