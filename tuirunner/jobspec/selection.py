@@ -15,6 +15,7 @@ from tuirunner.model.units import parse_duration, shown
 
 MAX_FILTER = 4096  # characters
 MAX_ID_DIGITS = 18
+_TERMS = ("project", "state", "cause", "tag", "schedule", "runner", "param", "id", "since")
 
 
 def id_run(text: str) -> range:
@@ -79,9 +80,7 @@ def parse_filter(text: str) -> Selection:
     """
     if len(text) > MAX_FILTER:
         raise BadInput(f"the filter is longer than the limit of {MAX_FILTER:,} characters")
-    terms: dict[str, list[str]] = {
-        key: [] for key in ("project", "state", "cause", "tag", "schedule", "param", "id", "since")
-    }
+    terms: dict[str, list[str]] = {key: [] for key in _TERMS}
     free = []
     for term in re.finditer(r'(?:(\w+):)?(?:"([^"]*)"?|(\S*))', text):
         key, quoted, bare = (term[1] or "").lower(), term[2], term[3]
@@ -101,6 +100,7 @@ def parse_filter(text: str) -> Selection:
         tags=tuple(map(label, terms["tag"])),
         params=tuple(parse_param(term) for term in terms["param"] if term.partition("=")[2]),
         schedules=tuple(map(label, terms["schedule"])),
+        runners=tuple(map(label, terms["runner"])),
         match=" ".join(free) or None,
         since=parse_duration(terms["since"][-1]) if terms["since"] else None,
     )

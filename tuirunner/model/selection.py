@@ -41,6 +41,7 @@ class Selection(NamedTuple):
 
     # Each name with one of the values that are given for it. A mapping is taken too.
     params: tuple[tuple[str, str], ...] = ()
+    runners: tuple[str, ...] = ()  # running on any of these, or last run there
 
 
 ALL = Selection()
@@ -51,9 +52,8 @@ Target = Selection | int | str | Iterable[int]  # the only text that it can be i
 def is_search(selection: Selection) -> bool:
     """Whether counting it means looking at jobs, since no count is kept for it."""
     bounded = selection.ids is not None or selection.since is not None
-    return bool(
-        bounded or selection.schedules or selection.tags or selection.params or selection.match
-    )
+    attributes = selection.schedules, selection.runners, selection.tags, selection.params
+    return bool(bounded or any(attributes) or selection.match)
 
 
 def as_selection(target: Target) -> Selection:
@@ -68,7 +68,7 @@ def as_selection(target: Target) -> Selection:
 
 def _checked(selection: Selection) -> Selection:
     """A slip must not quietly select no job, and SQL has limits of its own."""
-    for name in ("groups", "projects", "states", "causes", "schedules", "tags"):
+    for name in ("groups", "projects", "states", "causes", "schedules", "runners", "tags"):
         if isinstance(text := getattr(selection, name), str):
             raise BadInput(f"{name}: expected a tuple such as ({shown(text)},)")
     for given, known in (selection.states, STATES), (selection.causes, CAUSES):
@@ -79,6 +79,7 @@ def _checked(selection: Selection) -> Selection:
         ("characters to match", len(selection.match or ""), MAX_MATCH),
         ("projects", len(selection.projects), MAX_PROJECTS),
         ("parameters", len(selection.params), MAX_PARAMS),
+        ("runners", len(selection.runners), MAX_PROJECTS),
         ("schedules", len(selection.schedules), MAX_PROJECTS),
         ("tags", len(selection.tags), MAX_TAGS),
     ):

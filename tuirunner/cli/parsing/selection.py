@@ -31,6 +31,7 @@ SELECTION_OPTIONS = (
         repeats=True,
     ),
     Option("schedule", "SCHEDULE", "Runs of this schedule, or of any given", repeats=True),
+    Option("runner", "RUNNER", "Jobs that run, or last ran, on any of these", repeats=True),
     Option("match", "TEXT", "Jobs with this text in their name or command, in either case"),
     Option("since", "DURATION", "Jobs submitted within this time"),
 )
@@ -49,6 +50,7 @@ def selection_of(args: Arguments, words: list[str] | None = None) -> Selection:
         tags=sum(args.values("tag", _tags), ()),
         params=args.values("param", lambda text: parse_param(from_locale(text))),
         schedules=args.values("schedule", label),
+        runners=args.values("runner", label),
         # An unset shell variable must not widen `cancel --match "$x"` to every job.
         match=args.value("match", filled_word),
         since=args.value("since", parse_duration),

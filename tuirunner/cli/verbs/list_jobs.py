@@ -73,7 +73,12 @@ def list_jobs(args: Arguments) -> int:
             print_json_array(map(job_json, jobs))
         elif args.flag("ids"):
             print_ids(job.id for job in jobs)
-        elif not print_jobs(sys.stdout, jobs, with_groups=paged and len(selection.groups) != 1):
+        elif not print_jobs(
+            sys.stdout,
+            jobs,
+            with_groups=paged and len(selection.groups) != 1,
+            with_runners=bool(queue.settings.database_url),
+        ):
             say(
                 "No jobs. `tuirunner add COMMAND` queues one."
                 if selection == ALL
@@ -95,7 +100,9 @@ def _jobs(
     return queue.page(selection, limit=limit or MAX_SORTED, order=order)
 
 
-def print_jobs(stream: TextIO, jobs: Iterable[Job], *, with_groups: bool = False) -> int:
+def print_jobs(
+    stream: TextIO, jobs: Iterable[Job], *, with_groups: bool = False, with_runners: bool = False
+) -> int:
     paint, now = Painter(stream), time.time()
     rows = (
         [
@@ -103,6 +110,7 @@ def print_jobs(stream: TextIO, jobs: Iterable[Job], *, with_groups: bool = False
             job.project,
             MARK + job.group if with_groups and job.group else "",
             state_cell(job, paint),
+            job.runner or "" if with_runners else "",
             format_priority(job.priority) if job.priority else "",
             run_time(job, now),
             title(job.spec),
@@ -111,7 +119,9 @@ def print_jobs(stream: TextIO, jobs: Iterable[Job], *, with_groups: bool = False
         for job in jobs
     )
     return print_table(
-        stream, [">ID", "PROJECT", "?GROUP", "STATE", "?PRIORITY", "?>TIME", "JOB", "?WHY"], rows
+        stream,
+        [">ID", "PROJECT", "?GROUP", "STATE", "?RUNNER", "?PRIORITY", "?>TIME", "JOB", "?WHY"],
+        rows,
     )
 
 

@@ -97,6 +97,8 @@ class Finder:
         if selection.schedules:
             fired, names = among("schedule", [*map(rows.storable, selection.schedules)])
             found.append((f"id IN (SELECT id FROM jobs WHERE {fired})", names))
+        if selection.runners:
+            found.append(among("runner", [*map(rows.storable, selection.runners)]))
         if selection.since is not None:
             since = self.obstacles.now - selection.since
             found.append(("id > ? AND submitted_at >= ?", [self._too_old, since]))
