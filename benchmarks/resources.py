@@ -83,17 +83,17 @@ def packing(count: int, rounds: int) -> Iterator[Figure]:
     names = ["tuirunner", *(["HyperQueue"] if peers.has_hyperqueue() else [])]
     runs = [{name: _packing(name, count, seed) for name in names} for seed in range(rounds)]
     for name in names:
-        median = Packing(*map(statistics.median, zip(*(run[name] for run in runs), strict=True)))
-        target = 0.87 if name == "tuirunner" else None
-        yield Figure(f"{name}: use of {CPUS} CPUs", median.use, "", target, note=f"{count} jobs")
-        yield Figure(f"{name}: longest wait of a big job", median.longest_wait, "s")
-        yield Figure(f"{name}: the same, once first in line", median.longest_at_the_head, "s")
+        uses, waits, at_the_head = zip(*(run[name] for run in runs), strict=True)
+        use, target = statistics.median(uses), 0.87 if name == "tuirunner" else None
+        yield Figure(f"{name}: use of {CPUS} CPUs", use, "", target, note=f"{count} jobs")
+        yield Figure(f"{name}: longest wait of a big job", max(waits), "s")
+        yield Figure(f"{name}: the same, once first in line", max(0, *at_the_head), "s")
 
 
 def _seconds_to_start(count: int, shapes: int, fitting: bool) -> float:
-    """Behind the timed jobs wait 3,000 more. Where they are not `fitting`, those come first and
-    each needs more memory than a long job has left."""
-    with scratch() as store, store.serve("--total-memory=100GB") as _, store.connect() as queue:
+    """Behind the timed jobs wait 3,000 more. Unless all are `fitting`, another 3,000 come first,
+    which each need more memory than a long job has left."""
+    with scratch() as store, store.serve("--total-memory=100GB"), store.connect() as queue:
 
         def needing(least: int, number: int) -> list[dict[str, object]]:
             return [{"command": SHORT_JOB, "memory": least + n % shapes} for n in range(number)]
@@ -120,4 +120,4 @@ def shapes(count: int, rounds: int) -> Iterator[Figure]:
 
 def measure(quick: bool) -> Iterator[Figure]:
     yield from packing(20 if quick else 200, 1 if quick else 3)
-    yield from shapes(100 if quick else 2000, 1 if quick else 5)
+    yield from shapes(100 if quick else 1000, 1 if quick else 3)
