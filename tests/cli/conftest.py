@@ -73,5 +73,5 @@ def background(settings):
     """For a test that leaves a runner of its own in the background: stops it afterwards."""
     yield
     with Queue(settings) as queue:
-        if queue.runners():
+        if any(runner.is_here for runner in queue.runners()):
             queue.wait_drained(queue.drain(0))

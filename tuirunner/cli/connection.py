@@ -43,10 +43,23 @@ def say_if_too_big(jobs: Mapping[str, str], runners: list[Runner]) -> None:
         say(f"{sentence}.", "yellow")
 
 
+def command_for_runner(args: Arguments, settings: Settings, verb: str, name: str) -> str:
+    """On a cluster it names the runner, and so means the same on every machine."""
+    import shlex
+
+    return command_here(args, verb + f" --runner {shlex.quote(name)}" * bool(settings.database_url))
+
+
 def say_if_nothing_starts(args: Arguments, runners: list[Runner]) -> None:
     if not runners:
         start = command_here(args, "serve --detach")
         say(f"No runner is live, so jobs wait. {start} starts one.", "yellow")
-    elif all(runner.state != "running" for runner in runners):
-        resume = command_here(args, "drain --abort")
-        say(f"The runner is {runners[0].state}, so jobs wait. {resume} resumes it.", "yellow")
+    elif not any(runner.takes_work for runner in runners):
+        import shlex
+
+        first, is_plain = runners[0], len(runners) == 1 and runners[0].is_here
+        which = f" --runner {shlex.quote(first.name)}"
+        words = f"resume{which}" if first.paused else "drain --abort" + which * (not is_plain)
+        what = f"The runner is {first.condition}" if len(runners) == 1 else "No runner takes work"
+        whom = "it" if len(runners) == 1 else first.name
+        say(f"{what}, so jobs wait. {command_here(args, words)} resumes {whom}.", "yellow")

@@ -46,6 +46,11 @@ class Client:
         """Later calls raise `Refused`, and so does a wait in another thread."""
         self._db.close()
 
+    @property
+    def read_only(self) -> bool:
+        """Whether it was opened so, or its database role may only read."""
+        return self._db.read_only
+
     def interrupt(self) -> None:
         """Make the queries that are under way, in any thread, raise `Interrupted`."""
         self._db.interrupt()
@@ -85,9 +90,9 @@ class Client:
             for directory in Directory.all_in(self.settings.home)
             if directory.serves(self.settings.store_key(), self._db.identity)
         }
-        tokens, live = runners.tokens(self._db), {each.name for each in runners.live(self._db)}
-        if name in live or (live and name is None):
+        if any(each.name == name if name else each.is_here for each in runners.live(self._db)):
             return False
+        tokens = runners.tokens(self._db)
         gone = (each for each in tokens if name in (None, each) and tokens[each] in here)
         return any(runners.jobs_of(self._db, each) for each in gone)
 

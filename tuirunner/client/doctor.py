@@ -85,14 +85,15 @@ def _store(db: Database, repair: bool) -> Iterator[Finding]:
 
 
 def _runners(db: Database) -> Iterator[Finding]:
-    inbox.admit_all(db)
+    if not db.read_only:
+        inbox.admit_all(db)
     with find(db) as finder:
         now, registered = status(finder.obstacles), runners.registered(db)
         due = schedules.any_active(db)
     for runner, live in registered:
         text = f"runner {runner.name} (pid {runner.pid})"
         if live:
-            yield Finding(True, f"{text} is {runner.state}")
+            yield Finding(True, f"{text} is {runner.condition}")
         else:
             advice = "Start one with `tuirunner serve --detach`; it adopts that one's jobs."
             yield Finding(False, f"{text} has died", advice)

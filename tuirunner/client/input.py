@@ -38,8 +38,7 @@ def attach(db: Database, job_id: int) -> Attachment:
 
 def _reach(db: Database, job_id: int, use: Callable[[str, str], T]) -> T:
     """`use` is given the home and the marker of the job's processes."""
-    if db.read_only:
-        raise Refused("this queue was opened read-only")
+    db.check_writable()
     why = "it is not running"
     with suppress(TimeoutError):
         for _ in polls(_TIME_TO_START):

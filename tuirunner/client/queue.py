@@ -13,7 +13,7 @@ from tuirunner.client.watcher import QueueWatcher
 from tuirunner.config.settings import parse_limit
 from tuirunner.jobspec.locales import fields_from_locale
 from tuirunner.jobspec.values import MAX_NAME, label
-from tuirunner.model.errors import BadInput, Refused
+from tuirunner.model.errors import BadInput
 from tuirunner.model.operations import EDIT, OPERATIONS, Operation
 from tuirunner.model.selection import Selection, Target, as_selection
 from tuirunner.model.spec import JobSpec
@@ -221,21 +221,47 @@ class Queue(Producer, Scheduler, QueueWatcher):
                 with Ledger(self._db) as ledger:
                     groups.set_apart(ledger, rows.by_ids(ledger.db, ids))
 
-    def drain(self, grace: float | str | None = None, *, runner: str | None = None) -> list[Runner]:
-        """Begin a drain, or give it a new deadline `grace` from now. Returns at once."""
+    def drain(
+        self,
+        grace: float | str | None = None,
+        *,
+        runner: str | None = None,
+        all_runners: bool = False,
+    ) -> list[Runner]:
+        """Begin a drain, or give it a new deadline `grace` from now. Returns at once.
+
+        Like `abort_drain`, it acts on this home's runner unless told which other, or all.
+        """
         seconds = None if grace is None else parse_duration(grace)
         detail = "" if seconds is None else f"grace: {format_duration(seconds)}"
-        return self._to_runners(runner, partial(registry.drain, grace=seconds), "drain", detail)
+        order = partial(registry.drain, grace=seconds)
+        return self._to_runners(runner, order, "drain", detail, all_runners)
 
-    def abort_drain(self, *, runner: str | None = None) -> list[Runner]:
+    def abort_drain(self, *, runner: str | None = None, all_runners: bool = False) -> list[Runner]:
         """Also resumes a drained runner that a console still hosts."""
-        return self._to_runners(runner, registry.abort_drain, "drain", "aborted")
+        return self._to_runners(runner, registry.abort_drain, "drain", "aborted", all_runners)
+
+    def pause_runner(self, name: str) -> None:
+        """It stays, sees its jobs out and starts no more. A restart does not end that."""
+        self._to_runners(name, partial(registry.set_paused, paused=True), "pause", "the runner")
+
+    def resume_runner(self, name: str) -> None:
+        """Undo `pause_runner`, which `resume` does not."""
+        self._to_runners(name, partial(registry.set_paused, paused=False), "resume", "the runner")
 
     def _to_runners(
-        self, name: str | None, order: Callable[[Ledger, str], None], action: str, detail: str
+        self,
+        name: str | None,
+        order: Callable[[Ledger, str], None],
+        action: str,
+        detail: str,
+        all_runners: bool = False,
     ) -> list[Runner]:
+        if all_runners and name is not None:
+            raise BadInput("give `runner` or `all_runners`, not both")
         with Ledger(self._db) as ledger:
-            chosen = runners.with_running(self._db, runners.chosen(self._db, name))
+            chosen = runners.chosen(self._db, name, all_runners=all_runners)
+            chosen = runners.with_running(self._db, chosen)
             for runner in chosen:
                 order(ledger, runner.name)
             history.record(ledger, action, [runner.name for runner in chosen], detail)
@@ -249,8 +275,7 @@ class Queue(Producer, Scheduler, QueueWatcher):
         """Put a backup in the store's place, with its unfinished jobs held."""
         from tuirunner.store.admin.restore import restore
 
-        if self._db.read_only:
-            raise Refused("this queue was opened read-only")
+        self._db.check_writable()
         return restore(self.settings, os.fspath(path), dry_run=dry_run)
 
 

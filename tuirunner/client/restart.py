@@ -1,6 +1,6 @@
-"""Whether a runner needs a restart, and restarting one that is on another machine."""
+"""Whether a runner needs a restart, and restarting those on other machines."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tuirunner.keeper.directory import Directory
@@ -40,11 +40,10 @@ def drifts(settings: Settings, runners: Iterable[Runner]) -> list[Drift]:
     return found
 
 
-def restart_through_the_store(settings: Settings, name: str) -> Runner:
-    """Returns the new runner once it is live."""
+def ask_through_the_store(settings: Settings, name: str | None) -> list[Runner]:
+    """Ask this runner to restart, or with no name, all that are not this home's."""
     from contextlib import closing
 
-    from tuirunner.client.waiting import Watch, polls
     from tuirunner.store.db.connect import open_database
     from tuirunner.store.dispatch import registry
     from tuirunner.store.jobs.ledger import Ledger
@@ -52,17 +51,34 @@ def restart_through_the_store(settings: Settings, name: str) -> Runner:
 
     with closing(open_database(settings)) as db:
         with Ledger(db) as ledger:
-            [old] = runners.chosen(db, name)
-            registry.ask_for_restart(ledger, old.name)
-        watch, polling = Watch(db), polls(_TIME_TO_COME_BACK)
-        while True:
-            try:
-                next(polling)
-            except TimeoutError:
-                raise Refused(f"{name} has not come back; see runner.log on {old.host}") from None
+            chosen = runners.chosen(db, name, all_runners=True)
+            asked = [runner for runner in chosen if name or not runner.is_here]
+            for runner in asked:
+                registry.ask_for_restart(ledger, runner.name)
+        return asked
+
+
+def successors(settings: Settings, asked: Iterable[Runner]) -> Iterator[Runner | Refused]:
+    """For each that was asked, the new runner as soon as it is live, or why there is none."""
+    from contextlib import closing, suppress
+
+    from tuirunner.client.waiting import Watch, polls
+    from tuirunner.store.db.connect import open_database
+    from tuirunner.store.query import runners
+
+    awaited = {runner.name: runner for runner in asked}
+    with closing(open_database(settings)) as db, suppress(TimeoutError):
+        watch = Watch(db)
+        for _ in polls(_TIME_TO_COME_BACK):
             with watch:
                 for runner in runners.live(db):
-                    if runner.name == old.name and runner.started_at != old.started_at:
-                        return runner
-                if refusal := runners.restart_refusal(db, old.name):
-                    raise Refused(f"runner {name} was not restarted: {refusal}")
+                    if (old := awaited.get(runner.name)) and runner.started_at != old.started_at:
+                        del awaited[runner.name]
+                        yield runner
+                for name, refusal in runners.restart_refusals(db).items():
+                    if awaited.pop(name, None):
+                        yield Refused(f"runner {name} was not restarted: {refusal}")
+            if not awaited:
+                return
+    for old in awaited.values():
+        yield Refused(f"{old.name} has not come back; see runner.log on {old.host}")

@@ -41,6 +41,17 @@ class Runner(NamedTuple):
     reserved_job: int | None = None  # which is next, and does not fit yet
     resources: Mapping[str, Use] = {}  # "cpus", "memory", "gpus" and each named one
     cards: Mapping[str, tuple[int, ...]] = {}  # the jobs on each GPU
+    paused: bool = False
+    is_here: bool = True  # it belongs to this home, on this machine
+
+    @property
+    def takes_work(self) -> bool:
+        return self.state == "running" and not self.paused
+
+    @property
+    def condition(self) -> str:
+        """Its state, or "paused" if only that keeps it from taking work."""
+        return "paused" if self.paused and self.state == "running" else self.state
 
     def machine(self, holdings: Iterable[Holding]) -> Machine:
         return Machine(self.capacity, self.max_workers, holdings, self.foreign_gpus)

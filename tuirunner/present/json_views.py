@@ -130,6 +130,7 @@ def status_json(status: Status) -> Object:
                 "name": runner.name,
                 "pid": runner.pid,
                 "state": runner.state,
+                "paused": runner.paused,
                 "max_workers": runner.max_workers,
                 "running": runner.running,
                 "host": runner.host,

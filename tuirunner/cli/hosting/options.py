@@ -9,6 +9,7 @@ import sys
 from tuirunner.cli.connection import command_here
 from tuirunner.cli.output.messages import silence
 from tuirunner.cli.parsing.arguments import Arguments, Option
+from tuirunner.client.queue import Queue
 from tuirunner.config.settings import load_settings
 from tuirunner.model.errors import BadInput
 from tuirunner.model.settings import Settings
@@ -27,6 +28,9 @@ RUNNER_OPTIONS = (
 )
 
 
+HOST = Option("host", None, "On PostgreSQL, host a runner, which takes anybody's jobs")
+
+
 def runner_settings(args: Arguments, **more: object) -> Settings:
     flags = {option.name.replace("-", "_"): args.text(option.name) for option in RUNNER_OPTIONS}
     return load_settings({"home": args.text("home"), **flags, **more})
@@ -43,15 +47,31 @@ def given_flags(args: Arguments, *left_out: str) -> list[str]:
     return [f"--{name}={text}" for name in names for text in args.texts(name)]
 
 
+def may_host(args: Arguments, settings: Settings) -> bool:
+    """Someone who only looks at a cluster, or submits to it, must not become one of its runners."""
+    if args.flag("host") or not settings.database_url:
+        return True
+    if flags := _flag_names(args):
+        raise BadInput(f"{flags} cannot apply: on PostgreSQL, a runner is hosted only with --host")
+    return False
+
+
+def live_here(queue: Queue) -> list[Runner]:
+    return [runner for runner in queue.runners() if runner.is_here]
+
+
 def refuse_runner_flags(args: Arguments, live: list[Runner]) -> None:
     """Options for a runner that will not be started must not be silently lost."""
-    flags = [flag.partition("=")[0] for flag in runner_flags(args)]
-    if flags and live:
+    if (flags := _flag_names(args)) and live:
         raise BadInput(
-            f"{', '.join(flags)} cannot apply: runner {live[0].name} (pid {live[0].pid}) is "
+            f"{flags} cannot apply: runner {live[0].name} (pid {live[0].pid}) is "
             f"already live\n{command_here(args, 'limit')} changes its limits, and "
             f"{command_here(args, 'drain')} stops it."
         )
+
+
+def _flag_names(args: Arguments) -> str:
+    return ", ".join(flag.partition("=")[0] for flag in runner_flags(args))
 
 
 def leave_terminal() -> None:

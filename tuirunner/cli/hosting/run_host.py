@@ -6,9 +6,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tuirunner.cli.connection import command_here, say_if_nothing_starts
+from tuirunner.cli.connection import command_for_runner, say_if_nothing_starts
 from tuirunner.cli.hosting.handover import Successor
-from tuirunner.cli.hosting.options import logout_warning, refuse_runner_flags, runner_flags
+from tuirunner.cli.hosting.options import (
+    live_here,
+    logout_warning,
+    may_host,
+    refuse_runner_flags,
+    runner_flags,
+)
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output.messages import say
 from tuirunner.cli.parsing.arguments import Arguments
@@ -25,15 +31,21 @@ _POLL = 0.01
 
 @contextmanager
 def runner_at_hand(args: Arguments, queue: Queue, interrupts: Interrupts) -> Iterator[None]:
+    if not may_host(args, queue.settings):
+        say_if_nothing_starts(args, runners := queue.runners())
+        if not runners:
+            say("With --host, `run` would host one.", "yellow")
+        yield
+        return
     lock = open_private(os.path.join(queue.settings.home, _LOCK_FILE), os.O_RDWR)
     try:
         while not _try_lock(lock, fcntl.LOCK_SH):
             interrupts.check()
             time.sleep(_POLL)
-        name = None if queue.runners() else _start(args, queue)
+        name = None if live_here(queue) else _start(args, queue)
         if name is None:
-            refuse_runner_flags(args, runners := queue.runners())
-            say_if_nothing_starts(args, runners)
+            refuse_runner_flags(args, live_here(queue))
+            say_if_nothing_starts(args, queue.runners())
         try:
             yield
         finally:
@@ -50,7 +62,7 @@ def _start(args: Arguments, queue: Queue) -> str | None:
     try:
         Successor(args, queue.settings, [f"--name={name}", *runner_flags(args)]).detach()
     except (BadInput, Refused):
-        if queue.runners():
+        if live_here(queue):
             return None
         raise
     return name
@@ -59,21 +71,23 @@ def _start(args: Arguments, queue: Queue) -> str | None:
 def _dismiss(args: Arguments, queue: Queue, name: str, lock: int) -> None:
     if (runner := _live(queue, name)) is None or runner.state != "running":
         return
-    if (
-        not runner.running
-        and not queue.status().counts["queued"]
-        and _try_lock(lock, fcntl.LOCK_EX)
-    ):
+    # The rest of a cluster's work is for the runners that are there to stay.
+    others_go_on = any(each.takes_work and not each.is_here for each in queue.runners())
+    is_needed = not others_go_on and (runner.running or queue.status().counts["queued"])
+    if not is_needed and _try_lock(lock, fcntl.LOCK_EX):
         queue.drain(runner=name)
         # Someone may have added a job since we looked, and it may take hours.
         while (runner := _live(queue, name)) and runner.state != "running" and not runner.running:
             time.sleep(_POLL)
         if runner is None:
             return
+        if others_go_on:
+            say(f"Runner {name} finishes what it has started in the background, and then exits.")
+            return
         queue.abort_drain(runner=name)
     say(
         f"Other jobs need the runner (pid {runner.pid}), so it stays in the background. "
-        f"{command_here(args, 'drain')} stops it."
+        f"{command_for_runner(args, queue.settings, 'drain', name)} stops it."
     )
     if warning := logout_warning():
         say(warning, "yellow")

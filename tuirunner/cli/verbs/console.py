@@ -8,7 +8,10 @@ from tuirunner.cli.batch.submission import Submitter
 from tuirunner.cli.connection import command_here
 from tuirunner.cli.hosting.console_host import ConsoleHost
 from tuirunner.cli.hosting.options import (
+    HOST,
     RUNNER_OPTIONS,
+    live_here,
+    may_host,
     refuse_runner_flags,
     runner_settings,
 )
@@ -27,6 +30,7 @@ from tuirunner.model.settings import Settings
 @Verb(
     "[FILE...]",
     Option("read-only", None, "Only look: host no runner, and offer no key that changes anything"),
+    HOST,
     *LOOK_OPTIONS,
     *RUNNER_OPTIONS,
     examples="""
@@ -36,7 +40,8 @@ from tuirunner.model.settings import Settings
     """,
 )
 def console(args: Arguments) -> int:
-    """Open the console, and submit these job files. It hosts a runner unless one is live.
+    """Open the console, and submit these job files. It hosts a runner unless this home has a live
+    one, but on PostgreSQL only with `--host`.
 
     Jobs outlive the terminal: if that closes or the console crashes, the runner goes on in the
     background, and the next console attaches to it. SIGINT or SIGTERM drains a hosted runner,
@@ -44,7 +49,7 @@ def console(args: Arguments) -> int:
     over from a runner that dies.
     """
     read_only = args.flag("read-only")
-    for option in RUNNER_OPTIONS:
+    for option in HOST, *RUNNER_OPTIONS:
         args.at_most_one("read-only", option.name)
     if read_only and args.words:
         raise args.misuse("a read-only console submits no files")
@@ -62,10 +67,11 @@ def console(args: Arguments) -> int:
 
 
 def _open(args: Arguments, settings: Settings, terminal: Terminal) -> int:
-    read_only = args.flag("read-only")
+    hosts = not args.flag("read-only") and may_host(args, settings)
     with ExitStack() as stack:
         sources = [stack.enter_context(closing(from_file(path, {}))) for path in args.words]
-        queue = stack.enter_context(Queue(settings, read_only=read_only))
+        queue = stack.enter_context(Queue(settings, read_only=args.flag("read-only")))
+        read_only = queue.read_only
         for path, source in zip(args.words, sources, strict=True):
             _check(queue, path, source)
         session = Session(
@@ -77,7 +83,7 @@ def _open(args: Arguments, settings: Settings, terminal: Terminal) -> int:
         )
         host = ConsoleHost(args, settings, terminal, session)
         try:
-            if not read_only:
+            if hosts:
                 terminal.on_interrupt = host.interrupt
                 _host_unless_one_is_live(args, queue, host)
             terminal.on_interrupt = interrupt_main
@@ -110,13 +116,13 @@ def _check(queue: Queue, path: str, source: Source) -> None:
 
 
 def _host_unless_one_is_live(args: Arguments, queue: Queue, host: ConsoleHost) -> None:
-    if not queue.runners():
+    if not live_here(queue):
         try:
             host.start()
         except RunnerLive:
             # On a shared store this is about the name, which a dead runner may still hold.
-            if queue.settings.database_url and not queue.runners():
+            if queue.settings.database_url and not live_here(queue):
                 raise
         else:
             return
-    refuse_runner_flags(args, queue.runners())
+    refuse_runner_flags(args, live_here(queue))

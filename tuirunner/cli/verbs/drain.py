@@ -1,5 +1,6 @@
 """`drain`: stop a runner gently."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,38 +25,44 @@ _LONGEST_TITLE = 60
     "",
     Option("grace", "DURATION", "Cancel what still runs after this time; 0 does so now"),
     Option("abort", None, "Call off a drain, and start jobs again"),
-    Option("runner", "RUNNER", "Only this runner of a cluster"),
+    Option("runner", "RUNNER", "This runner of a cluster, in place of this home's"),
+    Option("all", None, "Every runner of the cluster"),
     examples="""
         tuirunner drain               # however long the running jobs take
         tuirunner drain --grace 5m    # also sets a new deadline for a drain under way
         tuirunner drain --abort
+        tuirunner drain --all         # on every machine
     """,
 )
 def drain(args: Arguments) -> int:
-    """Start nothing more, wait until the running jobs have ended, and print the summary. A runner
-    with no console then exits. Queued jobs stay queued, and submissions are still stored.
+    """Have this home's runner start nothing more, wait until its jobs have ended, and print the
+    summary. A runner with no console then exits. Queued jobs stay queued, and submissions are
+    still stored.
 
     Jobs that are still running at the deadline are cancelled with cause `drain`, or put back in the
     queue if they have `retries`. Without `--grace` there is no deadline. If the runner has
     died, the jobs that it left running are drained all the same.
     """
     args.at_most_one("grace", "abort")
+    args.at_most_one("runner", "all")
     grace = args.value("grace", parse_duration)
+    name, all_runners = args.text("runner"), args.flag("all")
     with open_queue(args) as queue, _adopting(args, queue):
         if args.flag("abort"):
-            runners = queue.abort_drain(runner=args.text("runner"))
+            runners = queue.abort_drain(runner=name, all_runners=all_runners)
             draining = [runner for runner in runners if runner.state != "running"]
             say(f"No longer draining {_names(draining)}." if draining else "No drain is under way.")
             return 0
         # Once the runner has gone, the store gives the limits that the next one would have.
         limits = {project.name: project.limit for project in queue.status().projects}
-        runners = queue.drain(grace, runner=args.text("runner"))
+        runners = queue.drain(grace, runner=name, all_runners=all_runners)
         if jobs := running_on(queue, runners):
             _say_what_is_awaited(args, runners, jobs, grace)
         try:
             drained = queue.wait_drained(runners)
         except KeyboardInterrupt:
-            say(f"The drain goes on. {command_here(args, 'drain --abort')} calls it off.")
+            whom = " --all" if all_runners else f" --runner {shlex.quote(name)}" if name else ""
+            say(f"The drain goes on. {command_here(args, f'drain --abort{whom}')} calls it off.")
             raise
         if not drained:
             raise Refused("the drain did not finish: it was aborted, or the runner died")
@@ -78,7 +85,7 @@ def _adopting(args: Arguments, queue: Queue) -> Iterator[None]:
     from tuirunner.cli.hosting.handover import Successor
     from tuirunner.runner.host import RunnerThread
 
-    say("No runner is live, so this command adopts the jobs that the last one left.", "yellow")
+    say("The runner has gone, so this command adopts the jobs that it left.", "yellow")
     settings = queue.settings._replace(runner_name=wanted or queue.settings.runner_name)
     runner = RunnerThread(settings, stay=True, keeps_drain=True)
     runner.drain(None)

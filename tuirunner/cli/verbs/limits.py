@@ -18,6 +18,7 @@ from tuirunner.model.selection import Selection
 
 @Verb(
     "[PROJECT...]",
+    Option("runner", "RUNNER", "Pause this runner, which stays and takes no work"),
     examples="""
         tuirunner pause web api
         tuirunner pause    # everything
@@ -26,6 +27,12 @@ from tuirunner.model.selection import Selection
 def pause(args: Arguments) -> int:
     """Start nothing from these projects, or from any, until `resume`. Running jobs go on."""
     projects = _projects(args)
+    if (runner := args.text("runner")) is not None:
+        with open_queue(args) as queue:
+            queue.pause_runner(runner)
+        resume = command_here(args, f"resume --runner {shlex.quote(runner)}")
+        say(f"Paused runner {runner}. Its running jobs go on. {resume} brings it back.")
+        return 0
     with open_queue(args) as queue:
         known = queue.counts(Selection(projects=tuple(projects))) if projects else {}
         queue.pause(*projects)
@@ -40,21 +47,31 @@ def pause(args: Arguments) -> int:
 
 @Verb(
     "[PROJECT...]",
+    Option("runner", "RUNNER", "Let this paused runner take work again"),
     examples="""
         tuirunner resume web
         tuirunner resume
     """,
 )
 def resume(args: Arguments) -> int:
-    """Let these projects, or all, start jobs again."""
+    """Let these projects, or all, start jobs again. A paused runner is resumed only by name."""
     projects = _projects(args)
+    if (runner := args.text("runner")) is not None:
+        with open_queue(args) as queue:
+            queue.resume_runner(runner)
+        say(f"Resumed runner {runner}.")
+        return 0
     with open_queue(args) as queue:
-        known = {project.name for project in queue.status().projects}
+        status = queue.status()
+        known = {project.name for project in status.projects}
         for name in projects:
             if name not in known:
                 raise Refused(f"there is no project {name!r}{suggestion(name, known)}")
         queue.resume(*projects)
     say(f"Resumed {', '.join(projects) or 'everything'}.")
+    for name in (each.name for each in status.runners if each.paused and not projects):
+        command = command_here(args, f"resume --runner {shlex.quote(name)}")
+        say(f"Runner {name} stays paused until {command}.", "yellow")
     return 0
 
 
@@ -116,7 +133,7 @@ def _in_place_of_zero(args: Arguments) -> str:
     if project := args.text("project"):
         return command_here(args, f"pause {shlex.quote(project)}")
     if runner := args.text("runner"):
-        return command_here(args, f"drain --runner {shlex.quote(runner)}")
+        return command_here(args, f"pause --runner {shlex.quote(runner)}")
     if group := args.value("group", group_name):
         return command_here(args, f"hold {shlex.quote('@' + group)}")
     everything = command_here(args, "pause")
@@ -124,6 +141,8 @@ def _in_place_of_zero(args: Arguments) -> str:
 
 
 def _projects(args: Arguments) -> list[str]:
+    if args.words and args.flag("runner"):
+        raise args.misuse("give projects or --runner, not both")
     try:
         return [label(word) for word in args.words]
     except BadInput as error:

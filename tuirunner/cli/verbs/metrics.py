@@ -15,6 +15,7 @@ from tuirunner.cli.parsing.arguments import Arguments, Option, Verb
 from tuirunner.client.queue import Queue
 from tuirunner.model.errors import BadInput, Refused
 from tuirunner.model.runner import Runner, RunnerState
+from tuirunner.model.views import Status
 from tuirunner.present.text import plain
 
 # Users make up project, key and schedule names, so each would otherwise be a series without bound.
@@ -87,6 +88,7 @@ class _QueueCollector(Collector):
         busy = sum(runner.running for runner in status.runners)
         yield _gauge("workers_busy", "Workers that are running a job", "", [((), busy)])
         yield from _resources(status.runners)
+        yield from _each_runner(status)
         lost = sum(not runner.is_back for runner in status.concerns.lost_runners)
         yield _gauge("runners_lost", "Runners that died in the last day", "", [((), lost)])
         faults = len(status.concerns.faults)
@@ -131,6 +133,23 @@ def _resources(runners: list[Runner]) -> Iterator[Metric]:
     yield _gauge("gpu_jobs", "Running jobs that hold the card", "runner device", cards)
     low: list[_Sample] = [((each.name,), each.low_memory) for each in runners]
     yield _gauge("memory_low", "1 if low memory holds jobs back", "runner", low)
+
+
+def _each_runner(status: Status) -> Iterator[Metric]:
+    lost: list[_Sample] = [
+        ((runner.name,), 0) for runner in status.concerns.lost_runners if not runner.is_back
+    ]
+    live: list[_Sample] = [((runner.name,), 1) for runner in status.runners]
+    yield _gauge("runner_up", "1 if it is live, 0 if it was lost", "runner", live + lost)
+    for name, about, field in (
+        ("workers", "The runner's workers", "max_workers"),
+        ("workers_busy", "Those that are running a job", "running"),
+        ("paused", "1 if the runner is paused", "paused"),
+        ("taking_work", "0 if it is paused, draining or drained", "takes_work"),
+        ("start_timestamp_seconds", "When it started", "started_at"),
+    ):
+        samples: list[_Sample] = [((r.name,), getattr(r, field)) for r in status.runners]
+        yield _gauge(f"runner_{name}", about, "runner", samples)
 
 
 def _gauge(name: str, about: str, labels: str, samples: list[_Sample]) -> Metric:

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from tuirunner.cli.batch.counts import JobCounts
 from tuirunner.cli.batch.display import Display
 from tuirunner.cli.batch.submission import SUBMIT_OPTIONS, Submitter, rehearse
-from tuirunner.cli.hosting.options import RUNNER_OPTIONS, runner_settings
+from tuirunner.cli.hosting.options import HOST, RUNNER_OPTIONS, runner_settings
 from tuirunner.cli.hosting.run_host import runner_at_hand
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output.messages import INTERRUPTED, is_terminal, say
@@ -36,6 +36,7 @@ _WHY_CANCELLED = "`run` was stopped"
     "FILE...",
     Option("only", "NAME", "Just this job and what it needs, and no schedule", repeats=True),
     Option("force", None, "Run the jobs even if they are up to date"),
+    HOST,
     *RUNNER_OPTIONS,
     *SUBMIT_OPTIONS,
     examples="""
@@ -48,9 +49,11 @@ def run(args: Arguments) -> int:
     """Submit job files, show progress and each failed job's last lines, and print the summary of
     these jobs. The status is 0 only if every one succeeded.
 
-    With no runner live, one is started, and drained at the end unless other jobs need it. Ctrl+C or
-    SIGTERM cancels the waiting jobs and gives the running ones `grace`; a second cancels those too.
-    Jobs that were there already, going by `unique`, are waited for but never cancelled.
+    If this home has no live runner, one is started, and drained at the end unless other jobs need
+    it. On PostgreSQL that takes `--host`.
+
+    Ctrl+C or SIGTERM cancels the waiting jobs and gives the running ones `grace`; a second cancels
+    those too. Jobs that were there already, going by `unique`, are waited for but never cancelled.
     If the runner is drained or dies and none takes its place, the rest stay queued and `run` fails.
     If the terminal closes, the jobs and the runner go on.
     """

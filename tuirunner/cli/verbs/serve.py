@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from tuirunner.cli.connection import command_here
+from tuirunner.cli.connection import command_for_runner
 from tuirunner.cli.hosting import handover
 from tuirunner.cli.hosting.options import (
     RUNNER_OPTIONS,
@@ -135,7 +135,8 @@ def _host(
                 refuse_runner_flags(args, queue.runners())
             raise
         workers = sum(each.max_workers for each in queue.runners() if each.name == runner.name)
-    stop = command_here(args, "drain") if args.flag("detach") else "Ctrl+C"
+    drain = command_for_runner(args, settings, "drain", runner.name)
+    stop = drain if args.flag("detach") else "Ctrl+C"
     size = counted(workers, "worker")
     say(f"Runner {runner.name} (pid {os.getpid()}) is ready with {size}. {stop} stops it.")
     on_ready()

@@ -3,7 +3,12 @@
 import sys
 from collections.abc import Iterable, Mapping
 
-from tuirunner.cli.connection import command_here, say_if_nothing_starts, settings_of
+from tuirunner.cli.connection import (
+    command_for_runner,
+    command_here,
+    say_if_nothing_starts,
+    settings_of,
+)
 from tuirunner.cli.output.messages import Painter, roughly, say, style_of
 from tuirunner.cli.output.table import Cell, count_cell, print_table
 from tuirunner.cli.parsing.arguments import JSON, Arguments, Verb
@@ -46,8 +51,8 @@ def status(args: Arguments) -> int:
     if found.paused:
         say(f"Everything is paused. {command_here(args, 'resume')} ends that.", "yellow")
     for drift in drifted:
-        name = f" --runner {drift.runner.name}" if queue.settings.database_url else ""
-        say(f"Runner {drift}. {command_here(args, f'restart{name}')} replaces it.", "yellow")
+        restart = command_for_runner(args, queue.settings, "restart", drift.runner.name)
+        say(f"Runner {drift}. {restart} replaces it.", "yellow")
     say_if_nothing_starts(args, found.runners)
     if not found.runners and found.counts["running"]:
         say("Running jobs go on without one, and the next runner adopts them.", "yellow")
@@ -100,17 +105,17 @@ def _print_runners(found: Status) -> None:
 
 
 def _runner_row(runner: Runner, resources: Iterable[str], now: float) -> list[Cell]:
-    state: str = runner.state
+    state = runner.condition
     if runner.state == "draining" and runner.drain_deadline is not None:
         state += f", {format_duration(max(runner.drain_deadline - now, 0))} left"
     return [
         runner.name,
-        (state, "green" if runner.state == "running" else "yellow"),
+        (state, "green" if runner.takes_work else "yellow"),
         f"{runner.running}/{runner.max_workers}",
         *(use_text(runner, name) for name in resources),
         str(runner.pid),
         format_duration(max(now - runner.started_at, 0)),
-        ", ".join(runner.labels),
+        ", ".join(label for label in runner.labels if label != runner.name),
         ", ".join(runner.projects),
     ]
 

@@ -16,7 +16,7 @@ def open_database(settings: Settings, *, read_only: bool = False) -> Database:
     except BaseException:
         database.close()
         raise
-    database.read_only = read_only
+    database.read_only = read_only or not database.may_write
     return database
 
 

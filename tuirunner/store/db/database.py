@@ -89,8 +89,15 @@ class Database(ABC):
     lease: float | None = None
     settings: Settings
     read_only: bool
+    may_write = True  # whether the database would let it
     # Tells a store from a copy of it, in which the same runners are registered.
     identity = ""
+
+    def check_writable(self) -> None:
+        if not self.may_write:
+            raise Refused("this database role may only read")
+        if self.read_only:
+            raise Refused("this queue was opened read-only")
 
     @abstractmethod
     def query(self, sql: str, params: Params = ()) -> list[Any]: ...

@@ -55,6 +55,7 @@ class ConnectionPool(Database):
             _pools.add(self)
         with self._borrowed() as db:
             self.dialect, self.identity = db.dialect, db.identity
+            self.read_only, self.may_write = db.read_only, db.may_write
             self.shared, self.lease = db.shared, db.lease
             self.keeps_logs, self.spool_prefix = db.keeps_logs, db.spool_prefix
 

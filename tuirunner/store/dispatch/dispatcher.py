@@ -49,6 +49,7 @@ class _Predecessor(NamedTuple):
     restart_asked: int
     reserved_job: int | None
     reserved_level: int | None
+    paused: int
 
 
 _INHERITED = ", ".join(_Predecessor._fields)
@@ -119,6 +120,7 @@ class Dispatcher:
                 "host": os.uname().nodename,
                 "pid": os.getpid(),
                 "state": "running",
+                "paused": before.paused if before else int(self._orders.paused),
                 "max_workers": workers,
                 "labels": rows.to_json([*labels]),
                 "projects": rows.to_json(settings.projects),
@@ -224,7 +226,7 @@ class Dispatcher:
             if surroundings != self._surroundings or in_doubt:
                 registry.note_surroundings(ledger, self.name, *surroundings)
             claims, open_gpus = [], {}
-            if orders.state == "running" and report.claiming and not ledger.state.paused:
+            if orders.takes_work and report.claiming and not ledger.state.paused:
                 open_gpus = self._open_gpus(ledger, report)
                 if not open_gpus.keys() - (report.checked_gpus or ()):
                     claims = self._claim(ledger, slots, orders.max_workers, report)
@@ -303,13 +305,13 @@ class Dispatcher:
 
     def _read_orders(self, clock_offset: float) -> Orders:
         mine = self.db.query(
-            """SELECT state, drain_deadline, max_workers, restart_asked,
+            """SELECT state, drain_deadline, max_workers, restart_asked, paused,
                (SELECT count(*) FROM runners) FROM runners WHERE token = ?""",
             (self.token,),
         )
         if not mine:
             raise Pruned(f"{self.name} missed its lease, and its jobs have been recovered")
-        [(state, deadline, max_workers, restart, registered)] = mine
+        [(state, deadline, max_workers, restart, paused, registered)] = mine
         asked = self.db.query(
             """SELECT id, cause, message, options, frozen FROM jobs WHERE stage = 'running'
                AND runner = ?""",
@@ -325,6 +327,7 @@ class Dispatcher:
             bool(restart),
             channels.due(self.db, self.token, self._channels, clock_offset),
             timeouts={job_id: rows.options_of(options).timeout for job_id, *_, options, _ in asked},
+            paused=bool(paused),
         )
 
     def _give_back_unheard_claims(self, ledger: Ledger, slots: Mapping[int, int]) -> None:

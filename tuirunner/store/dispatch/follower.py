@@ -27,8 +27,8 @@ _TAKE = f"""
         UPDATE offers SET runner = ?, slot = ?, taken_at = {{now}} WHERE job = (
             SELECT job FROM offers WHERE lane = ? AND runner IS NULL
             ORDER BY job LIMIT 1 FOR UPDATE SKIP LOCKED)
-        AND EXISTS (SELECT 1 {_IS_CURRENT} AND state = 'running' AND max_workers >= ?
-                    AND expires_at > {{now}} FOR SHARE SKIP LOCKED)
+        AND EXISTS (SELECT 1 {_IS_CURRENT} AND state = 'running' AND paused = 0
+                    AND max_workers >= ? AND expires_at > {{now}} FOR SHARE SKIP LOCKED)
         RETURNING job)
     SELECT {", ".join(f"j.{column}" for column in JobRow._fields)},
         CASE WHEN j.id IS NULL THEN {{wake_leader}} END
@@ -162,7 +162,7 @@ class Follower(Dispatcher):
 
     def _places(self, report: Report) -> list[tuple[str, int]]:
         """The lane and the slot of each job that has succeeded."""
-        if not report.claiming or report.low_memory or self._orders.state != "running":
+        if not report.claiming or report.low_memory or not self._orders.takes_work:
             return []
         succeeded = {each.job_id for each in report.results if each.started and not each.cause}
         return [

@@ -34,8 +34,8 @@ _VACANT = f"""
     FROM runners LEFT JOIN (
         SELECT runner, array_agg(slot) AS slots FROM jobs WHERE stage = 'running' GROUP BY 1
     ) AS busy ON runner = name
-    WHERE ({_ANY_MAY_START}) AND state = 'running' AND claiming = 1 AND expires_at > ?
-    AND coalesce(cardinality(slots), 0) < max_workers
+    WHERE ({_ANY_MAY_START}) AND state = 'running' AND paused = 0 AND claiming = 1
+    AND expires_at > ? AND coalesce(cardinality(slots), 0) < max_workers
     ORDER BY coalesce(cardinality(slots), 0), name"""
 
 

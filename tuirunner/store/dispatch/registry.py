@@ -75,6 +75,16 @@ def set_workers(ledger: Ledger, name: str, max_workers: int) -> None:
     ledger.order()
 
 
+def set_paused(ledger: Ledger, name: str, paused: bool) -> None:
+    """A paused runner gives up its reservation, so that another can make room for that job."""
+    ledger.write(
+        "UPDATE runners SET paused = ?, reserved_job = NULL, reserved_level = NULL WHERE name = ?"
+        " AND paused <> ?",
+        (int(paused), name, int(paused)),
+    )
+    ledger.order()
+
+
 def ask_for_restart(ledger: Ledger, name: str) -> None:
     history.record(ledger, "restart", name)
     ledger.write(

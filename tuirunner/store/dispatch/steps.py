@@ -49,6 +49,11 @@ class Orders(NamedTuple):
     restart: bool = False
     alerts: Mapping[str, Due] = {}  # by the name of each of its channels for which some wait
     timeouts: Mapping[int, float | None] = {}  # of its running jobs, which an edit may change
+    paused: bool = False
+
+    @property
+    def takes_work(self) -> bool:
+        return self.state == "running" and not self.paused
 
 
 class Report(NamedTuple):

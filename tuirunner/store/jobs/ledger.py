@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any, Self
 
 from tuirunner.model.eligibility import status_of
-from tuirunner.model.errors import Refused, StoreBusy
+from tuirunner.model.errors import StoreBusy
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import FINAL, WAITING, Cause, Stage, check_move
 from tuirunner.model.turns import Turns
@@ -70,8 +70,7 @@ class Ledger:
     now: float
 
     def __init__(self, db: Database, *, wakes: bool = True) -> None:
-        if db.read_only:
-            raise Refused("this queue was opened read-only")
+        db.check_writable()
         self._db = db
         self.wakes = wakes
         self._changed = False

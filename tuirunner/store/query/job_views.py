@@ -167,7 +167,7 @@ def _verdict(db: Database, row: JobRow) -> Verdict:
 def _busy_workers(obstacles: Obstacles) -> Obstacle | None:
     """Why a job that may start has not started, as far as the runners' workers explain it."""
     live = runners.with_running(obstacles.db, obstacles.runners)
-    taking = [runner for runner in live if runner.state == "running"]
+    taking = [runner for runner in live if runner.takes_work]
     if not taking:
         return Obstacle("no_runner_taking")
     busy, workers = sum(each.running for each in taking), sum(each.max_workers for each in taking)

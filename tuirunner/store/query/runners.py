@@ -8,6 +8,7 @@ from itertools import count
 from math import inf
 from typing import Any
 
+from tuirunner.keeper.directory import Directory
 from tuirunner.model import variables
 from tuirunner.model.capacity import Capacity
 from tuirunner.model.errors import Refused, RunnerLive
@@ -17,7 +18,9 @@ from tuirunner.store.db.database import Database
 from tuirunner.store.query import rows
 from tuirunner.store.query.rows import JobRow, storable
 
-COLUMNS = [field for field in Runner._fields if field not in ("running", "resources", "cards")]
+_WORKED_OUT = ("running", "resources", "cards", "is_here")
+COLUMNS = [field for field in Runner._fields if field not in _WORKED_OUT]
+_MOST_NAMED = 10
 
 
 def registered(db: Database) -> list[tuple[Runner, bool]]:
@@ -26,10 +29,15 @@ def registered(db: Database) -> list[tuple[Runner, bool]]:
     if not stored:
         return []
     attending, now = db.attending([token for token, *_ in stored]), db.now()
+    in_home = {each.token for each in Directory.all_in(db.settings.home)} if db.shared else ()
     found = []
     for token, expires_at, *values in stored:
         is_live = token in attending and (expires_at is None or expires_at > now)
-        found.append((from_row(values), is_live))
+        runner = from_row(values)
+        if db.shared:  # several machines may mount one home
+            is_here = token in in_home and runner.host == os.uname().nodename
+            runner = runner._replace(is_here=is_here)
+        found.append((runner, is_live))
     return found
 
 
@@ -40,7 +48,8 @@ def from_row(values: Sequence[Any]) -> Runner:
         fields[name] = tuple(json.loads(fields[name]))
     cpus, memory, gpus, named = json.loads(fields["capacity"])
     fields["capacity"] = Capacity(cpus, memory, tuple(gpus), named)
-    fields["low_memory"] = bool(fields["low_memory"])
+    for name in ("low_memory", "paused"):
+        fields[name] = bool(fields[name])
     return Runner(**fields)
 
 
@@ -80,16 +89,24 @@ def holdings(db: Database, runner: str | None = None) -> dict[str, list[Holding]
     return found
 
 
-def chosen(db: Database, name: str | None) -> list[Runner]:
-    """The live runner with this name, or all of them."""
+def chosen(db: Database, name: str | None, *, all_runners: bool = False) -> list[Runner]:
+    """The live runner with this name, or all of them, or by default those of this home."""
     runners = live(db)
     if not runners:
         raise Refused("no runner is live; `tuirunner serve` starts one")
     if name is None:
-        return runners
-    if named := [runner for runner in runners if runner.name == storable(name)]:
-        return named
-    names = ", ".join(runner.name for runner in runners)
+        found = [runner for runner in runners if all_runners or runner.is_here]
+    else:
+        found = [runner for runner in runners if runner.name == storable(name)]
+    if found:
+        return found
+    names = ", ".join(runner.name for runner in runners[:_MOST_NAMED])
+    if len(runners) > _MOST_NAMED:
+        names += f" and {len(runners) - _MOST_NAMED:,} more"
+    if name is None:
+        raise Refused(
+            f"no runner is live in this home. Name another with --runner ({names}), or give --all"
+        )
     raise Refused(f"no live runner is named {name}; there is {names}")
 
 
@@ -98,9 +115,9 @@ def tokens(db: Database) -> dict[str, str]:
     return dict(db.query("SELECT name, token FROM runners"))
 
 
-def restart_refusal(db: Database, name: str) -> str | None:
-    refusal: str | None = db.value("SELECT restart_refusal FROM runners WHERE name = ?", (name,))
-    return refusal
+def restart_refusals(db: Database) -> dict[str, str]:
+    """By name, why runners have refused the latest restart that was asked of them."""
+    return dict(db.query("SELECT name, restart_refusal FROM runners WHERE restart_refusal <> ''"))
 
 
 def jobs_of(db: Database, name: str) -> list[JobRow]:

@@ -354,3 +354,6 @@ ALTER TABLE state ADD COLUMN offering INTEGER NOT NULL DEFAULT 0;  -- 1 while th
 ALTER TABLE runners ADD COLUMN epoch BIGINT NOT NULL DEFAULT 0;    -- which its messages must name
 -- Whether the leader is to claim jobs for it: 1 or 0, or -1 if it has posted nothing.
 ALTER TABLE runners ADD COLUMN claiming INTEGER NOT NULL DEFAULT -1;
+
+-- A runner that is paused stays, and takes no work.
+ALTER TABLE runners ADD COLUMN paused INTEGER NOT NULL DEFAULT 0;

@@ -16,7 +16,6 @@ from typing import Any, ClassVar, Literal
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from tuirunner.model.errors import Refused
 from tuirunner.model.settings import Settings
 from tuirunner.model.spec import JobSpec
 from tuirunner.store.db.database import (
@@ -50,6 +49,10 @@ _WRITE_LOCK_HOLDER = f"""
     SELECT pid, application_name, virtualtransaction FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND classid = {_WRITERS} AND granted
     AND datname = current_database()"""
+_MAY_WRITE = f"""coalesce((
+    SELECT has_table_privilege(pg_class.oid, 'UPDATE') FROM pg_class
+    JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE nspname = '{SCHEMA}' AND relname = 'state'), true)"""
 _MANY = 12  # rows; fewer are inserted quicker one by one
 _LARGEST_BATCH = 1 << 18
 _PREPARE_AFTER = 5  # uses of a query outside a batch
@@ -137,8 +140,9 @@ class Postgres(Database):
         Otherwise, each transaction is configured as it begins."""
         lease = self.settings.lease
         with self._server.explaining():
-            self._cursor.execute(_configure(lease, local=False, when=when).encode())
-        [(is_ours, *self._location)] = self._cursor.fetchall()
+            configure = _configure(lease, local=False, when=when)
+            self._cursor.execute(f"SELECT {_MAY_WRITE}, * FROM ({configure}) AS done".encode())
+        [(self.may_write, is_ours, *self._location)] = self._cursor.fetchall()
         self._set_up_transaction = "" if is_ours else f"{_configure(lease, local=True)};"
         self._connection.prepare_threshold = _PREPARE_AFTER if is_ours else None
         self._batch = Batch(self._connection, prepares=is_ours)
@@ -307,8 +311,7 @@ class Postgres(Database):
         self.execute("SET LOCAL statement_timeout = 0")
 
     def add_to_inbox(self, connection: object, spec: JobSpec, encoded: str, holder: Holder) -> int:
-        if self.read_only:
-            raise Refused("this queue was opened read-only")
+        self.check_writable()
         with inbox.callers_cursor(connection) as cursor:
             inbox.check_same_database(cursor, self, tuple(self._location))
             return holder() or inbox.insert(cursor, spec, encoded)
