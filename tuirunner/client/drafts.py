@@ -10,7 +10,7 @@ from tuirunner.model.errors import Refused
 from tuirunner.model.ids import Ids
 from tuirunner.model.spec import JobSpec
 from tuirunner.store.db.database import Database
-from tuirunner.store.dispatch.mail import catch_up
+from tuirunner.store.dispatch.changes import catch_up
 from tuirunner.store.jobs import drafts, edits, history
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import job_views, rows

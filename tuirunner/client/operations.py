@@ -1,25 +1,24 @@
 """Applying an operation to any number of jobs, in transactions short enough to hold up nobody."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import TypedDict
 
 from tuirunner.model.ids import Ids
 from tuirunner.model.operations import Operation
 from tuirunner.model.selection import Selection
-from tuirunner.model.states import STAGES, WAITING
+from tuirunner.model.states import STAGES
 from tuirunner.model.views import Changed, Refusal
 from tuirunner.present.reasons import why_refused
-from tuirunner.store.db.database import Database
-from tuirunner.store.dispatch.mail import catch_up
+from tuirunner.store.db.database import NEAR, Database
+from tuirunner.store.dispatch import changes
+from tuirunner.store.dispatch.changes import REFUSALS_GIVEN, Outcome
 from tuirunner.store.jobs import dependencies, history
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.jobs.operations import Change
 from tuirunner.store.query import rows
 from tuirunner.store.query.dependencies import job_that_fills_a_chunk
 from tuirunner.store.query.finder import resolve
-
-_REFUSALS_GIVEN = 20
 
 
 class ChangeOptions(TypedDict, total=False):
@@ -34,9 +33,11 @@ def change(
     what: Change,
     options: ChangeOptions,
     detail: str = "",
+    parameters: Mapping[str, object] | None = None,
 ) -> Changed:
     """The jobs are chosen at the start, so one that comes to match meanwhile is left alone. The
-    history gets one entry for them all, with the `detail`."""
+    history gets one entry for them all, with the `detail`. Given the `parameters` that `what` was
+    made from, a cluster's leader can make it too, and do the work for a client that is far away."""
     ids = resolve(db, selection, operation.stages)
     what.prepare(db, ids)
     # A job that was named by its id gets a reason if it is left alone. One that a filter matched
@@ -48,10 +49,18 @@ def change(
     in_chunks = what.stops_jobs and total > CHUNK and not dry_run
     order = _safe_order(db, selection, ids) if in_chunks else iter(ids)
     entry = None if dry_run else history.Bulk(operation.name, detail)
+    if what.sees_all_at_once and total > CHUNK:
+        parameters = None
     while True:
         refusals, refused, changed_before = unfit.copy(), Ids(), len(changed)
         for chunk in _chunks(db, order, what):
-            taken = _take_chunk(db, operation, chunk, what, refusals, entry)
+            outcome = _take_chunk(db, operation, chunk, what, entry, parameters)
+            # A job's state may have changed since it was chosen.
+            new = [
+                r for r in outcome.refusals if (is_named or r.kind != "state") and r not in unfit
+            ]
+            refusals += new[: max(0, REFUSALS_GIVEN - len(refusals))]
+            taken = {row.id for row in outcome.jobs}
             changed.extend(sorted(taken))
             refused.extend(job_id for job_id in chunk if job_id not in taken)
             done = min(total, done + (len(taken) if in_chunks else len(chunk)))
@@ -81,23 +90,25 @@ def _take_chunk(
     operation: Operation,
     ids: list[int],
     what: Change,
-    refusals: list[Refusal],
     entry: history.Bulk | None,
-) -> set[int]:
+    parameters: Mapping[str, object] | None,
+) -> Outcome:
     """With no entry, it is a dry run."""
     if entry is None:
         with db.snapshot():
-            return {row.id for row in _willing(db, operation, ids, what, refusals)}
-    with Ledger(db) as ledger:
-        catch_up(ledger, ids)
-        jobs = _willing(db, operation, ids, what, refusals)
-        what.apply(ledger, jobs)
-        entry.add(ledger, Ids(row.id for row in jobs))
-        unsettled = dependencies.settle(ledger)
-    what.afterwards(db, jobs)
-    if unsettled:
+            return changes.rehearse(db, operation, what, ids)
+    outcome = None
+    if parameters is not None and db.distance() > NEAR and not db.read_only:
+        from tuirunner.store.dispatch import errands
+
+        outcome = errands.change(db, operation.name, parameters, ids, entry)
+    if outcome is None:
+        with Ledger(db) as ledger:
+            outcome = changes.carry_out(ledger, operation, what, ids, entry)
+    what.afterwards(db, outcome.jobs)
+    if outcome.unsettled:
         dependencies.settle_all(db)
-    return {row.id for row in jobs}
+    return outcome
 
 
 def _chunks(db: Database, ids: Iterator[int], what: Change) -> Iterator[list[int]]:
@@ -122,25 +133,11 @@ def _safe_order(db: Database, selection: Selection, ids: Ids) -> Iterator[int]:
     yield from running.intersection(ids) - out_of_line
 
 
-def _willing(
-    db: Database, operation: Operation, ids: list[int], what: Change, refusals: list[Refusal]
-) -> list[rows.JobRow]:
-    willing = []
-    for row in rows.by_ids(db, ids):
-        if not (operation.applies_to(row) or (what.brings_back and row.stage in WAITING)):
-            continue
-        if (objection := what.objection(db, row)) is None:
-            willing.append(row)
-        elif len(refusals) < _REFUSALS_GIVEN:
-            refusals.append(objection)
-    return willing
-
-
 def _unfit(db: Database, operation: Operation, selection: Selection) -> list[Refusal]:
     """Refusals for the first few selected jobs whose state does not allow the operation."""
     # Running jobs are few and are all read, since their stage does not say if they are frozen.
     others = [stage for stage in STAGES if stage not in (*operation.stages, "running")]
-    ids = [*resolve(db, selection, others, _REFUSALS_GIVEN), *resolve(db, selection, ["running"])]
+    ids = [*resolve(db, selection, others, REFUSALS_GIVEN), *resolve(db, selection, ["running"])]
     jobs = (row for chunk in Ids(sorted(ids)).chunks(CHUNK) for row in rows.by_ids(db, chunk))
-    unfit = islice((row for row in jobs if not operation.applies_to(row)), _REFUSALS_GIVEN)
+    unfit = islice((row for row in jobs if not operation.applies_to(row)), REFUSALS_GIVEN)
     return [Refusal(row.id, "state", stage=row.stage, frozen=row.frozen) for row in unfit]

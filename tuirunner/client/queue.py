@@ -93,6 +93,7 @@ class Queue(Producer, Scheduler, QueueWatcher):
             what,
             options,
             parameters_text(parameters),
+            parameters,
         )
 
     def cancel(

@@ -9,11 +9,11 @@ from tuirunner.model.errors import BadInput, QueueFull
 from tuirunner.model.ids import Ids
 from tuirunner.model.resources import shape_of
 from tuirunner.model.spec import NAMES_KEPT, JobSpec
-from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import admission, environments, groups
-from tuirunner.store.jobs.admission import Admitted
+from tuirunner.store.db.database import NEAR, Database
+from tuirunner.store.jobs import admission, groups, submissions
 from tuirunner.store.jobs.groups import Membership
 from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.jobs.submissions import Part, Stored
 from tuirunner.store.query import rows
 
 if TYPE_CHECKING:
@@ -172,26 +172,53 @@ class Submission:
         while True:
             fitting = specs[: self._wait_for_room(least)] if self._linked_ahead else specs
             load = self._link_ahead(fitting) if self._linked_ahead else None
-            with Ledger(self._db) as ledger:
-                room = settings.max_queued - ledger.state.waiting
-                # A load had room when it began. It is stored even if others have filled the queue
-                # since.
-                if load.confirm(ledger) if load else room >= least or not specs:
-                    fitting = fitting if load else specs[:room]
-                    more = more or len(fitting) < len(specs)
-                    admitted, membership = self._admit(ledger, fitting, load, more=more)
-                    break
+            if stored := self._store_part(
+                self._part(fitting, least, more or len(fitting) < len(specs)), load
+            ):
+                break
             if not load:
                 self._wait_for_room(least)
+        admitted = stored.admitted
         self._receipt.new.extend(admitted.new)
         self._receipt.groups |= admitted.groups
         self._note_shapes(fitting, admitted.ids)
         self._receipt.first_job = self._receipt.first_job or next(iter(admitted.new), None)
-        if membership.load and not self._load:
+        if stored.load and not self._load:
             from tuirunner.client.loads import Load
 
-            self._load = Load(self._db, membership.load)
+            self._load = Load(self._db, stored.load)
         return admitted.ids
+
+    def _part(self, specs: list[JobSpec], least: int, more: bool) -> Part:
+        receipt, load = self._receipt, self._load.draft if self._load else None
+        is_one_group = len(receipt.groups) == 1 and not receipt.reused
+        return Part(
+            specs,
+            more,
+            least,
+            self._db.settings.max_queued,
+            Membership(receipt.first_job, receipt.several, self._options.get("max_failures"), load),
+            earlier=receipt.ids,
+            earlier_group=min(receipt.groups) if is_one_group else "" if receipt.ids else None,
+            own_job=self._environ.get("TUIRUNNER_JOB_ID"),
+        )
+
+    def _store_part(self, part: Part, graph: "GraphLoad | None") -> Stored | None:
+        db = self._db
+        if db.distance() > NEAR and not (graph or self._schedules or db.read_only):
+            from tuirunner.store.dispatch import errands
+
+            if stored := errands.submit(db, part, self._names):
+                return stored
+        with Ledger(db) as ledger:
+            stored = submissions.store(ledger, part, self._names, self._environ, graph)
+            if stored and self._schedules:
+                from tuirunner.store.jobs import schedule_sets
+
+                schedule_sets.record(ledger, "add", plan := self._plan(), self._schedules)
+                schedule_sets.carry_out(ledger, plan, self._schedules, self._environ)
+                self._schedules = None
+        return stored
 
     def _note_shapes(self, specs: list[JobSpec], ids: list[int]) -> None:
         shapes, before = self._receipt.shapes, None
@@ -218,66 +245,6 @@ class Submission:
             if on_linked := self._options.get("on_linked"):
                 on_linked()
         return load
-
-    def _admit(
-        self, ledger: Ledger, specs: list[JobSpec], graph: "GraphLoad | None", *, more: bool
-    ) -> tuple[Admitted, Membership]:
-        if self._schedules:
-            from tuirunner.store.jobs import schedule_sets
-
-            schedule_sets.record(ledger, "add", plan := self._plan(), self._schedules)
-            schedule_sets.carry_out(ledger, plan, self._schedules, self._environ)
-            self._schedules = None
-        receipt = self._receipt
-        membership = Membership(
-            receipt.first_job,
-            several=receipt.several or more or len(receipt.ids) + len(specs) > 1,
-            max_failures=self._options.get("max_failures"),
-            load=self._keep_loading(ledger) if more else None,
-        )
-        if not specs:
-            return Admitted([], [], set()), membership
-        groups.check_names(ledger.db, {spec.group for spec in specs})
-        environment = environments.keep(ledger, self._environ)
-        own_job = self._environ.get("TUIRUNNER_JOB_ID", "")
-        submitter = int(own_job) if own_job.isdecimal() and len(own_job) < 19 else None
-        if graph:
-            admitted = graph.admit(ledger, environment, membership=membership, submitter=submitter)
-        else:
-            admitted = admission.admit(
-                ledger,
-                specs,
-                environment,
-                names=self._names,
-                membership=membership,
-                submitter=submitter,
-            )
-        if membership.max_failures:  # a group may have been halted while it was loading
-            ledger.due(0)
-        if "TUIRUNNER_JOB_ID" not in self._environ:
-            self._make_last(ledger, admitted)
-        return admitted, membership
-
-    def _keep_loading(self, ledger: Ledger) -> int:
-        from tuirunner.store.jobs import drafts
-
-        return drafts.keep_loading(ledger, self._load.draft if self._load else None)
-
-    def _make_last(self, ledger: Ledger, admitted: Admitted) -> None:
-        receipt = self._receipt
-        if not receipt.ids and len(admitted.ids) == 1:
-            ledger.state.last_submitted = admitted.ids[0]
-            return
-
-        from tuirunner.store.jobs import last_submission
-
-        def their_group() -> str:
-            if len(receipt.groups) > 1 or receipt.reused or admitted.ids != admitted.new:
-                return ""
-            names = receipt.groups | admitted.groups
-            return names.pop() if len(names) == 1 else ""
-
-        last_submission.record(ledger, receipt.ids, admitted.ids, their_group)
 
     def _plan(self) -> "Plan":
         from tuirunner.store.jobs import schedule_sets

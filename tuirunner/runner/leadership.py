@@ -1,6 +1,7 @@
 """Leading a cluster, in a task and on a connection of their own."""
 
 import logging
+from collections.abc import Collection
 
 import trio
 
@@ -21,7 +22,7 @@ class Leadership:
         self.has_failed = False  # so the runner must take the lock for itself meanwhile
         self._follower = follower
         self._woken = trio.Event()
-        self._summoned = False
+        self._heard: set[str] = set()
 
     def stand(self) -> None:
         """The cluster seems to have no leader that is as good."""
@@ -29,9 +30,9 @@ class Leadership:
             self.is_leading = True
             self._woken.set()
 
-    def wake(self, *, summoned: bool) -> None:
+    def wake(self, heard: Collection[str]) -> None:
         if self.is_leading:
-            self._summoned |= summoned
+            self._heard.update(heard)
             self._woken.set()
 
     async def serve(self) -> None:
@@ -53,7 +54,6 @@ class Leadership:
         db = await in_thread(lambda: open_database(follower.db.settings))
         try:
             leader = Leader(db, follower.token, follower.distance)
-            self._summoned = True
             while (pause := await self._step(leader)) is not None:
                 with trio.move_on_after(max(0, pause)):
                     await self._woken.wait()
@@ -61,7 +61,7 @@ class Leadership:
             db.close()
 
     async def _step(self, leader: Leader) -> float | None:
-        summoned, self._summoned, self._woken = self._summoned, False, trio.Event()
-        pause = await in_thread(lambda: leader.step(summoned=summoned))
+        heard, self._heard, self._woken = self._heard, set(), trio.Event()
+        pause = await in_thread(lambda: leader.step(heard))
         self.has_failed = False
         return pause

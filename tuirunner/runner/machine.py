@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from tuirunner.keeper import cgroups
 from tuirunner.model.capacity import Capacity
@@ -71,5 +72,7 @@ class MemoryGuard:
     def is_low(self) -> bool:
         if self._floor and (now := time.monotonic()) >= self._look_at:
             self._look_at = now + _FRESH
-            self._is_low = any(left < total * self._floor for total, left in _memory(self._folders))
+            with suppress(OSError):  # no descriptor is left, so the last answer stands
+                levels = _memory(self._folders)
+                self._is_low = any(left < total * self._floor for total, left in levels)
         return self._is_low

@@ -228,7 +228,7 @@ class Runner:
         if leadership := self._leadership:
             if leadership.is_leading and not (leadership.has_failed or self._orders.alone):
                 if set(heard) != {"reply"}:
-                    leadership.wake(summoned="orders" in heard)
+                    leadership.wake(heard)
                 wants_work = "reply" in heard
             else:  # on a cluster, work also stands for timers
                 wants_work = True

@@ -18,6 +18,7 @@ WakeUp = Literal["work", "orders"]
 Holder = Callable[[], int | None]
 
 LOCK_TIMEOUT = 30.0
+NEAR = 0.002  # seconds of a round trip that make no difference
 
 
 class StuckWriter(NamedTuple):
@@ -190,13 +191,17 @@ class Database(ABC):
     def now_sql(self) -> str:
         raise NotImplementedError
 
-    def wake_leader_sql(self) -> str:
+    def wake_leader_sql(self, word: str = "work") -> str:
         """An expression that wakes the leader at the commit or, with none, every runner."""
         raise NotImplementedError
 
     def call(self, token: str) -> Statement:
         """A statement that tells one runner, at the commit, that it has a reply."""
         raise NotImplementedError
+
+    def distance(self) -> float:
+        """The quickest round trip to the database so far."""
+        return 0.0
 
     def inbox(self, limit: int) -> list[tuple[int, str]]:
         """The ids and encoded specs of the first jobs in the inbox."""

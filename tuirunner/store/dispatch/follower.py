@@ -51,21 +51,16 @@ _TRY_AGAIN = 0.02
 class Follower(Dispatcher):
     def __init__(self, db: Database, token: str, capacity: Capacity) -> None:
         super().__init__(db, token, capacity)
-        self.distance = min(self._round_trip() for _ in range(3))
+        self.distance = db.distance()
         self._lanes: dict[int, str] = {}  # of the running jobs
         self._claiming = 0  # as it is stored, or has been posted
         self._must_lock = False
         self._streak = 0  # its successors that have passed over work of lower priority
         self._given_back: list[Result] = []
 
-    def _round_trip(self) -> float:
-        began = time.monotonic()
-        self.db.query("SELECT 1")
-        return time.monotonic() - began
-
     def register(self, succession: Succession = NO_PREDECESSOR) -> dict[str, tuple[int, int]]:
         adopted = super().register(succession)
-        self._claiming, self._given_back = -1, []
+        self._claiming, self._given_back, self.distance = -1, [], self.db.distance()
         self._orders = self._orders._replace(alone=self._registered_alone)
         return adopted
 

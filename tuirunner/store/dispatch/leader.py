@@ -6,14 +6,14 @@ offers. Two leaders at once would do no harm, since each step has the lock.
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import chain, count, islice, zip_longest
 from typing import NamedTuple
 
 from tuirunner.model.runner import Runner
-from tuirunner.store.db.database import Database
-from tuirunner.store.dispatch import attempts, backfill, leases, mail, timers
+from tuirunner.store.db.database import NEAR, Database
+from tuirunner.store.dispatch import attempts, backfill, errands, leases, mail, timers
 from tuirunner.store.dispatch.attempts import CLAIMS_IN_ONE_STEP, Claimed, Seat
 from tuirunner.store.dispatch.lanes import Reach, ReachableLanes
 from tuirunner.store.dispatch.offering import Offering
@@ -48,7 +48,7 @@ class Term(NamedTuple):
 
     def ends_for(self, distance: float) -> float:
         """When a runner at this distance may take over. The nearest may do so first."""
-        if 2 * distance + 0.001 < self.distance:
+        if 2 * distance + NEAR < self.distance:
             return 0
         return self.led_at + 2.5 * BEAT + 50 * distance
 
@@ -86,9 +86,12 @@ class Leader:
         self._clock_offset: float | None = None
         self._beat_at = self._prune_at = 0.0
         self._unvacuumed = 0
+        self._has_errands = True
 
-    def step(self, *, summoned: bool = False) -> float | None:
+    def step(self, heard: Collection[str] = ()) -> float | None:
         """Returns how long the next one can wait, or None if it does not lead."""
+        if "errand" in heard or self._has_errands:
+            self._has_errands = errands.run_some(self.db)
         with Ledger(self.db, wakes=False) as ledger:
             orders = ledger.state.orders
             if not self._leads(ledger):
@@ -96,8 +99,9 @@ class Leader:
             absorbed = mail.absorb(ledger)
             if is_beat := time.monotonic() >= self._beat_at:
                 mail.recall_expired(ledger)
+                errands.forget_old(ledger)
                 self._prune(ledger)
-            if is_beat or summoned or ledger.timers_due():
+            if is_beat or "orders" in heard or ledger.timers_due():
                 inbox.admit(ledger)
             if ledger.timers_due():
                 timers.run_due(ledger)
@@ -110,6 +114,8 @@ class Leader:
         if is_beat:
             self._beat_at = time.monotonic() + BEAT
         self._vacuum(len(absorbed.ended))
+        if self._has_errands:
+            return 0
         return min(ledger.state.next_due - ledger.now, _POLL if ledger.state.offering else BEAT)
 
     def _leads(self, ledger: Ledger) -> bool:

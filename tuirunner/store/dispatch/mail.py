@@ -6,7 +6,7 @@ A runner posts *reports* and collects *replies* with no lock (see `follower.py`)
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tuirunner.store.db.database import Database
@@ -170,12 +170,6 @@ def reply(ledger: Ledger, runner: str, token: str, content: Reply) -> None:
         (token, runner, expires_at, content.encode()),
     )
     ledger.db.execute(*ledger.db.call(token))
-
-
-def catch_up(ledger: Ledger, ids: Collection[int]) -> None:
-    """Do this before reading jobs that are to be changed, since some may have started."""
-    if ledger.withdraw(ids):
-        answer(ledger, absorb(ledger))
 
 
 def close_offers(ledger: Ledger) -> None:

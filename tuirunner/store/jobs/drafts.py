@@ -11,7 +11,7 @@ from tuirunner.model.errors import Refused
 from tuirunner.model.operations import EDIT
 from tuirunner.model.states import WAITING
 from tuirunner.store.db.database import Database
-from tuirunner.store.jobs import groups, placement
+from tuirunner.store.jobs import groups, placement, submitter
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import rows
 from tuirunner.store.query.rows import HELD_BY_EDITOR, JobRow
@@ -57,7 +57,7 @@ def _open(ledger: Ledger, draft: int, job_id: int) -> int:
     expires_at = ledger.now + lease(ledger.db)
     ledger.write(
         "INSERT INTO drafts (id, job, host, pid, opened_at, expires_at) VALUES (?, ?, ?, ?, ?, ?)",
-        (draft, job_id, os.uname().nodename, os.getpid(), time.time(), expires_at),
+        (draft, job_id, *submitter.host_and_pid(), time.time(), expires_at),
     )
     ledger.due(expires_at)
     return draft

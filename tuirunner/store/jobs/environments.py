@@ -31,7 +31,7 @@ def keep_no_variables(ledger: Ledger, attributes: ProcessAttributes | None) -> i
 
 def _keep(ledger: Ledger, inherited: dict[str, str] | None, wanted: ProcessAttributes) -> int:
     text = json.dumps(inherited, sort_keys=True)
-    host = os.uname().nodename if ledger.db.shared else None
+    host = submitter.host_and_pid()[0] if ledger.db.shared else None
     attributes = json.dumps({**wanted._asdict(), "host": host})
     checksum = crc32((text + attributes).encode())
     found: int | None = ledger.db.value(

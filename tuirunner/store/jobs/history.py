@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from tuirunner.model.history import Entry
 from tuirunner.model.ids import Ids
-from tuirunner.model.variables import user_at_host
+from tuirunner.store.jobs import submitter
 from tuirunner.store.jobs.transaction import Transaction
 from tuirunner.store.query import history
 from tuirunner.store.query.rows import storable
@@ -17,7 +17,7 @@ Several = Ids | Collection[str]
 
 
 def actor() -> str:
-    return storable(user_at_host())
+    return storable(submitter.who())
 
 
 def record(ledger: Transaction, action: str, target: str | Several, detail: str = "") -> int:
@@ -47,15 +47,15 @@ def record_in_a_burst(ledger: Transaction, action: str, target: Several, detail:
 class Bulk:
     """An action that may take many transactions. It is one entry, which is true after each."""
 
-    def __init__(self, action: str, detail: str = "") -> None:
-        self._action, self._detail = action, detail
-        self._entry = 0
+    def __init__(self, action: str, detail: str = "", entry_id: int = 0) -> None:
+        self._action, self.detail = action, detail
+        self.id = entry_id
 
     def add(self, ledger: Transaction, target: Several) -> None:
-        if not self._entry:
-            self._entry = record(ledger, self._action, target, self._detail)
+        if not self.id:
+            self.id = record(ledger, self._action, target, self.detail)
         elif target:
-            _extend(ledger, self._entry, target)
+            _extend(ledger, self.id, target)
 
 
 def _extend(ledger: Transaction, entry_id: int, more: Several) -> None:

@@ -46,6 +46,7 @@ class Change(NamedTuple):
     # A retried job brings back its dependants, so a later chunk may find its jobs waiting already.
     # Each job's dependencies are read too, so a chunk has fewer jobs when those are many.
     brings_back: bool = False
+    sees_all_at_once: bool = False  # so it cannot be prepared anew for each chunk
 
 
 def _each(change: Callable[[Ledger, JobRow], object]) -> Callable[[Ledger, list[JobRow]], object]:
@@ -87,7 +88,7 @@ def front() -> Change:
         # Otherwise the fair share might give the very next start to another job.
         ledger.state.streak = 0
 
-    return Change(_each(apply), objection, prepare=prepare)
+    return Change(_each(apply), objection, prepare=prepare, sees_all_at_once=True)
 
 
 def hold() -> Change:

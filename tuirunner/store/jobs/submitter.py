@@ -1,11 +1,16 @@
-"""Reading from this process what a child of it would inherit."""
+"""Who is writing to the store, and what a child of it would inherit."""
 
 import os
 import resource
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
+from typing import NamedTuple
 
 from tuirunner.model.inheritance import ProcessAttributes
+from tuirunner.model.variables import user_at_host
 
 LIMITS: dict[str, int] = {
     name.removeprefix("RLIMIT_"): number
@@ -13,6 +18,39 @@ LIMITS: dict[str, int] = {
     if name.startswith("RLIMIT_") and name != "RLIMIT_OFILE"  # another name for NOFILE
 }
 _COERCED_LOCALES = ("C.UTF-8", "C.utf8", "UTF-8")
+
+
+class Submitter(NamedTuple):
+    who: str  # user@host
+    host: str
+    pid: int
+    attributes: ProcessAttributes
+
+
+_acting_for: ContextVar[Submitter | None] = ContextVar("acting_for", default=None)
+
+
+@contextmanager
+def acting_for(other: Submitter) -> Iterator[None]:
+    """Meanwhile, what this thread writes to the store is in the name of another process."""
+    before = _acting_for.set(other)
+    try:
+        yield
+    finally:
+        _acting_for.reset(before)
+
+
+def this_process() -> Submitter:
+    return Submitter(who(), *host_and_pid(), attributes())
+
+
+def who() -> str:
+    return other.who if (other := _acting_for.get()) else user_at_host()
+
+
+def host_and_pid() -> tuple[str, int]:
+    other = _acting_for.get()
+    return (other.host, other.pid) if other else (os.uname().nodename, os.getpid())
 
 
 def variables() -> dict[str, str]:
@@ -37,6 +75,8 @@ def _lc_ctype_at_start() -> str | None:
 
 
 def attributes() -> ProcessAttributes:
+    if other := _acting_for.get():
+        return other.attributes
     limits = {name: resource.getrlimit(number) for name, number in LIMITS.items()}
     return ProcessAttributes(_umask(), os.getpriority(os.PRIO_PROCESS, 0), limits)
 

@@ -35,3 +35,12 @@ CREATE TABLE replies (
 );
 CREATE INDEX replies_by_token ON replies (token);
 CREATE INDEX replies_by_expiry ON replies (expires_at) WHERE expires_at IS NOT NULL;
+
+-- Writes that far clients ask the leader to make, and its answers, as JSON.
+CREATE TABLE errands (
+    id BIGSERIAL PRIMARY KEY,
+    at DOUBLE PRECISION NOT NULL,
+    body TEXT NOT NULL,
+    answer TEXT
+);
+CREATE INDEX errands_by_time ON errands (at);

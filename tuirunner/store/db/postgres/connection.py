@@ -121,6 +121,7 @@ class Postgres(Database):
         which = crc32(os.fsencode(settings.database_url or "")) & 0xFFFF
         self.spool_prefix = f"{settings.home}/spool/{which:x}."
         self._token = ""
+        self._distance = LOCK_TIMEOUT
         self._stops_deferred = ExitStack()
         self._first_listener: Listener | None = None
         self._transaction: Literal["read", "write"] | None = None
@@ -179,7 +180,10 @@ class Postgres(Database):
             self._send()
             if sql.lstrip().startswith(("DROP", "ALTER")):  # psycopg then deallocates everything
                 self._batch.forget()
-            return self._cursor.execute(numbered(sql), params)
+            began = time.monotonic()
+            self._cursor.execute(numbered(sql), params)
+            self._distance = min(self._distance, time.monotonic() - began)
+            return self._cursor
 
     def query(self, sql: str, params: Params = ()) -> list[Any]:
         return self._run(sql, params).fetchall()
@@ -332,8 +336,11 @@ class Postgres(Database):
     def now_sql(self) -> str:
         return _NOW
 
-    def wake_leader_sql(self) -> str:
-        return notify_sql("work")
+    def wake_leader_sql(self, word: str = "work") -> str:
+        return notify_sql(word)
+
+    def distance(self) -> float:
+        return self._distance
 
     def call(self, token: str) -> Statement:
         return "SELECT pg_notify(?, 'reply')", (channel_of(token),)

@@ -7,7 +7,7 @@ from collections.abc import Collection
 import psycopg
 
 from tuirunner.model.errors import Refused, StoreError
-from tuirunner.store.db.database import Database, Listener, WakeUp
+from tuirunner.store.db.database import Database, Listener
 from tuirunner.store.db.postgres.server import (
     CHANNEL,
     LEADERS_CHANNEL,
@@ -32,7 +32,7 @@ def channel_of(token: str) -> str:
     return f"{CHANNEL}_{token}"
 
 
-def notify_sql(wake_up: WakeUp, sender: str = "") -> str:
+def notify_sql(wake_up: str, sender: str = "") -> str:
     """Orders are for every runner. New work is only for the leader, so idle runners sleep on."""
     channel = f"'{CHANNEL}'" if wake_up == "orders" else LEADERS_CHANNEL
     return f"pg_notify({channel}, '{wake_up} {sender}')"
