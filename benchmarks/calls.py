@@ -8,6 +8,7 @@ from operator import neg
 
 from benchmarks import peers
 from benchmarks.harness import WORKERS, Figure, interleaved, percentile, scratch, seconds
+from benchmarks.rate import rate_of
 from tests.postgres import Server, find_binaries
 from tuirunner import Queue
 
@@ -41,9 +42,9 @@ def round_trips(count: int, where: str, url: str | None = None) -> Figure:
 
 
 def _rates(cases: dict[str, Callable[[int], float]], quick: bool) -> dict[str, float]:
-    count = 100 if quick else 3000
-    timed = {name: partial(case, count) for name, case in cases.items()}
-    return {name: count / took for name, took in interleaved(timed, 1 if quick else 3).items()}
+    counts = {name: 100 if quick else 1000 if name == "one by one" else 5000 for name in cases}
+    timed = {name: partial(rate_of, case, counts[name]) for name, case in cases.items()}
+    return interleaved(timed, 1 if quick else 3)
 
 
 def _figures(rates: dict[str, float], where: str, peer: str, target: float) -> Iterator[Figure]:
