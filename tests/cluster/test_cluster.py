@@ -366,7 +366,7 @@ def test_moving_up_keeps_ids_and_links_and_holds_what_lost_its_environment(setti
         old.schedule("tick", "true", every="1h")
         old.set_limit(2, key="k")
         assert move_to_postgres(settings, dry_run=True)[:4] == (3, 2, 1, 1)
-        assert len(move_to_postgres(settings).left_behind) == 3
+        assert move_to_postgres(settings)[:4] == (3, 2, 1, 1)
         assert old.status().paused
     with pytest.raises(Refused, match="used already"):
         move_to_postgres(settings)

@@ -11,6 +11,7 @@ from tuirunner.model.runner import Runner
 from tuirunner.model.settings import Settings
 
 if TYPE_CHECKING:
+    from tuirunner.client.base import Client
     from tuirunner.client.queue import Queue
 
 
@@ -50,8 +51,18 @@ def command_for_runner(args: Arguments, settings: Settings, verb: str, name: str
     return command_here(args, verb + f" --runner {shlex.quote(name)}" * bool(settings.database_url))
 
 
-def say_if_nothing_starts(args: Arguments, runners: list[Runner]) -> None:
-    if not runners:
+def say_if_migrated(queue: "Client") -> bool:
+    if database := queue.migrated_to():
+        from tuirunner.present.text import migrated_text
+
+        say(f"Note: {migrated_text(database)}.", "yellow")
+    return bool(database)
+
+
+def say_if_nothing_starts(args: Arguments, queue: "Client") -> None:
+    if say_if_migrated(queue):
+        return
+    if not (runners := queue.runners()):
         start = command_here(args, "serve --detach")
         say(f"No runner is live, so jobs wait. {start} starts one.", "yellow")
     elif not any(runner.takes_work for runner in runners):

@@ -11,7 +11,7 @@ from tuirunner.model.selection import ALL, Target, as_selection
 from tuirunner.model.settings import Settings
 from tuirunner.store.db.database import Database
 from tuirunner.store.db.pool import ConnectionPool
-from tuirunner.store.query import runners
+from tuirunner.store.query import rows, runners
 
 
 def look_after_orphans(db: Database) -> None:
@@ -59,6 +59,10 @@ class Client:
         """The live runners."""
         with self._db.snapshot():
             return runners.with_running(self._db, runners.live(self._db))
+
+    def migrated_to(self) -> str | None:
+        """The name of the database to which `migrate` has copied this store."""
+        return None if self._db.shared else rows.migrated_to(self._db)
 
     def ids(self, target: Target = ALL) -> Ids:
         """In order. Raises `NoSuchJob` for an id that stands alone; a range may have gaps."""

@@ -15,6 +15,7 @@ from tuirunner.model.errors import Interrupted, StoreError
 from tuirunner.model.settings import Settings
 from tuirunner.model.units import format_size
 from tuirunner.present.health import fault_text, loss_text, troubles_text
+from tuirunner.present.text import migrated_text
 from tuirunner.store.admin import audit
 from tuirunner.store.db.connect import open_database
 from tuirunner.store.db.database import Database
@@ -90,6 +91,9 @@ def _runners(db: Database) -> Iterator[Finding]:
     with find(db) as finder:
         now, registered = status(finder.obstacles), runners.registered(db)
         due = schedules.any_active(db)
+    if now.migrated_to:
+        yield Finding(False, migrated_text(now.migrated_to))
+        return
     for runner, live in registered:
         text = f"runner {runner.name} (pid {runner.pid})"
         if live:

@@ -13,13 +13,14 @@ from tuirunner.client.watcher import QueueWatcher
 from tuirunner.config.settings import parse_limit
 from tuirunner.jobspec.locales import fields_from_locale
 from tuirunner.jobspec.values import MAX_NAME, label
-from tuirunner.model.errors import BadInput
+from tuirunner.model.errors import BadInput, Refused
 from tuirunner.model.operations import EDIT, OPERATIONS, Operation
 from tuirunner.model.selection import Selection, Target, as_selection
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.units import format_duration, parse_duration, parse_priority
 from tuirunner.model.views import Changed, Runner
 from tuirunner.present.health import parameters_text
+from tuirunner.present.text import migrated_text
 from tuirunner.store.admin import backup
 from tuirunner.store.dispatch import registry
 from tuirunner.store.jobs import groups, history, limits, operations
@@ -169,9 +170,17 @@ class Queue(Producer, Scheduler, QueueWatcher):
             limits.pause(ledger, tuple(map(label, projects)), True)
             history.record(ledger, "pause", projects or "all")
 
-    def resume(self, *projects: str) -> None:
-        """Undo a pause of these projects, or with none, every pause."""
+    def resume(self, *projects: str, force: bool = False) -> None:
+        """Undo a pause of these projects, or with none, every pause. A store that was migrated is
+        put back in use only with `force`."""
         with Ledger(self._db) as ledger:
+            if database := self.migrated_to():
+                if not force:
+                    raise Refused(
+                        f"{migrated_text(database)}. `resume --force` puts this one back in use, "
+                        "and its jobs may then run in both"
+                    )
+                limits.forget_migration(ledger)
             limits.pause(ledger, tuple(map(label, projects)), False)
             history.record(ledger, "resume", projects or "all")
 

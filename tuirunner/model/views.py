@@ -159,6 +159,7 @@ class Status(NamedTuple):
     projects: list[Project]  # by name
     counts: Mapping[State, int]  # of all projects
     concerns: Concerns
+    migrated_to: str | None = None  # the database that `migrate` has copied this store to
 
 
 class Key(NamedTuple):

@@ -151,6 +151,7 @@ def status_json(status: Status) -> Object:
             for project in status.projects
         ],
         "paused": status.paused,
+        "migrated_to": status.migrated_to,
         "max_workers": status.max_workers,
         "lost_runners": [
             {"name": lost.name, "host": lost.host, "seen_at": iso_time(lost.seen_at)}

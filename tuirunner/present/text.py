@@ -179,3 +179,10 @@ def fit(text: str, cells: int, ellipsis: str = "…") -> str:
     from rich.cells import set_cell_size
 
     return set_cell_size(text, room) + mark
+
+
+def migrated_text(database: str) -> str:
+    return (
+        f"this store was migrated to the PostgreSQL database {plain(database)}, and starts no "
+        "jobs. Set database_url to use that"
+    )

@@ -127,7 +127,10 @@ def test_a_deleted_log_is_told_from_an_empty_one(call, serve):
     assert call("logs", 2) == (0, "", "")
 
 
-def test_a_log_that_migrate_left_behind_says_where(call, serve, request, tmp_path):
+def test_a_log_that_an_old_migrate_left_behind_says_where(
+    call, serve, request, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("tuirunner.store.admin.transfer._logs", lambda _: ())
     runner = serve()
     call("add", "--wait", "seq 1000")
     path = call("logs", 1, "--path").out.strip()
@@ -135,7 +138,7 @@ def test_a_log_that_migrate_left_behind_says_where(call, serve, request, tmp_pat
     request.getfixturevalue("on_postgres")
     call("migrate")
     assert f"`migrate` left it behind, in {path}." in call("logs", 1, status=1).err
-    assert "`migrate` leaves logs" in call("logs", 1, "--home", tmp_path / "other", status=1).err
+    assert "never reached" in call("logs", 1, "--home", tmp_path / "other", status=1).err
 
 
 def test_a_silent_running_job_is_explained_on_a_terminal_only(call, serve, queue, gate):

@@ -32,8 +32,8 @@ _POLL = 0.01
 @contextmanager
 def runner_at_hand(args: Arguments, queue: Queue, interrupts: Interrupts) -> Iterator[None]:
     if not may_host(args, queue.settings):
-        say_if_nothing_starts(args, runners := queue.runners())
-        if not runners:
+        say_if_nothing_starts(args, queue)
+        if not queue.runners():
             say("With --host, `run` would host one.", "yellow")
         yield
         return
@@ -45,7 +45,7 @@ def runner_at_hand(args: Arguments, queue: Queue, interrupts: Interrupts) -> Ite
         name = None if live_here(queue) else _start(args, queue)
         if name is None:
             refuse_runner_flags(args, live_here(queue))
-            say_if_nothing_starts(args, queue.runners())
+            say_if_nothing_starts(args, queue)
         try:
             yield
         finally:

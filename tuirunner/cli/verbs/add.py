@@ -90,7 +90,7 @@ def _add(args: Arguments, queue: Producer, submitter: Submitter) -> None:
         _store(queue, source, submitter, sys.stderr if args.flag("follow") else sys.stdout)
         if submitter.receipt.ids or source.schedules:
             _warn_of_groups(args, queue, submitter.receipt)
-            say_if_nothing_starts(args, queue.runners())
+            say_if_nothing_starts(args, queue)
         else:
             say("No jobs were given.")
 

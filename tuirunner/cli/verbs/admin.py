@@ -85,23 +85,36 @@ def restore(args: Arguments) -> int:
 
 @Verb("", DRY_RUN, examples="TUIRUNNER_DATABASE_URL=postgresql:///jobs tuirunner migrate")
 def migrate(args: Arguments) -> int:
-    """Copy this home's jobs, schedules and limits from SQLite to the PostgreSQL database in
-    `database_url`, and say what stays behind. A waiting job whose environment does not travel
-    arrives held.
+    """Copy this home's jobs, logs, schedules and limits from SQLite to the PostgreSQL database in
+    `database_url`. Environments stay behind, so waiting jobs arrive held and schedules paused.
+    Schedules are tied to this machine's runner. The SQLite store starts no more jobs.
+
+    The runner must have been drained, except for `--dry-run`.
     """
     dry_run = args.flag("dry-run")
     with Meter("Copying"):
         moved = move_to_postgres(settings_of(args), dry_run=dry_run)
     say(
         f"{'Would copy' if dry_run else 'Copied'} {counted(moved.jobs)}, "
-        f"{counted(moved.schedules, 'schedule')} and {counted(moved.limits, 'limit')}."
+        f"{counted(moved.schedules, 'schedule')}, {counted(moved.limits, 'limit')} and "
+        f"{format_size(moved.log_bytes)} of logs."
     )
+    held, paused = ("Would hold", "Would pause") if dry_run else ("Held", "Paused")
     if moved.held:
         say(
-            f"Held, for want of the submitter's environment: {counted(moved.held)}. "
-            "`tuirunner release` lets them run with the runner's.",
+            f"{held} {counted(moved.held)}, since environments stay behind. "
+            f"{command_here(args, 'release --all')} lets them run with the runner's.",
             "yellow",
         )
-    for what in moved.left_behind:
-        say(f"Left behind: {what}")
+    if moved.schedules:
+        say(
+            f"{paused} {counted(moved.schedules, 'schedule')}, since environments stay behind. "
+            f"{command_here(args, 'schedule resume --all')} lets them run with the runner's, and "
+            f"only on a runner with the name or label {moved.runner}.",
+            "yellow",
+        )
+    if moved.must_drain:
+        say(f"Before the real thing, drain the SQLite store: {moved.must_drain}.", "yellow")
+    elif not dry_run:
+        say("The SQLite store and its logs stay in the home, and it starts no more jobs.")
     return 0

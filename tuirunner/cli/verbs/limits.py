@@ -48,6 +48,7 @@ def pause(args: Arguments) -> int:
 @Verb(
     "[PROJECT...]",
     Option("runner", "RUNNER", "Let this paused runner take work again"),
+    Option("force", None, "Put a store that was migrated back in use; its jobs may run in both"),
     examples="""
         tuirunner resume web
         tuirunner resume
@@ -67,7 +68,7 @@ def resume(args: Arguments) -> int:
         for name in projects:
             if name not in known:
                 raise Refused(f"there is no project {name!r}{suggestion(name, known)}")
-        queue.resume(*projects)
+        queue.resume(*projects, force=args.flag("force"))
     say(f"Resumed {', '.join(projects) or 'everything'}.")
     for name in (each.name for each in status.runners if each.paused and not projects):
         command = command_here(args, f"resume --runner {shlex.quote(name)}")

@@ -60,7 +60,7 @@ def _operate(operation: Operation, args: Arguments) -> int:
         report(changed, operation.do.format(**given), operation.did.format(**given), dry_run)
         if changed.ids and not dry_run:
             if operation.starts_jobs or orphaned:
-                say_if_nothing_starts(args, queue.runners())
+                say_if_nothing_starts(args, queue)
             if operation.name in ("front", "retry") and not given.get("hold"):
                 _say_what_still_waits(queue, changed.ids, operation)
     return 1 if changed.refusals else 0

@@ -18,13 +18,13 @@ from tuirunner.client.queue import Queue
 from tuirunner.client.submission import Receipt
 from tuirunner.jobspec.only import narrowed
 from tuirunner.jobspec.sources import from_file
-from tuirunner.model.errors import TuirunnerError
+from tuirunner.model.errors import Refused, TuirunnerError
 from tuirunner.model.ids import Ids
 from tuirunner.model.inheritance import from_locale
 from tuirunner.model.selection import Selection
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Runner
-from tuirunner.present.text import counted
+from tuirunner.present.text import counted, migrated_text
 
 # How long to do without a runner before giving up: enough for a service to be restarted.
 PATIENCE = 10.0
@@ -71,6 +71,8 @@ def run(args: Arguments) -> int:
                 rehearse(queue, source)
             return 0
 
+        if database := queue.migrated_to():  # it would wait for ever
+            raise Refused(migrated_text(database))
         interrupts = stack.enter_context(Interrupts())
         stack.enter_context(runner_at_hand(args, queue, interrupts))
         began, cursor = time.monotonic(), queue.event_cursor()

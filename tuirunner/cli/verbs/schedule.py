@@ -69,8 +69,8 @@ def add(args: Arguments) -> int:
         queue.add_schedules([spec])
         when = next_time(*queue.schedules(spec.name))
         say(f"{'Replaced' if replaces else 'Added'} schedule {spec.name}, next due {when}.")
-        say_if_nothing_starts(args, runners := queue.runners())
-        say_if_too_big({shape_of(spec.job): "Its job"}, runners)
+        say_if_nothing_starts(args, queue)
+        say_if_too_big({shape_of(spec.job): "Its job"}, queue.runners())
     return 0
 
 
@@ -90,7 +90,7 @@ def list_schedules(args: Arguments) -> int:
         else:
             say("No schedules. `tuirunner schedule add` makes one.")
         if any(not schedule.paused for schedule in schedules):
-            say_if_nothing_starts(args, queue.runners())
+            say_if_nothing_starts(args, queue)
     return 0
 
 
@@ -130,7 +130,7 @@ def run(args: Arguments) -> int:
             say("Would add 1 job.")
         else:
             print(queue.run_schedule(name), flush=True)
-            say_if_nothing_starts(args, queue.runners())
+            say_if_nothing_starts(args, queue)
     return 0
 
 

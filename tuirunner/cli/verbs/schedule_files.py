@@ -129,7 +129,8 @@ def _sum_up(args: Arguments, queue: Queue, found: ScheduleFile, applied: Applied
         if applied.marked("+") and not args.flag("dry-run"):
             say("Take the lines out of the crontab, or each will run twice.")
     if applied.marked("+", "~") and not args.flag("dry-run"):
-        say_if_nothing_starts(args, runners := queue.runners())
+        say_if_nothing_starts(args, queue)
+        runners = queue.runners()
         specs = found.schedules.specs
         say_if_too_big({shape_of(spec.job): f"Schedule {spec.name}" for spec in specs}, runners)
 

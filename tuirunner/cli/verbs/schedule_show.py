@@ -43,7 +43,7 @@ def show(args: Arguments) -> int:
             headings = [">ID", "SUBMITTED", "STATE", "?>TIME", "?WHY", "?LAST LINE"]
             print_table(sys.stdout, headings, (_row(job, paint, now) for job in runs))
         if not (schedule.paused or schedule.ended):
-            say_if_nothing_starts(args, queue.runners())
+            say_if_nothing_starts(args, queue)
     return 0
 
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from tuirunner.cli.connection import command_for_runner
+from tuirunner.cli.connection import command_for_runner, say_if_migrated
 from tuirunner.cli.hosting import handover
 from tuirunner.cli.hosting.options import (
     RUNNER_OPTIONS,
@@ -134,6 +134,7 @@ def _host(
             if settings.database_url is None:
                 refuse_runner_flags(args, queue.runners())
             raise
+        say_if_migrated(queue)
         workers = sum(each.max_workers for each in queue.runners() if each.name == runner.name)
     drain = command_for_runner(args, settings, "drain", runner.name)
     stop = drain if args.flag("detach") else "Ctrl+C"

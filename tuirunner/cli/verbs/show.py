@@ -39,7 +39,7 @@ def show(args: Arguments) -> int:
             return 0
         _print_details(details)
         if details.job.state == "queued":
-            say_if_nothing_starts(args, queue.runners())
+            say_if_nothing_starts(args, queue)
     return 0
 
 

@@ -40,22 +40,22 @@ def status(args: Arguments) -> int:
     """
     with QueueReader(settings_of(args)) as queue:
         found = queue.status()
-    drifted = drifts(queue.settings, found.runners)
-    if args.flag("json"):
-        from tuirunner.present.json_views import print_json, status_json
+        drifted = drifts(queue.settings, found.runners)
+        if args.flag("json"):
+            from tuirunner.present.json_views import print_json, status_json
 
-        print_json(status_json(found))
-    else:
-        _print_status(found)
-        _print_concerns(found)
-    if found.paused:
-        say(f"Everything is paused. {command_here(args, 'resume')} ends that.", "yellow")
-    for drift in drifted:
-        restart = command_for_runner(args, queue.settings, "restart", drift.runner.name)
-        say(f"Runner {drift}. {restart} replaces it.", "yellow")
-    say_if_nothing_starts(args, found.runners)
-    if not found.runners and found.counts["running"]:
-        say("Running jobs go on without one, and the next runner adopts them.", "yellow")
+            print_json(status_json(found))
+        else:
+            _print_status(found)
+            _print_concerns(found)
+        if found.paused and not found.migrated_to:
+            say(f"Everything is paused. {command_here(args, 'resume')} ends that.", "yellow")
+        for drift in drifted:
+            restart = command_for_runner(args, queue.settings, "restart", drift.runner.name)
+            say(f"Runner {drift}. {restart} replaces it.", "yellow")
+        say_if_nothing_starts(args, queue)
+        if not found.runners and found.counts["running"]:
+            say("Running jobs go on without one, and the next runner adopts them.", "yellow")
     return 0
 
 

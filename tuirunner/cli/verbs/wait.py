@@ -56,7 +56,7 @@ def wait(args: Arguments) -> int:
 def say_if_left_waiting(args: Arguments, queue: Queue, ids: Ids) -> None:
     """Name what would keep a wait from ever ending."""
     if unfinished := queue.page(Selection(ids=ids, states=_UNFINISHED), limit=1):
-        say_if_nothing_starts(args, queue.runners())
+        say_if_nothing_starts(args, queue)
         say_if_stuck(unfinished[0])
 
 

@@ -35,9 +35,9 @@ class Shipped(NamedTuple):
     cut: Cut = Cut()
 
 
-def ship(db: Database, progress: Shipped) -> Shipped:
+def ship(db: Database, progress: Shipped, log: LogFile | None = None) -> Shipped:
     """Copy some more. It may be repeated after an error; when nothing is new it changes nothing."""
-    log, mine = LogFile(log_path(db, *progress[:2])), progress[:2]
+    log, mine = log or LogFile(log_path(db, *progress[:2])), progress[:2]
     cut = log.cut()
     if cut != progress.cut:
         if cut == Cut():  # the files have been removed, which must not empty the copy
@@ -52,7 +52,7 @@ def ship(db: Database, progress: Shipped) -> Shipped:
         low, high = max(start, cut.resume), max(stop, cut.resume + 1)
         pages += log.pages(low + cut.shift, high + cut.shift)
     if log.cut() != cut:
-        return ship(db, progress)
+        return ship(db, progress, log)
     # The index goes first, so that no reader finds bytes that it does not describe.
     chunks = [(PAGES - first_offset(page), page) for page in pages]
     chunks += [(start + at, data[at : at + BLOCK]) for at in range(0, len(data), BLOCK)]

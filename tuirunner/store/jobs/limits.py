@@ -71,3 +71,7 @@ def pause(ledger: Ledger, projects: tuple[str, ...], paused: bool) -> None:
     bundles.sum_up_projects(ledger.db, names)
     ledger.withdraw_below()
     ledger.order()
+
+
+def forget_migration(ledger: Ledger) -> None:
+    ledger.write("UPDATE state SET migrated_to = NULL")

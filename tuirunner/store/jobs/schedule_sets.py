@@ -34,7 +34,8 @@ def plan(db: Database, wanted: ScheduleSet, *, afresh: bool) -> Plan:
     """Raises whatever storing would. With `afresh`, unchanged schedules are stored again too, and
     so take this process's environment, zone and checkout."""
     found = Plan(Applied([], {}), [], [], [])
-    for spec in wanted.specs:
+    theirs = schedules_from(db, wanted.origin)
+    for spec in _staying_with_their_host(db, wanted, theirs):
         old = find_schedule(db, spec.name)
         if old is None:
             change = ScheduleChange("+", spec.name)
@@ -53,10 +54,22 @@ def plan(db: Database, wanted: ScheduleSet, *, afresh: bool) -> Plan:
         found.to_store.append(spec)
         found.applied.changes.append(change)
     staying = {*wanted.spared, *(rows.storable(spec.name) for spec in wanted.specs)}
-    for name in sorted({row.name for row in schedules_from(db, wanted.origin)} - staying):
+    for name in sorted({row.name for row in theirs} - staying):
         found.to_remove.append(name)
         found.applied.changes.append(ScheduleChange("-", name))
     return found
+
+
+def _staying_with_their_host(
+    db: Database, wanted: ScheduleSet, stored: list[ScheduleRow]
+) -> Iterable[ScheduleSpec]:
+    """The file of a source that `migrate` tied to its machine knows nothing of that. So its new and
+    edited schedules are tied too, unless they say where they run."""
+    runner = db.value("SELECT migrated_from FROM state")
+    labels = [row.spec.job.runs_on for row in stored]
+    if not (all(labels) and any(runner in each for each in labels)):
+        return wanted.specs
+    return [spec if spec.job.runs_on else schedules.tied_to(spec, runner) for spec in wanted.specs]
 
 
 def _changed_fields(

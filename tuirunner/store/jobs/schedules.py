@@ -71,6 +71,12 @@ def with_zone(spec: ScheduleSpec) -> ScheduleSpec:
     return spec._replace(timezone=local_zone_name())
 
 
+def tied_to(spec: ScheduleSpec, runner: str) -> ScheduleSpec:
+    """On a cluster, a runner's name is one of its labels."""
+    labels = tuple(dict.fromkeys([*spec.job.runs_on, runner]))
+    return spec._replace(job=spec.job._replace(runs_on=labels))
+
+
 def _keeps_timing(old: ScheduleRow, new: ScheduleSpec) -> bool:
     """Whether the old due time still holds. Keeping it means that replacing a schedule loses no run
     that was overdue."""

@@ -129,12 +129,12 @@ class Log:
         if self._ended is None or self._source().size():
             return None
         path = path_in_home(self._db.settings, self.job_id, self.attempt)
-        if log_size != 0 and self._db.keeps_logs and LogFile(path).size():
+        if log_size != 0 and self._db.keeps_logs and LogFile(path).size():  # as it did in 0.2.0
             return f"`migrate` left it behind, in {path}"
         if not (log_size or last_line):
             return None
         if self._db.keeps_logs:
-            return "it never reached the database: `migrate` leaves logs in the home they came from"
+            return "it never reached the database"
         return f"{path} was deleted or emptied"
 
     def why_ends_early(self) -> str | None:

@@ -40,6 +40,7 @@ def status(obstacles: Obstacles) -> Status:
         projects=projects,
         counts={state: sum(project.counts[state] for project in projects) for state in STATES},
         concerns=health.concerns(obstacles.db, obstacles.now, obstacles.runners),
+        migrated_to=rows.migrated_to(obstacles.db) if obstacles.all_paused else None,
     )
 
 

@@ -351,6 +351,12 @@ def one(db: Database, job_id: int) -> JobRow:
     raise NoSuchJob(f"there is no job {job_id}")
 
 
+def migrated_to(db: Database) -> str | None:
+    """The database to which `migrate` has copied this store."""
+    name: str | None = db.value("SELECT migrated_to FROM state")
+    return name
+
+
 def count_waiting(db: Database) -> int:
     return int(db.value("SELECT waiting FROM state"))
 

@@ -14,6 +14,7 @@ from tuirunner.model.capacity import Capacity
 from tuirunner.model.errors import Refused, RunnerLive
 from tuirunner.model.resources import Holding
 from tuirunner.model.runner import Runner, Use
+from tuirunner.model.settings import Settings
 from tuirunner.store.db.database import Database
 from tuirunner.store.query import rows
 from tuirunner.store.query.rows import JobRow, storable
@@ -124,10 +125,15 @@ def jobs_of(db: Database, name: str) -> list[JobRow]:
     return rows.select(db, "stage = 'running' AND runner = ?", (name,))
 
 
+def usual_name(settings: Settings) -> str:
+    """That of a runner with these settings on this machine, unless another has taken it."""
+    return storable(settings.runner_name or os.uname().nodename.partition(".")[0])
+
+
 def free_name(db: Database, wanted: str | None) -> str:
     taken = set(db.column("SELECT name FROM runners"))
     if wanted is None:
-        host = os.uname().nodename.partition(".")[0]
+        host = usual_name(db.settings)
         return next(
             name for n in count(1) if (name := f"{host}-{n}".removesuffix("-1")) not in taken
         )

@@ -357,3 +357,8 @@ ALTER TABLE runners ADD COLUMN claiming INTEGER NOT NULL DEFAULT -1;
 
 -- A runner that is paused stays, and takes no work.
 ALTER TABLE runners ADD COLUMN paused INTEGER NOT NULL DEFAULT 0;
+
+-- What `migrate` did: in the old store, the database that it was copied to, and in the new one,
+-- the runner to which its schedules were tied.
+ALTER TABLE state ADD COLUMN migrated_to TEXT;
+ALTER TABLE state ADD COLUMN migrated_from TEXT;
