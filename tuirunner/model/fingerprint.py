@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -45,8 +46,17 @@ def _digest(value: object) -> str:
     return sha256(ascii(value).encode()).hexdigest()[:32]
 
 
+_digest_of_shared = lru_cache(maxsize=64)(_digest)  # for what the jobs of a batch have in common
+
+
 def _command(spec: JobSpec) -> object:
     return (spec.call, spec.call_args, spec.call_kwargs) if spec.call else (spec.command, spec.args)
+
+
+def _interpreter(spec: JobSpec) -> object:
+    if spec.call:
+        return spec.python, spec.python_path
+    return spec.shell if isinstance(spec.command, str) else None
 
 
 def target_of(spec: JobSpec) -> str:
@@ -66,20 +76,18 @@ def target_of(spec: JobSpec) -> str:
 def recipe_of(spec: JobSpec) -> dict[str, str]:
     """All but its files that decides what a job makes, by the words for each part. The parts are
     digests, since variables may hold secrets and this outlasts the job."""
-    parts = {
-        "parameters": sorted(spec.params),
-        "command": _command(spec),
-        "directory": spec.cwd,
-        "shell": isinstance(spec.command, str) and spec.shell,
-        "variables": (sorted(spec.env), spec.inherit_env),
-        "standard input": spec.stdin,
+    return {
+        "parameters": _digest(sorted(spec.params)),
+        "command": _digest(_command(spec)),
+        "directory": _digest_of_shared(spec.cwd),
+        "interpreter" if spec.call else "shell": _digest_of_shared(_interpreter(spec)),
+        "variables": _digest_of_shared((*sorted(spec.env), spec.inherit_env)),
+        "standard input": _digest_of_shared(spec.stdin),
     }
-    return {words: _digest(value) for words, value in parts.items() if value}
 
 
 def change_in_recipe(then: Mapping[str, str], now: Mapping[str, str]) -> str | None:
-    changed = (part for part in {**now, **then} if then.get(part) != now.get(part))
-    return None if then == now else f"its {next(changed)} changed"
+    return next((f"its {part} changed" for part in now if then.get(part) != now[part]), None)
 
 
 def change_in_files(role: str, then: Mapping[str, str], now: Mapping[str, str]) -> str | None:

@@ -286,6 +286,7 @@ SCHEDULE_FIELDS = declared_in(ScheduleSpec)  # those that it has besides its job
 # The job fields that a schedule lacks, and why.
 NOT_FOR_SCHEDULES = {
     **dict.fromkeys(("delay", "at"), "`cron` or `every` says when its jobs start"),
+    "force": "for runs that are never skipped, leave out `inputs` and `outputs`",
     **dict.fromkeys(
         (field.name for field in EXPANSION_FIELDS),
         "it makes one job each time; to make many, schedule a `tuirunner add`",

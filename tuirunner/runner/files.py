@@ -90,7 +90,7 @@ class Disk(NamedTuple):
     others_write: bool  # other machines may
 
     def locate(self, path: str) -> bytes:
-        return to_bytes(os.path.join(self.cwd, path))
+        return to_bytes(path if path.startswith("/") else f"{self.cwd}/{path}")
 
     def find(self, patterns: Sequence[str]) -> Listing:
         """A folder stands for all the files in it."""

@@ -77,21 +77,10 @@ def judge(disk: Disk, case: Case) -> UpToDate | MustRun:
     return MustRun(why, Baseline(paths, Fingerprint(recipe, inputs, last.outputs), None))
 
 
-def is_up_to_date_at_a_glance(disk: Disk, case: Case) -> bool:
-    """False too if it would take reading a file to tell."""
-    if _why_whatever_its_files(case) or not case.fingerprint:
-        return False
-    paths, last = Paths.of(case.spec), Fingerprint.from_json(case.fingerprint)
-    try:
-        return last.recipe == recipe_of(case.spec) and all(
-            len(stamps) == len(known) and disk.recall(stamps, known) == known
-            for stamps, known in (
-                (_find_inputs(disk, paths), last.inputs),
-                (_find_outputs(disk, paths), last.outputs),
-            )
-        )
-    except Unknowable:
-        return False
+def if_up_to_date(disk: Disk, case: Case) -> UpToDate | None:
+    """As `judge`, for a job that is not about to start, and so needs no baseline."""
+    verdict = None if _why_whatever_its_files(case) else judge(disk, case)
+    return verdict if isinstance(verdict, UpToDate) else None
 
 
 def remember(disk: Disk, baseline: Baseline) -> Remembered:
@@ -128,6 +117,8 @@ def _why_whatever_its_files(case: Case) -> str | None:
 
 
 def _change(role: str, then: Files, now: Files) -> str | None:
+    if then == now:
+        return None
     return change_in_files(role, *({p: f.digest for p, f in each.items()} for each in (then, now)))
 
 

@@ -66,9 +66,9 @@ class Judge:
 
         def work() -> None:
             for case in cases:
-                if not freshness.is_up_to_date_at_a_glance(self._disk(case.spec.cwd), case):
+                if not (verdict := freshness.if_up_to_date(self._disk(case.spec.cwd), case)):
                     return
-                fresh.append(UpToDate(case))
+                fresh.append(verdict)
 
         self._glance = ended = trio.Event()
         try:

@@ -1,6 +1,6 @@
 """What the store knows towards judging whether jobs are up to date, and what was decided."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tuirunner.model.fingerprint import target_of
@@ -23,10 +23,10 @@ class Case(NamedTuple):
     used_at: float = 0
 
 
-def cases(db: Database, jobs: Sequence[JobRow], *, largest: int = 2**31 - 1) -> list[Case]:
+def cases(db: Database, jobs: Iterable[JobRow], *, largest: int = 2**31 - 1) -> list[Case]:
     """A fingerprint is left out if, with its result, it has more than `largest` characters."""
-    specs = [rows.spec_of(row) for row in jobs]
-    ids, targets = [row.id for row in jobs], list(map(target_of, specs))
+    given = [(row, rows.spec_of(row)) for row in jobs]
+    ids, targets = [row.id for row, _ in given], [target_of(spec) for _, spec in given]
     retried = set(
         db.column(f"SELECT job FROM verdicts WHERE job IN ({marks(ids)}) AND retried = 1", ids)
     )
@@ -39,5 +39,5 @@ def cases(db: Database, jobs: Sequence[JobRow], *, largest: int = 2**31 - 1) -> 
     last_runs = {target: values for target, *values in found}
     return [
         Case(row, spec, target, row.id in retried, *last_runs.get(target, ()))
-        for row, spec, target in zip(jobs, specs, targets, strict=True)
+        for (row, spec), target in zip(given, targets, strict=True)
     ]
