@@ -103,7 +103,7 @@ def migrate(args: Arguments) -> int:
     if moved.held:
         say(
             f"{held} {counted(moved.held)}, since environments stay behind. "
-            f"{command_here(args, 'release --all')} lets them run with the runner's.",
+            f"{command_here(args, 'release')} lets them run with the runner's.",
             "yellow",
         )
     if moved.schedules:
