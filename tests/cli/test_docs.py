@@ -43,6 +43,8 @@ def examples():
     switching = (DOCS / "switching.md").read_text(encoding="utf-8")
     lines += [cell.replace("\\|", "|") for cell in re.findall(r" \| `([^`]+)` \|\n", switching)]
     lines += "".join(blocks("sh")).splitlines()
+    pipelines = (DOCS / "pipelines.md").read_text(encoding="utf-8")
+    lines += "".join(re.findall(r"```sh\n(.*?)```", pipelines, re.DOTALL)).splitlines()
     readme = (DOCS.parent / "README.md").read_text(encoding="utf-8")
     lines += "".join(re.findall(r"```sh\n(.*?)```", readme, re.DOTALL)).splitlines()
     return list(dict.fromkeys(re.sub(r" +# .*", "", line) for line in lines))

@@ -94,7 +94,7 @@ _OF_ADD: Advice = {
     "--keep-order --line-buffer --lb --ungroup -u": "`--follow` prints each job's output in order",
     "--bar --eta --progress --fg": "`--wait` stays until the jobs have ended",
     "--joblog": "every job is recorded, and `tuirunner list --json` prints the record",
-    "--resume --resume-failed": "`--unique 'NAME {}'` leaves out the values that have succeeded",
+    "--resume --resume-failed": "`--input {}` or `--output {}.out` skips what has succeeded",
     "--retry-failed": "use `tuirunner retry --state failed`",
     "--dryrun --test-only": "use `--dry-run`",
     "--begin": "use `--at TIME`",

@@ -51,14 +51,15 @@ def cases_behind(db: Database, row: JobRow, most: int) -> list[Case]:
     """The jobs with inputs or outputs that come next in a claimed job's lane."""
 
     def is_alike(other: JobRow) -> bool:
-        return lane_name(other) == lane_name(row) and rows.options_of(other.options).has_files
+        return lane_name(other) == lane and rows.options_of(other.options).has_files
 
+    lane = lane_name(row)
     line = rows.select(
         db,
         "project = ? AND stage = 'queued' AND sort_key = ? AND id > ? ORDER BY id LIMIT ?",
         (row.project, -row.priority, row.id, most),
     )
-    return cases(db, [*takewhile(is_alike, line)], largest=_LARGEST_IN_BULK)
+    return cases(db, takewhile(is_alike, line), largest=_LARGEST_IN_BULK)
 
 
 def settle(ledger: Ledger, claimed: JobRow, verdicts: Sequence[UpToDate]) -> list[JobRow]:
