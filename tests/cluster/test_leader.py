@@ -22,6 +22,7 @@ class Cluster:
         self._stack, self._settings = stack, {"max_workers": workers, **settings}
         self.runners = [self.join() for _ in range(count)]
         self.leader = stack.enter_context(self.runners[0].leading())
+        self.runners[0].step()  # in which it learns that it is not alone
         self.hear()
 
     def join(self):
@@ -31,8 +32,7 @@ class Cluster:
         return [job_id for runner in self.runners for job_id in runner.step()]
 
     def settle(self):
-        """Returns the jobs that start. A runner that was alone learns in its first step that it is
-        not, and asks for work in its second."""
+        """Returns the jobs that start."""
         started = self.hear()
         self.leader.step()
         return started + self.hear()
@@ -161,16 +161,16 @@ def test_the_nearest_leads_and_another_takes_over_when_it_is_silent(queue, clust
     first, second = (ours := cluster()).runners
     ours.settle()
     assert (first.should_lead, second.should_lead) == (True, False)
+    second.duty.distance = 0.08
     with second.leading() as successor:
+        clock.advance(4)
+        second.step()
         assert successor.step() is None
         clock.advance(4)
         second.step()
-        assert second.should_lead
-        successor._distance = 0.08
-        clock.advance(4)
-        assert successor.step() is not None
-        assert ours.leader.step() is not None
-        assert successor.step() is None
+        assert (successor.step() is None, ours.leader.step() is None) == (False, True)
+        first.step()
+        assert (successor.step() is None, ours.leader.step() is None) == (True, False)
 
 
 def test_a_runner_hears_of_its_jobs_ends_if_it_has_a_hook(queue, cluster):
@@ -309,7 +309,14 @@ class History:
             adopted = runner.be_succeeded(all_found=True)
             assert adopted == set(runner.running)
         else:
-            cluster.leader.step()
+            self.lead()
+
+    def lead(self):
+        """A crash ends a runner's term, so any of them may be the leader by now."""
+        leader = self.cluster.leader
+        for token in self.queue._db.column("SELECT token FROM leader"):
+            leader._token = token
+            leader.step()
 
     def play(self, history):
         self.note(self.cluster.settle())
@@ -325,5 +332,5 @@ class History:
     def wind_down(self):
         for runner in self.cluster.runners:
             self.note(runner.step(*map(runner.result, list(runner.running))))
-        self.cluster.leader.step()
+        self.lead()
         return not any(project.unfinished for project in self.queue.status().projects)

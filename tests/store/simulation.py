@@ -121,7 +121,7 @@ class PaperFollower(PaperRunner):
     @contextmanager
     def leading(self):
         with closing(open_database(self.db.settings)) as db:
-            yield Leader(db, self.duty.token, self.duty.distance)
+            yield Leader(db, self.duty.token)
 
 
 def wipe(db):

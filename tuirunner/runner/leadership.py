@@ -24,8 +24,8 @@ class Leadership:
         self._woken = trio.Event()
         self._heard: set[str] = set()
 
-    def stand(self) -> None:
-        """The cluster seems to have no leader that is as good."""
+    def begin(self) -> None:
+        """Its runner has been elected."""
         if not self.is_leading:
             self.is_leading = True
             self._woken.set()
@@ -53,7 +53,7 @@ class Leadership:
         follower = self._follower
         db = await in_thread(lambda: open_database(follower.db.settings))
         try:
-            leader = Leader(db, follower.token, follower.distance)
+            leader = Leader(db, follower.token)
             while (pause := await self._step(leader)) is not None:
                 with trio.move_on_after(max(0, pause)):
                     await self._woken.wait()

@@ -311,7 +311,7 @@ class Runner:
             logger.warning("the store can be used again")
             self._problem = None
         if step.should_lead and self._leadership:
-            self._leadership.stand()
+            self._leadership.begin()
         if step.renewed is not None:
             self._keepers.hold_lease_until(step.renewed + leases.holds_for(self._settings))
         if step.orders and step.orders.max_workers > self._orders.max_workers:

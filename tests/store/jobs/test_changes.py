@@ -130,7 +130,9 @@ def test_dependants_retried_with_their_parent_wait_for_it(queue, paper, ending):
     else:
         queue.cancel(ALL)
     with Ledger(queue._db) as ledger:  # as when too many others are ahead of them to be told
-        operations.retry(hold=False).apply(ledger, rows.by_ids(ledger.db, [parent, *dependants]))
+        operations.retry(hold=False, fresh_env=False).apply(
+            ledger, rows.by_ids(ledger.db, [parent, *dependants])
+        )
     assert outcomes(queue) == [("queued", None), *[("blocked", "needs")] * 3]
 
 

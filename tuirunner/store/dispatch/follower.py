@@ -7,6 +7,7 @@ and collects the leader's replies. What is rare, such as the end of a drain, tak
 
 import time
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from tuirunner.model.capacity import Capacity
@@ -14,7 +15,7 @@ from tuirunner.store.db.database import Database, Statement
 from tuirunner.store.dispatch import leases, mail
 from tuirunner.store.dispatch.attempts import Claimed, Result
 from tuirunner.store.dispatch.dispatcher import NO_PREDECESSOR, Dispatcher
-from tuirunner.store.dispatch.leader import BEAT, Term
+from tuirunner.store.dispatch.elections import BEAT, Term, take_over
 from tuirunner.store.dispatch.steps import Claim, Report, Step, Succession
 from tuirunner.store.jobs.lanes import lane_name, offer_name
 from tuirunner.store.query.rows import JobRow
@@ -46,6 +47,11 @@ _COLLECT = f"""
         (SELECT count(*) FROM replies WHERE token = ?), passes_over, token, distance, led_at
     FROM state LEFT JOIN leader ON true"""
 _TRY_AGAIN = 0.02
+
+
+@lru_cache(maxsize=16)
+def _filled_in(sql: str, now: str, wake_leader: str) -> str:
+    return sql.format(now=now, wake_leader=wake_leader)
 
 
 class Follower(Dispatcher):
@@ -101,7 +107,7 @@ class Follower(Dispatcher):
             return None
         self._in_doubt = True
         places = self._places_to_pass_on(report)
-        *takes, [(now, orders_now, claiming, bodies, waiting, passes_over, *term)] = (
+        *takes, [(now, orders_now, claiming, bodies, waiting, passes_over, *leader)] = (
             self.db.exchange(self._message(report, places))
         )
         if claiming is None:  # it has been fenced, so nothing in the message counted
@@ -128,6 +134,10 @@ class Follower(Dispatcher):
         # Orders that were read earlier may be about a job that it has only now heard of.
         is_news = orders is not self._orders or any(job.job_id in orders.timeouts for job in claims)
 
+        term = Term(*leader)
+        should_lead, term_ends_in = term.token == self.token, term.ends_for(self.distance) - now
+        if term_ends_in <= 0 and not (should_lead or orders.alone):
+            should_lead = take_over(self.db, term, self.token, self.distance)
         has_jumped = abs(offset - (self._clock_offset or offset)) > leases.CLOCK_JUMP
         self._must_lock = has_jumped or any(reply.must_step for reply in replies)
         self._clock_offset = self._clock_offset if has_jumped else offset
@@ -139,15 +149,13 @@ class Follower(Dispatcher):
         if renewing:
             self._renew_at = began + leases.heartbeat(self.db.settings)
 
-        term_ends_in = Term(*term).ends_for(self.distance) - now if term[0] else 0
-        pause = min(self._renew_at - time.monotonic(), max(term_ends_in, BEAT / 2))
+        pause = min(self._renew_at - time.monotonic(), max(term_ends_in, BEAT))
         if given_back or waiting > len(replies) or self._claiming != report.claiming:
             pause = min(pause, BEAT if given_back else _TRY_AGAIN)
         if self._needs_the_lock(report._replace(results=())):
             pause = 0
         idle = any(reply.idle for reply in replies)
         step = Step(claims, ended, orders if is_news else None, pause, idle, None, False)
-        should_lead = term[0] == self.token or term_ends_in <= 0
         return step._replace(renewed=began if renewing else None, should_lead=should_lead)
 
     def _places_to_pass_on(self, report: Report) -> list[tuple[str, int]]:
@@ -168,7 +176,7 @@ class Follower(Dispatcher):
 
     def _message(self, report: Report, places: Sequence[tuple[str, int]]) -> list[Statement]:
         """The report comes first, so that no job seems to start before its predecessor ended."""
-        words = {"now": self.db.now_sql(), "wake_leader": self.db.wake_leader_sql()}
+        words = self.db.now_sql(), self.db.wake_leader_sql()
         me, now, settings = (self.token, self._epoch), time.monotonic(), self.db.settings
         surroundings = report.low_memory, report.foreign_gpus
         letter = mail.Letter(
@@ -189,4 +197,4 @@ class Follower(Dispatcher):
         if has_other_news or len(letter.results) > len(places):
             message.append(("SELECT {wake_leader}", ()))
         message.append((_COLLECT, (self.token, *me, *me, self.token)))
-        return [(sql.format_map(words), params) for sql, params in message]
+        return [(_filled_in(sql, *words), params) for sql, params in message]

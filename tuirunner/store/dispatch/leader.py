@@ -12,16 +12,16 @@ from itertools import chain, count, islice, zip_longest
 from typing import NamedTuple
 
 from tuirunner.model.runner import Runner
-from tuirunner.store.db.database import NEAR, Database
+from tuirunner.store.db.database import Database
 from tuirunner.store.dispatch import attempts, backfill, errands, leases, mail, timers
 from tuirunner.store.dispatch.attempts import CLAIMS_IN_ONE_STEP, Claimed, Seat
+from tuirunner.store.dispatch.elections import BEAT
 from tuirunner.store.dispatch.lanes import Reach, ReachableLanes
 from tuirunner.store.dispatch.offering import Offering
 from tuirunner.store.jobs import inbox
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query import runners
 
-BEAT = 1.0  # it takes a step at least this often, by which the others know that it lives
 _POLL = 0.05  # while there are offers, since a runner that takes one wakes nobody
 _VACUUM_AFTER = 5000  # results
 
@@ -37,20 +37,6 @@ _VACANT = f"""
     WHERE ({_ANY_MAY_START}) AND state = 'running' AND paused = 0 AND claiming = 1
     AND expires_at > ? AND coalesce(cardinality(slots), 0) < max_workers
     ORDER BY coalesce(cardinality(slots), 0), name"""
-
-
-class Term(NamedTuple):
-    """The row of the table `leader`."""
-
-    token: str
-    distance: float
-    led_at: float
-
-    def ends_for(self, distance: float) -> float:
-        """When a runner at this distance may take over. The nearest may do so first."""
-        if 2 * distance + NEAR < self.distance:
-            return 0
-        return self.led_at + 2.5 * BEAT + 50 * distance
 
 
 class _Vacancy(NamedTuple):
@@ -78,10 +64,9 @@ _reach = lru_cache(maxsize=256)(Reach)
 class Leader:
     """It needs a connection of its own, so that its runner never waits for the lock."""
 
-    def __init__(self, db: Database, token: str, distance: float) -> None:
+    def __init__(self, db: Database, token: str) -> None:
         self.db = db
         self._token = token
-        self._distance = distance
         self._offering = Offering()
         self._clock_offset: float | None = None
         self._beat_at = self._prune_at = 0.0
@@ -120,28 +105,15 @@ class Leader:
 
     def _leads(self, ledger: Ledger) -> bool:
         """A runner that is alone takes its own steps, and needs no leader."""
-        [(is_wanted, *values)] = self.db.query(
-            """SELECT count(*) > 1 AND bool_or(runners.token = ?),
-                   min(leader.token), min(distance), min(led_at)
-               FROM runners LEFT JOIN leader ON true""",
-            (self._token,),
+        found = self.db.query(
+            "UPDATE leader SET led_at = ? WHERE token = ? RETURNING (SELECT count(*) FROM runners)",
+            (ledger.now, self._token),
         )
-        term = Term(*values)
-        is_ours = term.token == self._token
-        if not is_wanted:
-            if is_ours:
-                self.db.execute("DELETE FROM leader")
-                mail.close_offers(ledger)
-            return False
-        if not is_ours and term.token and ledger.now < term.ends_for(self._distance):
-            return False
-        if is_ours and abs(ledger.now - term.led_at) > BEAT / 2:
-            self.db.execute("UPDATE leader SET led_at = ?", (ledger.now,))
-        elif not is_ours:
-            self._offering = Offering()
+        if found == [(1,)]:
             self.db.execute("DELETE FROM leader")
-            self.db.insert("leader", Term._fields, [Term(self._token, self._distance, ledger.now)])
-        return True
+            mail.close_offers(ledger)
+            return False
+        return bool(found)
 
     def _prune(self, ledger: Ledger) -> None:
         """Every lease looks expired after a jump of the clock, until its runner renews it."""
@@ -202,4 +174,4 @@ class Leader:
         self._unvacuumed += results
         if self._unvacuumed >= _VACUUM_AFTER:
             self._unvacuumed = 0
-            self.db.execute("VACUUM (SKIP_LOCKED, TRUNCATE false) offers, reports, replies")
+            self.db.execute("VACUUM (SKIP_LOCKED, TRUNCATE false) leader, offers, reports, replies")

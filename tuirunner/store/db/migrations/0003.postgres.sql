@@ -1,5 +1,6 @@
 -- The runner that takes the writers' lock on behalf of the others. It has one row, or none.
 CREATE TABLE leader (
+    one INTEGER PRIMARY KEY DEFAULT 1,
     token TEXT NOT NULL,
     distance DOUBLE PRECISION NOT NULL,  -- its round trip to the database
     led_at DOUBLE PRECISION NOT NULL,
