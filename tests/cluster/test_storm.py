@@ -111,6 +111,18 @@ class Cluster:
         yield
         self.processes[name].send_signal(signal.SIGCONT)
 
+    @contextmanager
+    def frozen_with_the_lock(self, name):
+        """At a random moment it seldom has the lock, so this tries until it does."""
+        while True:
+            self.top_up()
+            with self.frozen(name):
+                writer = self.queue._db.stuck_writer(0.05)
+                if writer and f"pid {self.processes[name].pid} " in writer.who:
+                    yield
+                    return
+            time.sleep(0.02)
+
     def cut_off(self, name):
         return self.relays[name].stalled()
 
@@ -152,7 +164,7 @@ def storm(server, folder, monkeypatch, faults, rounds, longest=0):
 
 OF_A_RUNNER = ("killed", "frozen", "cut_off")
 ALL_FAULTS = [(fault, victim) for victim in ("leader", "follower") for fault in OF_A_RUNNER]
-ALL_FAULTS.append(("database_killed", "server"))
+ALL_FAULTS += [("frozen_with_the_lock", "leader"), ("database_killed", "server")]
 
 
 @pytest.mark.timeout(7200 if SOAK else 120)
