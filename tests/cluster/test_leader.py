@@ -157,16 +157,16 @@ def test_a_message_that_arrives_after_its_runner_gave_up_on_it_starts_nothing(qu
     assert set(queue.ids(Selection(states=("running",)))) == running
 
 
-def test_the_nearest_leads_and_another_takes_over_when_it_is_silent(queue, cluster, clock):
+def test_the_nearest_leads_and_another_takes_over_when_it_is_silent(queue, cluster):
     first, second = (ours := cluster()).runners
     ours.settle()
     assert (first.should_lead, second.should_lead) == (True, False)
     second.duty.distance = 0.08
     with second.leading() as successor:
-        clock.advance(4)
+        queue._db.execute("UPDATE leader SET led_at = led_at - 4")
         second.step()
         assert successor.step() is None
-        clock.advance(4)
+        queue._db.execute("UPDATE leader SET led_at = led_at - 4")
         second.step()
         assert (successor.step() is None, ours.leader.step() is None) == (False, True)
         first.step()

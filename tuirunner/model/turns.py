@@ -42,7 +42,9 @@ class Turns:
     """The state of the rules between two decisions."""
 
     turn: int = 0
-    streak: int = 0  # starts in a row that passed over work of lower priority
+    # Starts in a row that passed over work of lower priority. On a cluster many may be counted at
+    # once, and several turns are then owed to that work.
+    streak: int = 0
 
     def next_turn(self) -> int:
         self.turn += 1
@@ -59,7 +61,7 @@ class Turns:
         if found is None:
             return None
         lane, worst = found
-        self.streak = self.streak + 1 if worst > lane.level else 0
+        self.streak = self.streak + 1 if fair_share and worst > lane.level else 0
         if fair_share and self.streak >= fair_share:
             lane, self.streak = _longest_unserved(lanes, lane.level), self.streak - fair_share
         return lane
