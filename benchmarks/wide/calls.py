@@ -11,6 +11,7 @@ from tuirunner.model.selection import Order
 # The first two touch no stored job; verbs time the others, and do little else.
 _NOT_TIMED = {"close", "interrupt", "backup", "wait_drained", "submit_file", "add_schedules"}
 _NOT_TIMED |= {"apply_schedules", "export_schedules", "schedule_sources", "most_at_once", "restore"}
+_NOT_TIMED |= {"read_only", "migrated_to", "pause_runner", "resume_runner"}  # these read no job
 
 
 def untimed(steps: Iterable[str]) -> set[str]:

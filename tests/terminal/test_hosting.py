@@ -30,7 +30,7 @@ def test_a_console_hosts_a_runner_for_its_files_and_takes_it_along(console, queu
 
 @both_databases
 def test_consoles_opened_together_share_one_runner(console, queue):
-    windows = [console(wait=False) for _ in range(3)]
+    windows = [console("--host", wait=False) for _ in range(3)]
     for window in windows:
         window.wait_for(OPEN)
     runners = {runner.pid for runner in queue.runners()}
@@ -40,11 +40,20 @@ def test_consoles_opened_together_share_one_runner(console, queue):
     for window in windows:
         window.wait_for("1 succeeded")
 
-    late = console()
+    late = console("--host")
     late.type("q")
     assert late.exit_status() == 0
     assert {runner.pid for runner in queue.runners()} == runners
     assert takes_jobs(queue)
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_on_a_cluster_a_console_hosts_nothing_unasked(console, queue):
+    queue.submit("true", name="production")
+    window = console()
+    window.wait_for(lambda text: "production" in text and "NO RUNNER" in text)
+    window.type("q")
+    assert (window.exit_status(), queue.job(1).attempt) == (0, 0)
 
 
 def test_a_console_that_loses_the_race_attaches(console, queue, serve):

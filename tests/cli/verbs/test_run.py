@@ -30,7 +30,7 @@ def test_it_hosts_a_runner_reports_each_job_and_leaves_nothing(call, queue, job_
         {"command": r"seq 30; printf '\033]0;title\007boom\n'; exit 3", "name": "test"},
         {"command": "true", "name": "deploy", "needs": ["test"]},
     )
-    result = call("run", "-j", 1, path, status=1)
+    result = call("run", "--host", "-j", 1, path, status=1)
     assert "✓ web: lint (job 2" in result.err
     assert "failed: exit 3\n    | 22\n" in result.err
     assert "    | 30\n    | boom\n" in result.err
@@ -122,7 +122,8 @@ def test_the_first_of_two_runs_does_not_take_the_seconds_runner_away(start, queu
 @both_databases
 def test_runs_started_together_all_finish(start, job_file):
     path = job_file("true", "true")
-    assert [process.wait() for process in [start("run", path) for _ in range(3)]] == [0, 0, 0]
+    processes = [start("run", "--host", path) for _ in range(3)]
+    assert [process.wait() for process in processes] == [0, 0, 0]
 
 
 def test_ctrl_c_while_it_waits_for_room_leaves_nothing(start, queue, job_file, gate, monkeypatch):
