@@ -24,8 +24,10 @@ def console(request, settings, monkeypatch):
         monkeypatch.setattr(changes.Changes.start, "__defaults__", (PATIENCE,))
     opened = []
 
-    def open_console(size=(120, 36), *, settings=settings, **options):
-        opened.append(Operator(Console(settings, **options), size))
+    def open_console(size=(120, 36), *, settings=settings, grouped=True, **options):
+        app = Console(settings, **options)
+        app.main.jobs.table.listing.grouped = grouped
+        opened.append(Operator(app, size))
         return opened[-1]
 
     yield open_console

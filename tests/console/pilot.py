@@ -77,7 +77,12 @@ class Operator:
     @property
     def job(self):
         """The id of the job under the cursor."""
-        return self.app.main.view.table.listing.job.id
+        return self.app.main.view.job.id
+
+    @property
+    def subject(self):
+        """The id of the job, or the name of the group, under the cursor."""
+        return self.app.main.view.entry.subject
 
     def row(self, text, *others):
         """The first line with this text, once it also has the others."""

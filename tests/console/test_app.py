@@ -20,7 +20,7 @@ from tuirunner.model.errors import StoreError
 from tuirunner.model.spec import JobSpec, ScheduleSpec
 
 ROOT = Path(__file__).parents[2]
-VIEWS = ("1", "i", "enter", *"234567")
+VIEWS = (*"1i1jCDi", "enter", *"234567")
 
 
 def styles(ui):
@@ -31,8 +31,8 @@ def styles(ui):
 def varied(queue, serve):
     serve()
     queue.wait(queue.submit(r"printf '\033[31mcafé 語\n'; exit 1", project="语言"))
-    queue.submit("echo ünï; exec sleep 600", key="gpu")
-    queue.submit("true", key="gpu")
+    command, matrix = "echo ünï {n}; exec sleep 600", {"n": [1, 2]}
+    queue.submit_many([{"command": command, "key": "gpu", "matrix": matrix}])
     queue.add_schedules([ScheduleSpec("backup", JobSpec("true"), every=7200)])
 
 
@@ -287,7 +287,7 @@ def test_closing_leaves_no_thread(queue, console):
 
 def test_keys_work_after_the_terminals_window_has_lost_the_focus(queue, console):
     queue.submit_many(["true"] * 2)
-    ui = console()
+    ui = console(grouped=False)
     ui.app.post_message(events.AppBlur())
     ui.burst()
     ui.burst("j")

@@ -42,7 +42,7 @@ def stall(monkeypatch):
 def test_a_change_shows_progress_holds_up_no_key_and_stops_between_steps(queue, console, stall):
     let_go = stall("set_priority", lambda ids: ids == [2])
     queue.submit_many(["true"] * 3)
-    ui = console()
+    ui = console(grouped=False)
     ui.burst("a", "+", "y", "G", "h", "k")
     assert queue.job(3).reason == "held"
     ui.see("Raising… 0:0", "1 of 3", "Esc stop")
@@ -85,7 +85,7 @@ def test_a_change_that_fails_late_says_so_once_no_dialog_is_open(queue, console,
 def test_a_search_hides_the_old_rows_and_stops_at_the_next_key(queue, console, stall, key, found):
     stall("page", lambda selection: selection.match == "e")
     queue.submit_many([{"command": "true", "name": "other"}, "env"])
-    ui = console()
+    ui = console(grouped=False)
     ui.hurry("/", "e")
     ui.see("Searching… 0:0")
     assert "queued" not in ui.line_with("other")
@@ -96,7 +96,7 @@ def test_a_search_hides_the_old_rows_and_stops_at_the_next_key(queue, console, s
 def test_matches_are_shown_before_they_are_counted(queue, console, stall):
     let_go = stall("count", lambda selection: selection.match)
     queue.submit_many(["e"] * 300 + ["x"])
-    ui = console()
+    ui = console(grouped=False)
     ui.hurry("/", "e", "enter", *"j" * 100)
     ui.see("101 of", "or more, counting… 0:0")
     ui.hurry("G", "h")
@@ -109,7 +109,7 @@ def test_matches_are_shown_before_they_are_counted(queue, console, stall):
 @pytest.mark.parametrize("keys", [("", "cyG"), ("cy", "G")], ids=["ending", "ended"])
 def test_keys_find_their_job_while_the_list_is_slow_to_drop_one(queue, console, stall, keys):
     queue.submit_many(["true"] * 500)
-    ui = console()
+    ui = console(grouped=False)
     ui.burst("j", *keys[0])
     let_go = stall("page", lambda selection: not selection.states)
     ui.hurry(*keys[1], "k", "h")

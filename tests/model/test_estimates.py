@@ -1,6 +1,6 @@
 from collections import Counter
 
-from tuirunner.model.estimates import times_left
+from tuirunner.model.estimates import time_left, times_left
 from tuirunner.model.views import Project
 
 
@@ -24,3 +24,8 @@ def test_no_guess_is_made_without_history_or_work():
 
 def test_jobs_that_are_blocked_go_no_faster_than_now():
     assert times_left([Project("p", 8, False, Counter(running=2, blocked=8), 60)], 8) == {"p": 300}
+
+
+def test_no_guess_is_made_once_every_running_job_has_far_outrun_the_mean():
+    assert time_left(10, [15, 300], 0) == 0
+    assert time_left(10, [22, 300], 4) is None

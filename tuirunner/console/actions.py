@@ -41,7 +41,7 @@ LOWER = RAISE._replace(name="priority_down", do="lower", doing="Lowering", did="
 RETRY_DOWNSTREAM = OPERATIONS["retry"]._replace(
     name="retry_downstream",
     key="R",
-    summary="Retry downstream: run final jobs again, with all that waits for them",
+    summary="Retry downstream: also all that waits for the jobs",
     warning="Every job that waits for it runs again too.",
 )
 _WITH_KEYS = [operation for operation in (*OPERATIONS.values(), RETRY_DOWNSTREAM) if operation.key]
@@ -63,19 +63,24 @@ TABS = ("Jobs", "Timeline", "Dead letters", "Keys", "Runners", "Schedules", "Sum
 GROUPS: dict[str, tuple[Action, ...]] = {
     "Jobs": (
         _writes("submit", "s", "Submit a job or a job file", "submit"),
-        _reads("log", "enter", "Open the job's log", "log"),
+        _reads("log", "enter", "Open the job's log; open or fold a group", "log"),
         _operates("priority_up", "+ =", "Raise the priority", "raise"),
         _operates("priority_down", "-", "Lower the priority", "lower"),
         *map(_of_operation, _WITH_KEYS),
-        _writes("edit", "e", "Edit a job; of a running one, its timeout", "edit"),
+        _writes("edit", "e", "Edit a job or a group; of a running job, its timeout", "edit"),
         _writes("attach", "A", "Attach to an interactive job; Ctrl+] comes back", "attach"),
-        _writes("submit_copy", "S", "Submit a copy, with changes"),
-        _reads("details", "i", "Show the job's details", "details"),
+        _writes("submit_copy", "S", "Submit a copy, with changes", "submit copy"),
+        _reads("details", "i", "Show the details of the job or group", "details"),
+        _reads("results", "C", "Compare the results of the group's jobs", "results"),
+        _reads("graph", "D", "Draw the graph of what the jobs need", "graph"),
         _reads("copy", "y", "Copy the command", "copy"),
     ),
     "The list": (
-        _reads("filter", "/", "Filter by text, project, state or tag", "filter"),
+        _reads("filter", "/", "Filter by text, project, group, state and more", "filter"),
         _reads("sort", "o", "Sort in the next order", "sort"),
+        _reads("unfold", "right", "Open the group"),
+        _reads("fold", "left", "Fold the group"),
+        _reads("group", "F", "List every job on its own, or in groups again"),
         _writes("mark", "space", "Mark, or unmark", "mark"),
         _writes("mark_all", "a", "Mark every job in the list, or none", "mark all"),
     ),
@@ -83,7 +88,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         _writes("drain", "d", "Drain; or abort, extend or force a drain", "drain"),
         _writes("pause", "p", "Pause the project, or resume it", "pause"),
         _writes("pause_all", "P", "Pause every project, or resume"),
-        _writes("limits", "l", "Change limits", "limits"),
+        _writes("limits", "l", "Change limits, also of a group", "limits"),
     ),
     "The log": (
         _reads("search", "/", "Search", "search"),
@@ -98,6 +103,10 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         _reads("pager", "v", "Open in $PAGER", "pager"),
         _reads("save", "W", "Save to a file", "save"),
         _reads("copy_lines", "Y", "Copy the lines on the screen"),
+    ),
+    "Results": (
+        _reads("sort_column", "o", "Sort by this column: up, down, or not", "sort"),
+        _reads("plot", "X", "Plot against the next parameter", "x axis"),
     ),
     "Schedules": (
         _writes("run_schedule", "r", "Run now", "run now"),

@@ -26,6 +26,7 @@ from tuirunner.console.data.monitor import Monitor
 from tuirunner.console.data.poller import Poller
 from tuirunner.console.dialogs.dialog import Dialog
 from tuirunner.console.dialogs.help import Help
+from tuirunner.console.dialogs.job_entries import SUBMIT_FIELDS, label_of
 from tuirunner.console.dialogs.palette import Command, Palette
 from tuirunner.console.dialogs.quit import Outcome, quit_or_ask
 from tuirunner.console.keyboard import Keyboard
@@ -37,7 +38,7 @@ from tuirunner.console.themes import opening_theme, remember
 from tuirunner.console.views.details import OneJobView
 from tuirunner.console.widgets.footer import Hints
 from tuirunner.console.widgets.pane import Pane
-from tuirunner.console.widgets.toast import toast
+from tuirunner.console.widgets.toast import toast, toast_text
 from tuirunner.model.errors import BadInput
 from tuirunner.model.settings import Settings
 from tuirunner.present.text import plain
@@ -99,14 +100,21 @@ class Console(BaseApp[Outcome]):
             on_status=lambda *statuses: alerts.notice(*statuses),
             on_drain_end=self._drain_ended,
         )
-        alerts: Alerts = Alerts(self.monitor, lambda *news: self.announce(*news))
+        alerts: Alerts = Alerts(self.monitor, lambda *news: self.announce(*news), self._withdraw)
         changes = Changes(
             backend,
             self.activity,
             reload=lambda: self.main.reload(),
             on_late_failure=partial(self.announce, severity="error"),
         )
-        self.data = Context(backend, self.monitor, changes, self.activity, {})
+        self.data = Context(
+            backend,
+            self.monitor,
+            changes,
+            self.activity,
+            {},
+            lambda receipt: self.main.jobs.go_to(receipt),
+        )
         self.main: MainScreen = MainScreen(self.data)
         self.poller = Poller(self.data, self.main.feeds, lambda: self.main.view.shows_clocks)
         self._lent_at = 0.0
@@ -316,6 +324,11 @@ class Console(BaseApp[Outcome]):
         self._ring()
         self.repaint()
 
+    def _withdraw(self, message: str) -> None:
+        """Take back news that is no longer true, whether or not it has been shown yet."""
+        self._news = {severity: news for severity, news in self._news.items() if news[1] != message}
+        self.remove_toast(toast_text(message))
+
     def _ring(self) -> None:
         if self.settings.bell:
             self.bell()
@@ -340,6 +353,11 @@ class Console(BaseApp[Outcome]):
             for name, bound in self._offered().items()
             if (action := ACTIONS[name]) not in GROUPS["Moving"] and name != "palette"
         ]
+        for field in () if self._read_only else SUBMIT_FIELDS:
+            words = f"Submit with {label_of(field)}: {field.help}"
+            commands.append(
+                Command(words, partial(self.main.action_submit, field.name), minor=True)
+            )
         for name in theme_names(self.settings.config_dir):
             commands.append(Command(f"Theme: {plain(name)}", partial(self._choose_theme, name)))
         Palette(commands).open()

@@ -15,7 +15,6 @@ class Span(NamedTuple):
 
 Line = list[Span]
 
-GROWTH_BEFORE_GAPS = 6  # spare cells go to columns that want them before they widen the gaps
 REST = 10_000  # as a column's `wants`, this takes all the room that is left
 
 
@@ -112,10 +111,12 @@ def sparkline(values: Sequence[float], width: int) -> Line:
 
 class Column(NamedTuple):
     title: str
-    width: int
+    width: int  # a column with none is left out
     right: bool = False
     wants: int = 0  # it grows to this if there is room, before the columns to its right do
     drop: int = 0  # on a narrow screen the highest is left out first; 0 is always shown
+    needs: int = 0  # the gaps between columns widen only if that leaves it this much
+    style: str = "muted bold"  # of its title
 
 
 class Grid:
@@ -123,7 +124,7 @@ class Grid:
 
     def __init__(self, columns: Sequence[Column], width: int) -> None:
         self._columns = columns
-        self.widths = {at: column.width for at, column in enumerate(columns)}
+        self.widths = {at: column.width for at, column in enumerate(columns) if column.width}
 
         def spare(gap: int) -> int:
             return width + gap - sum(cells + gap for cells in self.widths.values())
@@ -131,8 +132,8 @@ class Grid:
         for at in sorted(self.widths, key=lambda at: -columns[at].drop):
             if spare(1) < 0 and columns[at].drop:
                 del self.widths[at]
-        squeezed = any(0 < column.wants < REST for column in columns)
-        gap = 2 if spare(2) >= (GROWTH_BEFORE_GAPS if squeezed else 0) else 1
+        growth = sum(max(0, columns[at].needs - cells) for at, cells in self.widths.items())
+        gap = 2 if spare(2) >= growth else 1
         for at in self.widths:
             self.widths[at] += max(0, min(spare(gap), columns[at].wants - self.widths[at]))
         self._gap = Span(" " * gap)
@@ -145,4 +146,4 @@ class Grid:
         return line[:-1]
 
     def heading(self) -> Line:
-        return self.row([[Span(column.title, "muted bold")] for column in self._columns])
+        return self.row([[Span(column.title, column.style)] for column in self._columns])

@@ -13,10 +13,12 @@ from tuirunner.console.dialogs.limits import open_limits
 from tuirunner.console.textual_private import BaseScreen
 from tuirunner.console.views.dead_letters import DeadLettersView
 from tuirunner.console.views.details import DetailsView, OneJobView
+from tuirunner.console.views.graph import GraphView
 from tuirunner.console.views.history import HistoryView
 from tuirunner.console.views.jobs import JobsView
 from tuirunner.console.views.keys import KeysView
 from tuirunner.console.views.log import LogView
+from tuirunner.console.views.results import ResultsView
 from tuirunner.console.views.runners import RunnersView
 from tuirunner.console.views.schedules import SchedulesView
 from tuirunner.console.views.summary import SummaryView
@@ -25,6 +27,7 @@ from tuirunner.console.views.view import View
 from tuirunner.console.widgets.footer import Footer
 from tuirunner.console.widgets.header import Header
 from tuirunner.console.widgets.too_small import TooSmall
+from tuirunner.model.groups import MARK
 
 LEAST_BAR_ROWS = 3
 # These are made afresh each time. The list of jobs is always kept, at the bottom of the stack.
@@ -100,8 +103,8 @@ class MainScreen(BaseScreen):
 
     # The queue
 
-    async def action_submit(self) -> None:
-        await open_submit(self._data, self.jobs.projects.project)
+    async def action_submit(self, field: str | None = None) -> None:
+        await open_submit(self._data, self.jobs.projects.project, first=field)
 
     async def action_drain(self) -> None:
         async def leave_summary() -> None:
@@ -112,7 +115,8 @@ class MainScreen(BaseScreen):
 
     async def action_limits(self) -> None:
         view = self.view
-        selected = view.project_name, view.key_name, view.runner_name
+        await view.chosen()
+        selected = view.group_name, view.project_name, view.key_name, view.runner_name
         await open_limits(self._data, *selected, skip_workers=view.limit_in_focus)
 
     async def action_pause_all(self) -> None:
@@ -145,14 +149,28 @@ class MainScreen(BaseScreen):
     async def action_log(self) -> None:
         if isinstance(self.view, LogView):
             await self.view.pane.action_last()
+        elif fold := (entry := await self.view.entry_for("log")).heading:
+            self.jobs.toggle_fold(fold)
         else:
-            await self._push(LogView(self._data, await self.view.job_for("log")))
+            await self._push(LogView(self._data, entry.job))
 
     async def action_details(self) -> None:
         if isinstance(self.view, DetailsView):
             await self.action_back()
         else:
-            await self._push(DetailsView(self._data, await self.view.job_for("details")))
+            await self._push(DetailsView(self._data, await self.view.entry_for("details")))
+
+    async def action_results(self) -> None:
+        if isinstance(self.view, ResultsView):
+            await self.action_back()
+        elif name := (await self.view.job_for("results")).group:
+            await self._push(ResultsView(self._data, name))
+
+    async def action_graph(self) -> None:
+        if isinstance(self.view, GraphView):
+            await self.action_back()
+        else:
+            await self._push(GraphView(self._data, await self.view.entry_for("graph")))
 
     async def _push(self, view: View) -> None:
         """An earlier view of the same kind is dropped, so that the way back stays short."""
@@ -162,7 +180,8 @@ class MainScreen(BaseScreen):
         """Close the views of a job that has been discarded."""
         if view is self.view:
             await self._show(*(each for each in self.views if not isinstance(each, OneJobView)))
-            self._data.activity.say(f"Job {view.job.id} has been discarded")
+            what = f"{MARK}{view.entry.subject}" if view.heading else f"Job {view.job.id}"
+            self._data.activity.say(f"{what} has been discarded")
 
     async def action_back(self) -> None:
         if self._data.changes.stop():

@@ -30,6 +30,11 @@ class BaseApp(App[T], inherit_bindings=False):
         """End the app and report the exception that is being handled."""
         self._handle_exception(error)
 
+    def remove_toast(self, message: str) -> None:
+        for notification in [each for each in self._notifications if each.message == message]:
+            del self._notifications[notification]
+        self._refresh_notifications()
+
     def _fatal_error(self) -> None:
         # Textual's own report prints local variables, and those can hold a job's environment.
         self.panic(Text("\n".join(map(plain, traceback.format_exc().splitlines()))))

@@ -1,16 +1,17 @@
 """How the console says things about jobs, times and numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from tuirunner.console.actions import key_label
-from tuirunner.console.lines import Line, Span, clip, fit, text_of
+from tuirunner.console.labels import job_title
+from tuirunner.console.lines import Line, Span, clip, fit, meter, text_of, wrap
 from tuirunner.model.states import State
 from tuirunner.model.units import format_priority
 from tuirunner.model.views import Job
 from tuirunner.present.health import TONES
 from tuirunner.present.reasons import why_beside_countdown, why_beside_state
-from tuirunner.present.text import GLYPHS, plain, title
+from tuirunner.present.text import GLYPHS, plain
 
 DOT = Span(" · ", "muted")
 NAMED = 5  # how many jobs a question names
@@ -19,6 +20,12 @@ NAMED = 5  # how many jobs a question names
 def hint(key: str, words: str) -> Line:
     """A key and what it does, which a click also presses."""
     return [Span(f" {key_label(key)} ", "accent bold", key), Span(f"{words} ", "muted", key)]
+
+
+def text_lines(text: str, width: int, style: str = "") -> list[Line]:
+    """Any text, such as a command, with each of its lines on rows of its own."""
+    lines = text.strip("\n").expandtabs(4).split("\n")
+    return [row for line in lines for row in wrap(plain(line), width, style)]
 
 
 def tally(number: int, style: str = "") -> Line:
@@ -54,11 +61,21 @@ def moment(at: float, now: float) -> str:
 
 
 def job_label(job: Job, cells: int = 200) -> str:
-    return f"{job.id} {text_of(clip([Span(title(job.spec))], cells))}"
+    return f"{job.id} {text_of(clip([Span(job_title(job.spec))], cells))}"
 
 
 def state_badge(state: State) -> Line:
     return [Span(f"{GLYPHS[state]} {state}", state)]
+
+
+def outcomes(counts: Mapping[State, int], unfinished: int, width: int) -> Line:
+    """A bar of how jobs have ended, with room left for those that have not."""
+    ends: tuple[State, ...] = ("succeeded", "failed", "cancelled")
+    parts = [(counts[state], state) for state in ends]
+    total = unfinished + sum(number for number, _ in parts)
+    # Tiny parts are left out. Each would get a whole cell, which overstates the progress.
+    seen = [part for part in parts if part == max(parts) or part[0] * 2 * width >= total]
+    return meter(seen, total if unfinished else sum(number for number, _ in seen), width)
 
 
 def toned(word: str) -> Line:

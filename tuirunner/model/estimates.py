@@ -5,10 +5,16 @@ from collections.abc import Iterable, Sequence
 from tuirunner.model.views import Project
 
 
+def is_outrun(mean_run: float | None, youngest: float) -> bool:
+    """Whether even the youngest running job has taken so much longer than the earlier ones that
+    their times say nothing about it."""
+    return mean_run is not None and youngest > 2 * mean_run + 1
+
+
 def time_left(mean_run: float | None, ages: Sequence[float], to_start: int) -> float | None:
     """Seconds until a group ends, if it keeps as many jobs running as now. `ages` says for how long
     each of those has run."""
-    if mean_run is None or not ages:
+    if mean_run is None or not ages or is_outrun(mean_run, min(ages)):
         return None
     # The jobs that have yet to start take the workers in the order in which those come free.
     free_in = sorted(max(0.0, mean_run - age) for age in ages)

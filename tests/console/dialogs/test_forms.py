@@ -1,5 +1,7 @@
 """Submitting, editing and limits."""
 
+import json
+import os
 import threading
 
 import pytest
@@ -12,10 +14,8 @@ from tuirunner.model.spec import JOB_FIELDS, NO_TIMEOUT
 
 
 def fill(ui, name, text):
-    form = ui.app.dialog
-    names = list(form.entries)
-    tabs = (names.index(name) - names.index(form.entry.name)) % len(names)
-    ui.burst(*["tab"] * tabs, "ctrl+e", "ctrl+u", *text)
+    label = ui.app.dialog.entries[name].label
+    ui.burst("ctrl+p", *label, "enter", "ctrl+e", "ctrl+u", *text)
 
 
 def test_a_command_typed_straight_after_s_is_submitted_and_runs(queue, serve, console):
@@ -55,7 +55,7 @@ def test_a_fault_is_shown_at_its_field_and_nothing_typed_is_lost(queue, console)
     ui.type("make")
     fill(ui, "retries", "many")
     ui.press("enter")
-    assert "'many' is not a whole number" in ui.row("retries")
+    assert "'many' is not a whole number" in ui.row("  retries")
     fill(ui, "retries", "2")
     fill(ui, "needs", "99")
     ui.press("enter")
@@ -170,14 +170,13 @@ def test_esc_while_the_store_is_slow_to_begin_an_edit_leaves_no_hold(queue, cons
 def test_background_is_a_choice_and_a_timeout_can_be_none(queue, console):
     ui = console((120, 50))
     ui.type("smake")
-    assert "wait" in ui.row("background")
     fill(ui, "background", "  ")
     fill(ui, "timeout", "n")
     ui.press("tab", "enter")
     assert (queue.job(1).spec.background, queue.job(1).spec.timeout) == ("leave", NO_TIMEOUT)
     ui.press("e")
-    ui.row("timeout", "none")
-    ui.row("background", "leave")
+    ui.row("│ timeout", "none")
+    ui.row("  background", "leave")
     ui.type(" all", "enter", "i")
     ui.row("Timeout", "none")
     ui.row("Background", "leave")
@@ -188,7 +187,7 @@ def test_esc_keeps_what_was_typed_for_the_same_form_and_ctrl_c_does_not(queue, c
     ui = console()
     ui.type("smake", "tab", *"wb", "left", "escape", *"e edit", "escape", *"S copy", "ctrl+c", "s")
     ui.see("As you left it: command, project")
-    ui.burst("e", "enter", "e", "enter", "S", "enter", *"snew", "enter")
+    ui.burst("e", "enter", "g", "e", "enter", "S", "enter", *"snew", "enter")
     assert [job.spec.command for job in queue.jobs()] == ["old edit", "make", "old edit", "new"]
     assert queue.job(2).project == "web"
 
@@ -229,6 +228,7 @@ def test_a_submission_says_how_many_jobs_were_there_already(queue, console, tmp_
 def test_the_mouse_chooses_an_entry_and_presses_only_the_footers_keys(queue, console):
     ui = console((120, 50))
     ui.type("smake")
+    ui.click("When")
     ui.click("retries")
     ui.type("2")
     ui.click("Runners")
@@ -251,3 +251,86 @@ def test_a_sweep_is_submitted_from_a_table_and_filtered_by_a_parameter(
     ui.type("/param:net=large", "enter")
     ui.press("i")
     ui.see("Net=large, loss=1", '{"loss": 1}')
+
+
+def test_five_fields_are_shown_and_tab_leads_through_the_topics_to_every_other(console):
+    ui = console((80, 24))
+    ui.press("s")
+    form = ui.app.dialog
+    ui.see("│ timeout", "▸ Many jobs", "▸ Resources", "▸ Other")
+    assert "│   matrix" not in ui.screen
+    ui.press("pagedown", "pagedown")
+    assert form.entry.name == "needs"
+    ui.see("▾ When", "▸ Many jobs")
+    ui.burst("pageup", "pageup")
+    reached = set()
+    for _ in range(len(form.entries) + 1):
+        form.action_next()
+        reached.add(form.entry.name)
+    assert reached > {field.name for field in JOB_FIELDS}
+    ui.burst("ctrl+p", *"standard", "ctrl+u", *"cards")
+    ui.see("gpus", "The GPUs that the job needs")
+    ui.burst("tab", "2", "pagedown")
+    ui.row("│   gpus", " 2 ")  # it is filled in, so its closed topic still shows it
+
+
+def test_the_palette_finds_a_field_and_the_form_previews_its_jobs(queue, console, write):
+    ui = console((80, 24))
+    ui.type(":matrix", "enter", *"lr=1,2 seed=1..3")
+    ui.see("No jobs yet: command: is missing")
+    fill(ui, "command", "train {lr} {seed}")
+    ui.see("This makes 6 jobs", "│ train 1 1", "… train 2 3")
+    fill(ui, "table", write("size\nS\nL\n", "runs.csv"))
+    fill(ui, "command", "train {lr} {seed} {size}")
+    ui.see("This makes 12 jobs", "… train 2 3 L")
+    assert queue.count() == 0
+    ui.press("enter")
+    assert (queue.count(), ui.subject) == (12, "1")
+
+
+def test_the_preview_does_not_read_a_pipe(console, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    ui = console()
+    ui.type("smake {1}")
+    fill(ui, "table", str(tmp_path / "pipe"))
+    ui.see("table: is no ordinary file")
+
+
+def test_a_job_of_a_sweep_is_edited_with_its_values_and_its_params_follow(queue, console):
+    matrix = {"lr": ["0.1", "a b"], "seed": ["1"], "fold": ["1"]}
+    queue.submit_many([{"command": "train {lr} --seed {seed} --fold {fold}", "matrix": matrix}])
+    before = queue.job(2).spec
+    ui = console()
+    ui.press("G", "e")
+    ui.row("│ command", "train 'a b' --seed 1 --fold 1")
+    fill(ui, "retries", "1")
+    ui.press("enter")
+    assert queue.job(2).spec == before._replace(retries=1)
+    ui.burst("k", "e", "backspace", "7", "enter")
+    spec = queue.job(1).spec
+    assert (spec.command, spec.args) == ("train 0.1 --seed 1 --fold 7", ())
+    assert dict(spec.params) == {"lr": "0.1", "seed": "1", "fold": "7"}
+
+
+def test_a_line_that_reads_its_own_parameters_keeps_them(queue, console):
+    queue.submit('echo "${1}" $2', args=["a", "b"])
+    console().type("e!", "enter")
+    assert queue.job(1).spec[:2] == ('echo "${1}" $2!', ("a", "b"))
+
+
+def test_a_command_of_several_lines_is_shown_as_lines(queue, console):
+    queue.submit("cd src\nmake all\n")
+    ui = console()
+    ui.row("● queued", "cd src ↵ make all")
+    for key in ("i", "e"):
+        ui.press(key)
+        assert "cd src" not in next(
+            line for line in ui.lines if "  make all" in line or "│ make all" in line
+        )
+        assert "\\n" not in ui.screen
+
+
+def test_the_form_of_a_call_leads_with_its_function_and_arguments(queue, console):
+    queue.submit_many([{"call": "math:pow", "call_args": [2, 3]}])
+    console().burst("e", "tab", "ctrl+u", *"[2, 4]", "enter")
+    assert json.loads(queue.job(1).spec.call_args) == [2, 4]

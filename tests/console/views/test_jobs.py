@@ -13,9 +13,7 @@ def states(queue):
 
 @pytest.fixture
 def three(queue):
-    return queue.submit_many(
-        [{"command": "true", "name": name} for name in ("one", "two", "three")]
-    )
+    return [queue.submit("true", name=name) for name in ("one", "two", "three")]
 
 
 def test_the_first_screen_says_what_runs_what_is_next_and_what_blocks(queue, serve, console):
@@ -26,7 +24,7 @@ def test_the_first_screen_says_what_runs_what_is_next_and_what_blocks(queue, ser
     queue.submit("true", project="etl", name="nightly", delay="2h")
     ui = console((80, 24), hosted=runner.name)
     ui.see("started", "1/2", "CPU")
-    assert "running" in ui.row("serve   ")
+    assert "serve" in ui.row("▶ running")
     assert queue.job(2).why in ui.row("docs")
     assert "needs 1" in ui.row("load")
     assert re.search("-1h 59m|-2h 00m", ui.row("nightly"))
@@ -35,7 +33,7 @@ def test_the_first_screen_says_what_runs_what_is_next_and_what_blocks(queue, ser
 
 def test_moving_keys_reach_every_part_of_a_long_list(queue, console):
     queue.submit_many(["true"] * 1000)
-    ui = console()
+    ui = console(grouped=False)
     page = ui.app.main.jobs.table.page
     moves = [("j", 2), ("down", 3), ("k", 2), ("pagedown", 2 + page), ("G", 1000), ("up", 999)]
     for key, job_id in [*moves, ("pageup", 999 - page), ("g", 1), ("end", 1000), ("home", 1)]:
@@ -46,7 +44,7 @@ def test_moving_keys_reach_every_part_of_a_long_list(queue, console):
 
 def test_keys_in_one_burst_act_in_order_on_the_right_jobs(queue, console):
     queue.submit_many(["true"] * 500)
-    ui = console()
+    ui = console(grouped=False)
     ui.burst(*"jjcy", *"Gcy", *"k+++", "g", *"j" * 100, "h")
     changed = {job.id: (job.state, job.priority) for job in queue.jobs()}
     changed = {job_id: now for job_id, now in changed.items() if now != ("queued", 0)}
@@ -56,7 +54,7 @@ def test_keys_in_one_burst_act_in_order_on_the_right_jobs(queue, console):
 
 def test_the_cursor_follows_a_job_that_is_moved(queue, console):
     queue.submit_many(["true"] * 300)
-    ui = console()
+    ui = console(grouped=False)
     ui.press("G", "plus")
     assert (ui.job, queue.job(300).priority) == (300, 10)
     ui.see("1 of 300", "high")
@@ -79,7 +77,7 @@ def test_the_cursor_and_marks_stay_with_their_jobs_when_others_move(queue, three
 
 def test_a_job_that_ends_under_the_cursor_keeps_its_row_until_the_cursor_leaves(queue, console):
     queue.submit_many([f"echo job-{n}." for n in range(1, 301)])
-    ui = console()
+    ui = console(grouped=False)
     ui.press("j")
     queue.cancel(2)
     ui.row("job-2.", "cancelled")
@@ -153,7 +151,7 @@ def test_marked_jobs_are_acted_on_together_after_a_count(queue, three, console):
 
 def test_marked_jobs_all_go_to_the_front(queue, console):
     queue.submit_many(["true"] * 8)
-    ui = console()
+    ui = console(grouped=False)
     ui.burst(*"jjj     t")
     ui.see("Give first place to 5 marked jobs?")
     ui.press("y")
@@ -163,7 +161,7 @@ def test_marked_jobs_all_go_to_the_front(queue, console):
 
 def test_copy_and_pause_take_the_marked_jobs(queue, console):
     queue.submit_many([{"command": f"echo {name}", "project": name} for name in "abc"])
-    ui = console()
+    ui = console(grouped=False)
     ui.burst(*"  yp")
     assert ui.app.clipboard == "echo a\necho b"
     assert [project.paused for project in queue.status().projects] == [True, True, False]
@@ -173,7 +171,7 @@ def test_copy_and_pause_take_the_marked_jobs(queue, console):
 
 def test_marking_all_takes_the_filtered_jobs_of_that_moment(queue, console):
     queue.submit_many(["echo a"] * 1500 + ["echo b"] * 5)
-    ui = console()
+    ui = console(grouped=False)
     ui.type("/echo a", "enter", "a", " ", "c")
     ui.see("Cancel 1,499 marked jobs?", "and 1,494 more")
     queue.submit("echo a")
@@ -210,7 +208,7 @@ def test_a_filter_past_the_queues_limits_is_refused_at_the_prompt(three, console
 
 def test_sorting_keeps_the_cursor_on_its_job(queue, console):
     queue.submit_many(["true"] * 200)
-    ui = console()
+    ui = console(grouped=False)
     ui.press("j", "o")
     ui.see("by newest", "199 of 200")
     assert ui.job == 2

@@ -95,6 +95,15 @@ def test_a_window_costs_the_same_however_many_jobs_it_passes_over(queue, hidden)
     assert cost(12_000) < 1.2 * few
 
 
+def test_each_group_of_one_submission_is_shown_by_its_own_first_and_last_job(queue):
+    job = {"command": "t {n}", "group": "g{g}", "env": {"N": "{n}"}}
+    queue.submit_many([job | {"matrix": {"n": [1, 2, 3], "g": ["a", "b"]}}])
+    with queue.outline({}) as rows:
+        for name in "ab":
+            ends = [dict(spec.params) for spec in rows.entry(f"g{name}").fold.examples]
+            assert ends == [{"n": "1", "g": name}, {"n": "3", "g": name}]
+
+
 @both_databases
 def test_the_graph_holds_all_that_is_linked_up_to_a_limit(queue, monkeypatch):
     fetch = queue.submit("fetch")

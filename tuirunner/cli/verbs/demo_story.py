@@ -24,7 +24,7 @@ _HINTS = (
         {"front", "priority_up", "priority_down"},
     ),
     (
-        "2/3 Cancel. Press g to go up to train, then c and y. "
+        "2/3 Cancel. Move up to train, and press c and y. "
         "It saves a checkpoint, and the job that you moved gets the GPU.",
         {"cancel"},
     ),

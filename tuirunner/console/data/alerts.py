@@ -26,10 +26,14 @@ class Alerts:
         self,
         monitor: Monitor,
         announce: Callable[[str, str, Literal["information", "error"]], None],
+        withdraw: Callable[[str], None],
     ) -> None:
+        """`withdraw` is given the message of an announcement that is no longer true."""
         self._monitor = monitor
         self._announce = announce
         self._failure: Job | None = None  # the latest that has been announced
+        self._withdraw = withdraw
+        self._said_of_failure = self._said_of_end = ""
         self._failed_count = 0
         self._quiet_until = 0.0
 
@@ -37,6 +41,7 @@ class Alerts:
         if before is None:
             self._failure, self._failed_count = failure, status.counts["failed"]
             return
+        self._withdraw_stale(status, failure)
         self._notice_failure(status, failure)
         was, now = self._runner_states(before), self._runner_states(status)
         # A runner that no console hosts exits when it has drained, and so is not seen as drained.
@@ -46,6 +51,15 @@ class Alerts:
             self._monitor.quit_after_drain = False
         elif _active(before) and not _active(status):
             self._monitor.backend.spawn(partial(self._notice_end, before.now, status))
+
+    def _withdraw_stale(self, status: Status, failure: Job | None) -> None:
+        if self._said_of_end and (_active(status) or _totals(status) != self._said_of_end):
+            self._withdraw(self._said_of_end)
+            self._said_of_end = ""
+        # If the latest failure is now an earlier one, the job has been retried or discarded.
+        if self._said_of_failure and _ended_at(failure) < _ended_at(self._failure):
+            self._withdraw(self._said_of_failure)
+            self._said_of_failure = ""
 
     async def _notice_end(self, since: float, status: Status) -> None:
         """Announce that the queue is empty, unless that would mislead or be a nuisance.
@@ -62,23 +76,32 @@ class Alerts:
 
         with suppress(StoreError):
             if await self._monitor.backend.status.call(has_ended):
-                self._announce("Nothing left to run", _totals(status), "information")
+                self._said_of_end = _totals(status)
+                self._announce("Nothing left to run", self._said_of_end, "information")
 
     def _notice_failure(self, status: Status, job: Job | None) -> None:
         failed = status.counts["failed"]
         self._failed_count = min(self._failed_count, failed)
-        known = self._failure and self._failure.finished_at
-        if job is None or (job.finished_at or 0) <= (known or 0) or monotonic() < self._quiet_until:
+        if (
+            job is None
+            or _ended_at(job) <= _ended_at(self._failure)
+            or monotonic() < self._quiet_until
+        ):
             return
         new = failed - self._failed_count
         title = f"{counted(new, 'job')} failed; the latest" if new > 1 else "Failed"
-        self._announce(title, f"{job_label(job, NAME_CELLS)}: {job.why}", "error")
+        self._said_of_failure = f"{job_label(job, NAME_CELLS)}: {job.why}"
+        self._announce(title, self._said_of_failure, "error")
         self._failure, self._failed_count = job, failed
         self._quiet_until = monotonic() + FAILURE_GAP
 
     def _runner_states(self, status: Status) -> set[str]:
         """The state of the runner that this console hosts, or else those of all runners."""
         return {each.state for each in status.runners if self._monitor.hosted in (None, each.name)}
+
+
+def _ended_at(job: Job | None) -> float:
+    return (job and job.finished_at) or 0
 
 
 def _active(status: Status) -> int:

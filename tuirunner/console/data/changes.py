@@ -39,12 +39,18 @@ class Changes:
         return result
 
     async def start(
-        self, doing: str, work: Callable[[Queue, Progress], str], patience: float = SLOW
+        self,
+        doing: str,
+        work: Callable[[Queue, Progress], str],
+        patience: float = SLOW,
+        *,
+        before_reload: Callable[[], None] | None = None,
     ) -> None:
         """Make a change of any size. `work` returns a remark that says what it did.
 
         After `patience` seconds this returns and the work goes on in the background. An error is
-        raised if it comes before then, and announced if it comes later.
+        raised if it comes before then, and announced if it comes later. `before_reload` is
+        called only if it ends before then, since later keys may have moved the cursor.
         """
         self.check_idle()
         activity = self._activity
@@ -57,6 +63,8 @@ class Changes:
             try:
                 said = await self._backend.bulk.call(lambda queue: work(queue, progress))
                 activity.say(said, lasting=not waited_for)
+                if before_reload and waited_for:
+                    before_reload()
             except TuirunnerError as error:
                 if progress.stopped:
                     of = f" of {progress.total:,}" if progress.total else ""

@@ -1,8 +1,9 @@
 """The data that every view and dialog is given."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
+from tuirunner.client.submission import Receipt
 from tuirunner.console.data.activity import Activity
 from tuirunner.console.data.backend import Backend
 from tuirunner.console.data.changes import Changes
@@ -22,3 +23,4 @@ class Context(NamedTuple):
     changes: Changes
     activity: Activity
     unsent: dict[Hashable, Unsent]  # by the form's subject
+    on_submitted: Callable[[Receipt], None]  # called before the screen's data is read again

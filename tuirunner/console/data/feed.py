@@ -26,15 +26,17 @@ class Feed:
         load: Callable[[], Awaitable[bool | None]],
         *,
         live: Callable[[], bool] = lambda: False,
+        ticking: Callable[[], bool] = lambda: False,
     ) -> None:
         """`load` may return False to say that nothing is new, which saves a redraw.
 
         While `live` is true, the thing changes without a write to the store, as a growing log
-        does, and so it is read at every poll.
+        does, and so it is read at every poll. While `ticking` is, it is read as the clocks move.
         """
         self._backend = backend
         self._load = load
         self._live = live
+        self._ticking = ticking
         self._task: asyncio.Task[None] | None = None
         self._version: int | None = None
         self._began = self._ended = self._cost = self._last_took = 0.0
@@ -61,7 +63,8 @@ class Feed:
         rested = monotonic() - self._ended
         if self.busy or rested < self._cost * REST_FACTOR:
             return
-        overdue = ticked and rested > max(QUIET_PERIOD, self._cost * QUIET_REST_FACTOR)
+        quiet_for = max(QUIET_PERIOD, self._cost * QUIET_REST_FACTOR)
+        overdue = ticked and (rested > quiet_for or self._ticking())
         if overdue or self._version != self._backend.version or self._live():
             self.reload()
 

@@ -30,6 +30,19 @@ class Marks:
             self._runs.insert(at, range(job_id, job_id + 1))
             self.count += 1
 
+    def toggle_all(self, ids: Ids) -> None:
+        """Mark these, or unmark them if each is marked already."""
+        marked = self.ids
+        marked.runs += ids.runs
+        if len(marked := marked.ascending()) > self.count:
+            self.set(marked)
+            return
+        for run in ids.runs:
+            first, last = self._after(run.start) - 1, self._after(run[-1]) - 1
+            ends = range(self._runs[first].start, run.start), range(run.stop, self._runs[last].stop)
+            self._runs[first : last + 1] = filter(None, ends)
+        self.count -= len(ids)
+
     def __contains__(self, job_id: int) -> bool:
         at = self._after(job_id)
         return at > 0 and job_id in self._runs[at - 1]

@@ -1,6 +1,6 @@
 """The state of the queue as a whole: its counts, projects, runners and rate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from time import monotonic, time
@@ -13,10 +13,13 @@ from tuirunner.console.data.usage import UsageMeter
 from tuirunner.console.lines import Line, Span
 from tuirunner.model.errors import StoreError
 from tuirunner.model.selection import Selection
+from tuirunner.model.states import Stage
 from tuirunner.model.views import Job, Project, Runner, Status
 from tuirunner.present.text import plain
 
 MOST_RECALLED = 500
+
+Progress = Mapping[str, Mapping[Stage, int]]  # as `Queue.progress` gives it
 
 
 class Monitor:
@@ -37,6 +40,7 @@ class Monitor:
         self.quit_after_drain = False
         self.status: Status | None = None
         self.projects: dict[str, Project] = {}
+        self.progress: Progress = {}
         self.finished_attempts = 0
         self.throughput = Throughput()
         self.usage = UsageMeter(backend, jobs_in_sight, lambda: self.now)
@@ -66,11 +70,11 @@ class Monitor:
         return [Span(plain(name), self.project_style(name))]
 
     async def _load(self) -> None:
-        def read(queue: Queue) -> tuple[Status, int, list[Job]]:
+        def read(queue: Queue) -> tuple[Status, Progress, int, list[Job]]:
             failed = queue.page(Selection(states=("failed",)), limit=1)
-            return queue.status(), queue.finished_attempts(), failed
+            return queue.status(), queue.progress(), queue.finished_attempts(), failed
 
-        status, self.finished_attempts, failed = await self.backend.status.call(read)
+        status, self.progress, self.finished_attempts, failed = await self.backend.status.call(read)
         before, self.status = self.status, status
         # If the offset followed the delay of each read, the seconds on the screen would stutter.
         if abs(status.now - self.now) > 1:

@@ -16,13 +16,13 @@ LEVEL = 10  # the step of priority from low to normal, and from normal to high
 CHUNK = 1000
 
 
-def operate(operation: Operation, ids: Ids, progress: Progress, queue: Queue) -> Changed:
+def operate(operation: Operation, target: Selection, progress: Progress, queue: Queue) -> Changed:
     if operation in (RAISE, LOWER):
-        return _step_priority(queue, ids, progress, up=operation is RAISE)
+        return _step_priority(queue, target, progress, up=operation is RAISE)
     if operation is RETRY_DOWNSTREAM:
-        return queue.retry(Selection(ids=ids), downstream=True, progress=progress.report)
+        return queue.retry(target, downstream=True, progress=progress.report)
     method = getattr(queue, operation.method or operation.name)
-    changed: Changed = method(Selection(ids=ids), progress=progress.report)
+    changed: Changed = method(target, progress=progress.report)
     return changed
 
 
@@ -36,9 +36,11 @@ async def toggle_pause(data: Context, *projects: str) -> None:
     data.activity.say(f"{'Resumed' if paused else 'Paused'} {whom}")
 
 
-def _step_priority(queue: Queue, target: Ids, progress: Progress, *, up: bool) -> Changed:
+def _step_priority(queue: Queue, target: Selection, progress: Progress, *, up: bool) -> Changed:
     """Move each job from its own priority to the next level."""
-    ids, changed, done = queue.ids(Selection(ids=target)), Changed(Ids(), []), 0
+    # Only a job that was chosen by its id needs a reason for being left alone.
+    ids = queue.ids(target if target.ids else target._replace(states=RAISE.states))
+    changed, done = Changed(Ids(), []), 0
     total = len(ids)
     for chunk in ids.chunks(CHUNK):
         by_level: defaultdict[int, list[int]] = defaultdict(list)

@@ -10,6 +10,7 @@ from tuirunner.console.words import DOT
 from tuirunner.model.units import format_size
 from tuirunner.model.views import Job, Usage
 
+TITLE = "  CPU  MEMORY"
 PERIOD = 3.0
 PERIOD_WHILE_UNKNOWN = 1.0  # the use of CPU is known only after a second sample
 # Reading the machine's processes is slow, so it is not done for a job that has only just started.
@@ -30,25 +31,27 @@ class UsageMeter:
     def of(self, job: Job) -> Usage | None:
         return self._usage.get((job.id, job.attempt)) if job.state == "running" else None
 
-    def line(self, job: Job) -> Line:
+    def line(self, job: Job, *, processes: bool = True) -> Line:
         if not (usage := self.of(job)):
             return []
         cpu = usage.cpu_percent
         parts = [
             [] if cpu is None else [Span(f"{cpu:.0f}% CPU", "running")],
             [Span(f"{format_size(usage.memory)} RAM", "running")],
-            [Span(f"{usage.processes} processes", "muted")] if usage.processes > 1 else [],
+            [Span(f"{usage.processes} processes", "muted")]
+            if processes and usage.processes > 1
+            else [],
         ]
         return join(parts, DOT)
 
     def cell(self, job: Job) -> Line:
-        """Like `line`, but with fixed widths for a column."""
+        """Like `line`, but with fixed widths, for a column with the title `TITLE`."""
         if not (usage := self.of(job)):
             return []
-        cpu = "" if usage.cpu_percent is None else f"{usage.cpu_percent:.0f}% CPU"
+        cpu = "" if usage.cpu_percent is None else f"{usage.cpu_percent:.0f}%"
         busy = (usage.cpu_percent or 0) >= 1
         memory = Span(f"{format_size(usage.memory):>8}", "muted")
-        return [Span(f"{cpu:>8}", "running" if busy else "muted"), memory]
+        return [Span(f"{cpu:>5}", "running" if busy else "muted"), memory]
 
     def _watched(self) -> list[Job]:
         started_by = self._now() - YOUNG

@@ -1,45 +1,48 @@
-"""The forms for submitting a job and for editing one, made from the table of job fields."""
+"""The forms for submitting a job and for editing one."""
 
 import asyncio
 import os
-import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
-from datetime import datetime
 from functools import partial
-from itertools import islice
-from typing import Any
 
 from tuirunner.client.queue import Queue
 from tuirunner.client.submission import Receipt, SubmitOptions
 from tuirunner.console.data.activity import Progress
 from tuirunner.console.data.context import Context
+from tuirunner.console.data.preview import Preview
 from tuirunner.console.dialogs.form import Entry, Form
+from tuirunner.console.dialogs.job_entries import FILE, SUBMIT_FIELDS, JobEntries
+from tuirunner.console.dialogs.topic_form import TopicForm
 from tuirunner.console.lines import Span
-from tuirunner.console.widgets.line_input import Completer
-from tuirunner.jobspec import values
 from tuirunner.jobspec.faults import FieldError
-from tuirunner.jobspec.fields import PARSERS
-from tuirunner.jobspec.jobs import defaults_here, read_job
+from tuirunner.jobspec.jobs import defaults_here
 from tuirunner.model.errors import BadInput, StoreError
-from tuirunner.model.fields import Field
-from tuirunner.model.spec import JOB_FIELDS, OF_JOB, JobSpec
-from tuirunner.model.units import exact_size, format_duration, format_priority
+from tuirunner.model.groups import MARK
+from tuirunner.model.selection import Selection
+from tuirunner.model.spec import CALL_FIELDS, OF_JOB, STORED_FIELDS, JobSpec
 from tuirunner.model.views import Job
 from tuirunner.present.resources import too_big
-from tuirunner.present.text import command_text, counted, plain
+from tuirunner.present.text import command_text, counted
 
-FILE = "file"
 PATIENCE = 2.0  # seconds that the form stays open, so that it can show a fault in a job file
-MOST_LISTED = 10_000  # entries of a folder that completion reads, since the screen waits for it
-FIRST = ("command", "project", "priority", "name", FILE)
-# These lists hold free text, so they are split as a shell would, and not at commas.
-SHELL_WORDS = ("args", "each", "inputs", "outputs")
+# These tell one job of a group from another, or are not a job's to change.
+_NOT_FOR_A_GROUP = {
+    "command",
+    "args",
+    "name",
+    "params",
+    "unique",
+    "group",
+    "group_limit",
+    *CALL_FIELDS,
+}
 _UNSET = JobSpec("")
-_VALUES_OF_KIND = {"flag": ("false", "true"), "priority": ("high", "low", "normal")}
 
 
-async def open_submit(data: Context, project: str | None, like: JobSpec | None = None) -> None:
+async def open_submit(
+    data: Context, project: str | None, like: JobSpec | None = None, first: str | None = None
+) -> None:
     """Open an empty form that suggests this project, or one that is filled in `like` a job."""
     blank = defaults_here()
     blank = blank._replace(project=project or blank.project)
@@ -49,14 +52,14 @@ async def open_submit(data: Context, project: str | None, like: JobSpec | None =
     # The form must open even without the store, or a command typed ahead would act as keys.
     with suppress(StoreError):
         history += map(command_text, await data.backend.status.call(Queue.recent_commands))
-    entries = [_entry(data, field, base, blank) for field in JOB_FIELDS]
-    entries[0].history, entries[0].complete = history, lambda _: history
-    help_text = "A TOML or JSON Lines file of jobs, to submit in place of a command"
-    entries.append(
-        Entry(FILE, "job file", help_text, complete=partial(_paths, (".toml", ".jsonl")))
-    )
-    submit = partial(_submit, data, base, blank)
-    Form(data, "Submit", "submit", _in_order(entries), submit, subject=("submit", like)).open()
+    fields = JobEntries(data.monitor, SUBMIT_FIELDS, base, blank)
+    fields["command"].history, fields["command"].complete = history, lambda _: history
+    TopicForm(
+        *(data, "Submit", "submit", fields.in_order, lambda _: _submit(data, fields)),
+        subject=("submit", like),
+        first=first,
+        preview=Preview(data.backend, fields.expansion),
+    ).open()
 
 
 async def open_edit(data: Context, job_id: int, on_error: Callable[[str, str], None]) -> None:
@@ -78,20 +81,41 @@ async def open_edit(data: Context, job_id: int, on_error: Callable[[str, str], N
     except asyncio.CancelledError:
         close_draft()
         raise
-    base, blank = draft.spec, _UNSET._replace(cwd=draft.spec.cwd)
-    fields = [field for field in JOB_FIELDS if field.name in JobSpec._fields]
+    fields = JobEntries(
+        data.monitor, STORED_FIELDS, draft.spec, _UNSET._replace(cwd=draft.spec.cwd)
+    )
 
-    async def save(entries: dict[str, Entry]) -> None:
-        (spec,) = _read(entries, base, blank)
+    async def save(_: object) -> None:
+        (spec,) = fields.jobs()
         changed = await data.changes.make(lambda _: draft.save(spec))
         data.activity.say(f"Edited job {job_id}" if changed else f"Job {job_id} is unchanged")
 
-    entries = _in_order([_entry(data, field, base, blank) for field in fields])
     intro = [[Span("The job does not start while this form is open.", "muted")]]
     title = f"Edit job {job_id}"
-    Form(
-        data, title, "save", entries, save, intro=intro, subject=title, on_close=close_draft
+    TopicForm(
+        data, title, "save", fields.in_order, save, intro=intro, subject=title, on_close=close_draft
     ).open()
+
+
+def open_group_edit(data: Context, name: str) -> None:
+    offered = [field for field in STORED_FIELDS if field.name not in _NOT_FOR_A_GROUP]
+    fields = JobEntries(data.monitor, offered, _UNSET, _UNSET)
+    for entry in fields.in_order:
+        entry.placeholder = "as it is"
+
+    async def save(_: object) -> None:
+        if given := fields.given():
+            await data.changes.start("Editing", partial(_set_fields, name, given), PATIENCE)
+
+    intro = [[Span("What you fill in is given to each of its jobs that is not running.", "muted")]]
+    title = f"Edit {MARK}{name}"
+    TopicForm(data, title, "save", fields.in_order, save, intro=intro, subject=title).open()
+
+
+def _set_fields(name: str, given: dict[str, object], queue: Queue, progress: Progress) -> str:
+    changed = queue.set_fields(Selection(groups=(name,)), given, progress=progress.report)
+    said = f"Changed {counted(len(changed.ids))} of {MARK}{name}"
+    return f"{said}; {changed.refusals[0]}" if changed.refusals else said
 
 
 def open_timeout(data: Context, job: Job) -> None:
@@ -103,35 +127,30 @@ def open_timeout(data: Context, job: Job) -> None:
             await data.changes.make(lambda queue: queue.set_fields(job.id, fields))
             data.activity.say(f"Changed the timeout of job {job.id}")
 
-    entry = _entry(data, OF_JOB["timeout"], job.spec, _UNSET)
-    intro = [
-        [
-            Span(
-                "It is running, so only its timeout can change. That counts from its start.",
-                "muted",
-            )
-        ]
-    ]
-    Form(data, f"Edit job {job.id}", "save", [entry], save, intro=intro).open()
+    entries = JobEntries(data.monitor, [OF_JOB["timeout"]], job.spec, _UNSET).in_order
+    only = "It is running, so only its timeout can change. That counts from its start."
+    Form(data, f"Edit job {job.id}", "save", entries, save, intro=[[Span(only, "muted")]]).open()
 
 
-async def _submit(data: Context, base: JobSpec, blank: JobSpec, entries: dict[str, Entry]) -> None:
+async def _submit(data: Context, entries: JobEntries) -> None:
     path = entries[FILE].text.strip()
     if path and entries["command"].text.strip():
         raise FieldError(FILE, "give a command or a job file, not both")
-    given = _given(entries, base)
+    given, receipt = entries.given(), Receipt()
+    go_there = partial(data.on_submitted, receipt)
     if path:  # As with `add --file`, the other fields are laid over the file's.
-        work = partial(_store_file, path, given)
+        work = partial(_store_file, path, given, receipt)
     elif given.keys() - set(JobSpec._fields):  # Fields such as `each` can make very many jobs.
-        work = partial(_store, _read(entries, base, blank))
+        work = partial(_store, entries.jobs(), receipt)
     else:
-        store = partial(_store, list(_read(entries, base, blank)), progress=Progress(""))
-        return data.activity.say(await data.changes.make(store))
-    return await data.changes.start("Submitting", work, PATIENCE)
+        store = partial(_store, list(entries.jobs()), receipt, progress=Progress(""))
+        return data.activity.say(await data.changes.make(store, go_there))
+    return await data.changes.start("Submitting", work, PATIENCE, before_reload=go_there)
 
 
-def _store_file(path: str, fields: dict[str, object], queue: Queue, progress: Progress) -> str:
-    receipt = Receipt()
+def _store_file(
+    path: str, fields: dict[str, object], receipt: Receipt, queue: Queue, progress: Progress
+) -> str:
     try:
         queue.submit_file(os.path.expanduser(path), fields, **_options(receipt, progress))
     except BadInput as error:
@@ -144,8 +163,7 @@ def _store_file(path: str, fields: dict[str, object], queue: Queue, progress: Pr
     )
 
 
-def _store(specs: Iterable[JobSpec], queue: Queue, progress: Progress) -> str:
-    receipt = Receipt()
+def _store(specs: Iterable[JobSpec], receipt: Receipt, queue: Queue, progress: Progress) -> str:
     queue.submit_many(specs, **_options(receipt, progress))
     return _submitted(receipt) + _too_big(receipt, queue)
 
@@ -168,84 +186,3 @@ def _submitted(receipt: Receipt) -> str:
         return f"Submitted job {receipt.ids}"
     said = f"Submitted {counted(len(receipt.new), 'job')}"
     return f"{said}; {receipt.reused:,} already there by unique value" if receipt.reused else said
-
-
-def _read(entries: dict[str, Entry], base: JobSpec, blank: JobSpec) -> Iterator[JobSpec]:
-    """Parse only the entries that were changed. The text of another may be a rounded value."""
-    changed = [name for name in base._fields if entries[name].changed]
-    cleared = {name: getattr(blank, name) for name in changed}
-    return read_job(_given(entries, base), base._replace(**cleared))
-
-
-def _given(entries: dict[str, Entry], base: JobSpec) -> dict[str, object]:
-    return {
-        name: _value(base, name, entry.text)
-        for name, entry in entries.items()
-        if entry.changed and entry.text.strip() and name != FILE
-    }
-
-
-def _value(base: JobSpec, name: str, text: str) -> object:
-    is_argv = OF_JOB[name].kind == "command" and isinstance(base.command, tuple)
-    return values.shell_words(text) if is_argv or name in SHELL_WORDS else text
-
-
-def _entry(data: Context, field: Field, base: JobSpec, blank: JobSpec) -> Entry:
-    name = field.name
-    value, usual = getattr(base, name, None), getattr(blank, name, None)
-    values_of_kind = _VALUES_OF_KIND.get(field.kind, field.choices)
-    is_shell_line = field.kind == "command" and not isinstance(value, tuple)
-    # A field needs no line here, unless there is more to suggest than its kind tells.
-    completers: dict[str, Completer] = {
-        "project": lambda _: data.monitor.projects,
-        "timeout": lambda _: ("none",),
-        "cwd": partial(_paths, ()),
-        "table": partial(_paths, (".csv", ".tsv")),
-    }
-    return Entry(
-        name,
-        name.replace("_", " "),
-        "A line for the shell" if is_shell_line else field.help,
-        initial="" if value == usual else _text(field, value),
-        placeholder=plain(usual) if isinstance(usual, str) else field.default,
-        check=lambda text: PARSERS[name](_value(base, name, text)),
-        complete=completers.get(name, lambda _: values_of_kind),
-        choices=values_of_kind if field.kind in ("flag", "choice") else (),
-        secret=name == "env" and bool(value),  # the environment may hold secrets
-    )
-
-
-def _text(field: Field, value: Any) -> str:
-    if field.kind == "table":
-        return shlex.join(f"{name}={text}" for name, text in value)
-    if (field.kind == "command" or field.name in SHELL_WORDS) and isinstance(value, tuple):
-        return shlex.join(value)
-    if field.kind == "list":
-        return ", ".join(map(str, value))
-    if field.kind == "duration":
-        return format_duration(value)
-    if field.kind == "size":
-        return exact_size(value)
-    if field.kind == "time":
-        return datetime.fromtimestamp(value).isoformat(timespec="seconds")
-    if field.kind == "priority":
-        return format_priority(value)
-    return str(value).lower() if field.kind == "flag" else str(value)
-
-
-def _in_order(entries: Sequence[Entry]) -> list[Entry]:
-    return sorted(entries, key=lambda e: FIRST.index(e.name) if e.name in FIRST else len(FIRST))
-
-
-def _paths(endings: tuple[str, ...], text: str) -> list[str]:
-    """Folders, and files with these endings, whose paths start with the text."""
-    folder, start = os.path.split(text)
-    found = []
-    with suppress(OSError, ValueError), os.scandir(os.path.expanduser(folder or ".")) as entries:
-        for entry in islice(entries, MOST_LISTED):
-            if start and entry.name.startswith(start):
-                if entry.name.endswith(endings):
-                    found.append(os.path.join(folder, entry.name))
-                elif entry.is_dir():
-                    found.append(os.path.join(folder, entry.name, ""))
-    return sorted(found, key=len)

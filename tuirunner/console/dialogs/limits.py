@@ -1,4 +1,4 @@
-"""The form for limits: the workers, and the project and key that are selected."""
+"""The form for limits: the workers, and the group, project and key that are selected."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,24 +9,32 @@ from tuirunner.console.data.context import Context
 from tuirunner.console.dialogs.form import Entry, Form
 from tuirunner.jobspec.faults import FieldError
 from tuirunner.model.errors import BadInput
+from tuirunner.model.groups import MARK
 from tuirunner.present.text import plain
 
 Setter = Callable[[Queue, int | None], None]
 
 
 async def open_limits(
-    data: Context, project: str | None, key: str | None, runner: str | None, *, skip_workers: bool
+    data: Context,
+    group: str | None,
+    project: str | None,
+    key: str | None,
+    runner: str | None,
+    *,
+    skip_workers: bool,
 ) -> None:
-    """With `skip_workers`, the cursor starts on the project or key, if there is one."""
-    status, keys = await data.backend.writes.call(
-        lambda queue: (queue.status(), queue.keys() if key else [])
+    """With `skip_workers`, the cursor starts on the group, project or key, if there is one."""
+    status, keys, of_group = await data.backend.writes.call(
+        lambda queue: (queue.status(), queue.keys() if key else [], group and queue.group(group))
     )
     entries: list[Entry] = []
     setters: dict[str, Setter] = {}
 
-    def offer(label: str, about: str, now: int | None, setter: Setter) -> None:
-        about = f"{about}. Empty goes back to the settings; lowering stops nothing."
-        text, empty = str(now or ""), "as in the settings"
+    def offer(
+        label: str, about: str, now: int | None, setter: Setter, empty: str = "as in the settings"
+    ) -> None:
+        about, text = f"{about}. Empty means {empty}; lowering stops nothing.", str(now or "")
         entries.append(Entry(label, plain(label), about, text, empty, _limit, selected=True))
         setters[label] = setter
 
@@ -45,6 +53,9 @@ async def open_limits(
         limit = next((each.limit for each in keys if each.name == key), 1)
         about = "Jobs with this key that run at once"
         offer(f"key {key}", about, limit, partial(Queue.set_limit, key=key))
+    if of_group and group:
+        about, setter = "Jobs of this group that run at once", partial(Queue.set_limit, group=group)
+        offer(f"group {MARK}{group}", about, of_group.limit, setter, "no limit")
     about = "The limit of projects that have none of their own"
     offer("any project", about, status.max_per_project, partial(Queue.set_limit, per_project=True))
 
@@ -58,7 +69,8 @@ async def open_limits(
             entry.initial = entry.text
             data.activity.say("Changed the limits")
 
-    first = int(skip_workers and len(entries) > 2)
+    selected = entries[-2] if group else entries[1]
+    first = selected.name if skip_workers and len(entries) > 2 else None
     Form(data, "Limits", "apply", entries, apply, subject="limits", widest=64, first=first).open()
 
 

@@ -26,6 +26,7 @@ class Command(NamedTuple):
     step: Step
     key: str = ""
     objection: str | None = None  # why it would do nothing just now
+    minor: bool = False  # it is listed only once its words are typed, and after the others
 
 
 class Palette(Dialog):
@@ -64,11 +65,19 @@ class Palette(Dialog):
         query = text.strip().lower()[:LONGEST_QUERY]
         matcher = Matcher(query)
 
-        def rank(command: Command) -> tuple[bool, bool, float]:
+        def rank(command: Command) -> tuple[bool, bool, bool, float]:
             words = command.words.lower()
-            return words.startswith(query), query in words, matcher.match(words) if query else 1
+            if command.minor:  # its name comes first, and then what it does
+                score = (query in words) + (query in words.partition(":")[0]) if query else 0
+                return False, score > 1, False, score
+            return (
+                words.startswith(query),
+                query in words,
+                True,
+                matcher.match(words) if query else 1,
+            )
 
-        found = [command for command in self._commands if rank(command)[2]]
+        found = [command for command in self._commands if rank(command)[-1]]
         self._found = sorted(found, key=rank, reverse=True)
         self._cursor.total = len(found)
         self._cursor.place(0)
@@ -78,7 +87,7 @@ class Palette(Dialog):
         rows = self._cursor.height = min(ROWS, most_rows - 2)
         lines: list[Line] = [[], []]
         for index in self._cursor.in_sight:
-            words, _, key, objection = self._found[index]
+            words, _, key, objection, _ = self._found[index]
             aside = (
                 [Span(f"  {objection}", "muted italic")]
                 if objection

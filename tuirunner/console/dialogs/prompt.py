@@ -59,7 +59,7 @@ class FilterPrompt(Prompt):
     """The list follows each letter. Esc puts back the filter that there was."""
 
     def __init__(self, monitor: Monitor, text: str, set_filter: Callable[[str], None]) -> None:
-        example = "text  project:web  state:failed  tag:x"
+        example = "text  project:web  state:failed  @group  param:lr=0.1"
         line = LineInput(text, example, partial(_filter_completions, monitor))
         super().__init__("Filter", line, set_filter)
         self._before = text

@@ -18,6 +18,7 @@ from tuirunner.console.views.details import OneJobView
 from tuirunner.console.widgets.line_input import LineInput
 from tuirunner.console.widgets.log import LogPane
 from tuirunner.model.errors import Refused
+from tuirunner.model.outline import Entry
 from tuirunner.model.views import Job
 from tuirunner.present.text import counted
 
@@ -33,7 +34,7 @@ class LogView(OneJobView):
 
     def __init__(self, data: Context, job: Job) -> None:
         self.pane = LogPane(data.monitor, data.activity, lambda: self.job)
-        super().__init__(data, job, self.pane)
+        super().__init__(data, Entry(job), self.pane)
 
     def objection(self, action: str) -> str | None:
         return self.pane.objection(action) or super().objection(action)

@@ -11,6 +11,7 @@ from tuirunner.console.views.view import TableView
 from tuirunner.console.widgets.output import Output
 from tuirunner.console.widgets.table import QueueTable, widest
 from tuirunner.console.words import DOT, clock, job_state, moment, toned
+from tuirunner.model.outline import Entry
 from tuirunner.model.views import Job, Schedule
 from tuirunner.present.facts import timing
 from tuirunner.present.text import command_text, plain
@@ -95,8 +96,9 @@ class SchedulesView(TableView):
     def reworded(self) -> dict[str, str]:
         return {"pause_schedule": "resume"} if self.table.item and self.table.item.paused else {}
 
-    async def chosen_job(self) -> Job | None:
-        return self._last_job()
+    async def chosen(self) -> Entry | None:
+        job = self._last_job()
+        return job and Entry(job)
 
     async def action_run_schedule(self) -> None:
         name = self.table.chosen().spec.name

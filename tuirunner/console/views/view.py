@@ -11,6 +11,7 @@ from tuirunner.console.data.context import Context
 from tuirunner.console.data.feed import Feed
 from tuirunner.console.widgets.pane import Pane
 from tuirunner.console.widgets.table import Table
+from tuirunner.model.outline import Entry
 from tuirunner.model.views import Job
 
 
@@ -69,19 +70,27 @@ class View(Widget):
     def jobs_in_sight(self) -> list[Job]:
         return []
 
-    async def chosen_job(self) -> Job | None:
+    async def chosen(self) -> Entry | None:
+        """The selected row, once the keys typed so far have had their effect."""
         return None
 
-    async def job_for(self, action: str) -> Job:
-        """The selected job. If the action does not apply to it, this raises Unavailable."""
-        job = await self.chosen_job()
-        if (reason := self.objection(action)) or job is None:
+    async def entry_for(self, action: str) -> Entry:
+        """The selected row. If the action does not apply to it, this raises Unavailable."""
+        entry = await self.chosen()
+        if (reason := self.objection(action)) or entry is None:
             raise Unavailable(reason)
-        return job
+        return entry
+
+    async def job_for(self, action: str) -> Job:
+        return (await self.entry_for(action)).job
+
+    @property
+    def group_name(self) -> str | None:
+        return None
 
     @property
     def limit_in_focus(self) -> bool:
-        """Whether the limits form should open on the selected project or key."""
+        """Whether the limits form should open on the selected group, project or key."""
         return True
 
     @property

@@ -1,4 +1,4 @@
-"""The top of the screen: the workers, the views, and a banner when something is amiss."""
+"""The top of the screen: the workers and meters, the views, and a banner if something is amiss."""
 
 from tuirunner.console.actions import GROUPS
 from tuirunner.console.data.monitor import Monitor
@@ -14,6 +14,8 @@ from tuirunner.console.lines import (
     tint,
     wrap,
 )
+from tuirunner.console.widgets.framed import BOXED_FROM
+from tuirunner.console.widgets.meters import are_asked_for, meters
 from tuirunner.console.widgets.pane import Pane
 from tuirunner.console.words import clock, hint
 from tuirunner.model.states import State
@@ -21,9 +23,11 @@ from tuirunner.model.views import Runner, Status
 from tuirunner.present.health import fault_text, loss_text
 from tuirunner.present.text import GLYPHS, counted, plain
 
+NAME = " tuirunner "
 MOST_OUTAGE_ROWS = 4
 MOST_CONCERN_ROWS = 2
 ALL_LABELS_FIT, FIRST_WORDS_FIT = 90, 76
+METERS_FIT = 190  # on the top line
 GAP = Span("   ")
 COUNTED: tuple[State, ...] = ("queued", "blocked", "scheduled", "failed", "succeeded")
 
@@ -35,9 +39,11 @@ class Header(Pane):
         super().__init__()
         self._monitor = monitor
         self.tab = "show_jobs"  # the action of the tab that is highlighted
+        self._resources_matter = False
 
     def draw(self, width: int, height: int) -> list[Line]:
-        lines = [tint(self._top_line(width), "on_surface"), self._tabs(width)]
+        top = [self._top_line(width), *self._meter_row(width)]
+        lines = [*(tint(line, "on_surface") for line in top), self._tabs(width)]
         if outage := self._monitor.backend.outage:
             lines += _outage(plain(outage), width)
         elif banner := self._banner(width):
@@ -47,7 +53,7 @@ class Header(Pane):
         return lines
 
     def _top_line(self, width: int) -> Line:
-        name = [Span(" tuirunner ", "accent badge bold")]
+        name = [Span(NAME, "accent badge bold")]
         status, throughput = self._monitor.status, self._monitor.throughput
         if status is None:
             return spread(name, [], width)
@@ -63,9 +69,22 @@ class Header(Pane):
             Span(f" {throughput.per_minute:,.0f}", "bold"),
             Span("/min ", "muted"),
         ]
+        if width >= METERS_FIT:
+            left += [Span("  "), *meters(status.runners, width // 3)]
         options = _counts(status, words=True), _counts(status, words=False)
         right = next((each for each in options if length(left + each) < width), [])
         return spread(left, [*right, Span(" ")], width)
+
+    def _meter_row(self, width: int) -> list[Line]:
+        """On a short screen it comes once a job asks for something. It then stays, so that the
+        rows below it keep still."""
+        runners = self._monitor.runners
+        self._resources_matter |= are_asked_for(runners)
+        wanted = self._resources_matter or self.app.size.height >= BOXED_FROM
+        if not (runners and wanted and width < METERS_FIT):
+            return []
+        margin = len(NAME) + 2 if width >= FIRST_WORDS_FIT else 1
+        return [fit([Span(" " * margin), *meters(runners, width - margin - 1)], width)]
 
     def _tabs(self, width: int) -> Line:
         tabs: Line = []

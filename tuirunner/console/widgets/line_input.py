@@ -13,6 +13,7 @@ from tuirunner.console.textual_private import BaseInput
 # Given the text so far, it offers whole texts that might be meant.
 Completer = Callable[[str], Iterable[str]]
 
+_MARKS = {"\n": "↵"}
 _NEXT_WORD = re.compile(r"\s*\S*")
 
 
@@ -59,7 +60,7 @@ class LineInput(BaseInput):
         """A command that is being edited may hold newlines and control codes."""
         if text.isprintable():
             return text
-        return "".join(char if char.isprintable() else "·" for char in text)
+        return "".join(char if char.isprintable() else _MARKS.get(char, "·") for char in text)
 
     @property
     def completion(self) -> str:

@@ -1,15 +1,16 @@
 """Each project's jobs against its limit, and how far along it is."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from math import ceil
 
 from tuirunner.console.actions import bindings
 from tuirunner.console.data.monitor import Monitor
-from tuirunner.console.lines import REST, Column, Line, Span, meter
+from tuirunner.console.lines import REST, Column, Line, Span
 from tuirunner.console.widgets.table import ListTable, widest
-from tuirunner.console.words import clock, tally
+from tuirunner.console.words import clock, outcomes, tally
 from tuirunner.model.estimates import times_left
-from tuirunner.model.states import State
+from tuirunner.model.states import FINAL, STATE_OF, State
 from tuirunner.model.views import Project, Status
 from tuirunner.present.text import counted
 
@@ -29,6 +30,7 @@ class ProjectTable(ListTable[Project], can_focus=True):
         self._status: Status | None = None
         self._busy_at: dict[str, float] = {}
         self._left: dict[str, float] = {}
+        self._ended: dict[str, Counter[State]] = {}  # of the work in hand
 
     @property
     def project(self) -> str | None:
@@ -47,8 +49,15 @@ class ProjectTable(ListTable[Project], can_focus=True):
             self._left = times_left(projects, status.max_workers)
             self._left[EVERY] = max(self._left.values(), default=0)
             every = Project(EVERY, status.max_workers, status.paused, status.counts, None)
+            self._ended = {each.name: self._ended_in(each) for each in projects if each.unfinished}
+            if self._ended:
+                self._ended[EVERY] = sum(self._ended.values(), Counter[State]())
             self.fill([every, *projects])
             self._on_choice(self.project)
+
+    def _ended_in(self, project: Project) -> Counter[State]:
+        lately = self._monitor.progress.get(project.name, {})
+        return Counter({STATE_OF[stage]: lately.get(stage, 0) for stage in FINAL})
 
     def choose(self, index: int) -> None:
         self.cursor.place(index)
@@ -105,7 +114,7 @@ class ProjectTable(ListTable[Project], can_focus=True):
             tally(counts["blocked"], "blocked"),
             tally(counts["scheduled"], "scheduled"),
             tally(counts["failed"], "failed"),
-            _progress(item, self._bar),
+            _progress(self._ended.get(item.name, counts), item.unfinished, self._bar),
             [Span("paused", "blocked")]
             if item.paused
             else [Span(f"~{clock(ceil(left))}" if left else "")],
@@ -126,13 +135,9 @@ def _running(project: Project) -> Line:
     return [Span(str(running), style), Span(f"/{project.limit}", "muted")]
 
 
-def _progress(project: Project, width: int) -> Line:
-    ends: tuple[State, ...] = ("succeeded", "failed", "cancelled")
-    total = sum(project.counts.values())
-    if not total:
+def _progress(ended: Mapping[State, int], unfinished: int, width: int) -> Line:
+    done = sum(ended[STATE_OF[stage]] for stage in FINAL)
+    if not done + unfinished:
         return []
-    parts = [(project.counts[state], state) for state in ends]
-    # Tiny parts are left out. Each would get a whole cell, which overstates the progress.
-    seen = [part for part in parts if part == max(parts) or part[0] * 2 * width >= total]
-    bar = meter(seen, total if project.unfinished else sum(number for number, _ in seen), width)
-    return [*bar, Span(f" {100 * (total - project.unfinished) // total:3}%", "muted")]
+    share = Span(f" {100 * done // (done + unfinished):3}%", "muted")
+    return [*outcomes(ended, unfinished, width), share]

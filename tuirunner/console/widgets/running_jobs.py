@@ -4,14 +4,13 @@ from collections.abc import Callable
 
 from tuirunner.console.data.feed import Feed
 from tuirunner.console.data.monitor import Monitor
+from tuirunner.console.labels import label_alone
 from tuirunner.console.lines import REST, Column, Grid, Line, Span
-from tuirunner.console.widgets.jobs import LONGEST_CELL
 from tuirunner.console.widgets.scrolling import Document
 from tuirunner.console.widgets.table import widest
 from tuirunner.console.words import job_state, job_time
 from tuirunner.model.selection import Selection
 from tuirunner.model.views import Job
-from tuirunner.present.text import title
 
 
 class RunningJobs(Document):
@@ -41,18 +40,18 @@ class RunningJobs(Document):
             Column("PROJECT", widest([[Span(job.project)] for job in jobs], 7, 20), drop=1),
             Column("STATE", 11),
             Column("TIME", 7, right=True),
-            *([Column("GPU", widest(cards, 3, 16))] if cards else []),
+            Column("GPU", widest(cards, 3, 16) if cards else 0),
             Column("JOB", 14, wants=REST),
         )
         grid = Grid(columns, width)
-        return [grid.heading(), *(grid.row(self._cells(job, bool(cards))) for job in jobs)]
+        return [grid.heading(), *(grid.row(self._cells(job)) for job in jobs)]
 
-    def _cells(self, job: Job, with_cards: bool) -> list[Line]:
+    def _cells(self, job: Job) -> list[Line]:
         return [
             [Span(str(job.id), "muted")],
             self._monitor.project_label(job.project),
             job_state(job),
             job_time(job, int(self._monitor.now)),
-            *([[Span(",".join(job.gpus))]] if with_cards else []),
-            [Span(title(job.spec)[:LONGEST_CELL])],
+            [Span(",".join(job.gpus))],
+            label_alone(job.spec).whole,
         ]

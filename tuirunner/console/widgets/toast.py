@@ -10,6 +10,10 @@ from tuirunner.present.text import plain
 LONGEST = 300
 
 
+def toast_text(message: str) -> str:
+    return plain(message)[:LONGEST]
+
+
 def toast(app: App[Any], title: str, message: str, severity: SeverityLevel = "error") -> None:
     """Any thread may call this."""
-    app.notify(plain(message)[:LONGEST], title=title, severity=severity, markup=False)
+    app.notify(toast_text(message), title=title, severity=severity, markup=False)

@@ -68,22 +68,31 @@ def admit(
     unused = iter(ids)
     membership = membership._replace(first_job=membership.first_job or next(iter(ids), None))
     joined: set[tuple[str, int | None]] = set()
+    added: dict[str, list[int]] = {}  # to each group, after the jobs that it was joined with
     given: list[int] = []
     new: list[int] = []
     alike: dict[tuple[Any, ...], tuple[list[int], list[JobSpec]]] = {}
 
-    def columns_of(run: list[JobSpec]) -> dict[str, Any]:
+    def columns_of(their_ids: list[int], run: list[JobSpec]) -> dict[str, Any]:
         """For jobs that are about to be stored, and whose group is made if need be."""
         group, limit = membership.group_of(run[0]), run[0].group_limit
         if group and (group, limit) not in joined:
             joined.add((group, limit))
-            groups.join(ledger, group, run[0], (ids[0], ids[-1]), membership)
+            groups.join(ledger, group, run[0], their_ids, membership)
+        elif group:
+            added.setdefault(group, []).extend(their_ids)
         is_named = membership.several and any(spec.name for spec in run)
         return {"group_name": group, "submission": is_named and membership.first_job} | columns
 
     def store_alike() -> None:
         for their_ids, run in alike.values():
-            _store(ledger, their_ids, run, columns_of(run), behind_barrier=bool(run[0].needs))
+            _store(
+                ledger,
+                their_ids,
+                run,
+                columns_of(their_ids, run),
+                behind_barrier=bool(run[0].needs),
+            )
         alike.clear()
 
     for spec in specs:
@@ -103,7 +112,7 @@ def admit(
                     parents = JobSpec("", needs=needs, after=after, group=membership.group_of(spec))
                     refuse_group_cycle(ledger.db, parents)
                     dependencies.link(ledger.db, job_id, parents)
-                _store_alone(ledger, job_id, spec, columns_of([spec]))
+                _store_alone(ledger, job_id, spec, columns_of([job_id], [spec]))
             else:
                 if (like := alike.get(shared := rows.shared_fields(spec))) is None:
                     like = alike[shared] = ([], [])
@@ -114,6 +123,8 @@ def admit(
         if spec.name:
             names.add(spec.name, job_id)
     store_alike()
+    for group, their_ids in added.items():
+        groups.widen(ledger, group, their_ids)
     ledger.state.last_id = max([ledger.state.last_id, *new[-1:]])
     environments.count_uses(ledger, environment, len(new))
     return Admitted(given, new, {group for group, _ in joined})

@@ -54,7 +54,7 @@ def check_names(db: Database, names: Iterable[str | None]) -> None:
 def join(
     ledger: Ledger, name: str, spec: JobSpec, ids: Sequence[int], membership: Membership = ALONE
 ) -> None:
-    """Make the group, or add to it, before jobs with some of these ids are stored in it."""
+    """Make the group, or add to it, before the jobs with these ids are stored in it."""
     group = (ledger.state.next_turn(), name, rows.storable(spec.project), min(ids), max(ids))
     ledger.write(_JOIN, (*group, membership.max_failures))
     if membership.load:
@@ -65,6 +65,17 @@ def join(
     if spec.group_limit:
         set_limit(ledger, name, spec.group_limit)
     ledger.review_group(name)
+
+
+def widen(ledger: Ledger, name: str, ids: Sequence[int]) -> None:
+    """Take in more jobs, of a group that has been joined. Lists show a group by the jobs at its two
+    ends, so these must be its own and not only bounds."""
+    first, last = min(ids), max(ids)
+    ledger.write(
+        """UPDATE job_groups SET first_job = CASE WHEN ? < first_job THEN ? ELSE first_job END,
+           last_job = CASE WHEN ? > last_job THEN ? ELSE last_job END WHERE name = ?""",
+        (first, first, last, last, name),
+    )
 
 
 def set_limit(ledger: Ledger, name: str, limit: int | None) -> None:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tuirunner.model.estimates import time_left
+from tuirunner.model.estimates import is_outrun, time_left
 from tuirunner.model.states import STAGES, STATE_OF, STATES
 from tuirunner.model.views import Group
 from tuirunner.store.db.database import Database
@@ -55,17 +55,25 @@ def mean_runs(db: Database) -> dict[str, float]:
     """
     names: defaultdict[str, set[str]] = defaultdict(set)
     kinds: defaultdict[str, list[tuple[float | None, int]]] = defaultdict(list)  # mean and weight
-    for project, name, since, count in db.query(
-        """SELECT project || '', group_name || '', max(submitted_at), count(*) FROM jobs
-           WHERE stage = 'running' GROUP BY 1, 2"""
+    youngest: dict[tuple[str, str], float] = {}
+    now = db.now()
+
+    def add(project: str, name: str, mean: float | None, jobs: int) -> None:
+        is_known = not is_outrun(mean, youngest.get((project, name), 0))
+        kinds[project].append((mean if is_known else None, jobs))
+
+    for project, name, since, started_at, count in db.query(
+        """SELECT project || '', group_name || '', max(submitted_at), max(started_at), count(*)
+           FROM jobs WHERE stage = 'running' GROUP BY 1, 2"""
     ):
+        youngest[project, name] = now - started_at
         names[project].add(name)
         if not name:
-            kinds[project].append((_mean_of_latest(db, project, since), count))
+            add(project, name, _mean_of_latest(db, project, since), count)
     for project, theirs in names.items():
         theirs.update(db.column(_GROUP_OF_LAST_IN_LINE, (project,)))
         for group in groups.by_names(db, theirs - {""}):
-            kinds[project].append((group.mean_run, group.running + group.to_start))
+            add(project, group.name, group.mean_run, group.running + group.to_start)
     return {
         project: sum((mean or 0) * jobs for mean, jobs in known) / sum(jobs for _, jobs in known)
         for project, known in kinds.items()
