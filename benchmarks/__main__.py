@@ -21,6 +21,7 @@ SUITES = (
     "console",
     "cluster",
     "network",
+    "capacity",
     "pipeline",
     "wide",
 )

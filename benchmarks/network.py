@@ -47,9 +47,9 @@ def _empty_queue(server: Server) -> Iterator[tuple[Store, Queue]]:
 
 
 @contextmanager
-def _runners(count: int, url: str) -> Iterator[None]:
+def _runners(count: int, url: str, *flags: str) -> Iterator[None]:
     """Each has a home of its own. They are started, and are not yet live."""
-    argv = [TUIRUNNER, "serve", f"--max-workers={WORKERS}", "--grace=0"]
+    argv = [TUIRUNNER, "serve", f"--max-workers={WORKERS}", "--grace=0", *flags]
     with ExitStack() as stack:
         homes = [stack.enter_context(scratch(url)) for _ in range(count)]
         processes = [stack.enter_context(background(argv, home.env)) for home in homes]
@@ -151,6 +151,17 @@ def beside_far_runner(
         return rates
 
 
+def beside_idle_runners(server: Server, idle: int = 16, duration: float = 2) -> dict[str, float]:
+    """Two local runners' jobs a second, beside so many that take only a project with no jobs."""
+    with _two_local_runners(server, 0) as (queue, url):
+        rates = {"before": _rate(queue.finished_attempts, lambda: time.sleep(duration))}
+        with _runners(idle, url, "--project=none"):
+            until(lambda: len(queue.runners()) == 2 + idle, pause=0.1)
+            time.sleep(_WARM_UP)
+            rates["idle"] = _rate(queue.finished_attempts, lambda: time.sleep(duration))
+        return rates
+
+
 def _submit(queue: Queue) -> None:
     queue.submit(JOB, priority="low")
 
@@ -218,6 +229,9 @@ def measure(quick: bool) -> Iterator[Figure]:
             before = rates.pop("before")
             for phase, rate in rates.items():
                 yield Figure(f"rate with a far one {phase}", rate / before, "x", 0.95)
+        rates = beside_idle_runners(server, 2 * runners, duration)
+        name = f"rate beside {2 * runners} idle runners"
+        yield Figure(name, rates["idle"] / rates["before"], "x", 0.95)
 
 
 if __name__ == "__main__":
