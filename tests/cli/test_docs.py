@@ -85,6 +85,7 @@ def workplace(home, lived_in, stand_ins, folder, monkeypatch):
     for name in ("train", "backup"):
         (folder / name).symlink_to(stand_ins / name)
     (folder / "a.wav").touch()
+    (folder / "tasks.py").write_text("def resize(path, width):\n    return width\n")
     (folder / "files.txt").write_text("a.wav\n")
     (folder / "runs.csv").write_text("lr,data\n0.1,a.wav\n")
     (folder / "commands.txt").write_text("make\n")

@@ -103,7 +103,7 @@ def test_rounding_never_repeats_or_skips_a_due_time(every, anchor, elapsed):
         ("* * * * funday", "bad day-of-week"),
         ("* * * * 1#2/2", "bad day-of-week"),
         ("* * * * * *", "five fields"),
-        ("@reboot", "five fields"),
+        ("@fortnightly", "five fields"),
     ],
 )
 def test_a_bad_expression_is_refused_with_the_reason(cron, cause):

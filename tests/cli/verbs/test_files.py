@@ -14,7 +14,8 @@ def test_an_export_submits_the_same_jobs_again(call, queue, folder):
     (folder / "again.toml").write_text(call("export", "--all").out)
     assert call("add", "--file", "again.toml").ids == [3, 4]
     specs = dict(queue.specs())
-    assert (specs[3], specs[4]) == (specs[1], specs[2]._replace(needs=(3,)))
+    assert specs[3] == specs[1]._replace(group="3")
+    assert specs[4] == specs[2]._replace(group="3", needs=(3,))
     assert "no job matches" in call("export", "--state", "failed", status=1).err
 
 
