@@ -63,6 +63,18 @@ def test_needing_a_group_is_one_dependency_that_follows_retries(queue, db, paper
     assert runner.step() + runner.finish(first) == [first, total]
 
 
+@pytest.mark.parametrize("fields", [{"needs": [1]}, {"key": "k", "on_conflict": "skip"}, {}])
+def test_a_member_counts_from_the_moment_that_it_is_stored(queue, paper, fields):
+    runner = paper()
+    queue.submit("x", group="g")
+    runner.run_all()
+    earlier = queue.submit("x", needs="@g", hold=True)
+    member, total = queue.submit_many(jobs(1, group="g", **fields) + jobs(1, needs="@g"))
+    queue.release(earlier)
+    assert runner.step() == [member]
+    assert runner.finish(member) == [earlier, total]
+
+
 def test_discarding_a_failure_does_not_let_a_dependant_run_on_the_rest(queue, db, paper):
     failed, other = queue.submit_many(jobs(2, group="g"))
     waiting, runner = queue.submit("x", needs="@g"), paper()

@@ -166,7 +166,8 @@ def nothing_is_due(ledger: Ledger) -> bool:
 def _as_their_groups_allow(ledger: Ledger, jobs: list[JobRow]) -> list[JobRow]:
     """When a large group is halted or is given a limit, its jobs leave their lanes a chunk at a
     time. The others must not start meanwhile."""
-    found = by_names(ledger.db, {row.group_name for row in jobs if row.group_name})
+    names = {row.group_name for row in jobs} - {""} - ledger.group_counts.unrestricted
+    found = by_names(ledger.db, names)
     halted = {group.name for group in found if group.is_halted}
     limited = {group.name for group in found if group.max_running}
     allowed = [

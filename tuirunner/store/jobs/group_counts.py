@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from functools import lru_cache
 from operator import attrgetter
 
-from tuirunner.model.states import FINAL, Stage
+from tuirunner.model.states import Stage
 from tuirunner.store.db.database import Database
 from tuirunner.store.jobs import group_heads, group_limits
 from tuirunner.store.query import groups
@@ -25,6 +25,9 @@ def _add_to(columns: tuple[str, ...]) -> str:
     return f"UPDATE job_groups SET {', '.join(f'{c} = {c} + ?' for c in columns)} WHERE name = ?"
 
 
+_OF_A_START = ("queued", False), ("running", True)
+
+
 class GroupCounts:
     def __init__(self) -> None:
         self._changes: defaultdict[str, defaultdict[str, float]] = defaultdict(
@@ -32,6 +35,7 @@ class GroupCounts:
         )
         self._backlogs = Counter[tuple[str, ...]]()
         self.to_review: set[str] = set()
+        self.unrestricted: set[str] = set()  # those last reviewed with no limit of any kind
         self.moved: set[str] = set()  # the groups whose heads may have changed
         self._started: dict[int, str] = {}  # jobs whose groups are therefore running
 
@@ -45,7 +49,8 @@ class GroupCounts:
             self._started.pop(row.id, None)
         elif stage == "queued":
             self._backlogs[_backlog_of(row)] += change
-        if stage in FINAL or row.limited_group or (stage == "running" and change < 0):
+        # Only a start can neither end a group nor bring it back, and so can wait for the commit.
+        if row.limited_group or (stage, change > 0) not in _OF_A_START:
             self.to_review.add(name)
 
     def time(self, name: str, run: float) -> None:
@@ -59,6 +64,8 @@ class GroupCounts:
         news = []
         for group in groups.by_names(db, self.to_review):
             group_limits.refresh(db, group)
+            if not (group.max_running or group.max_failures):
+                self.unrestricted.add(group.name)
             if group.told and group.told != group.stage:
                 db.execute("UPDATE job_groups SET told = ? WHERE id = ?", (group.stage, group.id))
                 news.append((group.parent, group.stage))

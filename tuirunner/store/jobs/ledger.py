@@ -192,6 +192,7 @@ class Ledger:
     def review_group(self, name: str) -> None:
         """Act on a change to a group's own row."""
         self._limited_groups.pop(name, None)
+        self.group_counts.unrestricted.discard(name)
         self.group_counts.to_review.add(name)
         self._pending = True
 
