@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support import until
+
 FOREVER = "echo $TUIRUNNER_PROJECT | tr a-z A-Z; exec sleep 600"
 
 
@@ -45,3 +47,22 @@ def test_a_job_is_held_while_it_is_edited_on_a_shared_store(queue, console):
     assert queue.job(1).state == "blocked"
     ui.press("enter")
     assert (queue.job(1).state, queue.job(1).spec.command) == ("queued", "echo old and new")
+
+
+def test_a_console_with_no_runner_of_its_own_steers_those_that_are_chosen(
+    queue, serve, console, tmp_path
+):
+    for name in ("east", "west"):
+        serve(stay=True, runner_name=name, home=str(tmp_path / name), projects=(name,))
+    queue.submit(FOREVER, project="west", name="long")
+    ui = console()
+    ui.see("RUNNER")
+    ui.press("d")
+    ui.see("This home has no runner")
+    ui.burst("5", "j", "p")
+    ui.row("west", "paused")
+    assert [runner.paused for runner in queue.runners()] == [False, True]
+    ui.press("D")
+    ui.see("Drain all 2 runners")
+    ui.press("enter")
+    until(lambda: [runner.state for runner in queue.runners()] == ["drained", "draining"])

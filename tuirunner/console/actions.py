@@ -108,6 +108,10 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         _reads("sort_column", "o", "Sort by this column: up, down, or not", "sort"),
         _reads("plot", "X", "Plot against the next parameter", "x axis"),
     ),
+    "Runners": (
+        _writes("pause_runner", "p", "Pause the runner, or resume it", "pause"),
+        _writes("drain_all", "D", "Drain every runner; or abort, extend or force", "drain all"),
+    ),
     "Schedules": (
         _writes("run_schedule", "r", "Run now", "run now"),
         _writes("pause_schedule", "p", "Pause, or resume", "pause"),

@@ -2,12 +2,12 @@
 
 import asyncio
 
-from tuirunner.console.actions import GROUPS, bindings
+from tuirunner.console.actions import GROUPS, Unavailable, bindings
 from tuirunner.console.data.activity import SLOW
 from tuirunner.console.data.context import Context
 from tuirunner.console.data.feed import Feed
 from tuirunner.console.data.operations import toggle_pause
-from tuirunner.console.dialogs.drain import open_drain
+from tuirunner.console.dialogs.drain import Whom, open_drain
 from tuirunner.console.dialogs.job_forms import open_submit
 from tuirunner.console.dialogs.limits import open_limits
 from tuirunner.console.textual_private import BaseScreen
@@ -86,6 +86,8 @@ class MainScreen(BaseScreen):
         """Why an action would do nothing just now."""
         if action == "drain" and not self._data.monitor.runners:
             return "No runner is live"
+        if action == "drain" and not self._data.monitor.runners_named(self._runner):
+            return "This home has no runner; choose one in Runners (5)"
         if action == "back" and len(self.views) == 1 and not self.view.can_clear():
             return "There is nothing to go back to"
         return self.view.objection(action)
@@ -107,11 +109,19 @@ class MainScreen(BaseScreen):
         await open_submit(self._data, self.jobs.projects.project, first=field)
 
     async def action_drain(self) -> None:
+        if self._data.monitor.runners and (objection := self.objection("drain")):
+            raise Unavailable(objection)
+        await self._open_drain({"runner": self._runner})
+
+    async def action_drain_all(self) -> None:
+        await self._open_drain({"all_runners": True})
+
+    async def _open_drain(self, whom: Whom) -> None:
         async def leave_summary() -> None:
             if isinstance(self.view, SummaryView):
                 await self.action_show("show_jobs")
 
-        await open_drain(self._data, self._runner, on_resume=leave_summary)
+        await open_drain(self._data, whom, on_resume=leave_summary)
 
     async def action_limits(self) -> None:
         view = self.view

@@ -80,6 +80,7 @@ class Backend:
     ) -> None:
         """`on_change` is called whenever something that the screen shows may have changed."""
         self.read_only = read_only
+        self.is_cluster = settings.database_url is not None
         self.on_change = on_change
         self._on_crash = on_crash
         self._tasks: set[asyncio.Task[None]] = set()

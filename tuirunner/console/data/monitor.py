@@ -56,8 +56,8 @@ class Monitor:
         return self.status.runners if self.status else []
 
     def runners_named(self, name: str | None) -> list[Runner]:
-        """The runner with this name, or every runner if the name is None."""
-        return [runner for runner in self.runners if name in (None, runner.name)]
+        """The runner with this name, or this home's if the name is None."""
+        return [each for each in self.runners if (each.name == name if name else each.is_here)]
 
     def is_paused(self, project: str | None) -> bool:
         return project in self.projects and self.projects[project].paused

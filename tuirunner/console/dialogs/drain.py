@@ -1,6 +1,7 @@
 """The dialogs that begin a drain, and change or end one that has begun."""
 
 from functools import partial
+from typing import TypedDict
 
 from tuirunner.client.running import running_on
 from tuirunner.console.actions import Unavailable
@@ -15,36 +16,44 @@ from tuirunner.model.views import Job, Runner
 from tuirunner.present.text import counted, plain
 
 
-async def open_drain(data: Context, name: str | None, on_resume: Step) -> None:
-    """Open the dialog that suits the runner's state. With no name, it is for every runner."""
+class Whom(TypedDict, total=False):
+    """As `Queue.drain` takes it. With neither, it is this home's runner."""
+
+    runner: str | None
+    all_runners: bool
+
+
+async def open_drain(data: Context, whom: Whom, on_resume: Step) -> None:
+    """Open the dialog that suits the runner's state."""
     monitor = data.monitor
     monitor.feed.reload()
     await monitor.feed.settled()
-    if not (runners := monitor.runners_named(name)):
+    runners = monitor.runners_named(whom.get("runner"))
+    if not (runners := monitor.runners if whom.get("all_runners") else runners):
         raise Unavailable("No runner is live")
-    whom = "the runner"
-    if len(monitor.runners) > 1:
-        whom = f"runner {plain(name)}" if name else f"all {len(runners)} runners"
+    named = f"runner {plain(runners[0].name)}" if len(monitor.runners) > 1 else "the runner"
+    if len(runners) > 1:
+        named = f"{'all' if runners == monitor.runners else 'these'} {len(runners)} runners"
 
     async def resume() -> None:
         monitor.quit_after_drain = False
-        await data.changes.make(lambda queue: queue.abort_drain(runner=name))
+        await data.changes.make(lambda queue: queue.abort_drain(**whom))
         await run_step(on_resume)
         data.activity.say("Starting jobs again")
 
     states = {runner.state for runner in runners}
     if "running" in states:
-        await ask_grace(data, name, f"Drain {whom}", runners, runners[0].grace)
+        await ask_grace(data, whom, f"Drain {named}", runners, runners[0].grace)
     elif "draining" in states:
-        await _ask_during_drain(data, name, f"Draining {whom}", runners, resume)
+        await _ask_during_drain(data, whom, f"Draining {named}", runners, resume)
     else:
         answer = Answer("enter", "Resume", resume, "start waiting jobs again")
-        Choice(f"Resume {whom}?", [[Span("The drain is over.")]], [answer]).open()
+        Choice(f"Resume {named}?", [[Span("The drain is over.")]], [answer]).open()
 
 
 async def ask_grace(
     data: Context,
-    name: str | None,
+    whom: Whom,
     title: str,
     runners: list[Runner],
     grace: float | None,
@@ -54,7 +63,7 @@ async def ask_grace(
     async def begin(entries: dict[str, Entry]) -> None:
         text = entries["grace"].text.strip()
         data.monitor.quit_after_drain |= then_quit
-        await _drain(data, name, parse_duration(text) if text else None)
+        await _drain(data, whom, parse_duration(text) if text else None)
 
     about = (
         "How long from now running jobs have to finish. Those that have not are cancelled, or "
@@ -72,7 +81,7 @@ async def ask_grace(
 
 
 async def _ask_during_drain(
-    data: Context, name: str | None, title: str, runners: list[Runner], abort: Step
+    data: Context, whom: Whom, title: str, runners: list[Runner], abort: Step
 ) -> None:
     deadline = max(runner.drain_deadline or 0 for runner in runners)
     left = max(0, deadline - data.monitor.now)
@@ -82,10 +91,10 @@ async def _ask_during_drain(
         Answer(
             "e",
             "Extend" if deadline else "Set a deadline",
-            partial(ask_grace, data, name, "A new deadline", runners, more),
+            partial(ask_grace, data, whom, "A new deadline", runners, more),
             "give running jobs more time" if deadline else "",
         ),
-        Answer("f", "Force", partial(_drain, data, name, 0), "cancel running jobs now"),
+        Answer("f", "Force", partial(_drain, data, whom, 0), "cancel running jobs now"),
     ]
     time_left = f"{clock(left)} left" if deadline else "no deadline"
     jobs = await data.backend.writes.call(lambda queue: running_on(queue, runners))
@@ -103,7 +112,7 @@ def _awaited(jobs: list[Job]) -> list[Line]:
     return lines
 
 
-async def _drain(data: Context, name: str | None, grace: float | None) -> None:
-    await data.changes.make(lambda queue: queue.drain(grace, runner=name))
+async def _drain(data: Context, whom: Whom, grace: float | None) -> None:
+    await data.changes.make(lambda queue: queue.drain(grace, **whom))
     if not data.monitor.runners:  # The runner exited before it was ever seen to be draining.
         data.monitor.on_drain_end()

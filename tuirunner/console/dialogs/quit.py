@@ -9,7 +9,7 @@ from tuirunner.client.queue import Queue
 from tuirunner.console.data.activity import Progress
 from tuirunner.console.data.context import Context
 from tuirunner.console.dialogs.choice import Answer, Choice
-from tuirunner.console.dialogs.drain import ask_grace
+from tuirunner.console.dialogs.drain import Whom, ask_grace
 from tuirunner.console.lines import Line, Span, join
 from tuirunner.console.words import DOT
 from tuirunner.model.errors import StoreError
@@ -48,7 +48,9 @@ async def quit_or_ask(data: Context, leave: Callable[[Outcome], None]) -> None:
         return leave("quit")
     # No deadline is offered, because someone who only wants to leave expects to lose no work.
     title = "Drain, then quit"
-    drain = partial(ask_grace, data, runner.name, title, [runner], None, then_quit=True)
+    drain = partial(
+        ask_grace, data, Whom(runner=runner.name), title, [runner], None, then_quit=True
+    )
     cancel, whom = _cancel_all, "every unfinished job"
     if len(status.runners) > 1:
         cancel, whom = _cancel_running, "the jobs running on this runner"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from tuirunner.client.queue import Queue
+from tuirunner.console.actions import Unavailable, bindings
 from tuirunner.console.data.context import Context
 from tuirunner.console.lines import REST, Column, Line, Span, meter
 from tuirunner.console.views.view import TableView
@@ -83,7 +84,9 @@ class RunnerTable(QueueTable[Runner | LostRunner]):
         return [Span(use_text(runner, name), "blocked" if is_low else "")]
 
     def _label(self, runner: Runner | LostRunner) -> Line:
-        here = isinstance(runner, Runner) and runner.name == self.monitor.hosted
+        here = isinstance(runner, Runner) and (
+            runner.name == self.monitor.hosted or (runner.is_here and len(self.monitor.runners) > 1)
+        )
         return [Span(plain(runner.name), "bold"), Span(" (here)" if here else "", "muted")]
 
     def _state(self, runner: Runner | LostRunner) -> Line:
@@ -93,6 +96,8 @@ class RunnerTable(QueueTable[Runner | LostRunner]):
             deadline = runner.drain_deadline
             left = f" {clock(deadline - self.monitor.now)}" if deadline else ""
             return [Span(f"▼ draining{left}", "blocked")]
+        if runner.condition == "paused":
+            return [Span("‖ paused", "blocked")]
         return [
             Span("▶ running", "running")
             if runner.state == "running"
@@ -101,8 +106,9 @@ class RunnerTable(QueueTable[Runner | LostRunner]):
 
 
 class RunnersView(TableView):
+    BINDINGS = bindings("pause_runner screen.drain_all")
     tab = "show_runners"
-    hints = "drain limits back submit"
+    hints = "pause_runner drain drain_all limits back submit"
 
     def __init__(self, data: Context) -> None:
         self.table = RunnerTable(data.monitor)
@@ -114,3 +120,22 @@ class RunnersView(TableView):
     @property
     def runner_name(self) -> str | None:
         return self.table.item.name if isinstance(self.table.item, Runner) else None
+
+    def objection(self, action: str) -> str | None:
+        if action == "drain_all" and len(self.data.monitor.runners) < 2:
+            return "There are not several runners"
+        # With a lost runner selected, `d` must not fall back on this home's.
+        if action in ("pause_runner", "drain") and not self.runner_name:
+            return "No live runner is selected"
+        return None
+
+    def reworded(self) -> dict[str, str]:
+        is_paused = isinstance(self.table.item, Runner) and self.table.item.paused
+        return {"pause_runner": "resume"} if is_paused else {}
+
+    async def action_pause_runner(self) -> None:
+        if not isinstance(runner := self.table.item, Runner):
+            raise Unavailable(self.objection("pause_runner"))
+        change = Queue.resume_runner if runner.paused else Queue.pause_runner
+        await self.data.changes.make(lambda queue: change(queue, runner.name))
+        self.data.activity.say(f"{'Resumed' if runner.paused else 'Paused'} runner {runner.name}")

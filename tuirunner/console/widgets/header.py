@@ -114,16 +114,19 @@ class Header(Pane):
         drained = [runner for runner in monitor.runners if runner.state == "drained"]
         if monitor.status is None:
             return []
+        if database := monitor.status.migrated_to:
+            said = [Span(f"Its jobs are in the PostgreSQL database {plain(database)}. Set ")]
+            return _banner(width, "MIGRATED", "blocked", [*said, Span("database_url", "bold")])
         if draining:
-            then = self._offer("d", "abort, extend, force")
+            then = self._offer_for(draining, "abort, extend, force")
             return _banner(width, "DRAINING", "blocked", self._countdown(draining, width), then)
         if drained:
             said = [*self._whom(drained), Span("Nothing more starts; waiting jobs are kept.")]
-            return _banner(width, "DRAINED", "succeeded", said, self._offer("d", "resume"))
+            return _banner(width, "DRAINED", "succeeded", said, self._offer_for(drained, "resume"))
         if not monitor.runners:
             ways = (
                 "Jobs wait. Run "
-                if self._monitor.backend.read_only
+                if self._monitor.backend.read_only or self._monitor.backend.is_cluster
                 else "Jobs wait. Reopen the console, or run "
             )
             said = [Span(ways), Span("tuirunner serve --detach", "bold")]
@@ -131,6 +134,10 @@ class Header(Pane):
         if monitor.status.paused:
             said = [Span("No project starts a job.")]
             return _banner(width, "PAUSED", "blocked", said, self._offer("P", "resume"))
+        if paused := [runner for runner in monitor.runners if runner.paused]:
+            who = plain(paused[0].name) if len(paused) == 1 else counted(len(paused), "runner")
+            said = [Span("No job starts on "), Span(who, "bold"), Span(".")]
+            return _banner(width, "PAUSED", "blocked", said, hint("5", "runners"))
         return []
 
     def _concerns(self, width: int) -> list[Line]:
@@ -171,6 +178,11 @@ class Header(Pane):
             return []
         whom = plain(runners[0].name) if len(runners) == 1 else counted(len(runners), "runner")
         return [Span(f"{whom}  ", "bold")]
+
+    def _offer_for(self, runners: list[Runner], words: str) -> Line:
+        """Outside the runners screen, `d` is for this home's runner."""
+        is_here = any(runner.is_here for runner in runners)
+        return self._offer("d", words) if is_here else hint("5", "runners")
 
     def _offer(self, key: str, words: str) -> Line:
         return [] if self._monitor.backend.read_only else hint(key, words)
