@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from itertools import repeat
+from threading import Barrier
 
 from benchmarks import peers, python, rate
 from benchmarks.harness import WORKERS, Figure, Store, interleaved, scratch, seconds
@@ -15,6 +16,8 @@ from tests.postgres import Server, find_binaries
 from tests.store.shapes import fill
 from tests.store.simulation import PaperFollower, PaperRunner
 from tuirunner.store.dispatch.steps import Report
+
+_ELECTION = 1.0  # seconds that claimers run before they are counted, while they find a leader
 
 
 def measure(quick: bool) -> Iterator[Figure]:
@@ -119,14 +122,15 @@ def _claim_seconds(store: Store) -> float:
         return took
 
 
-def _claim_for(store: Store, workers: int, start: float, duration: float) -> int:
+def _claim_for(store: Store, workers: int, all_joined: Barrier, duration: float) -> int:
     """As a runner does, it waits for a wake-up whenever it has nothing to report."""
     flags = {"home": store.home, "database_url": store.url, "max_workers": workers}
     with closing(PaperFollower(**flags)) as runner, ThreadPoolExecutor(1) as thread:
-        time.sleep(max(0, start - time.time()))
+        all_joined.wait(120)
+        start = time.time() + _ELECTION
         claimed, leading = 0, None
         while (left := start + duration - time.time()) > 0:
-            claimed += _turn_over(runner)
+            claimed += _turn_over(runner) * (left <= duration)
             if runner.should_lead and not (leading and leading.running()):
                 leading = thread.submit(_lead, runner, start + duration)
             if not runner.running and select.select([runner._listener], [], [], min(left, 1))[0]:
@@ -143,6 +147,7 @@ def _lead(runner: PaperFollower, until: float) -> None:
 
 
 def claim_rate(store: Store, claimers: int, workers: int, duration: float) -> float:
-    with multiprocessing.get_context("fork").Pool(claimers) as pool:
-        work = (store, workers, time.time() + 0.5 + claimers / 15, duration)
+    processes = multiprocessing.get_context("fork")
+    with processes.Manager() as manager, processes.Pool(claimers) as pool:
+        work = (store, workers, manager.Barrier(claimers), duration)
         return sum(pool.starmap(_claim_for, [work] * claimers, chunksize=1)) / duration

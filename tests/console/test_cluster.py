@@ -60,7 +60,7 @@ def test_a_console_with_no_runner_of_its_own_steers_those_that_are_chosen(
     ui.press("d")
     ui.see("This home has no runner")
     ui.burst("5", "j", "p")
-    ui.row("west", "paused")
+    ui.row("‖ paused", "west")
     assert [runner.paused for runner in queue.runners()] == [False, True]
     ui.press("D")
     ui.see("Drain all 2 runners")

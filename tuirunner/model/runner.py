@@ -45,6 +45,11 @@ class Runner(NamedTuple):
     is_here: bool = True  # it belongs to this home, on this machine
 
     @property
+    def given_labels(self) -> list[str]:
+        """Without its name, which is also one on a cluster."""
+        return [label for label in self.labels if label != self.name]
+
+    @property
     def takes_work(self) -> bool:
         return self.state == "running" and not self.paused
 

@@ -115,7 +115,7 @@ def _runner_row(runner: Runner, resources: Iterable[str], now: float) -> list[Ce
         *(use_text(runner, name) for name in resources),
         str(runner.pid),
         format_duration(max(now - runner.started_at, 0)),
-        ", ".join(label for label in runner.labels if label != runner.name),
+        ", ".join(runner.given_labels),
         ", ".join(runner.projects),
     ]
 

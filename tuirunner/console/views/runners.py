@@ -63,8 +63,8 @@ class RunnerTable(QueueTable[Runner | LostRunner]):
         takes = [
             Span(plain(", ".join(item.projects)) or "any project", "" if item.projects else "muted")
         ]
-        if item.labels:
-            takes.append(Span(f"  [{plain(', '.join(item.labels))}]", "scheduled"))
+        if item.given_labels:
+            takes.append(Span(f"  [{plain(', '.join(item.given_labels))}]", "scheduled"))
         return (
             self._label(item),
             self._state(item),
