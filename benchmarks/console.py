@@ -21,19 +21,23 @@ from benchmarks.harness import (
     scratch,
     short_jobs_seconds,
 )
+from tests.store import shapes
 from tests.terminal.window import ENTER, ESCAPE, PAGE_DOWN, Window
+from tuirunner.client.queue import Queue
 
 SIZE = (120, 40)
 KEYS = ("j", "j", "k", "j", "j", "k", "j", PAGE_DOWN)
 BETWEEN_KEYS = 0.13  # a brisk typist, and out of step with the console's own beat
 LAST_LINE = "the-end-42"
 MB = 1e6
+GROUP = 100  # jobs
+PROJECTS = ("api", "docs", "etl", "web")
 
-_CURSOR = re.compile(r"^.?▌ *(\d+) ", re.MULTILINE)
+_CURSOR = re.compile(r"^.?▌[ ▸▾]*(@?\w+) ", re.MULTILINE)
 
 
 def measure(quick: bool) -> list[Figure]:
-    return [*_flat_out(quick), *_long_queue(quick), _against_headless(quick)]
+    return [*_flat_out(quick), *_in_no_group(quick), *_long_queue(quick), _against_headless(quick)]
 
 
 def first_paint(store: Store) -> float:
@@ -44,7 +48,7 @@ def first_paint(store: Store) -> float:
 
 def _flat_out(quick: bool) -> Iterator[Figure]:
     stored, log_size = (50_000, 50_000_000) if quick else (1_000_000, 1_000_000_000)
-    setting = f"{stored:,} jobs stored, short jobs flat out"
+    setting = f"{stored:,} jobs in {stored // GROUP:,} groups, short jobs flat out"
     with scratch() as store:
         with store.serve(), store.connect() as queue:
             # Just under max_log, so that none of it is cut.
@@ -52,16 +56,10 @@ def _flat_out(quick: bool) -> Iterator[Figure]:
             queue.wait(queue.submit(f"{fill}; echo; echo the-end-$((6 * 7))", project="logs"))
         _fill(store, stored, SHORT_JOB)
 
-        paint = median(first_paint(store) for _ in range(2 if quick else 7))
-        yield Figure("console: first paint", paint, "s", at_most=0.7, note=setting)
+        yield _first_paint("console", store, setting, quick)
 
         with _console(store) as (window, _), store.connect() as queue:
-            before, began = queue.finished_attempts(), time.perf_counter()
-            keys = _key_times(window, 24 if quick else 200)
-            rate = (queue.finished_attempts() - before) / (time.perf_counter() - began)
-            note = f"{setting} ({rate:.0f} a second); median {median(keys):.1f} ms"
-            yield Figure("console: key to paint, p95", percentile(keys, 95), "ms", None, 30, note)
-
+            yield _key_to_paint("console", window, queue, setting, quick)
             window.type(f"/project:logs{ENTER}")
             opened = median(_open_log(window) for _ in range(3 if quick else 9))
             note = f"{log_size / MB:,.0f} MB; {setting}"
@@ -70,6 +68,30 @@ def _flat_out(quick: bool) -> Iterator[Figure]:
 
             queue.pause()
         yield from _idle(store, 3 if quick else 20, f"{stored:,} jobs stored")
+
+
+def _in_no_group(quick: bool) -> Iterator[Figure]:
+    stored, name = 50_000 if quick else 1_000_000, "console, no groups"
+    setting = f"{stored:,} jobs in no group, short jobs flat out"
+    with scratch() as store, store.connect() as queue:
+        shapes.fill(queue, "one project", stored)
+        yield _first_paint(name, store, setting, quick)
+        with _console(store) as (window, _):
+            yield _key_to_paint(name, window, queue, setting, quick)
+            yield Figure(f"{name}: memory", _memory(window), "MB", at_most=150, note=setting)
+
+
+def _first_paint(name: str, store: Store, setting: str, quick: bool) -> Figure:
+    paint = median(first_paint(store) for _ in range(2 if quick else 7))
+    return Figure(f"{name}: first paint", paint, "s", at_most=0.7, note=setting)
+
+
+def _key_to_paint(name: str, window: Window, queue: Queue, setting: str, quick: bool) -> Figure:
+    before, began = queue.finished_attempts(), time.perf_counter()
+    keys = _key_times(window, 24 if quick else 200)
+    rate = (queue.finished_attempts() - before) / (time.perf_counter() - began)
+    note = f"{setting} ({rate:.0f} a second); median {median(keys):.1f} ms"
+    return Figure(f"{name}: key to paint, p95", percentile(keys, 95), "ms", None, 30, note)
 
 
 def _long_queue(quick: bool) -> Iterator[Figure]:
@@ -114,8 +136,8 @@ def _against_headless(quick: bool) -> Figure:
 
 def _fill(store: Store, count: int, command: str) -> None:
     with store.connect() as queue:
-        for project in ("api", "docs", "etl", "web"):
-            queue.submit_many(repeat({"command": command, "project": project}, count // 4))
+        for project in islice(cycle(PROJECTS), count // GROUP):
+            queue.submit_many(repeat({"command": command, "project": project}, GROUP))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from tuirunner.console.app import Console
 from tuirunner.runner.host import RunnerThread
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
-SIZE = (124, 40)
+SIZE = (124, 42)
 
 # Stand-ins for a developer's tools, put first on the jobs' PATH.
 TOOLS = {
@@ -32,28 +32,58 @@ TOOLS = {
     "convert": """
         echo "wrote $2"
         sleep "1.$((TUIRUNNER_JOB_ID * 7 % 10))"
-        case $1 in 02*) sleep 20;; esac""",
-    "make": 'echo "making $1"; case $1 in lint|types|assets) sleep 5;; *) sleep 90;; esac',
-    "train": 'echo "training with $*"; sleep "$((7 + TUIRUNNER_KEY_SLOT * 4))"',
+        case $1 in *0007.raw) exit 1;; esac""",
+    "make": """
+        echo "making $1"
+        case $1 in
+            e2e) sleep 2; echo "checkout: total is 41, not 42"; exit 1;;
+            image) for step in $(seq 60); do echo "[$step/60] layer $step"; sleep 1; done;;
+            *) sleep 1;;
+        esac""",
+    "python": r"""
+        for epoch in $(seq 36); do
+            echo "epoch $epoch/36 loss 0.$((930 - epoch * 19))"
+            sleep "$EPOCH"
+        done
+        awk -v lr="$3" -v seed="$5" 'BEGIN {
+            off = log(lr) / log(10) + 2.3
+            loss = 0.18 + 0.11 * off * off + 0.03 * seed
+            printf "{\"val_loss\": %.3f, \"accuracy\": %.3f}\n", loss, 1.02 - loss / 2.3
+        }'""",
     "extract": 'echo "connecting"; sleep 2; echo "error: relation orders is locked"; exit 1',
 }
 
 
-def submit_work(queue: Queue) -> None:
-    def submit(command: str, project: str, **fields: object) -> int:
-        return queue.submit(command, project=project, cwd="/", shell="/bin/sh", **fields)
+TRAIN = "python train.py --lr {lr} --seed {seed}"
 
-    tests = submit("pytest -x tests/", "web", name="test", retries=2, timeout="10m")
-    submit("extract orders", "etl")
-    for target in ("lint", "types", "assets", "image"):
-        submit(f"make {target}", "web")
-    submit("make deploy", "web", name="deploy", priority="high", needs=[tests])
-    submit("extract refunds", "etl", retries=3, backoff="5m")
-    for rate in ("1e-2", "1e-3", "1e-4", "1e-5", "1e-6", "1e-7", "1e-8"):
-        submit(f"train --lr {rate}", "ml", key="gpu")
-    for number in range(1, 26):
-        submit(f"convert {number:03}.raw {number:03}.jpg", "photos", priority="low")
-    submit("make backup", "etl", delay="6h")
+
+def submit_work(queue: Queue) -> None:
+    def job(command: str, project: str, **fields: object) -> dict[str, object]:
+        return {"command": command, "project": project, "cwd": "/", "shell": "/bin/sh", **fields}
+
+    def sweep(name: str, matrix: str, epoch: float, **fields: object) -> None:
+        fields |= {"group": name, "matrix": matrix, "env": {"EPOCH": epoch}}
+        queue.submit_many([job(TRAIN, "ml", **fields)])
+
+    def step(name: str, *needs: str) -> dict[str, object]:
+        return job(f"make {name}", "web", name=name, needs=needs, group="release")
+
+    queue.submit_many([job("pytest -x tests/", "web", name="test", retries=2, timeout="10m")])
+    queue.submit_many([job("extract orders", "etl")])
+    sweep("lr", "lr=0.003,0.01 seed=1..3", 0.4, gpus=1, cpus=4, memory="20GB")
+    photos = [f"IMG_{number:04}.raw" for number in range(1, 601)]
+    queue.submit_many([job("convert {} {.}.jpg", "photos", each=photos, group_limit=2)])
+    tests = ("unit", "api", "e2e")
+    queue.submit_many(
+        [
+            *(step("fetch"), step("docs", "fetch"), step("build", "fetch")),
+            *(step(name, "build") for name in (*tests, "image")),
+            *(step("sign", "image"), step("report") | {"after": tests}),
+            step("publish", "sign", "report", "docs"),
+        ]
+    )
+    sweep("coarse", "lr=0.0001,0.001,0.003,0.01,0.1 seed=1..3", 0.02)
+    queue.submit_many([job("make backup", "etl", delay="6h")])
 
 
 def picture(app: Console) -> str:
@@ -61,9 +91,9 @@ def picture(app: Console) -> str:
     svg = app.export_screenshot(title="tuirunner", simplify=True)
     svg = re.sub(r"\s*@font-face \{.*?\}|\s*<!--.*?-->", "", svg, flags=re.DOTALL)
     # Viewers other than browsers drop leading spaces and do not stretch text to its cells.
-    svg = svg.replace("<svg ", '<svg xml:space="preserve" ').replace("size: 20px", "size: 19.82px")
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ').replace("size: 20px", "size: 20.26px")
     svg = svg.replace("east-asian: full-width", "ligatures: none")
-    svg = svg.replace("Fira Code, monospace", "Fira Code, DejaVu Sans Mono, Menlo, monospace")
+    svg = svg.replace("Fira Code, monospace", "DejaVu Sans Mono, Menlo, monospace")
     return re.sub(r"terminal-\d+", "t", svg)
 
 
@@ -76,14 +106,15 @@ async def take_pictures(app: Console) -> None:
         (IMAGES / f"{name}.svg").write_text(picture(app), "utf-8")
 
     async with app.run_test(size=SIZE) as pilot:
-        await pilot.pause(21)
-        with Queue(app.settings) as queue:
-            queue.submit("make report", project="etl")
+        await pilot.pause(22)
         await take("console")
-        await take("console-submit", "s", *"make docs", "tab", "w", "tab", *"soon", "tab")
-        await pilot.press("escape", "T", "T")
+        form = ("s", *TRAIN, "ctrl+p", *"matrix", "enter", *"lr=0.1,0.01 seed=1..3")
+        await take("console-submit", *form)
+        await take("console-results", "ctrl+c", *"/@coarse", "enter", "C", "o")
+        await take("console-graph", "1", "escape", *"/@release", "enter", "D")
+        await pilot.press("1", "escape", "g", "T", "T")
         await take("console-log", "enter", "/", *"checkout", "enter")
-        await pilot.press("T", "T", "1", "j", "c", "y", "d", "enter")
+        await pilot.press("T", "T", "1", "j", "j", "c", "y", "d", "enter")
         await pilot.pause(3)
         await take("console-timeline", "2", "plus")
 
@@ -99,8 +130,8 @@ def main() -> None:
             (tools / name).chmod(0o700)
         os.environ.update(PATH=f"{tools}:{os.environ['PATH']}", SHELL="/bin/sh")
         os.chdir("/")  # the submit form shows the directory
-        limits = {"project_limits": "web=2,photos=2", "key_limits": "gpu=2"}
-        settings = load_settings({"home": home, "max_workers": 6, **limits}, environ={})
+        machine = {"total_cpus": 16, "total_memory": "64GB", "gpu_devices": "0,1"}
+        settings = load_settings({"home": home, "max_workers": 8, **machine}, environ={})
         with Queue(settings) as queue:
             submit_work(queue)
         runner = RunnerThread(settings._replace(runner_name="workstation"))

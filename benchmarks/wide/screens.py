@@ -19,6 +19,8 @@ _KEYS = (
     ("projects", "tab", "escape"),
     ("a log", "enter", "escape"),
     ("details", "i", "escape"),
+    ("the graph", "D", "escape"),
+    ("every job on its own", "F", "F"),
     ("the submit form", "s", "escape"),
     ("the limits form", "l", "escape"),
     ("the drain form", "d", "escape"),

@@ -29,13 +29,18 @@ class _Rail(Generic[N]):
 
 
 def draw(parents: Mapping[N, set[N]]) -> Iterator[tuple[N | None, list[Stroke[N]]]]:
-    """Parents come before their children, and otherwise in the order given. A row with no node
+    """Parents come before their children; ties keep the order given. A row with no node
     holds the line between a node and the one right below it."""
     children: defaultdict[N, list[N]] = defaultdict(list)
     for node in parents:
         for parent in parents[node]:
             children[parent].append(node)
-    alike = Counter(frozenset(each) for each in children.values())
+    depths: dict[N, int] = {}  # of what lies below each node
+    for node in reversed([*_in_order(parents, children)]):
+        # A long branch goes first, and the short ones then join it without crossing it.
+        children[node].sort(key=lambda child: -depths[child])
+        depths[node] = 1 + max((depths[child] for child in children[node]), default=0)
+    alike = Counter(frozenset(each) for each in children.values() if each)
     rails: dict[int, _Rail[N]] = {}
     above = None  # the column of the last row's node
     for node in _in_order(parents, children):

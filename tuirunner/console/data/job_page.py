@@ -1,4 +1,4 @@
-"""One screenful of a list of jobs, and a little beyond each edge."""
+"""One screenful of a list of jobs, and one more beyond each edge."""
 
 from typing import NamedTuple, Protocol
 
@@ -8,8 +8,9 @@ from tuirunner.model.outline import Entry, Folds, Subject
 from tuirunner.model.selection import ALL, Order, Selection, is_search
 from tuirunner.model.views import Job
 
-# Rows read beyond each edge of the screen, so that most moves need no trip to the store.
-MARGIN = 15
+# Beyond each edge of the screen, a page and this many rows are read. So a key need not wait for the
+# store, and the cursor goes this far before more are read.
+MARGIN = 10
 
 
 class WindowRequest(NamedTuple):
@@ -87,10 +88,11 @@ def read_window(asked: WindowRequest, queue: Queue) -> Window:
 
 
 def _read(asked: WindowRequest, rows: _Rows) -> Window:
-    limit = asked.height + 2 * MARGIN
+    beyond = asked.height + MARGIN
+    limit = asked.height + 2 * beyond
 
     def page(top: int) -> tuple[int, list[Entry]]:
-        start = max(0, top - MARGIN)
+        start = max(0, top - beyond)
         return start, rows.page(start, limit)
 
     def holds_chosen(entries: list[Entry]) -> bool:

@@ -10,7 +10,7 @@ from tuirunner.model.outline import Entry, Folds, Subject
 from tuirunner.model.selection import ALL, Order, Selection
 from tuirunner.model.views import Job
 
-FIRST_HEIGHT = 50  # how many rows are read before the screen has been laid out
+FIRST_HEIGHT = 20  # until the screen has been laid out
 
 
 class Listing:
@@ -141,9 +141,9 @@ class Listing:
             self.feed.reload()
 
     def _running_out(self) -> bool:
-        """Whether the screen has come near the edge of the rows that were read."""
-        in_sight = self.cursor.in_sight
-        first, last = in_sight.start - MARGIN // 3, in_sight.stop + MARGIN // 3
+        """Whether the screen has come within a page of the edge of the rows that were read."""
+        in_sight, page = self.cursor.in_sight, self.cursor.height
+        first, last = in_sight.start - page, in_sight.stop + page
         last = min(last, self.cursor.total - 1) if self.counted else last
         return bool(in_sight) and not (self.at(max(0, first)) and self.at(last))
 

@@ -66,7 +66,7 @@ class JobTable(Table[Entry]):
         self._project: str | None = None
         self._widths = Widths()
         self._rows: dict[int, tuple[list[Line], Label]] = {}  # by `id` of the entries in sight
-        self._text_cells = self._job_cells = self._use_cells = 0
+        self._room = self._text_cells = self._job_cells = self._use_cells = 0
         self.filter_text = ""
         self.listing = Listing(monitor.backend, within)
         self.cursor = self.listing.cursor
@@ -176,10 +176,10 @@ class JobTable(Table[Entry]):
         return [[Span("No jobs yet.", "bold")], ways]
 
     def columns(self, items: Sequence[Entry]) -> Sequence[Column]:
+        room = self._room = self.inner_size(*self.size)[0]  # which is slow to ask for each row
         self._rows = {id(item): (self._other_cells(item), self._label(item)) for item in items}
         rows = [cells for cells, _ in self._rows.values()]
         labels = [label for _, label in self._rows.values()]
-        room = self.inner_size(*self.size)[0]
 
         def column(at: int, title: str, most: int, drop: int = 0) -> Column:
             width = self._widths.of(title, (length(row[at]) for row in rows))
@@ -229,7 +229,7 @@ class JobTable(Table[Entry]):
         return join([label.fitted(max(column, min(wanted, spare))), note], GAP)
 
     def _other_cells(self, entry: Entry) -> list[Line]:
-        job, monitor, roomy = entry.job, self._monitor, self.size.width >= ROOMY
+        job, monitor, roomy = entry.job, self._monitor, self._room >= ROOMY
         is_running = job.state == "running" and not entry.is_heading
         names_runner = len(monitor.runners) > 1 and not entry.is_heading
         bar = 8 if roomy else 5
@@ -263,7 +263,7 @@ class JobTable(Table[Entry]):
 
     @property
     def _name_cells(self) -> int:
-        return min(20, self.size.width // 10)
+        return min(20, self._room // 9)
 
     def _project_cell(self, entry: Entry) -> Line:
         project = entry.fold.group.project if entry.fold else None
