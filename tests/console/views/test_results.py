@@ -43,7 +43,9 @@ def test_the_best_of_a_large_group_is_found_and_wide_results_scroll(queue, conso
     ui.burst("C", *["right"] * 25, "o", "o")
     ui.see("n ↓", "column19", "the first 5 rows", "more columns")
     assert (ids(ui), "column0" in ui.screen) == ([30, 29, 28, 27, 26], False)
-    ui.burst("escape", *"strue", "enter", "C")
+    queue.discard(queue.cancel("@1").ids)
+    ui.see("Its jobs have been discarded")
+    ui.burst("o", "right", "X", "c", "escape", *"strue", "enter", "C")
     ui.see("Job 31 is in no group")
 
 

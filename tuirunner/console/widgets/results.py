@@ -15,6 +15,7 @@ from tuirunner.console.widgets.framed import Framed
 from tuirunner.console.widgets.table import ListTable, centred, widest
 from tuirunner.console.words import DOT, brief, state_badge
 from tuirunner.model import results
+from tuirunner.model.errors import NoSuchJob
 from tuirunner.model.groups import MARK
 from tuirunner.model.results import SortKey, full_name
 from tuirunner.model.views import Job
@@ -49,8 +50,11 @@ class ResultTable(ListTable[Run]):
 
     async def _load(self) -> None:
         read = partial(read_results, self.group_name, self._sort)
-        self.results = await self._backend.lists.call(read)
-        self._show(self.results.runs)
+        try:
+            self.results = await self._backend.lists.call(read)
+        except NoSuchJob:
+            self.results = None
+        self._show(self.results.runs if self.results else [])
         await self.read_job()
 
     def _show(self, runs: list[Run]) -> None:
@@ -201,7 +205,9 @@ class ResultPlot(Framed):
     @property
     def parameters(self) -> dict[results.Column, list[str]]:
         """Those that differ between the runs, each with its values in order."""
-        if (found := self._table.results) and found is not self._values_of:
+        if not (found := self._table.results):
+            return {}
+        if found is not self._values_of:
             self._values_of, self._values = found, {}
             for column in (each for each in found.headings if each[0] == "params"):
                 values = {run.cells[column] for run in found.runs if column in run.cells}
