@@ -28,6 +28,8 @@ RECOVERY = "tests/runner/test_recovery.py"
 DURABILITY = "tests/runner/test_durability.py"
 ADOPTION = "tests/runner/test_adoption.py"
 CLUSTER = "tests/cluster/test_cluster.py"
+RESOURCES = "tests/store/dispatch/test_resources.py"
+LEADER = "tests/cluster/test_leader.py"
 
 
 class Mutation(NamedTuple):
@@ -188,8 +190,8 @@ MUTATIONS = (
     Mutation(
         "a drain starts nothing",
         "store/dispatch/dispatcher.py",
-        'orders.state == "running" and report.claiming',
-        '(orders.state == "running" or report.results) and report.claiming',
+        "orders.takes_work and report.claiming",
+        "(orders.takes_work or report.results) and report.claiming",
         STOPPING,
     ),
     Mutation(
@@ -209,8 +211,8 @@ MUTATIONS = (
     Mutation(
         "an attempt ends once",
         "store/dispatch/attempts.py",
-        '(row.stage, row.runner, row.attempt) != ("running", runner, result.attempt)',
-        "False",
+        'row.stage != "running" or not (result := by_attempt.get((runner, row.id, row.attempt)))',
+        "not (result := {each.job_id: each for _, each in results}[row.id])",
         CHANGES,
     ),
     Mutation(
@@ -303,6 +305,46 @@ MUTATIONS = (
         "self._give_back_unheard_claims(ledger, slots)",
         "pass",
         DURABILITY,
+    ),
+    Mutation(
+        "a group's limit",
+        "model/eligibility.py",
+        "group_running >= group_limit",
+        "group_running > group_limit",
+        "tests/store/jobs/test_groups.py",
+        "full_group",
+    ),
+    Mutation(
+        "no job delays a reserved one",
+        "store/dispatch/backfill.py",
+        "self._within(promise.spare)",
+        "self._within(free)",
+        RESOURCES,
+        "cannot_delay",
+    ),
+    Mutation(
+        "a reserved job keeps its place under a limit",
+        "store/dispatch/backfill.py",
+        "places - taken <= 1",
+        "places - taken < 1",
+        RESOURCES,
+        "its_place",
+    ),
+    Mutation(
+        "a held job's offer is withdrawn",
+        "store/jobs/ledger.py",
+        "offers.withdraw(self._db, unknown)",
+        "set()",
+        LEADER,
+        "no_offer_outlasts",
+    ),
+    Mutation(
+        "an urgent job ends the offers",
+        "store/jobs/ledger.py",
+        "self._withdraw_below = min(level, self._withdraw_below)",
+        "pass",
+        LEADER,
+        "no_offer_outlasts",
     ),
 )
 
