@@ -6,7 +6,7 @@ from pathlib import Path
 from tuirunner.cli.parsing.arguments import HELP, HOME, Option
 from tuirunner.cli.parsing.selection import SELECTION_OPTIONS
 from tuirunner.cli.verbs import index
-from tuirunner.cli.verbs.help import paragraphs, signature, usage
+from tuirunner.cli.verbs.help import by_topic, paragraphs, signature, usage
 
 PAGE = Path(__file__).parent.parent / "docs" / "commands.md"
 
@@ -15,8 +15,9 @@ OPENING = """\
 
 <!-- Made by scripts/command_docs.py. Change the verbs in tuirunner/cli, then run it. -->
 
-`tuirunner COMMAND --help` prints the same text as this page. Every command takes `--home DIR`,
-before or after its name, in place of `TUIRUNNER_HOME`. `tuirunner --version` prints the version.
+`tuirunner COMMAND --help` prints the same text as this page. For `add` and `schedule add`, `-h` prints
+only the common options. Every command takes `--home DIR`, before or after its name, in place of
+`TUIRUNNER_HOME`. `tuirunner --version` prints the version.
 
 {overview}
 
@@ -92,17 +93,22 @@ def section(name: str) -> Iterator[str]:
     yield f"`{usage(name, verb)}`"
     yield from paragraphs(verb)
     shared = (HOME, HELP, *SELECTION_OPTIONS)
-    if own := [option for option in verb.options if option not in shared]:
-        yield options_table(own)
+    for topic, options in by_topic(verb).items():
+        # Topics hold a job's fields, which this page gives once.
+        if topic and name != "add":
+            yield "It also takes the options of `add` for [its job's fields](schedules.md#fields)."
+            break
+        if own := [option for option in options if option not in shared]:
+            yield options_table(own, topic or "Option")
     yield "\n".join(["```sh", *verb.examples, "```"])
 
 
-def options_table(options: Iterable[Option]) -> str:
+def options_table(options: Iterable[Option], heading: str = "Option") -> str:
     rows = (
         (f"`{signature(option)}`", option.help + (". May be repeated" if option.repeats else ""))
         for option in options
     )
-    return table(("Option", "Meaning"), rows)
+    return table((heading, "Meaning"), rows)
 
 
 def table(headings: tuple[str, str], rows: Iterable[tuple[str, str]]) -> str:

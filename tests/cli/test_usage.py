@@ -33,6 +33,17 @@ def test_every_verb_has_help_with_examples(call):
         assert call("help", *name.split()).out == text
 
 
+@pytest.mark.parametrize("name", ["add", "schedule add"])
+def test_a_long_help_starts_small_and_leaves_no_option_out(call, name):
+    short, whole = (call(*name.split(), flag).out for flag in ("-h", "--help"))
+    assert whole.startswith(short.rpartition("\n\n")[0])
+    assert "--timeout" in short
+    assert "--gpus" not in short
+    assert "--gpus" in whole.partition("\nResources\n")[2].partition("\n\n")[0]
+    listed = re.findall(r"^  (?:-\w, |    )--([\w-]+)", whole, re.MULTILINE)
+    assert sorted(listed) == sorted(option.name for option in index.load(name).options)
+
+
 def test_no_two_options_of_a_verb_share_a_spelling():
     for name in index.VERBS:
         spellings = [each for option in index.load(name).options for each in option.spellings]

@@ -97,5 +97,5 @@ def _dispatch(words: list[str]) -> int:
 
     from tuirunner.cli.verbs.help import help_text
 
-    print(help_text(name))
+    print(help_text(name, short="-h" in rest))
     return 0

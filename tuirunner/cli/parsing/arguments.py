@@ -50,7 +50,8 @@ class Verb:
 
     `takes` names the words that are not options, as a usage line does: `ID`, `[FILE...]`, `LEVEL
     SELECTION`. Their number is checked, and options end at the first word of a `COMMAND...`.
-    `lacks` gives the reason for each option that a person might expect of it in vain.
+    `lacks` gives the reason for each option that a person might expect of it in vain. A verb that
+    takes a job's fields names its `common` options, and its help lists the rest by topic.
     """
 
     run: Callable[["Arguments"], int]
@@ -61,7 +62,9 @@ class Verb:
         *options: Option,
         examples: str,
         lacks: Mapping[str, str] | None = None,
+        common: str = "",
     ) -> None:
+        self.common = common.split()
         self.lacks = lacks or {}
         self.takes = takes.split()
         self.options = (*options, HOME, HELP)

@@ -29,18 +29,19 @@ _EXPANSIONS = [field.name.replace("_", "-") for field in EXPANSION_FIELDS]
 @Verb(
     "[COMMAND...]",
     Option("file", "FILE", "A TOML job file, or JSON Lines (`.jsonl`, or `-` for standard input)"),
-    Option("wait", None, "Go on as `wait` for these jobs", short="w"),
-    Option("follow", None, "Pass on these jobs' output in order, and end as `wait`", short="f"),
+    Option("wait", None, "Wait until these jobs end, and exit as `wait` does", short="w"),
+    Option("follow", None, "Print these jobs' output in order, and wait for them", short="f"),
     *options_for(field for field in JOB_FIELDS if field.name != "command"),
     Option("null", None, "NULs part the lines of --each or --commands, as from `find -print0`"),
     *SUBMIT_OPTIONS,
+    common="follow wait needs retries each",
     examples="""
-        tuirunner add make test                      # several words: an exact argv
-        tuirunner add 'make && make test'            # one word: a line for your shell
-        tuirunner add --follow --retries 2 --timeout 10m make
-        tuirunner add --needs last make deploy       # once all of the last `add` has succeeded
-        tuirunner add --at 18:30 --gpus 1 --memory 12GB ./train
+        tuirunner add make test               # several words: an exact argv
+        tuirunner add 'make && make test'     # one word: a line for your shell
         ls *.wav | tuirunner add --each - ffmpeg -i {} {.}.mp3
+        tuirunner add --follow --retries 2 --timeout 10m make
+        tuirunner add --needs last make deploy    # once all of the last `add` has succeeded
+        tuirunner add --at 18:30 --gpus 1 --memory 12GB ./train
         tuirunner add --matrix lr=0.1,0.01 --matrix seed=1..3 ./train --lr {lr} --seed {seed}
         tuirunner add --table runs.csv ./train --lr {lr} --data {data} --out {data/.}-{#}
         tuirunner add -g tidy -j 2 --commands commands.txt    # the group @tidy, two at a time

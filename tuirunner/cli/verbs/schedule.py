@@ -40,6 +40,7 @@ _TIMES_REHEARSED = 3
     "NAME COMMAND...",
     *options_for([*SCHEDULE_FIELDS, *_JOB_FIELDS]),
     DRY_RUN,
+    common="cron every timezone catch-up overlap expect until dry-run",
     lacks={f"--{name}": why for name, why in NOT_FOR_SCHEDULES.items()},
     examples="""
         tuirunner schedule add backup --cron "30 2 * * *" ./backup

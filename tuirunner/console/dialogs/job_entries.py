@@ -23,27 +23,13 @@ from tuirunner.model.params import loose
 from tuirunner.model.spec import CALL_FIELDS, EXPANDS, JOB_FIELDS, OF_JOB, JobSpec
 from tuirunner.model.units import exact_size, format_duration, format_priority
 from tuirunner.present.text import command_text, plain
+from tuirunner.present.topics import TOPICS
 
 FILE = "file"
 SUBMIT_FIELDS = (
     *JOB_FIELDS,
     Field("text", "A TOML or JSON Lines file of jobs, to submit in place of a command", name=FILE),
 )
-# The entries in order. Those with no topic are always shown. A field that is not named here joins
-# the last topic.
-TOPICS = {
-    "": ("command", "project", "priority", "name", "timeout"),
-    "Many jobs": (
-        *("each", "matrix", "table", "commands", FILE, "group", "group_limit", "params"),
-        *("batch", "no_header", "separator"),
-    ),
-    "When": ("needs", "after", "at", "delay", "hold", "retries", "backoff"),
-    "Resources": ("cpus", "memory", "gpus", "resources", "key", "on_conflict", "runs_on"),
-    "Skipping": ("inputs", "outputs", "force", "unique"),
-    "Python": CALL_FIELDS,
-    "Process": ("cwd", "env", "stdin", "tty", "interactive", "background", "shell", "inherit_env"),
-    "Other": ("tags", "args"),
-}
 MOST_LISTED = 10_000  # entries of a folder that completion reads, since the screen waits for it
 # These lists hold free text, so they are split as a shell would, and not at commas.
 SHELL_WORDS = ("args", "each", "inputs", "outputs")
