@@ -23,8 +23,9 @@ def main() -> int:
     with ExitStack() as stack:
         server = stack.enter_context(Server())
         home = stack.enter_context(tempfile.TemporaryDirectory(prefix="tuirunner-demo-"))
-        shared = demo.SETTINGS | {"home": home, "database_url": server.url(), "max_workers": 2}
+        shared = demo.SETTINGS | {"home": home, "database_url": server.url(), "max_workers": 3}
         os.environ |= {PREFIX + name.upper(): str(value) for name, value in shared.items()}
+        demo.put_the_command_on_the_path()
         for name in RUNNERS:
             quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
             argv = [*TUIRUNNER, "serve", f"--name={name}"]

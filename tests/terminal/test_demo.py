@@ -35,11 +35,15 @@ def test_without_a_terminal_it_plays_by_itself(cli, scratch):
     started = [line.partition("running ")[2] for line in lines if re.match(r"\S+s . running", line)]
     photos = [job for job in started if job.startswith("photos")]
     assert 2 <= photos.index("photos urgent cover") < 100
-    assert [job for job in started if job.startswith("ml")] == ["ml train", "ml evaluate large"]
+    on_the_gpu = [job for job in started if job.startswith("ml") and "./fit" not in job]
+    assert on_the_gpu == ["ml train", "ml evaluate large"]
     for expected in (
         r"failed web test cart \(exit 1\)",
         r"cancelled web deploy",
         r"cancelled ml train .*: Checkpoint saved",
+        r'^lr=0.01 seed=1 {"loss": 0.2',
+        r"^# Runner .* has restarted",
+        r"`stubborn export` is still running, in attempt 1",
         r"cancelled reports stubborn export \(stopped by a drain\)",
         r"^photos 2 2 ",  # its limit, and its peak
     ):
@@ -49,16 +53,22 @@ def test_without_a_terminal_it_plays_by_itself(cli, scratch):
 
 def test_the_hints_lead_through_the_story(window, scratch):
     demo = window([*TUIRUNNER, "demo"])
-    demo.wait_for(lambda text: "1/3 Reprioritise" in text and "running" in text)
+    demo.wait_for(lambda text: "1/5 Reprioritise" in text and "running" in text)
     demo.type(f"/evaluate{ENTER}")
     demo.wait_for("1 of 3")
     demo.type(f"{DOWN}{DOWN}t{ESCAPE}")
-    demo.wait_for(lambda text: "2/3 Cancel" in text and "@model" in text)
+    demo.wait_for(lambda text: "2/5 Cancel" in text and "@model" in text)
     demo.type("gjc")
     demo.wait_for(lambda text: "Cancel job 1?" in text)
     demo.type("y")
-    demo.wait_for(lambda text: "3/3 Drain" in text and "Checkpoint saved" in text)
+    demo.wait_for(lambda text: "3/5 Compare" in text and "Checkpoint saved" in text)
     demo.wait_for(lambda text: re.search("running.*evaluate large", text))
+    demo.type(f"/group:fit{ENTER}C")
+    demo.wait_for(lambda text: "4/5 Restart" in text and "loss" in text)
+    demo.type(f"1{ESCAPE}")
+    demo.wait_for("@reports")
+    demo.type(f"stuirunner restart{ENTER}")
+    demo.wait_for(lambda text: "5/5 Drain" in text and "has restarted" in text)
     demo.type(f"d{ENTER}")
     demo.wait_for(lambda text: "DRAINING" in text and "That was the tour" in text)
     demo.type("q")
@@ -71,8 +81,10 @@ def test_the_hints_lead_through_the_story(window, scratch):
 def test_nothing_is_left_however_it_ends(window, scratch, ending):
     demo = window([*TUIRUNNER, "demo"])
     demo.wait_for("epoch")
+    [home] = scratch.iterdir()
+    if ending == "SIGKILL":  # the jobs of the runner before must go too
+        subprocess.run([*TUIRUNNER, "restart"], env={"TUIRUNNER_HOME": home}, check=True)
     processes = demo.family()
-    assert os.listdir(scratch)
     if ending == "hang-up":
         demo.close()
     else:
@@ -97,7 +109,7 @@ from tuirunner.cli.verbs.demo import open_demo
 from tuirunner.config.settings import load_settings
 print("back with", open_demo(load_settings()))"""
     demo = window([sys.executable, "-c", program])
-    demo.wait_for(lambda text: "1/3 Reprioritise" in text and "epoch" in text)
+    demo.wait_for(lambda text: "1/5 Reprioritise" in text and "epoch" in text)
     demo.process.terminate()
     assert demo.exit_status() == 0
     assert "back with 0" in demo.farewell
@@ -106,8 +118,8 @@ print("back with", open_demo(load_settings()))"""
 
 def test_a_person_may_look_around_or_skip_ahead():
     guide = Guide()
-    assert guide(None) == guide("down") == guide("help")
-    assert guide("cancel").startswith("3/3")
-    assert guide("front").startswith("3/3")
+    assert guide(None) == guide("down") == guide("help") == guide("submit") == guide("results")
+    assert guide("cancel").startswith("3/5")
+    assert guide("front").startswith("3/5")
     assert guide("drain") == guide("drain") != ""
     assert guide("help") == guide("cancel") == ""

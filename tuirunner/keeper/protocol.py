@@ -12,6 +12,7 @@ From a runner:
     open_files LIMIT                    raise the soft limit
     retire                              let the idle workers of calls go
     tie                                 quit when this runner goes, however that comes about
+    untie                               stay after all, for the runner's successor
 
 From anyone:
 

@@ -240,6 +240,9 @@ class Keeper:
     def _on_tie(self, _: Connection) -> None:
         self._tied = True
 
+    def _on_untie(self, _: Connection) -> None:
+        self._tied = False
+
     def _on_quit(self, _: Connection) -> None:
         self._quitting = True
         self._stop_all("drain")

@@ -170,6 +170,7 @@ class RunnerThread:
 
     def _leave(self, dispatcher: Dispatcher, keepers: Keepers) -> None:
         if self.handover:
+            keepers.untie()
             with suppress(OSError):
                 keepers.write_record(handover=self.handover)
             with suppress(StoreError):

@@ -108,7 +108,10 @@ class Keepers:
     def _adopt(self, name: str) -> None:
         channel, inventory = reach(self.directory, name, "adopt", self._settings.kill_grace)
         if inventory:
-            self.links.append(KeeperLink(name, channel, inventory))
+            self.links.append(link := KeeperLink(name, channel, inventory))
+            if self._tied:
+                link.send("tie")
+                link.flush()
         else:
             self.all_found = False
 
@@ -184,6 +187,12 @@ class Keepers:
             if link.has_workers:
                 link.send("retire")
         self.flush()
+
+    def untie(self) -> None:
+        """Let tied jobs outlive this runner, which is handing them over."""
+        if self._tied:
+            for link in self.links:
+                link.send("untie")
 
     def hold_lease_until(self, ends: float) -> None:
         self._lease_ends = ends

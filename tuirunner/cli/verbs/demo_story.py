@@ -1,5 +1,6 @@
 """The demo's story: as hints for a person, and as a play for a pipe. Its cast is demo.toml."""
 
+import json
 import os
 import sys
 import time
@@ -19,30 +20,45 @@ NOISY, NOISY_LIMIT = "photos", 2
 # Each hint, which fits two lines of 80 columns, and the actions that move on from it.
 _HINTS = (
     (
-        "1/3 Reprioritise. Three jobs wait for the GPU that train holds. "
+        "1/5 Reprioritise. Three jobs wait for the GPU that train holds. "
         'Move down to "evaluate large" with the arrow keys, and press t to put it first.',
         {"front", "priority_up", "priority_down"},
     ),
     (
-        "2/3 Cancel. Move up to train, and press c and y. "
+        "2/5 Cancel. Move up to train, and press c and y. "
         "It saves a checkpoint, and the job that you moved gets the GPU.",
         {"cancel"},
     ),
     (
-        "3/3 Drain. Press d, then Enter. Nothing more starts, and running jobs get "
+        "3/5 Compare. @fit is a sweep of learning rates. Move down to it, and "
+        "press C for its results, which fill in as its runs end.",
+        {"results"},
+    ),
+    (
+        '4/5 Restart. Press Esc, then s, type "tuirunner restart" and press Enter. '
+        "The runner is replaced, as for an upgrade, and every job keeps going.",
+        {"submit"},
+    ),
+    (
+        "5/5 Drain. Press d, then Enter. Nothing more starts, and running jobs get "
         'a few seconds. "stubborn export" ignores TERM, so it is killed.',
         {"drain"},
     ),
     (
         "That was the tour. Once drained, d and Enter resume. Try 2 for the timeline, "
-        "3 for what failed, s to run a command, ? for every key.",
+        "3 for what failed, 8 for who did what, ? for every key.",
         {"submit", "help"},
     ),
 )
+# These move on only from their own hint, since a person may try them at any time.
+_LOOKING_AROUND = {"results", "submit", "help"}
 
+_SWEPT = Selection(groups=("fit",), states=("succeeded",))
+_BEST_SHOWN = 3
+_RESTART = (sys.executable, "-P", "-m", "tuirunner", "restart")
 _GRACE = 2.0
 _POLL = 0.02
-_MOST_NAMED = 5
+_MOST_NAMED = 8
 
 
 def submit_samples(queue: Queue) -> None:
@@ -57,12 +73,12 @@ class Guide:
         self._step = 0
 
     def __call__(self, action: str | None) -> str:
-        last = len(_HINTS) - 1
         for step, (_, actions) in enumerate(_HINTS):
-            # Looking around ends only the last hint.
-            if action in actions and (self._step <= step < last or self._step == step):
+            skips_ahead = self._step < step and action not in _LOOKING_AROUND
+            if action in actions and (self._step == step or skips_ahead):
                 self._step = step + 1
-        return _HINTS[self._step][0] if self._step <= last else ""
+                break
+        return _HINTS[self._step][0] if self._step < len(_HINTS) else ""
 
 
 def play(queue: Queue, check_interrupt: Callable[[], None]) -> None:
@@ -88,6 +104,19 @@ def play(queue: Queue, check_interrupt: Callable[[], None]) -> None:
     log.narrate("Cancel: `train` gets TERM, cleans up and frees the GPU.")
     queue.cancel(train, "the GPU is wanted")
     log.follow_until(lambda: queue.job(moved).attempt)
+
+    log.follow_until(lambda: queue.count(_SWEPT) >= _BEST_SHOWN)
+    log.narrate("Compare: `@fit` is a sweep of learning rates. These are its best runs so far.")
+    for row in queue.results(_SWEPT, sort="loss", limit=_BEST_SHOWN):
+        print(f"lr={row.params['lr']:6} seed={row.params['seed']}  {json.dumps(row.result)}")
+    print()
+
+    log.narrate("Restart: a job has its own runner replaced, as for an upgrade.")
+    restart = queue.submit(list(_RESTART), name="tuirunner restart", project="ops", priority="high")
+    log.follow_until(lambda: queue.job(restart).final)
+    log.narrate(plain(queue.job(restart).last_line or ""))
+    survivor = queue.job(cast["stubborn export"])
+    log.narrate(f"`{survivor.name}` is still {survivor.state}, in attempt {survivor.attempt}.")
 
     log.narrate(f"Drain: nothing more starts, and running jobs get {format_duration(_GRACE)}.")
     log.narrate("`stubborn export` ignores TERM, so it will be killed.")
