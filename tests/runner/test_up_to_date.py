@@ -2,13 +2,19 @@
 
 import os
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from tests.store.simulation import PaperRunner
 from tests.support import both_databases, finished, stop_at_once, until, wait_for_output
 from tuirunner.runner import files
 from tuirunner.store.admin import audit, retention
+from tuirunner.store.dispatch.attempts import Result
+from tuirunner.store.jobs.verdicts import UpToDate
+from tuirunner.store.query import rows
+from tuirunner.store.query.verdicts import cases
 
 COPY = {"command": "cat in > out", "inputs": "in", "outputs": "out"}
 UP_TO_DATE = "up to date"
@@ -253,3 +259,17 @@ def test_a_job_that_outlives_its_runner(queue, serve, gate, ends):
     }.get(ends)
     assert queue.details(job_id).verdict.doubt == doubt
     assert why(queue, **slow) == (f"job {job_id} ran it last, and {doubt}" if doubt else UP_TO_DATE)
+
+
+def test_a_result_is_kept_from_the_run_that_was_judged(queue):
+    """Another job with the same target may end between the verdict and its being stored."""
+    with closing(PaperRunner()) as runner:
+        first = submit(queue)
+        runner.step()
+        runner.step(runner.result(first)._replace(result='{"of": "first"}'))
+        again, other = submit(queue), submit(queue, command="echo > out")
+        runner.step()
+        [case] = cases(runner.db, [rows.one(runner.db, again)])
+        runner.step(runner.result(other)._replace(result='{"of": "other"}'))
+        runner.step(Result(again, 1, None, up_to_date=[UpToDate(case)]))
+    assert (queue.job(again).up_to_date, queue.job(again).result) == (True, {"of": "first"})

@@ -67,7 +67,8 @@ def target_of(spec: JobSpec) -> str:
     if spec.outputs:
         what: object = sorted(os.path.normpath(os.path.join(spec.cwd, o)) for o in spec.outputs)
     else:
-        known_by = spec.name or _command(spec)
+        # The calls of a `map` share a name, and their arguments are to them what parameters are.
+        known_by = (spec.name, spec.call_args, spec.call_kwargs) if spec.name else _command(spec)
         what = (known_by, spec.cwd, sorted(spec.params), sorted(spec.inputs), spec.stdin)
     # Machines that do not share their files each have their own copy of the same path.
     return _digest((what, sorted(spec.runs_on)))

@@ -74,10 +74,10 @@ def settle(ledger: Ledger, claimed: JobRow, verdicts: Sequence[UpToDate]) -> lis
     for row in queued:
         ledger.move(row, "succeeded", **ended)
     forget(ledger, [claimed, *queued])
-    ledger.db.execute_many(
-        f"""INSERT INTO verdicts (job, kept_from, {_KEPT})
-            SELECT CAST(? AS BIGINT), job, {_KEPT} FROM last_runs WHERE target = ?""",
-        [(case.row.id, case.target) for case, _ in settled],
+    ledger.db.insert(
+        "verdicts",
+        ("job", "kept_from", *Kept._fields),
+        [(case.row.id, case.last_run, *case.kept) for case, _ in settled],
     )
     ledger.db.execute_many(
         """UPDATE last_runs SET used_at = ?, fingerprint = coalesce(?, fingerprint)

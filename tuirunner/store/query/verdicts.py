@@ -1,6 +1,6 @@
 """What the store knows towards judging whether jobs are up to date, and what was decided."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tuirunner.model.fingerprint import target_of
@@ -21,6 +21,9 @@ class Case(NamedTuple):
     doubt: str | None = None
     fingerprint: str | None = None
     used_at: float = 0
+    # That run's time, peak memory, last line and result. They are read with its fingerprint, since
+    # another run of the target may take its place before the verdict is stored.
+    kept: Sequence[object] = ()
 
 
 def cases(db: Database, jobs: Iterable[JobRow], *, largest: int = 2**31 - 1) -> list[Case]:
@@ -30,13 +33,17 @@ def cases(db: Database, jobs: Iterable[JobRow], *, largest: int = 2**31 - 1) -> 
     retried = set(
         db.column(f"SELECT job FROM verdicts WHERE job IN ({marks(ids)}) AND retried = 1", ids)
     )
+    if_small = "CASE WHEN length(fingerprint) + coalesce(length(result), 0) <= ?"
     found = db.query(
-        f"""SELECT target, job, doubt, CASE
-                WHEN length(fingerprint) + coalesce(length(result), 0) <= ? THEN fingerprint END,
-            used_at FROM last_runs WHERE target IN ({marks(targets)})""",
-        [largest, *targets],
+        f"""SELECT target, job, doubt, {if_small} THEN fingerprint END, used_at,
+                run_time, peak_memory, last_line, {if_small} THEN result END
+            FROM last_runs WHERE target IN ({marks(targets)})""",
+        [largest, largest, *targets],
     )
-    last_runs = {target: values for target, *values in found}
+    last_runs = {
+        target: (job, doubt, fingerprint, used_at, kept)
+        for target, job, doubt, fingerprint, used_at, *kept in found
+    }
     return [
         Case(row, spec, target, row.id in retried, *last_runs.get(target, ()))
         for (row, spec), target in zip(given, targets, strict=True)
