@@ -42,8 +42,9 @@ def change(
     what.prepare(db, ids)
     # A job that was named by its id gets a reason if it is left alone. One that a filter matched
     # does not.
-    is_named = names_each_job(db, selection)
-    unfit = _unfit(db, operation, selection) if is_named else []
+    named = named_part(db, selection)
+    is_named = named == selection
+    unfit = _unfit(db, operation, named) if named else []
     changed, done, total = Ids(), 0, len(ids)
     dry_run, progress = options.get("dry_run", False), options.get("progress")
     in_chunks = what.stops_jobs and total > CHUNK and not dry_run
@@ -73,16 +74,22 @@ def change(
         order = iter(refused)
 
 
-def names_each_job(db: Database, selection: Selection) -> bool:
-    """A group is like a filter: `retry @sweep` means those of its jobs that call for it. So is
-    `last`, or a job's name, where that stands for several jobs."""
-    references = Selection(last=selection.last, names=selection.names)
-    several = len(selection.names) + selection.last + 1
-    if selection.groups or (
-        references.names_jobs and len(resolve(db, references, limit=several)) == several
-    ):
-        return False
-    return bool(selection.ids) or references.names_jobs
+def named_part(db: Database, selection: Selection) -> Selection | None:
+    """The part of a selection that names its jobs one by one, if it has one.
+
+    A group is like a filter: `retry @sweep` means those of its jobs that call for it. So is `last`,
+    or a job's name, where that stands for several jobs.
+    """
+
+    def is_one_job(reference: Selection) -> bool:
+        return len(resolve(db, reference, limit=2)) < 2
+
+    part = selection._replace(
+        groups=(),
+        last=selection.last and is_one_job(Selection(last=True)),
+        names=tuple(name for name in selection.names if is_one_job(Selection(names=(name,)))),
+    )
+    return part if part.ids or part.last or part.names else None
 
 
 def _take_chunk(

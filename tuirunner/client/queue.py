@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
-from tuirunner.client.operations import ChangeOptions, change, names_each_job
+from tuirunner.client.operations import ChangeOptions, change
 from tuirunner.client.producer import Producer
-from tuirunner.client.retries import with_downstream
+from tuirunner.client.retries import with_downstream, worth_a_retry
 from tuirunner.client.schedules import Scheduler
 from tuirunner.client.watcher import QueueWatcher
 from tuirunner.config.settings import parse_limit
@@ -118,9 +118,8 @@ class Queue(Producer, Scheduler, QueueWatcher):
     ) -> Changed:
         """Run final jobs again. One that succeeded, or was skipped or superseded, must be asked
         for by its id or name, its state or its cause."""
-        selection = as_selection(target)
-        if not (selection.states or selection.causes or names_each_job(self._db, selection)):
-            selection = selection._replace(causes=operations.WORTH_A_RETRY)
+        self._catch_up()
+        selection = worth_a_retry(self._db, as_selection(target))
         retry = partial(self._operate, "retry", hold=hold, fresh_env=fresh_env)
         if not downstream:
             return retry(selection, options)

@@ -1,11 +1,26 @@
-"""Finding the jobs that `retry --downstream` adds to a selection."""
+"""Which jobs a retry takes."""
 
+from tuirunner.client.operations import named_part
 from tuirunner.model.ids import Ids
+from tuirunner.model.selection import Selection
 from tuirunner.model.states import WAITING
 from tuirunner.store.db.database import Database
 from tuirunner.store.jobs.operations import WORTH_A_RETRY
 from tuirunner.store.query import rows
 from tuirunner.store.query.dependencies import downstream
+from tuirunner.store.query.finder import resolve
+
+
+def worth_a_retry(db: Database, selection: Selection) -> Selection:
+    """A job that succeeded, or was skipped or superseded, must have been asked for."""
+    if selection.states or selection.causes or (named := named_part(db, selection)) == selection:
+        return selection
+    calling_for_it = selection._replace(causes=WORTH_A_RETRY)
+    if not named:
+        return calling_for_it
+    ids = resolve(db, named)
+    ids.extend(resolve(db, calling_for_it))
+    return Selection(ids=ids.ascending())
 
 
 def with_downstream(db: Database, ids: Ids) -> Ids:

@@ -52,7 +52,8 @@ def test_every_verb_takes_a_group_last_or_a_name(call, queue, runner):
         assert call("export", word).out.count("[[job]]") == 3
         assert call("logs", word).out.count("train") == 3
         assert call("wait", word).err == ""
-        assert call("retry", word).err == call("retry", 1, word).err == "No jobs to retry.\n"
+        assert call("retry", word).err == "No jobs to retry.\n"
+        assert call("retry", "--dry-run", 1, word).ids == [1]
     call("add", "--name", "lint", "true")
     call("add", "--name", "test", "true")
     runner.run_all()
@@ -195,3 +196,16 @@ def test_groups_and_names_are_completed(call, queue):
     assert completed("add --needs @") == ["@lr", "@done"]
     assert completed("logs t") == ["train", "tidy"]
     assert completed("add -g l") == completed("limit 2 -g l") == completed("groups l") == ["lr"]
+
+
+def test_a_job_that_is_named_beside_a_group_is_still_named(call, queue, home):
+    call("add", "--name", "alone", "true")
+    call("add", "-g", "g", *SWEEP)
+    with closing(PaperRunner()) as runner:
+        runner.step()
+        runner.finish(2, "exit")
+        runner.run_all()
+    for words in (("1", "@g"), ("alone", "last")):
+        assert call("retry", "--dry-run", *words).ids == [1, 2]
+        [refusal] = call("hold", *words, status=1).err.splitlines()
+        assert "job 1" in refusal.lower()
