@@ -51,3 +51,14 @@ def test_another_database_is_refused_and_its_transaction_goes_on(queue, postgres
             assert connection.execute("SELECT 1").fetchall() == [(1,)]
             connection.commit()
             assert not other.ids()
+
+
+def test_a_job_may_need_a_group_that_is_stored_or_in_the_same_transaction(queue, on_postgres):
+    queue.submit("true", group="stored")
+    with psycopg.connect(on_postgres) as connection:
+        queue.submit("true", group='né"w', connection=connection)
+        last = queue.submit("true", needs=["@stored", '@né"w'], connection=connection)
+        for fields in ({"needs": "@né"}, {"group": "77"}):
+            with pytest.raises(BadInput, match="there is no group"):
+                queue.submit("true", connection=connection, **fields)
+    assert queue.job(last).reason == "needs"

@@ -10,7 +10,7 @@ from typing import Any
 from tuirunner.model.spec import JobSpec
 from tuirunner.model.stored_input import StoredInput, is_stored, stored_input
 from tuirunner.store.db.database import Database, marks
-from tuirunner.store.jobs import admission
+from tuirunner.store.jobs import admission, groups
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
 from tuirunner.store.query import rows, stored_stdin
 
@@ -22,6 +22,7 @@ def enqueue(db: Database, connection: object, spec: JobSpec) -> int:
         return rows.holder_of(db, spec.unique) if spec.unique else None
 
     rows.check_storable(spec)
+    groups.check_names(db, [spec.group])
     return db.add_to_inbox(connection, spec, rows.to_json(as_fields(db, spec)), holder)
 
 

@@ -1,5 +1,6 @@
 """Adding a job to the inbox through a caller's own connection."""
 
+import json
 from typing import Any
 
 from psycopg import AsyncConnection, Connection, Cursor
@@ -7,6 +8,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
 from tuirunner.model.errors import BadInput
+from tuirunner.model.groups import group_in
 from tuirunner.model.spec import JobSpec
 from tuirunner.store.db.database import Database
 from tuirunner.store.db.postgres.server import LEADERS_CHANNEL, LOCATION, SCHEMA
@@ -50,13 +52,25 @@ def check_same_database(cursor: _Cursor, db: Database, known: tuple[object, ...]
         raise BadInput(f"`connection` is to a database {where}, not to the queue's, {our_name}")
 
 
+def _has_group(cursor: _Cursor, name: str) -> bool:
+    """Its first job may still be in the inbox, whose JSON is searched as text because PostgreSQL's
+    own parser refuses some escapes."""
+    field = f'"group":{json.dumps(name, ensure_ascii=False)}'
+    exists = f"""SELECT 1 FROM {SCHEMA}.job_groups WHERE name = %s
+                 UNION ALL SELECT 1 FROM {SCHEMA}.inbox WHERE strpos(spec, %s) > 0 LIMIT 1"""
+    return bool(_query(cursor, exists, name, field))
+
+
 def insert(cursor: _Cursor, spec: JobSpec, encoded: str) -> int:
     """Tables are named with their schema, since the search path is the caller's."""
     exists = " UNION ".join(
         f"SELECT 1 FROM {SCHEMA}.{table} WHERE id = %s" for table in ("jobs", "inbox")
     )
     for parent in (*spec.needs, *spec.after):
-        if isinstance(parent, str) or not _query(cursor, exists, parent, parent):
+        if group := group_in(parent):
+            if not _has_group(cursor, group):
+                raise BadInput(f"there is no group {group!r} to wait for")
+        elif isinstance(parent, str) or not _query(cursor, exists, parent, parent):
             raise BadInput(f"there is no job {parent!r} to wait for")
     [(job_id, _)] = _query(
         cursor,
