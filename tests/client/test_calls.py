@@ -258,3 +258,30 @@ def test_a_programs_calls_import_as_it_does(queue, serve, tmp_path, monkeypatch)
     queue.schedule("nightly", every="1d", **fields)
     ids = [queue.submit(**fields), *queue.submit_many([fields]), queue.run_schedule("nightly")]
     assert [queue.get_call(job_id).result(30) for job_id in ids] == [sys.executable] * 3
+
+
+def test_a_call_or_a_future_goes_wherever_an_id_does(queue):
+    call = queue.call("tasks:square", 2)
+    executor = queue.executor(group="g", needs=(each for each in [call]))
+    futures = [executor.submit("tasks:square", n) for n in (3, 4)]
+    last = queue.submit("true", needs=futures, after=call)
+    assert [spec.needs for _, spec in queue.specs([*futures, last])] == [(1,), (1,), (2, 3)]
+    assert list(queue.ids([call, "@g"])) == [1, 2, 3]
+    assert list(queue.cancel(call).ids) == [1]
+    with pytest.raises(BadInput, match="expected a job's id"):
+        queue.ids([1, None])
+
+
+def test_a_limit_that_would_hold_only_one_job_is_refused(queue):
+    with pytest.raises(BadInput, match="give `group` too"):
+        queue.submit("true", group_limit=2)
+    with pytest.raises(BadInput, match="give `group` too"):
+        queue.options(group_limit=2).call("tasks:square", 2)
+
+
+def test_the_calls_of_a_named_map_are_each_remembered(queue, serve):
+    serve()
+    for _ in range(2):
+        with queue.executor(name="negate", inputs="tasks.py") as executor:
+            assert list(executor.map("operator:neg", range(3))) == [0, -1, -2]
+    assert [job.up_to_date for job in queue.jobs()] == [False] * 3 + [True] * 3

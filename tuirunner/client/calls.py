@@ -2,12 +2,13 @@
 
 import json
 import sys
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from tuirunner.client.collector import QUICKEST, Collector, Ending, endings
+from tuirunner.client.producer import check_alone
 from tuirunner.client.submission import SubmitOptions
 from tuirunner.client.waiting import Watch, polls
 from tuirunner.jobspec import calls
@@ -62,6 +63,9 @@ class Call(Generic[T]):
 
     def __repr__(self) -> str:
         return f"<call {self.id}>"
+
+    def __index__(self) -> int:
+        return self.id
 
     def job(self) -> Job:
         """As it is now."""
@@ -129,9 +133,10 @@ class Caller:
         self._fields = fields_from_locale(dict(fields))
         for name in fields.keys() & _NOT_OPTIONS:
             raise BadInput(f"`{name}` is not an option of a call: give `call` what is to be called")
-        for name in fields.keys() & {"needs", "after"}:
-            self._fields[name] = _as_ids(fields[name])
-        checked_fields(self._fields, OF_JOB)
+        parsed = checked_fields(self._fields, OF_JOB)
+        # These may have been given as generators, which cannot be read again.
+        for name in parsed.keys() & {"needs", "after"}:
+            self._fields[name] = parsed[name]
 
     @overload
     def call(self, function: str, /, *args: object, **kwargs: object) -> Call[Any]: ...
@@ -143,7 +148,7 @@ class Caller:
 
     def call(self, function: Function, /, *args: object, **kwargs: object) -> Call[Any]:
         """Store a call of a function, or of `"module:function"`. Returns once it is on disk."""
-        spec = self.specs_for(function)(args, kwargs)
+        check_alone(spec := self.specs_for(function)(args, kwargs))
         if self._connection is not None:
             return Call(self._queue, inbox.enqueue(self._queue._db, self._connection, spec))
         [job_id] = self._queue.submit_many([spec])
@@ -167,11 +172,3 @@ class Caller:
                 raise BadInput(f"an argument of {like.call}: {error}") from None
 
         return spec_with
-
-
-def _as_ids(jobs: object) -> object:
-    if isinstance(jobs, Call):
-        return jobs.id
-    if isinstance(jobs, Iterable) and not isinstance(jobs, str):
-        return list(map(_as_ids, jobs))
-    return jobs

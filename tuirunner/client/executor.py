@@ -41,6 +41,9 @@ class CallFuture(futures.Future[Any]):
         self._queue = queue
         self._settled = threading.Lock()  # taken for good by whoever gives it its outcome
 
+    def __index__(self) -> int:
+        return self.id
+
     def running(self) -> bool:
         return not self.done() and self._queue.job(self.id).state == "running"
 

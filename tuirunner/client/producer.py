@@ -24,6 +24,12 @@ def as_from_python(spec: JobSpec) -> JobSpec:
     return with_this_interpreter(spec)
 
 
+def check_alone(spec: JobSpec) -> None:
+    """For a job that is a submission of its own."""
+    if spec.group_limit and not spec.group:
+        raise BadInput("`group_limit` would limit only this job: give `group` too, to share it")
+
+
 class Producer(Client):
     def submit(
         self,
@@ -39,7 +45,7 @@ class Producer(Client):
         for name in fields.keys() & EXPANDS:
             raise BadInput(f"`{name}` makes several jobs: give it to submit_many")
         [spec] = read_job(fields_from_locale({"command": command, **fields}), defaults_here())
-        spec = as_from_python(spec)
+        check_alone(spec := as_from_python(spec))
         if connection is not None:
             from tuirunner.store.jobs import inbox
 

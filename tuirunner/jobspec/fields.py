@@ -48,6 +48,8 @@ def _references(value: object) -> tuple[int | str, ...]:
     for item in values.items(value, MAX_REFERENCES):
         if isinstance(item, int | float):
             found.append(parse_integer(item, 1, MAX_ID))
+        elif hasattr(item, "__index__"):  # a call or a future
+            found.append(parse_integer(item.__index__(), 1, MAX_ID))
         elif type(item) is str and re.fullmatch(r"\s*(?:[0-9]++(?:-[0-9]++)?[\s,]*+)+", item):
             from tuirunner.jobspec.selection import id_run
 

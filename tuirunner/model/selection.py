@@ -1,7 +1,8 @@
 """Which jobs an operation is about."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple
+from operator import index
+from typing import Any, Literal, NamedTuple, SupportsIndex, cast
 
 from tuirunner.model.errors import BadInput
 from tuirunner.model.groups import group_in
@@ -46,7 +47,8 @@ class Selection(NamedTuple):
 
 ALL = Selection()
 
-Target = Selection | int | str | Iterable[int]  # the only text that it can be is `@GROUP`
+# A call or a future stands for its job's id. The only text that it can have is `@GROUP`.
+Target = Selection | SupportsIndex | str | Iterable[SupportsIndex | str]
 
 
 def is_search(selection: Selection) -> bool:
@@ -59,11 +61,18 @@ def is_search(selection: Selection) -> bool:
 def as_selection(target: Target) -> Selection:
     if isinstance(target, Selection):
         return _checked(target)
-    if isinstance(target, str) and (group := group_in(target)):
-        return Selection(groups=(group,))
-    if isinstance(target, str | bytes):
-        raise BadInput(f"expected a job's id, ids, @GROUP or a Selection, not {shown(target)}")
-    return Selection(ids=Ids([target] if isinstance(target, int) else target))
+    if isinstance(target, Ids | range):
+        return Selection(ids=Ids(target))
+    is_one = isinstance(target, str | bytes) or not isinstance(target, Iterable)
+    ids, groups = list[int](), list[str]()
+    for item in cast("Iterable[Any]", [target] if is_one else target):
+        if hasattr(item, "__index__"):
+            ids.append(index(item))
+        elif isinstance(item, str) and (group := group_in(item)):
+            groups.append(group)
+        else:
+            raise BadInput(f"expected a job's id, ids, @GROUP or a Selection, not {shown(item)}")
+    return Selection(ids=Ids(ids) if ids or not groups else None, groups=tuple(groups))
 
 
 def _checked(selection: Selection) -> Selection:
