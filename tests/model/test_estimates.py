@@ -5,7 +5,7 @@ from tuirunner.model.views import Project
 
 
 def project(name, queued, *, limit=4, mean_run=1.0, paused=False):
-    return Project(name, limit, paused, Counter(queued=queued, scheduled=1000), mean_run)
+    return Project(name, limit, paused, Counter(queued=queued, scheduled=1000), None, mean_run)
 
 
 def test_projects_share_the_workers_until_the_smaller_ends():
@@ -23,7 +23,9 @@ def test_no_guess_is_made_without_history_or_work():
 
 
 def test_jobs_that_are_blocked_go_no_faster_than_now():
-    assert times_left([Project("p", 8, False, Counter(running=2, blocked=8), 60)], 8) == {"p": 300}
+    assert times_left([Project("p", 8, False, Counter(running=2, blocked=8), 1, 60)], 8) == {
+        "p": 300
+    }
 
 
 def test_no_guess_is_made_once_every_running_job_has_far_outrun_the_mean():

@@ -177,7 +177,7 @@ def test_on_a_cluster_one_runner_sends_each(on_postgres, queue, serve, heard, tm
     runners = [serve(on_alert=heard.hook, home=str(tmp_path / name)) for name in "abc"]
     queue.wait(queue.submit("false"))
     heard(1)
-    queue.drain()
+    queue.drain(all_runners=True)
     for runner in runners:
         runner.wait()
     assert heard() == [["failed", "1"]]

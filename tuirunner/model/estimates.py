@@ -29,10 +29,10 @@ def times_left(projects: Iterable[Project], workers: int) -> dict[str, float]:
     this one has left, or all of its own. A limit may make that later. Priorities are ignored.
     """
     busy = [
-        (due * project.mean_run, min(due, _at_once(project)), project.name)
+        (due * project.expected_run, min(due, _at_once(project)), project.name)
         for project in projects
         if (due := project.unfinished - project.counts["scheduled"])
-        and project.mean_run is not None
+        and project.expected_run is not None
         and not project.paused
     ]
     left, of_smaller = {}, 0.0

@@ -125,7 +125,8 @@ class Project(NamedTuple):
     limit: int  # the effective one
     paused: bool
     counts: Mapping[State, int]  # has every state
-    mean_run: float | None  # of jobs like those that it has running, if that is known
+    mean_run: float | None  # of its past attempts
+    expected_run: float | None = None  # of jobs like those that it has running, if that is known
 
     @property
     def unfinished(self) -> int:

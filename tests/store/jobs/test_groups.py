@@ -261,7 +261,7 @@ def test_time_left_comes_from_the_groups_own_runs(queue, paper, clock):
     runner.run_all()
     first, *_ = queue.submit_many(jobs(5, group="g"))
     runner.step()
-    assert (queue.group("g").time_left, queue.status().projects[0].mean_run) == (None, None)
+    assert (queue.group("g").time_left, queue.status().projects[0].expected_run) == (None, None)
     clock.advance(200)
     runner.step(*map(runner.result, list(runner.running)))
     clock.advance(50)

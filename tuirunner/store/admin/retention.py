@@ -73,7 +73,7 @@ def _expired(db: Database, cutoff: float) -> Iterator[list[JobRow]]:
 def _expired_failed_runs(db: Database, cutoff: float) -> Iterator[list[JobRow]]:
     """Schedules are found through their runs, so that those that were removed are included."""
     with_too_many = """SELECT schedule FROM jobs
-                       WHERE schedule IS NOT NULL AND stage || '' = 'failed'
+                       WHERE schedule > '' AND stage || '' = 'failed'
                        GROUP BY schedule HAVING count(*) > ? AND min(finished_at) < ?"""
     newest_first = """SELECT id, finished_at FROM jobs WHERE schedule = ? AND stage = 'failed'
                       ORDER BY sort_key + 0, id DESC"""

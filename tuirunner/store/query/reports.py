@@ -27,9 +27,10 @@ def status(obstacles: Obstacles) -> Status:
             obstacles.project_limit(name),
             bool(row["paused"]) or obstacles.all_paused,
             counts,
+            row["total_run"] / row["attempts"] if row["attempts"] else None,
             mean_runs.get(name),
         )
-        for name, counts, row in KeptCounts(obstacles).by_project("paused")
+        for name, counts, row in KeptCounts(obstacles).by_project("paused", "attempts", "total_run")
     ]
     return Status(
         now=obstacles.now,
