@@ -97,6 +97,12 @@ def test_with_no_header_the_first_row_is_a_job():
     assert (first.command[1:], second.params) == (("a", ""), (("1", "b"), ("2", "c")))
 
 
+def test_a_header_that_looks_like_values_is_taken_on_the_jobs_word():
+    text = "land,2024\nPeru,7\n"
+    assert filled(text, BY_PLACE, no_header=False) == [("Peru", "7")]
+    assert filled(text, ["x", "{land}", "{2}"]) == [("Peru", "7")]
+
+
 def test_names_that_differ_only_in_case_are_told_apart():
     assert filled("N,n\n1,2\n", ["x", "{n}", "{N}"]) == [("2", "1")]
 
@@ -128,6 +134,10 @@ def test_a_table_of_one_column_may_hold_separators():
         ("a b\n", {"command": ["x", "{a", "b}"]}, "split at its space"),
         ("a,b\n", {"command": "x {}"}, "nothing uses a column"),
         ("0.1,2\n0.2,3\n", {"command": BY_PLACE}, "line 1: has numbers.* give `no_header`"),
+        ("a,8\n\nb,9\n", {"command": BY_PLACE}, "line 1: 'a,8' looks like the row below it"),
+        ("a.png;x\nb.PNG;y\n", {"command": BY_PLACE}, "looks like the row below it"),
+        ("2024-01-31\n2025-02-01\n", {"command": "x {1}"}, "looks like the row below it"),
+        ("lr,run_id\n1,2\n", {"group": "{lr}"}, "group: .* 1 would be the group of job 1"),
         ("0,1;2\n", {"command": BY_PLACE, "no_header": True}, "commas or by semicolons"),
         ("lr,run_id\n", {"matrix": ["LR=1"]}, "is a column of the table too"),
         ("lr,run_id\n", {"each": ["a"]}, "cannot be given with `each`"),

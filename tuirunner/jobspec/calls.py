@@ -154,6 +154,12 @@ def with_one_more(args: str, value: object) -> str:
     return to_json([*json.loads(args), value])
 
 
+def with_keyword(kwargs: str, name: str, value: str) -> str:
+    if name in (given := json.loads(kwargs)):
+        raise BadInput(f"has {shown(name)}, which the matrix or the table would give too")
+    return to_json(given | {name: value})
+
+
 def texts_in(text: str) -> list[str]:
     found: list[str] = []
     map_texts(text, found.append)

@@ -45,6 +45,16 @@ class Columns:
                     f"{shown(name)}; rename one"
                 )
 
+    def keywords(self) -> list[tuple[int, str | None]]:
+        """Each column that has a name, from 0, with that as Python would write it. If none has a
+        name, all of them."""
+        named: list[tuple[int, str | None]] = [
+            (index, name if name.isidentifier() else loose(name))
+            for index, name in enumerate(self._written)
+            if name
+        ]
+        return named or [(index, None) for index in range(len(self.names))]
+
     def has(self, name: str) -> bool:
         return loose(name) in self._by_spelling
 

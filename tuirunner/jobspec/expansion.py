@@ -23,6 +23,7 @@ from tuirunner.jobspec.placeholders import (
 from tuirunner.jobspec.shell_words import check_batch
 from tuirunner.model import globs
 from tuirunner.model.errors import BadInput
+from tuirunner.model.groups import is_automatic
 from tuirunner.model.params import EACH
 from tuirunner.model.spec import OF_JOB, JobSpec
 from tuirunner.model.stored_input import is_stored
@@ -39,7 +40,8 @@ HEADROOM = 16_384
 _SOURCES = ("each", "table", "commands")
 # A value that one of these fields takes is not added at the end of the command or the arguments.
 _GIVE_A_VALUE = ("cwd", "env", "stdin")
-_GIVE_A_CALL_ITS_VALUE = ("call_args", "call_kwargs", *_GIVE_A_VALUE)
+_ARGUMENTS = ("call_args", "call_kwargs")
+_GIVE_A_CALL_ITS_VALUE = (*_ARGUMENTS, *_GIVE_A_VALUE)
 _AFTER_PARAMS = JobSpec._fields.index("params") + 1
 
 Params = tuple[tuple[str, str], ...]
@@ -70,6 +72,9 @@ class Expansion:
         words = [spec.command] if isinstance(spec.command, str) else spec.command
         written = {key for text in chain(words, *texts.values()) for key in in_braces(text)}
         self.named = NamedValues(parsed, folder, written)
+        if spec.call:
+            self.spec = spec = self._with_unused_values(texts)
+            texts |= {name: _texts_of(name, getattr(spec, name)) for name in _ARGUMENTS}
         named = [*self.named.of_matrix, *self.named.of_table]
         self.pattern = placeholder_pattern([NUMBER, *named, *(() if self.each is None else FORMS)])
         self.templates: dict[str, Template] = {}
@@ -85,6 +90,18 @@ class Expansion:
         )
         self.used = set(self.command.keys).union(*self.fields.values())
         self._check()
+
+    def _with_unused_values(self, texts: Mapping[str, list[str]]) -> JobSpec:
+        """The call, with an argument for each named value that nothing gives it."""
+        giving = chain.from_iterable(texts.get(name, ()) for name in _GIVE_A_CALL_ITS_VALUE)
+        args, kwargs = self.spec.call_args, self.spec.call_kwargs
+        for keyword, key in self.named.add_unused({*chain.from_iterable(map(in_braces, giving))}):
+            if keyword:
+                with as_fault_of("call_kwargs"):
+                    kwargs = calls.with_keyword(kwargs, keyword, f"{{{key}}}")
+            else:
+                args = calls.with_one_more(args, f"{{{key}}}")
+        return self.spec._replace(call_args=args, call_kwargs=kwargs)
 
     def _keys_in(self, name: str, texts: Iterable[str]) -> set[str]:
         keys: set[str] = set()
@@ -231,6 +248,8 @@ class Expansion:
                 elif name == "stdin":  # a value is only ever a path, whatever it looks like
                     path = values.filled_word(filled(value))
                     changes[name] = f"./{path}" if path == "-" or is_stored(path) else path
+                elif name == "group":
+                    changes[name] = _checked_group(parse(filled(value)))
                 elif OF_JOB[name].syntax == "globs":
                     changes[name] = self._fill_globs(value, rows)
                 elif OF_JOB[name].kind == "json":
@@ -301,6 +320,12 @@ def _lines_of(commands: Any, folder: str) -> Iterator[object]:
 
     with as_fault_of("commands"), opened_in(folder, commands) as (file, name):
         yield from read_commands(file, name)
+
+
+def _checked_group(name: str) -> str:
+    if is_automatic(name):
+        raise BadInput(f"{name} would be the group of job {name}; put a word before the value")
+    return name
 
 
 def _check_size(job: JobSpec) -> None:

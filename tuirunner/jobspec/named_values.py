@@ -54,6 +54,22 @@ class NamedValues:
                         "write _ for the space",
                     )
 
+    def add_unused(self, keys: set[str]) -> list[tuple[str | None, str]]:
+        """Make placeholders for the matrix's names that these keys leave out, and for the table's
+        columns if they use none. Returns each key, after its keyword if it has a name."""
+        added: list[tuple[str | None, str]] = []
+        if self.table and keys.isdisjoint(self.of_table):
+            for place, keyword in self.table.columns.keywords():
+                self.of_table[key := str(place + 1)] = place, str
+                added.append((keyword, key))
+        used = {self.of_matrix[key][0] for key in keys & self.of_matrix.keys()}
+        for place, name in enumerate(self.matrix):
+            if place not in used:
+                self.of_matrix[name] = place, str
+                added.append((name.replace("-", "_"), name))
+        self.known = self.known._replace(keys=[*self.known.keys, *(key for _, key in added)])
+        return added
+
     def check_used(self, keys: set[str]) -> None:
         """Values that nothing uses would make the same job again and again."""
         for name in self.missing_from(keys):

@@ -2,20 +2,22 @@
 
 import csv
 import re
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, islice
 from typing import IO, Any, NamedTuple
 
 from tuirunner.jobspec import values
 from tuirunner.jobspec.columns import Columns
 from tuirunner.jobspec.files import OpenFile, opened_in
 from tuirunner.jobspec.lines import numbered_lines
-from tuirunner.model.errors import BadInput
+from tuirunner.model.errors import BadInput, GuessWarning
 from tuirunner.model.results import is_number
 from tuirunner.model.units import shown
 
 MAX_ROW = values.MAX_WORD  # bytes, so that any cell can be given to a program
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas"}
+_NUMBER = "number"
 _LINES_SAMPLED = 50  # in which the header and the separator are looked for
 _TOO_LONG = f"the row is longer than the limit of {MAX_ROW:,} bytes"
 
@@ -33,7 +35,8 @@ def read_table(parsed: Mapping[str, Any], folder: str, keys: Collection[str]) ->
     """The table of a job's fields. `keys` are what the job has in braces, which helps to tell its
     header from a title."""
     if isinstance(source := parsed["table"], str | OpenFile):
-        hints = _Hints(not parsed.get("no_header"), parsed.get("separator"), keys)
+        no_header = parsed.get("no_header")
+        hints = _Hints(not no_header, no_header is None, parsed.get("separator"), keys)
         read = _read_file(source, folder, hints)
     else:
         read = _read_mappings(source)
@@ -42,6 +45,7 @@ def read_table(parsed: Mapping[str, Any], folder: str, keys: Collection[str]) ->
 
 class _Hints(NamedTuple):
     has_header: bool
+    is_assumed: bool  # nobody has said whether it has one
     separator: str | None
     keys: Collection[str]
 
@@ -76,6 +80,8 @@ def _read_file(source: str | OpenFile, folder: str, hints: _Hints) -> Iterator[A
     with opened_in(folder, source) as (file, name):
         start = file.tell() if file.seekable() else None
         reader = _Reader(file, name, hints)
+        if reader.guess:
+            warnings.warn(reader.guess, GuessWarning, stacklevel=1)
         yield reader.columns
         if start is not None:
             for _ in reader.rows():
@@ -83,6 +89,14 @@ def _read_file(source: str | OpenFile, folder: str, hints: _Hints) -> Iterator[A
             file.seek(start)
             reader = _Reader(file, name, hints)
         yield from reader.rows()
+
+
+def _kind(cell: str) -> str:
+    """What a value looks like, where a column's name would hardly look so. Otherwise empty."""
+    if is_number(cell := cell.strip()):
+        return _NUMBER
+    found = re.search(r"^\w+://|^~?/|^\d{4}-(?=\d\d)|\.[A-Za-z]\w{0,3}$", cell)
+    return re.sub(r"\d", "0", found[0].lower()) if found else ""
 
 
 class _Start(NamedTuple):
@@ -97,6 +111,7 @@ class _Reader:
     def __init__(self, file: IO[bytes], name: str, hints: _Hints) -> None:
         self._name = name
         self._hints = hints
+        self.guess: str | None = None  # what it took for the header, if nothing bears that out
         self._separators = [hints.separator] if hints.separator else [*_SEPARATORS]
         lines = numbered_lines(file, name, MAX_ROW, blanks=True)
         self._sample = self._take_sample(lines)
@@ -205,8 +220,23 @@ class _Reader:
                 f"{place}: {shown(first)} stands alone above several columns; remove it if it is "
                 "a title, or give `separator` if the table has just one column"
             )
-        if self._hints.has_header and all(is_number(cell.strip()) for cell in start.cells):
+        if not self._hints.is_assumed:
+            return
+        kinds = [*map(_kind, start.cells)]
+        if set(kinds) == {_NUMBER}:
             raise BadInput(f"{place}: has numbers, not the columns' names; give `no_header`")
+        row, below = self._sample[0][1], filter(any, self._split(start.place, start.separator))
+        if not any(key[0].isdigit() for key in self._hints.keys):
+            return  # the job is refused for using no column, or is a call that takes them by name
+        if any(kinds) and any(kinds == [*map(_kind, cells)] for cells in islice(below, 1, 2)):
+            raise BadInput(
+                f"{place}: {shown(row)} looks like the row below it, not like a header; give "
+                "`no_header` or, if it is one, use a column by its name"
+            )
+        self.guess = (
+            f"{place}: {shown(row)} was taken for the header, and makes no job; if it is a row "
+            "of values, give `no_header`"
+        )
 
     def rows(self) -> Iterator[Cells | None]:
         for numbered in self._lines:

@@ -70,3 +70,7 @@ class CallFailed(TuirunnerError):
 
     def __str__(self) -> str:
         return f"job {self.job_id} raised {self.type}{self.message and ': '}{self.message}"
+
+
+class GuessWarning(UserWarning):
+    """Input could be read in two ways, and the usual one was taken."""

@@ -65,6 +65,8 @@ def test_a_search_reads_a_call_as_it_is_shown(call, queue):
             ['m:f(1, to=["a\'b.jpg"])', 'm:f(1, to=["\\"c\\".jpg"])'],
         ),
         (["--matrix", "n=1..2", "--call-args", '["{n}"]'], ['m:f("1")', 'm:f("2")']),
+        (["--matrix", "n=1", "--matrix", "k=2", "--call-args", '["{n}"]'], ['m:f("1", k="2")']),
+        (["--table", "-", "--no-header"], ['m:f("a\'b.png")', 'm:f("c")']),
     ],
 )
 def test_values_are_filled_into_a_calls_texts(call, options, shown):
@@ -80,9 +82,17 @@ def test_values_are_filled_into_a_calls_texts(call, options, shown):
         (["--call", "m:f", "--call-args", "a.png"], "--call-args: 'a.png' is not JSON"),
         (["--call", "m:f", "--call-kwargs", "[1]"], "--call-kwargs: expected a table"),
         (["--call", "m:f", "--call-args", "[" * 50_000], "is not JSON"),
+        (["--call", "m:f", "--matrix", "n=1", "--call-kwargs", '{"n": 2}'], "would give too"),
         (["--call-args", "[1]", "true"], "needs `call`"),
     ],
     ids=lambda value: str(value)[:30],
 )
 def test_a_wrong_call_is_refused(call, words, problem):
     assert problem in call("add", *words, status=2).err
+
+
+def test_a_tables_columns_are_a_calls_keywords(call):
+    add, table = ("add", "--dry-run", "--call", "m:f", "--table", "-"), b"Run ID,N,\n007,{1},\n"
+    added = call(*add, "--matrix", "seed=1", "--name", "{run_id}", stdin=table)
+    assert added.out == 'm:f(run_id="007", N="{1}", seed="1")\n'
+    assert call(*add, "--call-args", '["{n}"]', stdin=table).out == 'm:f("{1}")\n'

@@ -49,3 +49,10 @@ def test_python_gives_a_file_or_its_rows(queue, folder):
     assert [job.params["lr"] for job in queue.jobs(ids)] == ["0.10", "1", "2"]
     with pytest.raises(BadInput, match="submit_many"):
         queue.submit("x {lr}", table="runs.tsv")
+
+
+def test_a_first_row_is_never_lost_in_silence(call):
+    add, table = ("add", "--dry-run", "--table", "-"), b"ann,red\nbob,blue\n"
+    assert "line 1: 'ann,red' was taken for the header" in call(*add, "x {1}", stdin=table).err
+    assert call(*add, "x {ann} {2}", stdin=table).err == "Would add 1 job.\n"
+    assert call(*add, "--no-header", "x {1}", stdin=table).err == "Would add 2 jobs.\n"

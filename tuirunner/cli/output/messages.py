@@ -4,16 +4,20 @@ import io
 import os
 import sys
 import time
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TextIO
+from typing import Any, TextIO
 
+from tuirunner.model.errors import GuessWarning
 from tuirunner.model.ids import Ids
 from tuirunner.model.states import State
 from tuirunner.model.units import format_duration
 from tuirunner.present.text import ASCII_GLYPHS, GLYPHS, counted, plain
 
 INTERRUPTED = 130  # the exit status by which a shell reports death by SIGINT
+
+_show_as_python_does = warnings.showwarning
 
 _SGR = {
     "bold": 1,
@@ -61,12 +65,22 @@ def is_terminal(stream: TextIO) -> bool:
 
 
 def prepare_streams() -> None:
-    """Make printing safe when a stream is closed, or its encoding lacks a character."""
+    """Make printing safe when a stream is closed, or its encoding lacks a character, and
+    print our own warnings as one line."""
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115 - kept until exit
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    warnings.simplefilter("always", GuessWarning)
+    warnings.showwarning = _show_warning
+
+
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    if isinstance(message, GuessWarning):
+        say(f"Note: {message}.", "yellow")
+    else:
+        _show_as_python_does(message, *where, **more)
 
 
 def silence(stream: TextIO) -> None:
