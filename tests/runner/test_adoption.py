@@ -21,7 +21,10 @@ from tests.support import (
     wait_for_output,
 )
 from tuirunner import Queue
+from tuirunner.client import doctor, waiting
 from tuirunner.config.settings import load_settings
+from tuirunner.model.errors import Refused, StoreError
+from tuirunner.store.dispatch.dispatcher import Dispatcher
 
 NUMBERS = b"".join(b"%d\n" % n for n in range(1, 30001))
 
@@ -124,7 +127,7 @@ def test_a_drain_with_no_runner_starts_nothing_and_leaves_nothing(queue, serve_p
     kill(runner)
     until(lambda: not queue.runners())
     drained = cli("drain", "--grace", "0")
-    assert (drained.returncode, "No runner is live" in drained.stderr) == (0, True)
+    assert (drained.returncode, "adopts the jobs" in drained.stderr) == (0, True)
     assert [(job.state, job.cause) for job in queue.jobs()] == [
         ("cancelled", "drain"),
         ("queued", None),
@@ -188,6 +191,37 @@ def test_a_claim_that_no_keeper_heard_of_is_given_back_only_if_that_is_certain(
     serve()
     job = finished(queue, 1)
     assert (job.attempt, job.cause) == (1, "lost" if file_is_deleted else None)
+
+
+def test_a_run_that_a_power_cut_ended_is_noticed_with_no_runner(queue, serve_process, home):
+    runner = serve_process()
+    queue.schedule("backup", "echo $$; exec sleep 999", every="1d")
+    [pid] = map(int, wait_for_output(queue, job_id := queue.run_schedule("backup")))
+    [keeper] = keepers_of(home)
+    keeper.suspend()
+    kill(runner)
+    keeper.kill()
+    until(lambda: not alive(keeper.pid))
+    assert queue.job(job_id).state == "running", "only a runner stops what is left of it"
+    os.kill(pid, signal.SIGKILL)
+    until(lambda: not alive(pid))
+    assert (queue.schedules()[0].health, queue.job(job_id).cause) == ("failing", "lost")
+
+
+def test_a_drain_and_the_doctor_tell_of_a_runner_whose_steps_fail(queue, serve, monkeypatch):
+    def fail(*_):
+        raise StoreError("no such column")
+
+    serve()
+    with monkeypatch.context() as patch:
+        patch.setattr(Dispatcher, "step", fail)
+        patch.setattr(waiting, "_TIME_TO_RECOVER", 0)
+        draining = queue.drain(0)
+        with pytest.raises(Refused, match="cannot finish its drain: no such column"):
+            queue.wait_drained(draining)
+        [fault] = [each.text for each in doctor.examine(queue.settings) if not each.ok]
+        assert fault.endswith("cannot use the store: no such column")
+    until(lambda: not queue.runners())
 
 
 def test_a_drain_waits_for_the_hooks_that_an_earlier_runner_began_or_left(

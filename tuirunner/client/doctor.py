@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from tuirunner.client.base import look_after_orphans
-from tuirunner.client.restart import drifts
+from tuirunner.client.restart import drifts, own_record
 from tuirunner.config.addresses import address_problems
 from tuirunner.keeper.private_files import open_private
 from tuirunner.model.errors import Interrupted, StoreError
@@ -96,7 +96,10 @@ def _runners(db: Database) -> Iterator[Finding]:
         return
     for runner, live in registered:
         text = f"runner {runner.name} (pid {runner.pid})"
-        if live:
+        if live and (problem := own_record(db.settings, runner).problem):
+            advice = "It keeps trying, and starts nothing meanwhile."
+            yield Finding(False, f"{text} cannot use the store: {problem}", advice)
+        elif live:
             yield Finding(True, f"{text} is {runner.condition}")
         else:
             advice = "Start one with `tuirunner serve --detach`; it adopts that one's jobs."

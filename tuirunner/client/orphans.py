@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, suppress
 
 from tuirunner.keeper.client import reach
 from tuirunner.keeper.directory import Directory
+from tuirunner.keeper.processes import list_processes
 from tuirunner.model import variables
 from tuirunner.model.errors import Interrupted, Refused, StoreError
 from tuirunner.store.db.database import Database
@@ -62,6 +63,13 @@ def _look_after(db: Database, directory: Directory, runner: str, jobs: Sequence[
                     results.append(Result(row.id, row.attempt, **ending.as_result()))
     if all_found:  # the runner went between claiming these and telling its keeper
         results += [Result(row.id, row.attempt, started=False) for row in unseen.values()]
+    elif unseen:  # as after a power cut. What still runs is left for the next runner to stop.
+        lost, alive = attempts.lost_with_its_keeper(runner), {p.marker for p in list_processes()}
+        results += [
+            lost._replace(job_id=row.id, attempt=row.attempt)
+            for marker, row in unseen.items()
+            if marker not in alive
+        ]
     if db.keeps_logs:
         for row in jobs:
             for _ in log_shipping.ship_the_rest(db, row.id, row.attempt):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tuirunner.keeper.directory import Directory
+from tuirunner.keeper.directory import Directory, Record
 from tuirunner.model.errors import Refused
 from tuirunner.model.runner import Runner
 from tuirunner.model.settings import Settings
@@ -27,13 +27,18 @@ class Drift(NamedTuple):
         return f"{self.runner.name} {'; it '.join(parts)}"
 
 
+def own_record(settings: Settings, runner: Runner) -> Record:
+    """An empty one unless the runner is of this home."""
+    records = filter(None, (directory.read() for directory in Directory.all_in(settings.home)))
+    its_own = (each for each in records if (each.name, each.pid) == (runner.name, runner.pid))
+    return next(its_own, Record())
+
+
 def drifts(settings: Settings, runners: Iterable[Runner]) -> list[Drift]:
     """A setting that a flag or a variable gives, here or to the runner, is not compared."""
-    records = filter(None, (directory.read() for directory in Directory.all_in(settings.home)))
-    theirs = {(record.name, record.pid): record.settings for record in records}
     ours, found = settings.checksums(), []
     for runner in runners:
-        known = theirs.get((runner.name, runner.pid), {})
+        known = own_record(settings, runner).settings
         changed = [name for name, value in ours.items() if known.get(name, value) != value]
         if changed or runner.version != __version__:
             found.append(Drift(runner, changed))

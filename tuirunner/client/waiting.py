@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 
 from tuirunner.client.base import look_after_orphans
-from tuirunner.model.errors import Interrupted, StoreError
+from tuirunner.keeper.directory import Directory
+from tuirunner.model.errors import Interrupted, Refused, StoreError
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import Selection
 from tuirunner.model.views import Runner, Waited
@@ -16,6 +17,7 @@ _QUICKEST, _SLOWEST = 0.002, 0.05
 _NAMED = 20  # jobs that did not succeed
 _ORPHANS_EVERY = 0.2
 _TIME_TO_REAPPEAR = 3.0  # for a runner that is handing over, or has lost its connection
+_TIME_TO_RECOVER = 5.0  # for a runner that cannot use a store that this process can read
 
 
 def polls(timeout: float | None = None, quickest: float = _QUICKEST) -> Iterator[None]:
@@ -89,10 +91,12 @@ def _outcome(db: Database, ids: Ids, cursor: int) -> Waited:
 
 
 def until_drained(db: Database, draining: Iterable[Runner]) -> bool:
-    """Each is followed by its token, which passes to a successor."""
+    """Each is followed by its token, which passes to a successor. Raises `Refused` if one of this
+    home's cannot finish, since its steps keep failing."""
     wanted = {(runner.name, runner.started_at) for runner in draining}
     names = {name for name, _ in wanted}
     last_seen: dict[str, float] | None = None
+    failing_since: dict[str, float] = {}
     watch = Watch(db)
     for _ in polls():
         known = None
@@ -100,6 +104,7 @@ def until_drained(db: Database, draining: Iterable[Runner]) -> bool:
             tokens = runners.tokens(db)
             known = {tokens[each.name]: (each, live) for each, live in runners.registered(db)}
         if known is None:
+            failing_since.clear()
             continue
         if last_seen is None:
             last_seen = {
@@ -115,7 +120,15 @@ def until_drained(db: Database, draining: Iterable[Runner]) -> bool:
             elif runner.state == "running":
                 return False
             elif live:
-                last_seen[token] = time.monotonic()
+                last_seen[token] = now = time.monotonic()
+                record = Directory(db.settings.home, token).read()
+                if not (record and record.problem):
+                    failing_since.pop(token, None)
+                elif now - failing_since.setdefault(token, now) > _TIME_TO_RECOVER:
+                    raise Refused(
+                        f"runner {runner.name} cannot finish its drain: {record.problem}. It keeps "
+                        f"trying; `kill {runner.pid}` ends it once its jobs have ended"
+                    )
             elif time.monotonic() - seen_at > _TIME_TO_REAPPEAR:
                 return False
         if not last_seen:

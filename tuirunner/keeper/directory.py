@@ -34,6 +34,7 @@ class Record(NamedTuple):
     keepers: Sequence[str] = ()
     settings: Mapping[str, int] = {}  # their checksums
     handover: Handover | None = None  # why the runner left, if it expects a successor
+    problem: str | None = None  # why its steps fail, which it cannot say through the store
 
 
 class Directory:

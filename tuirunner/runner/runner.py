@@ -181,6 +181,7 @@ class Runner:
                     nursery.start_soon(self._leadership.serve)
                 self._adopt(nursery, adopted)
                 self._listen(nursery, listener)
+                self._note_problem(None)  # a predecessor's
                 on_ready()
                 await self._work(nursery)
                 nursery.cancel_scope.cancel()
@@ -309,7 +310,7 @@ class Runner:
     def _act(self, nursery: trio.Nursery, step: Step) -> None:
         if self._problem:
             logger.warning("the store can be used again")
-            self._problem = None
+            self._note_problem(None)
         if step.should_lead and self._leadership:
             self._leadership.begin()
         if step.renewed is not None:
@@ -360,10 +361,17 @@ class Runner:
             logger.error("the store was deleted or replaced: draining")
             self.drain(None)
 
+    def _note_problem(self, problem: str | None) -> None:
+        """For `drain` and `doctor`. The disk may be the problem, so this does not wait for it."""
+        self._problem, keepers = problem, self._keepers
+        keepers.record = keepers.record._replace(problem=problem)
+        with suppress(OSError):
+            keepers.directory.write(keepers.record, durably=False)
+
     def _gives_up(self, error: StoreError) -> bool:
         """It keeps trying for as long as it has results to save and time to save them in."""
         if str(error) != self._problem:
-            self._problem = str(error)
+            self._note_problem(str(error))
             logger.warning("%s; running jobs go on, and it will try again", error)
         unsaved = 0 if self._fatal else len(self._workers.results)  # a deleted store needs none
         asked_to_go = self._signals or self._fatal

@@ -64,6 +64,11 @@ _UNSUCCESSFUL = Remembered(None, "it did not succeed")
 _UNSEEN = Remembered(None, "no runner looked at its files when it ended")
 
 
+def lost_with_its_keeper(runner: str) -> Result:
+    """With no job and no attempt filled in."""
+    return Result(0, 0, "lost", f"its runner, {runner}, died, and so did its keeper")
+
+
 class Note(NamedTuple):
     """What a running attempt is waiting for, which people see as its job's `note` and `why`."""
 
