@@ -14,6 +14,7 @@ from tuirunner.store.admin import audit
 from tuirunner.store.db.connect import open_database
 from tuirunner.store.db.postgres.connection import Postgres
 from tuirunner.store.dispatch import offering
+from tuirunner.store.dispatch.steps import Report
 from tuirunner.store.jobs.ledger import Ledger
 
 
@@ -122,6 +123,71 @@ def test_offers_starve_no_other_project_and_no_lower_priority(queue, cluster):
         turn_over(runner)
     ours.settle()
     assert [project.counts["running"] for project in queue.status().projects] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("limit", "urgent"),
+    [
+        ({}, {"runs_on": ["gpu"]}),
+        ({"project": "p"}, {"runs_on": ["gpu"]}),
+        ({"group": "g"}, {"group": "g"}),
+    ],
+    ids=["labels", "labels in a full project", "in a full group"],
+)
+def test_offers_starve_no_urgent_job_that_no_free_worker_has_seen(queue, cluster, limit, urgent):
+    ours = cluster(workers=2 if limit else 1, labels=["gpu"])
+    queue.submit_many([{"command": "x", "project": "p", "group": "g"}] * 9)
+    if limit:
+        queue.set_limit(2, **limit)
+    ours.warm_up()
+    job_id = queue.submit("x", project="p", priority=1, **urgent)
+    ours.settle()
+    busy = next(runner for runner in ours.runners if runner.running)
+    assert turn_over(busy) + ours.settle() == [job_id]
+
+
+def test_a_retried_job_is_not_stopped_for_the_cancel_before(queue, cluster):
+    runner = (ours := cluster()).runners[0]
+    job_id = queue.submit("x", runs_on=[runner.duty.name])
+    ours.settle()
+    queue.cancel(job_id)
+    runner.step()
+    runner.finish(job_id, "cancelled")
+    ours.settle()
+    queue.retry(job_id)
+    assert (ours.settle(), runner.orders.stops) == ([job_id], {})
+
+
+def test_a_result_that_is_posted_as_the_last_other_runner_leaves_is_recorded(queue, cluster):
+    runner, other = (ours := cluster()).runners
+    job_id = queue.submit("x")
+    ours.settle()
+    other.duty.leave()
+    runner.finish(job_id)
+    assert ours.leader.step() is None
+    runner.step()
+    assert queue.job(job_id).state == "succeeded"
+
+
+def test_a_drain_waits_for_the_hook_of_a_job_whose_end_the_leader_recorded(queue, cluster):
+    runner = (ours := cluster(on_finish="true")).runners[0]
+    job_id = queue.submit("x")
+    ours.settle()
+    queue.drain(runner=runner.duty.name)
+    runner.finish(job_id)
+    ours.leader.step()
+    step = runner.duty.step(Report(leaving=True))
+    assert ([each.row.id for each in step.ended], step.left) == ([job_id], False)
+    assert runner.duty.step(Report(leaving=True)).left
+
+
+def test_the_queue_is_not_idle_between_a_job_and_its_dependant(queue, cluster):
+    runner, other = (ours := cluster(on_idle="true")).runners
+    queue.submit("x", needs=[job_id := queue.submit("x")])
+    ours.settle()
+    runner.finish(job_id)
+    other.duty.step(Report(leaderless=True))
+    assert not runner.duty.step(Report()).idle
 
 
 def test_claims_that_a_frozen_runner_does_not_collect_go_to_another(queue, cluster, clock):

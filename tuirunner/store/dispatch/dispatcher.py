@@ -82,6 +82,7 @@ class Dispatcher:
         self._in_doubt = False
         self._epoch = 0  # of its messages to a cluster's leader
         self._registered_alone = True
+        self._no_mail_under = -1  # the orders under which it last read its mail, if it was alone
         self._recovered: list[Ended] = []  # for the next step to report
 
     def register(self, succession: Succession = NO_PREDECESSOR) -> dict[str, tuple[int, int]]:
@@ -162,7 +163,7 @@ class Dispatcher:
     ) -> tuple[list[Ended], list[JobRow]]:
         """End the predecessor's attempts that no keeper has, and return the others too."""
         jobs = runners.jobs_of(self.db, name)
-        fate = Result(0, 0, "lost", f"its runner, {name}, died, and so did its keeper")
+        fate = attempts.lost_with_its_keeper(name)
         if succession.all_found:
             fate = Result(0, 0, started=False)
         results = [
@@ -226,13 +227,14 @@ class Dispatcher:
             if surroundings != self._surroundings or in_doubt:
                 registry.note_surroundings(ledger, self.name, *surroundings)
             claims, open_gpus = [], {}
+            has_news = bool(report.results or ended)  # whose hooks a drain must wait for
             if orders.takes_work and report.claiming and not ledger.state.paused:
                 open_gpus = self._open_gpus(ledger, report)
                 if not open_gpus.keys() - (report.checked_gpus or ()):
                     claims = self._claim(ledger, slots, orders.max_workers, report)
                 if open_gpus and any(claim.gpus for claim in claims):
                     open_gpus = self._open_gpus(ledger, report)
-            elif orders.state == "draining" and not (slots or report.results or report.busy):
+            elif orders.state == "draining" and not (slots or has_news or report.busy):
                 registry.drained(ledger, self.name)
             ledger.finish_reviews()
             orders = self._orders_now(ledger, clock_offset)
@@ -247,10 +249,11 @@ class Dispatcher:
         self._slots, self._orders, self._orders_seen = slots, orders, ledger.state.orders
         self._clock_offset, self._in_doubt, self._recovered = clock_offset, False, []
         self._surroundings, self._epoch = surroundings, epoch
+        self._no_mail_under = self._orders_seen if orders.alone else -1
         if renewing:
             self._renew_at = began + leases.heartbeat(self.db.settings)
         next_step = min(ledger.state.next_due - clock_offset, self._renew_at)
-        if orders.state == "draining" and report.results:
+        if orders.state == "draining" and has_news:
             next_step = began
         renewed = began if renewing else None
         next_step_in = next_step - time.monotonic()
@@ -268,7 +271,8 @@ class Dispatcher:
             return replies, self.db.value(
                 "SELECT epoch FROM runners WHERE token = ?", (self.token,)
             )
-        if ledger.state.offering or not self._orders.alone:
+        # Whoever joins or leaves changes the orders, and may have left mail that nobody will read.
+        if self.db.shared and (ledger.state.offering or ledger.state.orders != self._no_mail_under):
             return mail.settle_up(ledger, self.token), self._epoch
         return [], self._epoch
 

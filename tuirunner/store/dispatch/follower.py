@@ -128,11 +128,12 @@ class Follower(Dispatcher):
             slots.pop(result.job_id, None)
         claims, given_back = self._prepare(claimed, slots)
         offset, orders = now - time.monotonic(), self._orders
-        if orders_now != self._orders_seen:
+        # Orders that were read earlier may be about a job that it has only now heard of, or else
+        # about an earlier attempt at that job.
+        if orders_now != self._orders_seen or any(job.job_id in orders.timeouts for job in claims):
             with self.db.snapshot():
                 orders = self._read_orders(offset)
-        # Orders that were read earlier may be about a job that it has only now heard of.
-        is_news = orders is not self._orders or any(job.job_id in orders.timeouts for job in claims)
+        is_news = orders is not self._orders
 
         term = Term(*leader)
         should_lead, term_ends_in = term.token == self.token, term.ends_for(self.distance) - now

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tuirunner.store.db.database import Database
 from tuirunner.store.dispatch import attempts, registry
 from tuirunner.store.dispatch.attempts import Claimed, Ended, Note, Result
-from tuirunner.store.jobs import bundles, offers
+from tuirunner.store.jobs import bundles, dependencies, offers
 from tuirunner.store.jobs.lanes import lane_name
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.jobs.verdicts import Remembered, UpToDate
@@ -157,6 +157,8 @@ def answer(ledger: Ledger, absorbed: Absorbed) -> None:
     for ended in absorbed.ended:
         if ended.runner in absorbed.to_tell:
             theirs[ended.runner].append(ended)
+    if theirs and ledger.timers_due():  # or the queue would seem idle while dependants are to come
+        dependencies.settle(ledger)
     idle = bool(theirs) and attempts.nothing_is_due(ledger)
     for runner, its_ended in theirs.items():
         reply(ledger, runner, absorbed.to_tell[runner], Reply(ended=its_ended, idle=idle))

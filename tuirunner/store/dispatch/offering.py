@@ -5,14 +5,18 @@ two count against the same limits, so no count changes and every limit stays exa
 offers only while the rules in `model/turns.py` would give that place back to it anyway.
 """
 
+import json
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tuirunner.store.db.database import Database
 from tuirunner.store.dispatch.attempts import Ended
+from tuirunner.store.jobs import bundles
 from tuirunner.store.jobs.lanes import NAMED, LaneName, lane_name, offer_name
 from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.query.lanes import labels_lacking
 
 # A lane is offered enough for this many seconds, in which the runners need neither the leader nor
 # the lock. That covers a far writer's transaction, and the election of another leader.
@@ -20,10 +24,16 @@ LEAD = 5.0
 _MOST_OFFERS = 4000  # of one lane
 _MOST_LANES = 16  # each costs the leader a round trip in every step
 
+# The place that is passed on is free for any job of its project, even while the project is full.
+_OTHER_BUNDLES = """FROM (
+        SELECT * FROM fronts WHERE top IS NOT NULL AND running < max_running
+        UNION ALL SELECT * FROM fronts WHERE top IS NOT NULL AND project = l.project
+    ) f WHERE NOT (f.project = l.project AND f.runs_on = l.runs_on AND f.key = '')"""
+# The lanes of a full group are all closed, so nothing else shows that they compete for its places.
+_OTHER_LANE_OF_ITS_GROUP = """SELECT 1 FROM lanes o
+    WHERE o.limited_group = l.limited_group AND o.limited_group <> '' AND o.id <> l.id"""
 # Only a project that has more than one job fewer running, or none, is a rival at the same level.
 # Of two that differ by one, the rules would give the odd worker to each in turn.
-_OTHER_BUNDLES = """FROM fronts f WHERE top IS NOT NULL AND f.running < f.max_running
-    AND NOT (f.project = l.project AND f.runs_on = l.runs_on AND f.key = '')"""
 _RIVAL = f"""SELECT 1 {_OTHER_BUNDLES} AND (top < l.level OR top = l.level
     AND (f.project = l.project OR f.running < greatest(1, own.running - 1)))"""
 _OTHER_LANES = """FROM lanes o WHERE o.project = l.project AND o.runs_on = l.runs_on
@@ -42,6 +52,7 @@ _PROSPECT = f"""
     AND NOT EXISTS (SELECT 1 FROM projects WHERE name = l.project AND paused = 1)
     AND NOT EXISTS (SELECT 1 FROM job_groups WHERE name = l.limited_group AND running > max_running)
     AND NOT EXISTS (SELECT 1 FROM job_groups WHERE failures >= max_failures AND queued > 0)
+    AND NOT EXISTS ({_OTHER_LANE_OF_ITS_GROUP})
     AND NOT EXISTS (SELECT 1 {_OTHER_LANES} AND o.level < l.level) AND NOT EXISTS ({_RIVAL})"""
 # A job that was queued before its group had a limit is not yet in the lane that enforces it.
 _OFFER = """
@@ -59,6 +70,17 @@ class _Pace(NamedTuple):
     seen_at: float
 
 
+def _wake_rivals(db: Database) -> None:
+    """Jobs that ask for labels are dormant until a runner with those looks for work, and one that
+    lives on offers never does."""
+    if dormant := db.column("SELECT DISTINCT runs_on FROM backlogs WHERE dormant = 1"):
+        working = db.column("SELECT labels FROM runners WHERE state = 'running' AND paused = 0")
+        label_sets = [*map(json.loads, working)]
+        for runs_on in dormant:
+            if any(not labels_lacking(runs_on, labels) for labels in label_sets):
+                bundles.wake(db, runs_on)
+
+
 class Offering:
     def __init__(self) -> None:
         self._is_passing: bool | None = None
@@ -70,8 +92,11 @@ class Offering:
         self._note_paces(ended)
         state, db = ledger.state, ledger.db
         lanes = [] if state.paused or state.shaped else list(self._paces)[-_MOST_LANES:]
+        if lanes:
+            _wake_rivals(db)
         offered = [lane for lane in lanes if self._offer(ledger, lane)]
-        if state.offering and (set(offered) != self._passes_over.keys() or not offered):
+        is_first = self._is_passing is None  # an earlier leader may have offered any lane
+        if state.offering and (is_first or set(offered) != self._passes_over.keys() or not offered):
             names = ",".join("?" * len(offered)) or "''"
             db.execute(
                 f"DELETE FROM offers WHERE runner IS NULL AND lane NOT IN ({names})",

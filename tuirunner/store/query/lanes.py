@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from tuirunner.store.query.rows import label_text
+
 
 def open_lanes(project: str, runs_on: str, key: str) -> str:
     """The FROM and WHERE for a bundle's open lanes. The arguments are SQL expressions."""
@@ -13,6 +15,13 @@ def of_project(column: str, project: str) -> str:
     """SQL for a column of `fronts` that is about the whole project, read from its plain bundle."""
     return f"""(SELECT {column} FROM fronts plain
                 WHERE plain.project = {project} AND plain.runs_on = '' AND plain.key = '')"""
+
+
+def labels_lacking(runs_on: str, labels: Collection[str]) -> str:
+    """What is left of a stored `runs_on` once these labels are struck out."""
+    for label in labels:
+        runs_on = runs_on.replace(label_text([label]), "")
+    return runs_on
 
 
 def label_sets(labels: Collection[str]) -> str:

@@ -16,6 +16,7 @@ from tuirunner.store.query import limits, rows, runners
 from tuirunner.store.query.conditions import Condition, all_of, among, any_of, negated
 from tuirunner.store.query.lanes import (
     label_sets,
+    labels_lacking,
     open_lanes,
 )
 from tuirunner.store.query.rows import JobRow
@@ -109,7 +110,7 @@ class Obstacles:
         """Whether a live runner takes such a job. With none live at all, no job counts as
         blocked."""
         return not self.runners or any(
-            project in (runner.projects or [project]) and not _strike_out(runs_on, runner.labels)
+            project in (runner.projects or [project]) and not labels_lacking(runs_on, runner.labels)
             for runner in self.runners
         )
 
@@ -272,9 +273,3 @@ class Obstacles:
             self.db.query(f"SELECT name, queued FROM projects WHERE {where} AND queued > 0", params)
         )
         return Counter(counts)
-
-
-def _strike_out(runs_on: str, labels: tuple[str, ...]) -> str:
-    for label in labels:
-        runs_on = runs_on.replace(rows.label_text([label]), "")
-    return runs_on
