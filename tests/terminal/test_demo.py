@@ -66,7 +66,7 @@ def test_the_hints_lead_through_the_story(window, scratch):
     demo.type(f"/group:fit{ENTER}C")
     demo.wait_for(lambda text: "4/5 Restart" in text and "loss" in text)
     demo.type(f"1{ESCAPE}")
-    demo.wait_for("@reports")
+    demo.wait_for(lambda text: "─ Jobs" in text and "group:fit" not in text)
     demo.type(f"stuirunner restart{ENTER}")
     demo.wait_for(lambda text: "5/5 Drain" in text and "has restarted" in text)
     demo.type(f"d{ENTER}")
