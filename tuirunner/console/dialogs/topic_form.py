@@ -91,7 +91,7 @@ class TopicForm(Form):
         if self._searching:
             return [("enter", "go there"), ("down", "next"), ("escape", "close")]
         submit, _, *others = super().hints()
-        return [submit, ("tab", "next"), ("pagedown", "topic"), ("ctrl+p", "find"), *others]
+        return [submit, ("tab", "next"), ("ctrl+p", "find"), *others, ("pagedown", "topic")]
 
     # Drawing
 

@@ -28,6 +28,7 @@ MOST_OUTAGE_ROWS = 4
 MOST_CONCERN_ROWS = 2
 ALL_LABELS_FIT, FIRST_WORDS_FIT = 90, 76
 METERS_FIT = 190  # on the top line
+METERS_FROM = 20  # rows, below which the jobs need the room
 GAP = Span("   ")
 COUNTED: tuple[State, ...] = ("queued", "blocked", "scheduled", "failed", "succeeded")
 
@@ -80,7 +81,7 @@ class Header(Pane):
         rows below it keep still."""
         runners = self._monitor.runners
         self._resources_matter |= are_asked_for(runners)
-        wanted = self._resources_matter or self.app.size.height >= BOXED_FROM
+        wanted = self.app.size.height >= (METERS_FROM if self._resources_matter else BOXED_FROM)
         if not (runners and wanted and width < METERS_FIT):
             return []
         margin = len(NAME) + 2 if width >= FIRST_WORDS_FIT else 1
