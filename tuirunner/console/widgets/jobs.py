@@ -201,7 +201,10 @@ class JobTable(Table[Entry]):
         job = self._widths.of("JOB", (length(label.main) for label in named))
         whole = self._widths.of("whole", (length(label.whole) for label in labels))
         needs = min(job + use + note + 4, AMPLE_TEXT_CELLS)
-        columns = (*before, Column("", min(LEAST_TEXT_CELLS, room * 2 // 5), wants=REST, needs=needs))
+        columns = (
+            *before,
+            Column("", min(LEAST_TEXT_CELLS, room * 2 // 5), wants=REST, needs=needs),
+        )
         self._text_cells = Grid(columns, room).widths[len(before)]
         free = self._text_cells - (use and use + 2)
         for_note = note and note + 2
