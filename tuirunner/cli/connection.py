@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from tuirunner.cli.output.messages import say
 from tuirunner.cli.parsing.arguments import Arguments
 from tuirunner.config.settings import load_settings
+from tuirunner.model.resources import Request
 from tuirunner.model.runner import Runner
 from tuirunner.model.settings import Settings
 
@@ -36,8 +37,8 @@ def command_here(args: Arguments, words: str) -> str:
     return f"`tuirunner --home {shlex.quote(home)} {words}`"
 
 
-def say_if_too_big(jobs: Mapping[str, str], runners: list[Runner]) -> None:
-    """`jobs` gives what to call a job of each shape."""
+def say_if_too_big(jobs: Mapping[Request, str], runners: list[Runner]) -> None:
+    """`jobs` gives what to call a job that makes each request."""
     from tuirunner.present.resources import too_big
 
     for sentence in islice(too_big(jobs, runners), 3):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict
 
 from tuirunner.model.errors import BadInput, QueueFull
 from tuirunner.model.ids import Ids
-from tuirunner.model.resources import shape_of
+from tuirunner.model.resources import Request
 from tuirunner.model.spec import NAMES_KEPT, JobSpec
 from tuirunner.store.db.database import NEAR, Database
 from tuirunner.store.jobs import admission, groups, submissions
@@ -36,7 +36,7 @@ class Receipt:
         self.ids = Ids()  # one for each job given
         self.new = Ids()  # without the jobs that were there already, by their `unique` values
         self.groups: set[str] = set()  # of the new jobs
-        self.shapes: dict[str, int] = {}  # the first few, each with a job that has it
+        self.shapes: dict[Request, int] = {}  # the first few, each with a job that has it
         self.first_job: int | None = None
         self.removed_schedules: list[str] = []  # which the job file gave before, and now lacks
 
@@ -223,11 +223,11 @@ class Submission:
     def _note_shapes(self, specs: list[JobSpec], ids: list[int]) -> None:
         shapes, before = self._receipt.shapes, None
         for spec, job_id in zip(specs, ids, strict=False):
-            needs = spec.cpus, spec.memory, spec.gpus, spec.resources
-            if needs != before and len(shapes) < _SHAPES_NOTED:
-                shapes.setdefault(shape_of(spec), job_id)
-            before = needs
-        shapes.pop("", None)
+            if spec.cpus or spec.memory or spec.gpus or spec.resources:
+                asks = spec.cpus, spec.memory, spec.gpus, spec.resources, spec.project, spec.runs_on
+                if asks != before and len(shapes) < _SHAPES_NOTED:
+                    shapes.setdefault(Request.of(spec), job_id)
+                before = asks
 
     def _is_heavy(self, specs: list[JobSpec]) -> bool:
         if not any(spec.needs or spec.after or spec.unique for spec in specs):

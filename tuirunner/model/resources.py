@@ -24,6 +24,18 @@ def shape_of(spec: JobSpec) -> str:
     return as_shape({name: amount for name, amount in named.items() if amount})
 
 
+class Request(NamedTuple):
+    """All that decides whether some runner could ever take a job."""
+
+    shape: str
+    project: str
+    runs_on: tuple[str, ...]
+
+    @classmethod
+    def of(cls, spec: JobSpec) -> "Request":
+        return cls(shape_of(spec), spec.project, spec.runs_on)
+
+
 def as_shape(needs: Amounts) -> str:
     amounts = {name: float(amount) for name, amount in needs.items()}
     return json.dumps(amounts, sort_keys=True, separators=(",", ":")) if needs else ""

@@ -58,5 +58,8 @@ class Runner(NamedTuple):
         """Its state, or "paused" if only that keeps it from taking work."""
         return "paused" if self.paused and self.state == "running" else self.state
 
+    def serves(self, project: str, runs_on: Iterable[str]) -> bool:
+        return project in (self.projects or [project]) and set(runs_on) <= set(self.labels)
+
     def machine(self, holdings: Iterable[Holding]) -> Machine:
         return Machine(self.capacity, self.max_workers, holdings, self.foreign_gpus)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tuirunner.model.resources import Amounts
+from tuirunner.model.resources import Amounts, Request
 from tuirunner.model.runner import Runner, Use
 from tuirunner.model.units import format_size
 from tuirunner.present.reasons import amount_of, why_short
@@ -39,12 +39,12 @@ def needs_text(needs: Amounts) -> str:
     return ", ".join(amount_of(name, amount) for name, amount in needs.items())
 
 
-def too_big(jobs: Mapping[str, str], runners: Sequence[Runner]) -> Iterator[str]:
-    """A sentence for each shape that none of these runners could ever fit. `jobs` gives what to
-    call a job of that shape."""
-    machines = [runner.machine(()) for runner in runners]
-    for shape, job in jobs.items():
-        found = [machine.too_big(shape) for machine in machines]
+def too_big(jobs: Mapping[Request, str], runners: Sequence[Runner]) -> Iterator[str]:
+    """A sentence for each request that none of the runners which serve it could ever fit. `jobs`
+    gives what to call a job that makes it."""
+    machines = [(runner, runner.machine(())) for runner in runners]
+    for (shape, project, runs_on), job in jobs.items():
+        found = [machine.too_big(shape) for at, machine in machines if at.serves(project, runs_on)]
         if found and None not in found:
             nearest = max(filter(None, found), key=lambda obstacle: obstacle.free)
             yield f"{job} {why_short(nearest)}"

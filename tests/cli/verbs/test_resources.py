@@ -1,10 +1,13 @@
 """What the command line says of CPUs, memory and GPUs."""
 
 import re
+from contextlib import closing
 
 import pytest
 
+from tests.store.simulation import PaperRunner
 from tests.support import both_databases, wait_for_output
+from tuirunner.model.capacity import Capacity
 
 HAS = {
     "total_cpus": 8,
@@ -27,7 +30,9 @@ def test_a_job_that_could_never_fit_says_so(call, serve, option, why):
     call("release", 1)
     assert why in call("list").out
     assert f"Its job {why}." in call("schedule", "add", "a", "--every=1d", option, "true").err
-    assert call("add", "--memory=64GB", "--gpus=2", "true").err == ""
+    assert call("add", "--hold", "--memory=64GB", "--gpus=2", "true").err == ""
+    field = option[2:].replace("resource=", "resources=")
+    assert call("edit", 2, "--set", field).err == f"Changed job 2.\nJob 2 {why}.\n"
 
 
 def test_run_gives_up_on_a_job_that_could_never_fit(call, write, monkeypatch):
@@ -70,3 +75,17 @@ def test_use_is_shown_against_capacity(call, serve, queue, gate):
             (1, 2.5),
         ]
     assert re.search(r"1 +2.5 CPUs, 1 GPU, 3 licence, 12 GB +0\.\d\d", call("summary").out)
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+@pytest.mark.parametrize("asks", [("--runs-on", "small"), ("--project", "other")])
+def test_only_a_runner_that_would_take_a_job_counts_as_room_for_it(call, queue, database, asks):
+    large = PaperRunner(Capacity(64, 10**12, (), {}), runner_name="large", projects=["default"])
+    with closing(large), closing(PaperRunner(runner_name="small")):
+        why = "needs 12 GB; no live runner has more than 8 GB"
+        assert call("add", "-g", "g", "--memory=12GB", *asks, "true").err == f"Job 1 {why}.\n"
+        assert call("add", "-g", "g", "--memory=12GB", "true").err == ""
+        assert queue.job(1).why == why
+        assert call("list", "--ids", "--state", "blocked").ids == [1]
+        assert call("list", "--ids", "--state", "queued").ids == [2]
+        assert queue.status().counts["blocked"] == queue.group("g").counts["blocked"] == 1

@@ -13,7 +13,7 @@ from tuirunner.client.submission import Receipt
 from tuirunner.jobspec.sources import Source
 from tuirunner.jobspec.values import one_of
 from tuirunner.model.ids import Ids
-from tuirunner.model.resources import shape_of
+from tuirunner.model.resources import Request
 from tuirunner.model.spec import JobSpec
 from tuirunner.present.text import command_text, counted, plain
 
@@ -85,8 +85,8 @@ class Submitter:
         _say_what_is_removed("Removed", self.receipt)
         shapes = {shape: f"Job {job_id}" for shape, job_id in self.receipt.shapes.items()}
         self.receipt.shapes.clear()  # the next source may share the receipt
-        shapes |= {shape_of(each.job): f"Schedule {each.name}" for each in source.schedules}
-        if any(shapes):
+        shapes |= {Request.of(each.job): f"Schedule {each.name}" for each in source.schedules}
+        if any(request.shape for request in shapes):
             say_if_too_big(shapes, queue.runners())
 
     def say_if_reused(self) -> None:

@@ -5,24 +5,28 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import islice
 
-from tuirunner.cli.connection import open_queue
+from tuirunner.cli.connection import open_queue, say_if_too_big
 from tuirunner.cli.interrupts import Interrupts
 from tuirunner.cli.output.messages import complain, say
 from tuirunner.cli.parsing.arguments import DRY_RUN, Arguments, Option, Verb
 from tuirunner.cli.parsing.job_options import settings_of_fields
 from tuirunner.cli.parsing.selection import SELECTION_OPTIONS, one_job, required_selection
 from tuirunner.cli.verbs.operations import metered, report
+from tuirunner.client.queue import Queue
 from tuirunner.jobspec.export import job_from_toml, job_to_toml
 from tuirunner.jobspec.faults import FieldError
 from tuirunner.jobspec.files import read_text
 from tuirunner.jobspec.jobfile import MAX_JOB_FILE
 from tuirunner.model.errors import BadInput, Refused, TuirunnerError
 from tuirunner.model.operations import EDIT
+from tuirunner.model.resources import Request
 from tuirunner.model.spec import JobSpec
 
+_MOST_CHECKED = 200  # of the changed jobs, for whether a runner could fit them
 _HEADING = "# Job {}. Add any field of a job file, or delete one to get its default.\n"
 
 
@@ -60,6 +64,7 @@ def edit(args: Arguments) -> int:
         else:
             with queue.draft(job.id) as draft:
                 edited = _edit(job.id, draft.spec, draft.save)
+            _say_if_too_big(queue, [job.id] if edited else [])
     if edited is None:
         say(f"Job {job.id} is unchanged.")
     elif dry_run:
@@ -78,8 +83,16 @@ def _set(args: Arguments, dry_run: bool) -> int:
             changed = metered(EDIT, method, selection, dry_run=dry_run)
         except FieldError as error:
             raise BadInput(f"--set {error}") from None
-    report(changed, EDIT.do, EDIT.did, dry_run)
+        report(changed, EDIT.do, EDIT.did, dry_run)
+        _say_if_too_big(queue, () if dry_run else changed.ids)
     return 1 if changed.refusals else 0
+
+
+def _say_if_too_big(queue: Queue, ids: Iterable[int]) -> None:
+    jobs: dict[Request, str] = {}
+    for job in queue.page(islice(ids, _MOST_CHECKED), limit=_MOST_CHECKED, order="oldest"):
+        jobs.setdefault(Request.of(job.spec), f"Job {job.id}")
+    say_if_too_big(jobs, queue.runners())
 
 
 def _edit(job_id: int, spec: JobSpec, save: Callable[[JobSpec], bool]) -> JobSpec | None:

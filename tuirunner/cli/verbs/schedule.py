@@ -18,7 +18,7 @@ from tuirunner.cli.parsing.schedule_selection import (
 from tuirunner.client.queue import Queue
 from tuirunner.jobspec.jobs import defaults_here, read_schedule
 from tuirunner.model.calendar import next_due
-from tuirunner.model.resources import shape_of
+from tuirunner.model.resources import Request
 from tuirunner.model.spec import NOT_FOR_SCHEDULES, OF_SCHEDULE, SCHEDULE_FIELDS
 from tuirunner.model.units import format_duration
 from tuirunner.model.views import Schedule
@@ -71,7 +71,7 @@ def add(args: Arguments) -> int:
         when = next_time(*queue.schedules(spec.name))
         say(f"{'Replaced' if replaces else 'Added'} schedule {spec.name}, next due {when}.")
         say_if_nothing_starts(args, queue)
-        say_if_too_big({shape_of(spec.job): "Its job"}, queue.runners())
+        say_if_too_big({Request.of(spec.job): "Its job"}, queue.runners())
     return 0
 
 

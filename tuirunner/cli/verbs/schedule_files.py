@@ -12,7 +12,7 @@ from tuirunner.client.queue import Queue
 from tuirunner.jobspec.schedule_files import ScheduleFile, read_schedule_file
 from tuirunner.jobspec.values import name
 from tuirunner.model.errors import Refused
-from tuirunner.model.resources import shape_of
+from tuirunner.model.resources import Request
 from tuirunner.model.schedule_sets import Applied
 from tuirunner.model.spec import OF_SCHEDULE
 from tuirunner.present.facts import timing
@@ -132,7 +132,7 @@ def _sum_up(args: Arguments, queue: Queue, found: ScheduleFile, applied: Applied
         say_if_nothing_starts(args, queue)
         runners = queue.runners()
         specs = found.schedules.specs
-        say_if_too_big({shape_of(spec.job): f"Schedule {spec.name}" for spec in specs}, runners)
+        say_if_too_big({Request.of(spec.job): f"Schedule {spec.name}" for spec in specs}, runners)
 
 
 @Verb(

@@ -28,6 +28,8 @@ _PAUSED = "SELECT name FROM projects WHERE paused = 1"
 _FEW_BUNDLES = 8  # up to this many bundles are read with a query each
 _FEW_PAUSED = 50  # projects; if there are more, each is looked up when a job of it is shown
 
+_Kind = tuple[tuple[str, ...], tuple[str, ...]]  # a runner's labels and projects
+
 
 class Obstacles:
     """The limits, pauses and runners of one moment. Make it inside a snapshot."""
@@ -106,13 +108,31 @@ class Obstacles:
 
         return Shortages(self.db, self.runners)
 
-    def _has_runner(self, project: str, runs_on: str) -> bool:
-        """Whether a live runner takes such a job. With none live at all, no job counts as
-        blocked."""
-        return not self.runners or any(
-            project in (runner.projects or [project]) and not labels_lacking(runs_on, runner.labels)
-            for runner in self.runners
+    @cached_property
+    def _has_no_room(self) -> Condition:
+        """The test that a job, lane or backlog fits on no runner that would take it."""
+        assert self._shortages
+        kinds: dict[_Kind, set[str]] = {}
+        for runner in self.runners:
+            labels = runner.labels if self._labelled else ()
+            kinds.setdefault((labels, runner.projects), set()).add(runner.name)
+        return all_of(
+            *(
+                any_of(negated(self._is_served_by(kind)), self._shortages.condition(names))
+                if len(kinds) > 1
+                else self._shortages.condition(names)
+                for kind, names in kinds.items()
+            )
         )
+
+    def _takers(self, project: str, runs_on: str) -> set[str]:
+        """The live runners that take such a job."""
+        return {
+            runner.name
+            for runner in self.runners
+            if project in (runner.projects or [project])
+            and not labels_lacking(runs_on, runner.labels)
+        }
 
     def before(self, row: JobRow) -> Obstacle | None:
         """What stands before a queued job. It is the same for all that differ only in priority."""
@@ -127,12 +147,13 @@ class Obstacles:
 
     def _ask(self, row: JobRow) -> Obstacle | None:
         group_running, group_limit = self._full_groups.get(row.limited_group, (0, None))
+        takers = self._takers(row.project, row.runs_on)
         obstacle = obstacle_to_start(
-            shortage=self._shortages.of(row.shape, row.id) if self._shortages else None,
+            shortage=self._shortages.of(row.shape, row.id, takers) if self._shortages else None,
             group_running=group_running,
             group_limit=group_limit,
             all_paused=self.all_paused,
-            has_runner=self._has_runner(row.project, row.runs_on),
+            has_runner=bool(takers) or not self.runners,  # with none live, no job is blocked
             project_paused=self._is_paused(row.project),
             project_running=self._full_projects.get(row.project, 0),
             project_limit=self.limits.project(row.project),
@@ -165,22 +186,26 @@ class Obstacles:
         return dict(self.db.query(labelled)) if self.runners else {}
 
     @cached_property
-    def _offers(self) -> list[tuple[list[str], tuple[str, ...]]]:
-        """For each kind of live runner, the sets of labels that it meets and its projects."""
-        return [
-            (
-                self.db.column(
-                    f"{label_sets(labels)} SELECT runs_on FROM met",
-                    [rows.label_text([label]) for label in labels],
-                ),
-                projects,
+    def _met(self) -> dict[tuple[str, ...], list[str]]:
+        """For the labels of each live runner, the sets of labels that they meet."""
+        return {
+            labels: self.db.column(
+                f"{label_sets(labels)} SELECT runs_on FROM met",
+                [rows.label_text([label]) for label in labels],
             )
-            for labels, projects in {(runner.labels, runner.projects) for runner in self.runners}
-        ]
+            for labels in {runner.labels for runner in self.runners}
+        }
+
+    def _is_served_by(self, kind: _Kind) -> Condition:
+        labels, projects = kind
+        return all_of(
+            among("runs_on || ''", {"", *self._met[labels]}) if self._labelled else all_of(),
+            among("project || ''", projects) if projects else all_of(),
+        )
 
     @cached_property
     def _met_by_any(self) -> set[str]:
-        return {runs_on for met, _ in self._offers for runs_on in met}
+        return {runs_on for met in self._met.values() for runs_on in met}
 
     @cached_property
     def _labels_are_met(self) -> Condition:
@@ -188,14 +213,8 @@ class Obstacles:
         it."""
         if not self._labelled:
             return all_of()
-        taken = [
-            all_of(
-                among("runs_on || ''", met),
-                among("project || ''", projects) if projects else all_of(),
-            )
-            for met, projects in self._offers
-        ]
-        return any_of(("runs_on || '' = ''", []), *taken)
+        kinds = {(runner.labels, runner.projects) for runner in self.runners}
+        return any_of(("runs_on || '' = ''", []), *map(self._is_served_by, kinds))
 
     def condition(self) -> Condition:
         """The test that a queued job is blocked. It works on `lanes` and `group_backlogs` too."""
@@ -205,7 +224,7 @@ class Obstacles:
         if self._full_groups:
             ways.append(self._in_full_group)
         if self._shortages:
-            ways.append(self._shortages.condition)
+            ways.append(self._has_no_room)
         if self._labelled:
             ways.append(negated(self._labels_are_met))
         return any_of(*ways)
@@ -266,7 +285,7 @@ class Obstacles:
             held_back.update(self._sizes("lanes", self._in_full_group, negated(full)))
         if self._shortages:
             not_counted = negated(full), negated(self._in_full_group)
-            held_back.update(self._sizes("lanes", self._shortages.condition, *not_counted))
+            held_back.update(self._sizes("lanes", self._has_no_room, *not_counted))
         counts = dict(+held_back)
         where, params = self.stopped("name")
         counts.update(

@@ -1,5 +1,6 @@
 """Lanes by what their jobs need, and whether any runner has room for them."""
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
@@ -96,26 +97,29 @@ class Shortages:
                 spare = machine.promise(shapes[reserved]).spare
             self._offers.append(_Offer(runner, machine, free, spare, reserved))
 
-    def of(self, shape: str, job_id: int) -> Obstacle | None:
-        """That of the runner which is reserved for the job, or else comes nearest to taking it."""
-        found = [offer.shortage(shape) for offer in self._offers]
-        if None in found:
+    def _of_runners(self, names: Collection[str]) -> list[_Offer]:
+        return [offer for offer in self._offers if offer.runner.name in names]
+
+    def of(self, shape: str, job_id: int, runners: Collection[str]) -> Obstacle | None:
+        """That of the one of these runners which is reserved for the job, or else comes nearest to
+        taking it."""
+        found = [offer.shortage(shape) for offer in self._of_runners(runners)]
+        if None in found or not found:
             return None
         return min(
             filter(None, found),
             key=lambda each: (each.job != job_id, each.kind == "too_big", -each.free),
         )
 
-    @cached_property
-    def condition(self) -> Condition:
-        """The test that a job, a lane or a group's backlog has such a shape."""
+    def condition(self, runners: Collection[str]) -> Condition:
+        """The test that none of these runners has room for a job, a lane or a group's backlog."""
         fits = [
             self._fit.within(offer.spare, offer.machine)
-            for offer in self._offers
+            for offer in self._of_runners(runners)
             if not offer.is_out_of_memory
         ]
         unfit, params = negated(any_of(*fits))
         ways = [(f"shape IN (SELECT shape FROM lanes WHERE shape <> '' AND {unfit})", params)]
-        if self.of("", 0):
+        if self.of("", 0, runners):
             ways.append(("shape = ''", []))
         return any_of(*ways)
