@@ -169,6 +169,18 @@ def test_a_result_that_is_posted_as_the_last_other_runner_leaves_is_recorded(que
     assert queue.job(job_id).state == "succeeded"
 
 
+def test_a_runner_that_the_leader_leaves_alone_closes_its_offers(queue, cluster):
+    first, second = (ours := cluster()).runners
+    queue.submit_many(["x"] * 9)
+    ours.warm_up()
+    queue.drain(runner=first.duty.name)
+    turn_over(first)
+    assert first.duty.leave()
+    second.step()
+    second.step()
+    assert queue._db.query("SELECT offering, (SELECT count(*) FROM offers) FROM state") == [(0, 0)]
+
+
 def test_a_drain_waits_for_the_hook_of_a_job_whose_end_the_leader_recorded(queue, cluster):
     runner = (ours := cluster(on_finish="true")).runners[0]
     job_id = queue.submit("x")

@@ -211,6 +211,8 @@ class Dispatcher:
             orders = self._orders_now(ledger, clock_offset)
             renewing = began >= self._renew_at or (in_doubt and bool(self.db.lease))
             ended = [*self._recovered, *(self._renew(ledger) if renewing else ())]
+            if orders.alone:  # the leader that made them may have left
+                mail.close_offers(ledger)
             replies, epoch = self._read_mail(ledger, in_doubt=in_doubt)
             ended += [each for reply in replies for each in reply.ended]
             if report.notes:

@@ -113,6 +113,8 @@ class Follower(Dispatcher):
         if claiming is None:  # it has been fenced, so nothing in the message counted
             return None
         replies = [*map(mail.Reply.decode, bodies or ())]
+        # They are gone from the store, so their hooks must outlast a failure of what follows.
+        self._recovered += [each for reply in replies for each in reply.ended]
         claimed = [each for reply in replies for each in reply.claimed]
         for (_, slot), [(*row, _)] in zip(places, takes, strict=False):
             if row[0] is not None:
@@ -145,8 +147,8 @@ class Follower(Dispatcher):
         self._slots, self._orders, self._orders_seen = slots, orders, orders_now
         self._surroundings = report.low_memory, report.foreign_gpus
         self._claiming = report.claiming if self._claiming != report.claiming else claiming
-        ended = [*self._recovered, *(each for reply in replies for each in reply.ended)]
-        self._in_doubt, self._recovered, self._given_back = False, [], given_back
+        ended, self._recovered = self._recovered, []
+        self._in_doubt, self._given_back = False, given_back
         if renewing:
             self._renew_at = began + leases.heartbeat(self.db.settings)
 
