@@ -26,7 +26,7 @@ def test_control_codes_are_not_drawn_and_the_cursor_stays_in_sight(queue, consol
     queue.submit(command)
     ui = console((80, 24))
     ui.press("e")
-    assert ui.row("command", "[2J[red]", "·end").isprintable()
+    assert ui.row("command", "[2J[red]", "↵end").isprintable()
     ui.burst("ctrl+c", ":")
     ui.app.post_message(events.Paste("a\x1b[2Jb"))
     ui.see("a·[2Jb")
@@ -36,6 +36,6 @@ def test_a_suggestion_is_drawn_as_text_and_taken_exactly(queue, console):
     queue.submit("echo \x1b[2J\nmore")
     ui = console((80, 24))
     ui.type("sec")
-    ui.see("echo ·[2J·more")
+    ui.see("echo ·[2J↵more")
     ui.burst("right", "enter")
     assert queue.job(2).spec.command == queue.job(1).spec.command

@@ -203,7 +203,7 @@ class JobTable(Table[Entry]):
         needs = min(job + use + note + 4, AMPLE_TEXT_CELLS)
         columns = (
             *before,
-            Column("", min(LEAST_TEXT_CELLS, room * 2 // 5), wants=REST, needs=needs),
+            Column("", min(LEAST_TEXT_CELLS, 1 + room * 2 // 5), wants=REST, needs=needs),
         )
         self._text_cells = Grid(columns, room).widths[len(before)]
         free = self._text_cells - (use and use + 2)
