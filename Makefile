@@ -35,7 +35,7 @@ bench: $(VENV)/.dev
 
 # The parts of the manual that are made from the code.
 docs: $(VENV)/.dev
-	for page in command_docs console_docs format_docs architecture_docs screenshots; do \
+	for page in command_docs console_docs format_docs architecture_docs screenshots demo_film; do \
 		$(BIN)/python -m scripts.$$page || exit; \
 	done
 

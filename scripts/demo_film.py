@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from xml.etree import ElementTree
 
 from scripts.animation import Frame, animation
@@ -12,7 +13,7 @@ from tuirunner.client.queue import Queue
 from tuirunner.console.app import Console
 
 SIZE = (100, 36)
-PATIENCE = 60  # seconds, for each scene
+PATIENCE = 30  # seconds, for each scene
 
 # The keys before each frame, the text that it waits for, and the seconds that it is shown.
 SCENES = (
@@ -21,7 +22,7 @@ SCENES = (
     (("t",), "Gave first place", 2.5),
     (("up", "c"), "Cancel job 1?", 1.5),
     (("y",), "Checkpoint saved", 1),
-    ((), "scored 2/60", 2.5),
+    ((), "scored", 2.5),
     (("down", "C"), "Results · @fit", 3.5),
     (("escape", "s", *"tuirunner restart"), "Submit", 1.5),
     (("enter",), "has restarted", 3),
@@ -39,9 +40,11 @@ async def film(app: Console) -> list[Frame]:
     async with app.run_test(size=SIZE) as pilot:
         for keys, awaited, seconds in SCENES:
             await pilot.press(*keys)
-            async with asyncio.timeout(PATIENCE):
-                while awaited not in words_in(picture(app)):
-                    await pilot.pause(0.2)
+            deadline = time.monotonic() + PATIENCE
+            while awaited not in (words := words_in(picture(app))):
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"{awaited!r} never showed in: {words}")
+                await pilot.pause(0.2)
             app.clear_notifications()
             await pilot.pause(0.3)
             frames.append(Frame(picture(app), seconds))
