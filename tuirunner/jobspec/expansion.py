@@ -65,7 +65,7 @@ class Expansion:
         if self.source == "commands":
             self.each = _lines_of(parsed["commands"], folder)
         texts = {
-            name: _texts_of(name, parsed[name])
+            name: texts_of(name, parsed[name])
             for name, field in OF_JOB.items()
             if field.placeholders and name in parsed
         }
@@ -74,7 +74,7 @@ class Expansion:
         self.named = NamedValues(parsed, folder, written)
         if spec.call:
             self.spec = spec = self._with_unused_values(texts)
-            texts |= {name: _texts_of(name, getattr(spec, name)) for name in _ARGUMENTS}
+            texts |= {name: texts_of(name, getattr(spec, name)) for name in _ARGUMENTS}
         named = [*self.named.of_matrix, *self.named.of_table]
         self.pattern = placeholder_pattern([NUMBER, *named, *(() if self.each is None else FORMS)])
         self.templates: dict[str, Template] = {}
@@ -301,11 +301,11 @@ def _source_of(parsed: Mapping[str, Any]) -> str:
 
 def _gives_value(parsed: Mapping[str, Any], names: Iterable[str]) -> bool:
     pattern = placeholder_pattern([*FORMS])
-    texts = (text for name in names if name in parsed for text in _texts_of(name, parsed[name]))
+    texts = (text for name in names if name in parsed for text in texts_of(name, parsed[name]))
     return any(map(pattern.search, texts))
 
 
-def _texts_of(name: str, value: Any) -> list[str]:
+def texts_of(name: str, value: Any) -> list[str]:
     if (kind := OF_JOB[name].kind) == "json":
         return calls.texts_in(value)
     items = [value] if kind == "text" else dict(value).values() if kind == "table" else value

@@ -7,6 +7,7 @@ from typing import Any
 from tuirunner.jobspec.faults import FieldError, key_name
 from tuirunner.jobspec.fields import checked_fields
 from tuirunner.jobspec.jobs import build_jobs
+from tuirunner.jobspec.refill import refilled
 from tuirunner.model.errors import BadInput
 from tuirunner.model.groups import group_in
 from tuirunner.model.inheritance import from_locale
@@ -44,6 +45,8 @@ def parse_settings(given: Mapping[str, object]) -> dict[str, Any]:
 
 def changes_from(stored: JobSpec, settings: Mapping[str, Any]) -> dict[str, Any]:
     """What `parse_settings` would change of one job. Variables and parameters are added to its."""
+    if stored.params:
+        settings = refilled(stored, settings)
     return _changes(stored, settings, [name for name, value in settings.items() if not value])
 
 

@@ -56,3 +56,19 @@ def test_a_first_row_is_never_lost_in_silence(call):
     assert "line 1: 'ann,red' was taken for the header" in call(*add, "x {1}", stdin=table).err
     assert call(*add, "x {ann} {2}", stdin=table).err == "Would add 1 job.\n"
     assert call(*add, "--no-header", "x {1}", stdin=table).err == "Would add 2 jobs.\n"
+
+
+def test_an_edit_fills_in_each_jobs_parameters(call, queue):
+    call("add", "--table", "-", "old {1} {Run ID}", stdin=b"Run ID,f\n$(x),a/b.c\n2,[d].e\n")
+    call("add", "--each", "-", "old", "{}", stdin=b"g.h\n")
+    call("add", "--call", "m:f", "--matrix", "n=7")
+    call("edit", 1, 2, "--set=command=new {run_id}", "--set=output={f/.}", "--set=env=F={f}")
+    call("edit", 3, "--set=command=new {.}")
+    call("edit", 4, "--set", 'call_args=["{n}"]', "--set=call_kwargs=", "--set=name=n-{n}")
+    first, second, of_each, of_call = (job.spec for job in queue.jobs())
+    assert (first.command, first.args, first.outputs) == ('new "${1}"', ("$(x)",), ("b",))
+    assert (second.args, second.outputs, second.env) == (("2",), ("[[]d]",), (("F", "[d].e"),))
+    assert (of_each.command, of_each.args) == ('new "${1}"', ("g",))
+    assert (of_call.call_args, of_call.call_kwargs, of_call.name) == ('["7"]', "{}", "n-7")
+    for wrong, why in (("{#}", "has no number"), ("'{f}'", "inside single quotes")):
+        assert why in call("edit", 1, f"--set=command=new {wrong}", status=1).err

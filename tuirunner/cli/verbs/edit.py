@@ -46,8 +46,9 @@ def edit(args: Arguments) -> int:
     the editor is open. Only the fields that you change are stored.
 
     With `--set`, change any number of jobs. The fields are a job file's. Repeat it for a list;
-    `env` and `params` are added to; and no value, as in `key=`, gives the default. Of a running
-    job, only `timeout` can change, which still counts from its start.
+    `env` and `params` are added to; and no value, as in `key=`, gives the default. Each job's
+    parameters are filled in at placeholders such as `{lr}`. Of a running job, only `timeout` can
+    change, which still counts from its start.
     """
     dry_run = args.flag("dry-run")
     if args.flag("set"):
