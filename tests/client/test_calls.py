@@ -8,6 +8,7 @@ import json
 import operator
 import sys
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import psycopg
@@ -17,6 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tuirunner
+from tests.store.simulation import PaperRunner
 from tests.support import both_databases, output, until, wait_for_output
 from tuirunner import BadInput, CallFailed, JobStopped, NoSuchJob, Refused, Selection
 from tuirunner.model.calls import MAX_SIZE, arguments_in, call_text, to_json
@@ -285,3 +287,21 @@ def test_the_calls_of_a_named_map_are_each_remembered(queue, serve):
         with queue.executor(name="negate", inputs="tasks.py") as executor:
             assert list(executor.map("operator:neg", range(3))) == [0, -1, -2]
     assert [job.up_to_date for job in queue.jobs()] == [False] * 3 + [True] * 3
+
+
+def test_a_wait_that_times_out_says_what_the_call_waits_for(queue):
+    call = queue.options(gpus=3).call("tasks:square", 2)
+    with pytest.raises(TimeoutError, match="job 1 is still waiting for a runner"):
+        call.result(0)
+    with closing(PaperRunner()), pytest.raises(TimeoutError, match="blocked: needs 3 GPUs"):
+        call.result(0)
+
+
+def test_a_call_gets_its_own_cards_and_threads(queue, serve):
+    serve(gpu_devices="2,3", total_cpus=4)
+
+    def seen(name, **fields):
+        return queue.options(**fields).call("os:getenv", name).result(30)
+
+    assert [seen("CUDA_VISIBLE_DEVICES", gpus=n) for n in (2, 0.5, 0)] == ["2,3", "2", ""]
+    assert [seen("TUIRUNNER_JOB_CPUS", cpus=n) for n in (2.5, None)] == ["3", None]

@@ -16,11 +16,13 @@ from tuirunner.jobspec.fields import checked_fields
 from tuirunner.jobspec.importable import with_this_interpreter
 from tuirunner.jobspec.jobs import build_jobs, defaults_here
 from tuirunner.jobspec.locales import fields_from_locale
-from tuirunner.model.errors import BadInput, CallFailed, JobStopped
+from tuirunner.model.errors import BadInput, CallFailed, JobStopped, TuirunnerError
 from tuirunner.model.ids import Ids
+from tuirunner.model.runner import Runner
 from tuirunner.model.selection import Target
 from tuirunner.model.spec import EXPANSION_FIELDS, OF_JOB, JobSpec
 from tuirunner.model.views import Changed, Job
+from tuirunner.present.reasons import state_and_why
 from tuirunner.store.db.pool import ConnectionPool
 from tuirunner.store.jobs import inbox
 
@@ -38,6 +40,7 @@ class Owner(Protocol):
 
     def _collector(self) -> Collector: ...
     def job(self, job_id: int) -> Job: ...
+    def runners(self) -> list[Runner]: ...
     def cancel(self, target: Target, message: str | None = None) -> Changed: ...
     def submit_many(self, jobs: list[JobSpec], **options: Unpack[SubmitOptions]) -> Ids: ...
 
@@ -51,7 +54,8 @@ def value_of(job_id: int, ending: Ending) -> Any:
     if ending.cause == "exit" and ending.exit_code is None:
         kind, _, message = (ending.message or "").partition(": ")
         raise CallFailed(job_id, kind, message)
-    raise JobStopped(job_id, ending.cause, ending.message)
+    status = f"status {ending.exit_code}" if ending.cause == "exit" else None
+    raise JobStopped(job_id, ending.cause, ending.message or status)
 
 
 class Call(Generic[T]):
@@ -84,13 +88,25 @@ class Call(Generic[T]):
         db = self._queue._db
         watch, polling = Watch(db), polls(timeout, QUICKEST)
         while True:
-            next(polling)
+            try:
+                next(polling)
+            except TimeoutError:
+                raise TimeoutError(self._why_not_done()) from None
             with watch:
                 watch.look_after_orphans()
                 if ending := endings(db, [self.id]).get(self.id):
                     break
         value: T = value_of(self.id, ending)
         return value
+
+    def _why_not_done(self) -> str:
+        try:
+            job = self.job()
+            lacks_runner = job.state == "queued" and not self._queue.runners()
+            why = "waiting for a runner" if lacks_runner else state_and_why(job)
+        except TuirunnerError:  # the wait may have been through an outage
+            why = "unfinished"
+        return f"job {self.id} is still {why}"
 
     def __await__(self) -> Generator[Any, None, T]:
         """`result`, in trio or asyncio."""

@@ -99,3 +99,9 @@ class Producer(Client):
         from tuirunner.store.jobs import max_failures
 
         return bool(max_failures.halted(self._db, receipt.groups))
+
+    def failed_before(self, receipt: Receipt) -> list[str]:
+        """The groups of this submission whose earlier jobs keep a `needs` from being met."""
+        from tuirunner.store.query import groups
+
+        return groups.failed_before(self._db, receipt.groups, receipt.first_job or 0)

@@ -209,3 +209,14 @@ def test_a_job_that_is_named_beside_a_group_is_still_named(call, queue, home):
         assert call("retry", "--dry-run", *words).ids == [1, 2]
         [refusal] = call("hold", *words, status=1).err.splitlines()
         assert "job 1" in refusal.lower()
+
+
+def test_what_a_groups_failure_leaves_behind_is_said(call, queue, home):
+    assert "earlier" not in call("add", "-g", "g", "-j", 1, "--max-failures", 1, *SWEEP).err
+    with closing(PaperRunner()) as runner:
+        runner.step()
+        runner.finish(1, "exit")
+        assert "earlier" not in call("add", "-g", "g", "true").err  # as nothing needs it
+        call("add", "--needs", "@g", "true")
+        assert "@g has earlier jobs that did not succeed" in call("add", "-g", "g", "true").err
+        assert "still held, until `release @g`" in call("retry", "@g").err

@@ -83,6 +83,12 @@ class Submitter:
         if source.schedules:
             say(f"Set {_schedules(source)}.")
         _say_what_is_removed("Removed", self.receipt)
+        for name in queue.failed_before(self.receipt)[:3] if self.receipt.groups else ():
+            say(
+                f"@{name} has earlier jobs that did not succeed, so what needs it cannot run. "
+                f"`retry @{name}` mends that; to start afresh, `discard @{name}` first.",
+                "yellow",
+            )
         shapes = {shape: f"Job {job_id}" for shape, job_id in self.receipt.shapes.items()}
         self.receipt.shapes.clear()  # the next source may share the receipt
         shapes |= {Request.of(each.job): f"Schedule {each.name}" for each in source.schedules}

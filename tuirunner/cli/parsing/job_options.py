@@ -125,7 +125,8 @@ def command_of(words: list[str]) -> str | list[str]:
 
 def as_typed(error: FieldError) -> str:
     """A field's fault, naming the option that gave it."""
-    name = "COMMAND" if error.field == "command" else f"--{error.field.replace('_', '-')}"
+    option = _SINGULARS.get(error.field, error.field).replace("_", "-")
+    name = "COMMAND" if error.field == "command" else f"--{option}"
     return f"{name}: {error.problem}"
 
 

@@ -63,6 +63,8 @@ def _operate(operation: Operation, args: Arguments) -> int:
                 say_if_nothing_starts(args, queue)
             if operation.name in ("front", "retry") and not given.get("hold"):
                 _say_what_still_waits(queue, changed.ids, operation)
+            if operation.name == "retry" and not given.get("hold"):
+                _say_if_the_rest_are_held(queue, changed.ids)
     return 1 if changed.refusals else 0
 
 
@@ -103,6 +105,16 @@ def _say_what_still_waits(queue: Queue, ids: Ids, operation: Operation) -> None:
         if operation.name == "front" or job.stage in ("held", "scheduled"):
             subject = "It" if len(ids) == 1 else f"Job {job.id}"
             say(f"{subject} is still {state_and_why(job)}.", "yellow")
+
+
+def _say_if_the_rest_are_held(queue: Queue, ids: Ids) -> None:
+    """A retry does not free the jobs that `--max-failures` has held."""
+    first = queue.page(ids.runs[0][0], limit=1)
+    for group in filter(None, [job.spec.group for job in first]):
+        blocked = Selection(groups=(group,), states=("blocked",))
+        for job in queue.page(blocked, limit=1, order="newest"):
+            if job.stage == "held" and job.id not in ids:
+                say(f"Other jobs of @{group} are still held, until `release @{group}`.", "yellow")
 
 
 def report(changed: Changed, do: str, did: str, dry_run: bool) -> None:

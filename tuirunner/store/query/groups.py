@@ -80,6 +80,18 @@ def by_names(db: Database, names: Collection[str]) -> list[GroupRow]:
     return [row for batch in batches for row in select(db, f"name IN ({marks(batch)})", batch)]
 
 
+def failed_before(db: Database, names: Collection[str], job_id: int) -> list[str]:
+    """Those of these groups that something waits for, and that have an earlier job than this which
+    did not succeed."""
+    earlier = """SELECT 1 FROM jobs WHERE group_name = ? AND group_name <> ''
+                 AND stage IN ('failed', 'cancelled') AND id + 0 < ? LIMIT 1"""
+    return [
+        group.name
+        for group in by_names(db, names)
+        if group.told and group.first_job < job_id and db.query(earlier, (group.name, job_id))
+    ]
+
+
 def latest(db: Database, limit: int | None, *, unfinished: bool = False) -> list[GroupRow]:
     bound = "" if limit is None else f"LIMIT {limit:d}"
     jobs = " + ".join(UNFINISHED if unfinished else STAGES)
