@@ -12,9 +12,11 @@ from pathlib import Path
 import pytest
 from aiosmtpd.controller import Controller
 
-from tests.support import finished, output, until
+from tests.support import finished, output, until, wait_for_output
 from tuirunner.client.doctor import examine
 from tuirunner.runner import notify
+from tuirunner.store.jobs.ledger import Ledger
+from tuirunner.store.query.log_storage import ends_of
 
 SECRET = "hunter2hunter2"
 
@@ -181,6 +183,16 @@ def test_on_a_cluster_one_runner_sends_each(on_postgres, queue, serve, heard, tm
     for runner in runners:
         runner.wait()
     assert heard() == [["failed", "1"]]
+
+
+def test_on_a_cluster_a_run_that_hangs_is_told_of(on_postgres, queue, serve, heard, gate):
+    serve(on_alert=heard.hook)
+    queue.schedule("slow", f"echo up; {gate.command}", every="1d")
+    wait_for_output(queue, job_id := queue.run_schedule("slow"))
+    queue.schedule("slow", "true", every="1d", expect=0.01)
+    assert heard(1) == [["late", "slow", "1"]]
+    with Ledger(queue._db):  # numbers are then sent as bigint, as they are through a pooler
+        assert ends_of(queue._db, [(job_id, 1)], 2) == [b"p\n"]
 
 
 def test_a_hook_that_fails_is_shown_until_it_works(queue, serve, tmp_path):

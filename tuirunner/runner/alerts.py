@@ -79,7 +79,13 @@ class Alerts:
         def take(db: Database) -> dict[str, object] | None:
             with Ledger(db) as ledger:
                 message = channels.take(ledger, name, marker, hurry=self._hurry)
-                return facts(message, evidence(db, message)) if message else None
+            if not message:
+                return None
+            try:
+                return facts(message, evidence(db, message))
+            except StoreError as error:  # the message is taken, and is worth sending without it
+                logger.warning("an alert goes without its jobs' details: %s", error)
+                return facts(message, {})
 
         if told := await self._maintenance.use(take):
             if address is None:

@@ -157,7 +157,7 @@ def ends_of(db: Database, attempts: Sequence[tuple[int, int]], count: int) -> li
 def _ends_of_chunks(db: Database, attempts: Sequence[tuple[int, int]], count: int) -> list[bytes]:
     # A slow job's chunks may each hold a few bytes, so one line may be spread over several.
     found = db.query(
-        """SELECT wanted.job, substr(data, greatest(1, length(data) - ? + 1))
+        """SELECT wanted.job, substr(data, greatest(1, length(data) - ?::integer + 1))
            FROM unnest(?::bigint[], ?::integer[]) AS wanted (job, attempt), LATERAL (
                SELECT position, data FROM log_chunks
                WHERE job = wanted.job AND attempt = wanted.attempt AND position >= 0
