@@ -76,6 +76,7 @@ def costs(server: Server, count: int) -> dict[str, float]:
                 f"a leader's step with {BATCH} results": lambda: step_after(BATCH),
                 "a runner's message with no news": lambda: seconds(machines[-1].report),
                 "a runner's message with a result": lambda: seconds(lambda: machines[0].report(1)),
+                "a job submitted by itself": lambda: seconds(lambda: queue.submit("true")),
             }
             return {
                 name: 1000 * statistics.median(case() for _ in range(_ROUNDS))

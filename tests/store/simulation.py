@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import hypothesis
 
 from tuirunner.config.settings import load_settings
+from tuirunner.keeper.directory import Directory
 from tuirunner.model.capacity import Capacity
 from tuirunner.model.variables import marker
 from tuirunner.store.db.connect import open_database
@@ -58,6 +59,8 @@ class PaperRunner:
         self.capacity, self.surroundings = capacity, {}
         self.db = open_database(load_settings(overrides))
         self.duty = self.kind(self.db, os.urandom(8).hex(), capacity)
+        if self.db.shared:  # by which a client knows it for this home's
+            os.makedirs(Directory(self.db.settings.home, self.duty.token).path)
         self.db.attend(self.duty.token)
         self.duty.register()
         self._listener = self.db.listen()
