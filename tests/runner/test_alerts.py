@@ -6,15 +6,19 @@ import json
 import socket
 import subprocess
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 from aiosmtpd.controller import Controller
 
+from tests.store.simulation import PaperRunner
 from tests.support import finished, output, until, wait_for_output
 from tuirunner.client.doctor import examine
+from tuirunner.config.settings import load_settings
 from tuirunner.runner import notify
+from tuirunner.runner.host import RunnerThread
 from tuirunner.store.jobs.ledger import Ledger
 from tuirunner.store.query.log_storage import ends_of
 
@@ -175,6 +179,17 @@ def test_an_alert_survives_a_kill_and_is_sent_once(
     assert heard() == [["failed", "1"], ["runner_lost", "1"]]
 
 
+def test_a_runner_that_starts_by_draining_sends_what_waits(queue, heard):
+    with closing(PaperRunner(on_alert=heard.hook)) as dead:
+        queue.submit("false")
+        dead.finish(*dead.step(), "exit")
+    runner = RunnerThread(load_settings({"on_alert": heard.hook}))
+    runner.drain()
+    runner.start()
+    runner.wait()
+    assert heard()[0] == ["failed", "1"]
+
+
 def test_on_a_cluster_one_runner_sends_each(on_postgres, queue, serve, heard, tmp_path):
     runners = [serve(on_alert=heard.hook, home=str(tmp_path / name)) for name in "abc"]
     queue.wait(queue.submit("false"))
@@ -189,7 +204,7 @@ def test_on_a_cluster_a_run_that_hangs_is_told_of(on_postgres, queue, serve, hea
     serve(on_alert=heard.hook)
     queue.schedule("slow", f"echo up; {gate.command}", every="1d")
     wait_for_output(queue, job_id := queue.run_schedule("slow"))
-    queue.schedule("slow", "true", every="1d", expect=0.01)
+    queue.schedule("slow", "true", every="1d", expect=1)
     assert heard(1) == [["late", "slow", "1"]]
     with Ledger(queue._db):  # numbers are then sent as bigint, as they are through a pooler
         assert ends_of(queue._db, [(job_id, 1)], 2) == [b"p\n"]

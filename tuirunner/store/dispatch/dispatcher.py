@@ -229,7 +229,8 @@ class Dispatcher:
             if surroundings != self._surroundings or in_doubt:
                 registry.note_surroundings(ledger, self.name, *surroundings)
             claims, open_gpus = [], {}
-            has_news = bool(report.results or ended)  # whose hooks a drain must wait for
+            # A drain waits for hooks and alerts, so the runner must hear of them before it ends.
+            has_news = report.results or ended or (orders is not self._orders and orders.alerts)
             if orders.takes_work and report.claiming and not ledger.state.paused:
                 open_gpus = self._open_gpus(ledger, report)
                 if not open_gpus.keys() - (report.checked_gpus or ()):
