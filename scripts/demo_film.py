@@ -17,12 +17,11 @@ PATIENCE = 30  # seconds, for each scene
 
 # The keys before each frame, the text that it waits for, and the seconds that it is shown.
 SCENES = (
-    ((), "epoch 8 ", 3),
+    ((), "epoch 17 ", 3),
     (("down",) * 4, "Not started", 1),
     (("t",), "Gave first place", 2.5),
     (("up", "c"), "Cancel job 1?", 1.5),
-    (("y",), "Checkpoint saved", 1),
-    ((), "scored", 2.5),
+    (("y",), "scored", 3),
     (("down", "C"), "Results · @fit", 3.5),
     (("escape", "s", *"tuirunner restart"), "Submit", 1.5),
     (("enter",), "has restarted", 3),

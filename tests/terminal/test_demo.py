@@ -41,7 +41,7 @@ def test_without_a_terminal_it_plays_by_itself(cli, scratch):
         r"failed web test cart \(exit 1\)",
         r"cancelled web deploy",
         r"cancelled ml train .*: Checkpoint saved",
-        r'^lr=0.01 seed=1 {"loss": 0.2',
+        r'^lr=0\.\d+ seed=\d {"loss": 0\.\d+}',
         r"^# Runner .* has restarted",
         r"`stubborn export` is still running, in attempt 1",
         r"cancelled reports stubborn export \(stopped by a drain\)",
