@@ -113,6 +113,7 @@ def test_a_running_job_gets_a_timeout_and_is_retried_downstream(queue, serve, co
     ui.press("e")
     ui.see("only its timeout")
     ui.type("0.01s", "enter")
+    ui.until(lambda: queue.job(1).spec.timeout == 0.01)
     assert (finished(queue, 1).cause, finished(queue, 2).state) == ("timeout", "succeeded")
     ui.row("while", "failed")
     ui.press("R")
