@@ -56,6 +56,24 @@ def test_on_a_cluster_a_console_hosts_nothing_unasked(console, queue):
     assert (window.exit_status(), queue.job(1).attempt) == (0, 0)
 
 
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_a_role_that_may_only_read_gets_a_read_only_console(console, queue, serve, monkeypatch):
+    serve(runner_name="east")
+    finished(queue, queue.submit("echo hello-$((6 * 7))"))
+    queue._db.execute("CREATE ROLE onlooker LOGIN")
+    queue._db.execute("GRANT USAGE ON SCHEMA tuirunner TO onlooker")
+    queue._db.execute("GRANT SELECT ON ALL TABLES IN SCHEMA tuirunner TO onlooker")
+    url = queue.settings.database_url.replace("admin@", "onlooker@")
+    monkeypatch.setenv("TUIRUNNER_DATABASE_URL", url)
+    window = console()
+    window.wait_for(lambda text: "READ-ONLY" in text and "hello-42" in text)
+    for key, shown in ("5", "east"), ("6", "no schedules"), ("8", "start"):
+        window.type(key)
+        window.wait_for(shown)
+    window.type("q")
+    assert window.exit_status() == 0
+
+
 def test_a_console_that_loses_the_race_attaches(console, queue, serve):
     serve()
     too_early = """
