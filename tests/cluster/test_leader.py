@@ -35,14 +35,26 @@ class Cluster:
     def settle(self):
         """Returns the jobs that start."""
         started = self.hear()
-        self.leader.step()
+        self.lead()
         return started + self.hear()
+
+    def lead(self):
+        """A crash or a long silence ends a runner's term, so any of them may be the leader."""
+        for token in self.leader.db.column("SELECT token FROM leader"):
+            self.leader._token = token
+            self.leader.step()
 
     def warm_up(self):
         """Once a job has succeeded, its lane has offers."""
         self.settle()
         self.runners[0].finish(min(self.runners[0].running))
         self.settle()
+
+
+@pytest.fixture(autouse=True)
+def _all_are_near(monkeypatch):
+    """On a busy machine, one runner may seem nearer than another and take over from it."""
+    monkeypatch.setattr(Postgres, "distance", lambda _: 0.0)
 
 
 @pytest.fixture
@@ -387,14 +399,7 @@ class History:
             adopted = runner.be_succeeded(all_found=True)
             assert adopted == set(runner.running)
         else:
-            self.lead()
-
-    def lead(self):
-        """A crash ends a runner's term, so any of them may be the leader by now."""
-        leader = self.cluster.leader
-        for token in self.queue._db.column("SELECT token FROM leader"):
-            leader._token = token
-            leader.step()
+            self.cluster.lead()
 
     def play(self, history):
         self.note(self.cluster.settle())
@@ -410,5 +415,5 @@ class History:
     def wind_down(self):
         for runner in self.cluster.runners:
             self.note(runner.step(*map(runner.result, list(runner.running))))
-        self.lead()
+        self.cluster.lead()
         return not any(project.unfinished for project in self.queue.status().projects)

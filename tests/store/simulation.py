@@ -11,6 +11,7 @@ from tuirunner.config.settings import load_settings
 from tuirunner.keeper.directory import Directory
 from tuirunner.model.capacity import Capacity
 from tuirunner.model.variables import marker
+from tuirunner.store.db import home
 from tuirunner.store.db.connect import open_database
 from tuirunner.store.db.postgres import connection as postgres
 from tuirunner.store.db.sqlite import connection as sqlite
@@ -60,6 +61,7 @@ class PaperRunner:
         self.db = open_database(load_settings(overrides))
         self.duty = self.kind(self.db, os.urandom(8).hex(), capacity)
         if self.db.shared:  # by which a client knows it for this home's
+            home.prepare(self.db.settings.home)
             os.makedirs(Directory(self.db.settings.home, self.duty.token).path)
         self.db.attend(self.duty.token)
         self.duty.register()

@@ -152,7 +152,7 @@ def test_a_console_needs_no_file_of_its_package_once_open(window, queue, tmp_pat
     shutil.rmtree(copy)
     opened.type(f"345671secho up; exec sleep 600{ENTER}")
     opened.wait_for("CPU")
-    opened.type(f"s\t\t\t\t{tmp_path}/a.toml{ENTER}")
+    opened.type(f"s\x10job file{ENTER}{tmp_path}/a.toml{ENTER}")
     opened.wait_for("1 succeeded")
     opened.type(f"/up{ENTER}i{ENTER}?qTqc")
     assert opened.exit_status() == 0

@@ -32,8 +32,8 @@ def test_each_kind_of_harm_is_found_and_mended_and_every_job_then_runs(queue, pa
         queue.cancel(last)
         assert runner.step() == [first]
         db.execute(harm.replace("job = 3", f"job = {rest[1]}"))
-        [wrong] = [finding for finding in examine(queue.settings) if not finding.ok]
-        assert "--repair" in wrong.advice
+        wrong = [finding for finding in examine(queue.settings) if not finding.ok]
+        assert ["--repair" in finding.advice for finding in wrong] == [True], wrong
         assert all(finding.ok for finding in examine(queue.settings, repair=True)), harm
         assert runner.run_all() == rest, harm
 
