@@ -5,13 +5,14 @@ import select
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from itertools import repeat
 from threading import Barrier
 
 from benchmarks import peers, python, rate
 from benchmarks.harness import WORKERS, Figure, Store, interleaved, scratch, seconds
+from benchmarks.relay import Relay
 from tests.postgres import Server, find_binaries
 from tests.store.shapes import fill
 from tests.store.simulation import PaperFollower, PaperRunner
@@ -25,7 +26,8 @@ def measure(quick: bool) -> Iterator[Figure]:
         print("| not installed: PostgreSQL | | | |")
         return
     with Server("max_wal_size=8GB") as server:
-        yield from _beside_procrastinate(server, quick)
+        for round_trip in (0, 1, 5):
+            yield from beside_procrastinate(server, round_trip, quick)
         with (
             server.database() as few,
             server.database() as many,
@@ -57,17 +59,27 @@ def measure(quick: bool) -> Iterator[Figure]:
                     yield Figure(f"{claimers} claimers, {workers} jobs a step", found, "claims/s")
 
 
-def _beside_procrastinate(server: Server, quick: bool) -> Iterator[Figure]:
+@contextmanager
+def at_a_distance(url: str, round_trip: float) -> Iterator[str]:
+    """With no distance there is no relay, whose CPU would be taken from what is measured."""
+    with ExitStack() as stack:
+        yield stack.enter_context(Relay(url, round_trip / 1000)).url if round_trip else url
+
+
+def beside_procrastinate(server: Server, round_trip: float, quick: bool) -> Iterator[Figure]:
+    """One runner and its submitter, so many milliseconds from the database."""
+
     def fresh(case: Callable[[str], float]) -> float:
-        with server.database() as url:
+        with server.database() as direct, at_a_distance(direct, round_trip) as url:
             return case(url)
 
-    count, bulk = (100, 2000) if quick else (3000, 100_000)
+    count, bulk = (100, 2000) if quick else (1000, 30_000)
     cases = {
         "runs": lambda url: count / rate.ours(count, url),
         "submits": lambda url: python.bulk_rate(bulk, url),
-        "on SQLite": lambda url: python.bulk_rate(bulk),
     }
+    if not round_trip:
+        cases["on SQLite"] = lambda url: python.bulk_rate(bulk)
     if peers.has_module("procrastinate"):
         cases["it runs"] = lambda url: count / peers.procrastinate(count, url)
         cases["it submits"] = lambda url: bulk / peers.procrastinate(bulk, url, "submit-only")
@@ -76,14 +88,14 @@ def _beside_procrastinate(server: Server, quick: bool) -> Iterator[Figure]:
     rates = interleaved(
         {name: partial(fresh, case) for name, case in cases.items()}, 1 if quick else 3
     )
-    yield Figure("short jobs", rates["runs"], "jobs/s")
-    yield Figure("`submit_many`", rates["submits"], "jobs/s")
+    yield Figure(f"short jobs at {round_trip} ms", rates["runs"], "jobs/s")
+    yield Figure(f"`submit_many` at {round_trip} ms", rates["submits"], "jobs/s")
     for name, ours, theirs, target in (
         ("short jobs", "runs", "it runs", 2),
         ("`submit_many`", "submits", "it submits", None),
         ("`submit_many` on SQLite", "on SQLite", "it submits", 5),
     ):
-        if theirs in rates:
+        if ours in rates and theirs in rates:
             yield Figure(
                 f"{name}, to procrastinate",
                 rates[ours] / rates[theirs],

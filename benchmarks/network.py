@@ -18,8 +18,8 @@ from itertools import cycle, repeat
 from multiprocessing.synchronize import Event
 
 from benchmarks import cluster, peers
+from benchmarks.cluster import at_a_distance
 from benchmarks.harness import TUIRUNNER, Figure, Store, background, run, scratch, until
-from benchmarks.relay import Relay
 from tests.postgres import Server, find_binaries
 from tuirunner import Queue
 
@@ -31,13 +31,6 @@ FAR = 80
 PEERS = {"PGQueuer": "pgqueuer, asyncpg, psycopg, uvloop", "procrastinate": "procrastinate"}
 _WARM_UP = 0.7
 _LATE_JOBS = cycle(range(5000, 9000))  # which two runners do not reach in a minute
-
-
-@contextmanager
-def at_a_distance(url: str, round_trip: float) -> Iterator[str]:
-    """With no distance there is no relay, whose CPU would be taken from what is measured."""
-    with ExitStack() as stack:
-        yield stack.enter_context(Relay(url, round_trip / 1000)).url if round_trip else url
 
 
 @contextmanager

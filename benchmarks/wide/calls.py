@@ -12,6 +12,8 @@ from tuirunner.model.selection import Order
 _NOT_TIMED = {"close", "interrupt", "backup", "wait_drained", "submit_file", "add_schedules"}
 _NOT_TIMED |= {"apply_schedules", "export_schedules", "schedule_sources", "most_at_once", "restore"}
 _NOT_TIMED |= {"read_only", "migrated_to", "pause_runner", "resume_runner"}  # these read no job
+_NOT_TIMED |= {"attach", "send"}  # these ask a keeper, after reading one job
+_NOT_TIMED |= {"executor", "options", "failed_before", "halted"}  # parts of submitting
 
 
 def untimed(steps: Iterable[str]) -> set[str]:
@@ -48,6 +50,7 @@ def _look(scene: Scene, call: _Caller) -> None:
     for method in (
         *("changes", "status", "runners", "counts", "summary"),
         *("keys", "schedules", "finished_attempts", "history", "progress"),
+        *("groups", "recent_commands", "has_runner_to_succeed"),
     ):
         call(method)
     for method in ("job", "details", "log", "graph"):
@@ -58,10 +61,15 @@ def _look(scene: Scene, call: _Caller) -> None:
     call("summary(since)", Selection(since=1800))
     call("timeline", 300)
     cursor = call("event_cursor") - 20
-    call("events", cursor)
+    call("subjects", call("events", cursor)[-1])
     call("discarded", call("ids", MINE), cursor)
     call("usage", scene.runner.running)
     call("follow", scene.failed)
+    call("output", scene.failed)
+    call("up_to_date", scene.queue.ids(MINE))
+    group = call("group", scene.queue.job(scene.failed).group)
+    for method in ("as_parents", "count", "page", "results"):
+        call(f"{method}(a group)", f"@{group.name}")
 
 
 def _page(scene: Scene, call: _Caller) -> None:
@@ -90,6 +98,10 @@ def _change(scene: Scene, call: _Caller) -> None:
     one = call("submit", "true", project="mine", needs=[min(few)], unique="one")
     call("set_priority", one, 3)
     call("edit", one, scene.queue.job(one).spec)
+    call("draft", one).close()
+    call("set_fields", few, {"retries": 1})
+    call("get_call", call("call", "operator:neg", 1).id)
+    scene.queue.discard(scene.queue.cancel(Selection(last=True)).ids)
     for method in ("front", "hold", "release", "cancel", "wait", "retry", "cancel", "discard"):
         call(method, one)
     for method in ("cancel", "discard"):

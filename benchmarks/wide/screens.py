@@ -10,7 +10,7 @@ from tests.console.pilot import Operator
 from tuirunner.console.app import Console
 from tuirunner.model.selection import Order
 
-_VIEWS = ("timeline", "dead letters", "keys", "runners", "schedules", "summary")
+_VIEWS = ("timeline", "dead letters", "keys", "runners", "schedules", "summary", "history")
 # What each key shows, and the keys that lead back to the list of jobs.
 _KEYS = (
     *((view, str(number), "1") for number, view in enumerate(_VIEWS, 2)),

@@ -18,10 +18,12 @@ from tuirunner.model.selection import Order
 
 _FILES = {
     "jobs.toml": '[[job]]\ncommand = "true"\nproject = "mine"\n',
+    "schedules.toml": '[[schedule]]\nname = "a"\ncommand = "true"\ncron = "@yearly"\n',
     "crontab": "@yearly true\n",
 }
 # The demo has a store of its own, `screens` times the console, and `migrate` needs an empty server.
 _NOT_TIMED = {"demo", "console", "migrate", "backup"}
+_NOT_TIMED |= {"attach", "send", "restart", "restore"}  # these wait for a keeper, or copy the store
 
 _PROMPT = (
     *(f"list --limit 20 --order {order}" for order in get_args(Order)),
@@ -36,6 +38,8 @@ _PROMPT = (
     list --cause exit
     show {middle}
     results --project mine --sort -run_time
+    groups --limit 20
+    history --since 12h
     status
     status --json
     summary
@@ -55,6 +59,7 @@ _PROMPT = (
     hold last
     release last
     edit last
+    edit last --set retries=2
     cancel last
     retry last
     cancel last
@@ -70,6 +75,9 @@ _PROMPT = (
     drain --abort
     schedule add yearly --cron @yearly --project mine true
     schedule list
+    schedule show yearly
+    schedule export
+    schedule apply --dry-run schedules.toml
     schedule pause yearly
     schedule resume yearly
     schedule run yearly
