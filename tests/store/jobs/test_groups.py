@@ -75,6 +75,13 @@ def test_a_member_counts_from_the_moment_that_it_is_stored(queue, paper, fields)
     assert runner.finish(member) == [earlier, total]
 
 
+@pytest.mark.parametrize("copies", [1, 500], ids=["few", "linked ahead"])
+def test_a_job_does_not_supersede_the_group_that_it_needs(queue, copies):
+    member = queue.submit("x", group="g", key="k")
+    queue.submit_many(jobs(copies, needs="@g", key="k", on_conflict="supersede"))
+    assert queue.job(member).state == "queued"
+
+
 def test_discarding_a_failure_does_not_let_a_dependant_run_on_the_rest(queue, db, paper):
     failed, other = queue.submit_many(jobs(2, group="g"))
     waiting, runner = queue.submit("x", needs="@g"), paper()

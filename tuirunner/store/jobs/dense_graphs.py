@@ -162,9 +162,17 @@ class GraphLoad:
         # Searches by time rely on ids being in the order of their `submitted_at`.
         columns["submitted_at"] = self._reserved_at
         ids = list(self._new)
+        # Whether a job supersedes others depends on what it needs, so that is stored first where it
+        # can be: a group that these jobs add to has its stage only once they are stored.
+        growing, later = {MARK + spec.group for spec in specs if spec.group}, {}
+        for parents, waiting in self._waiting_for_groups.items():
+            if growing.isdisjoint(parents.needs + parents.after):
+                dependencies.link_all(ledger.db, waiting, parents)
+            else:
+                later[parents] = waiting
         admitted = admission.admit(ledger, specs, environment, ids=ids, linked=True, **columns)
         db = ledger.db
-        for parents, waiting in self._waiting_for_groups.items():
+        for parents, waiting in later.items():
             dependencies.link_all(db, waiting, parents)
         for group in groups.by_names(db, admitted.groups):
             if group.told and MARK + group.name in downstream(db, [group.parent]):
