@@ -63,7 +63,7 @@ class Holding(NamedTuple):
 class Promise(NamedTuple):
     """Another job does not delay a reserved one if it ends by `at`, or needs only the `spare`."""
 
-    at: float | None  # None if it waits for jobs that have no timeout
+    at: float | None  # None if it could start as soon as jobs that have no timeout end
     spare: Amounts
 
 
@@ -121,17 +121,18 @@ class Machine:
 
     def promise(self, shape: str) -> Promise:
         """For a job that must wait."""
-        needs, use = self.needs(shape), _Use(self, self.holdings)
-        free = use.free()
-        for holding in sorted(self.holdings, key=lambda holding: holding.ends_by):
-            if holding.ends_by == inf:
-                break
-            use.count(holding, -1)
-            if not lacking(needs, room := use.free()):
-                return Promise(holding.ends_by, _spare(room, needs, free))
-        freed = self._surely_freed(needs, free)
-        room = {name: free[name] + freed[name] for name in free}
-        return Promise(None, _spare(room, needs, free))
+        needs, free = self.needs(shape), self.free()
+        timed = sorted((h for h in self.holdings if h.ends_by < inf), key=lambda h: h.ends_by)
+        # A job with no timeout may end at any moment, so the soonest start counts without those.
+        at, use = None, _Use(self, timed)
+        while timed and lacking(needs, use.free()):
+            use.count(ending := timed.pop(0), -1)
+            at = ending.ends_by
+        still_running = [each for each in self.holdings if at is None or each.ends_by > at]
+        if lacking(needs, room := self.free(still_running)):
+            freed = self._surely_freed(needs, free)
+            room = {name: free[name] + freed[name] for name in free}
+        return Promise(at, _spare(room, needs, free))
 
     def _surely_freed(self, needs: Amounts, free: Amounts) -> Amounts:
         """What will have come free by the time that these needs fit, whichever jobs end first."""

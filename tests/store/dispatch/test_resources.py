@@ -40,6 +40,16 @@ def test_small_jobs_pass_a_big_one_only_where_they_cannot_delay_it(queue, paper)
     assert runner.finish(big) == [endless, too_slow]
 
 
+def test_a_timeout_passes_only_what_waits_for_a_longer_one_whatever_else_ends(queue, paper):
+    runner = paper(max_workers=8)
+    timed, endless, big, brief = submit(
+        queue, {"cpus": 1, "timeout": 900}, {"cpus": 2}, {"cpus": 3}, {"cpus": 1, "timeout": 9}
+    )
+    assert runner.step() == [timed, endless]
+    assert runner.finish(endless) == [big]
+    assert runner.finish(big) == [brief]
+
+
 def test_a_job_that_waits_for_a_card_holds_up_no_job_that_needs_none(queue, paper):
     runner = paper(max_workers=WORKERS)
     ids = submit(queue, *[{"gpus": 1}] * 3, {}, {}, {})
@@ -200,17 +210,9 @@ def test_no_history_overfills_a_machine_or_delays_a_reserved_job(queue, db, cloc
 
 
 def latest_start(spec, running, ends):
-    """When a job that has just been reserved would fit if no other started. If the timeouts alone
-    make room for it, it is promised no more than that."""
-
-    def when_it_fits(claims, moments):
-        for moment in sorted(moments):
-            if fits_beside(
-                spec, [c for c in running.values() if c not in claims or ends[c.job_id] > moment]
-            ):
-                return moment
-        return None
-
-    timed = [claim for claim in running.values() if claim.spec.timeout]
-    promised = when_it_fits(timed, [ends[claim.job_id] for claim in timed])
-    return promised or when_it_fits(list(running.values()), [ends[i] for i in running])
+    """When a job that has just been reserved would fit if no other started."""
+    return min(
+        moment
+        for moment in map(ends.get, running)
+        if fits_beside(spec, [claim for claim in running.values() if ends[claim.job_id] > moment])
+    )
