@@ -7,16 +7,25 @@ from tuirunner.model.states import WAITING
 from tuirunner.store.jobs import bundles
 from tuirunner.store.jobs.ledger import CHUNK, Ledger
 
+_FINISHED = {
+    "stage": "'succeeded'",
+    "attempt": "1",
+    "sort_key": "-({submitted} + 10)",
+    "started_at": "{submitted} + n % 1009 / 101.0",
+    "finished_at": "{submitted} + 10",
+}
+_QUEUED = {"stage": "'queued'", "attempt": "0", "sort_key": "0"}
+_HALF_FINISHED = {
+    column: f"CASE WHEN n > {{size}} / 2 THEN {value} ELSE {_QUEUED.get(column, 'NULL')} END"
+    for column, value in _FINISHED.items()
+}
+_PARAMS = {"params": """'{{"lr":"0.' || (n % 7) || '","seed":"' || n || '"}}'"""}
 # The columns in which the nth job differs from a plain queued one.
 SHAPES = {
     "one project": {},
-    "finished": {
-        "stage": "'succeeded'",
-        "attempt": "1",
-        "sort_key": "-({submitted} + 10)",
-        "started_at": "{submitted} + n % 1009 / 101.0",
-        "finished_at": "{submitted} + 10",
-    },
+    "finished": _FINISHED,
+    "one group": _HALF_FINISHED | _PARAMS | {"group_name": "'sweep'"},
+    "many groups": _HALF_FINISHED | _PARAMS | {"group_name": "'g' || ((n - 1) / 100)"},
     "scheduled": {
         "stage": "'scheduled'",
         "sort_key": "{now} + 1e6 + n",
@@ -47,8 +56,22 @@ _PLAIN = {
     "options": "'{{}}'",
     "submitted_at": "{submitted}",
 }
-_ATTEMPTS = """INSERT INTO attempts (job, number, runner, slot, exit_code, started_at, finished_at)
-               SELECT id, 1, 'gone', id % 8, 0, started_at, finished_at FROM jobs"""
+_ATTEMPTS = """
+    INSERT INTO attempts (job, number, runner, slot, exit_code, started_at, finished_at, result)
+    SELECT id, 1, 'gone', id % 8, 0, started_at, finished_at,
+        CASE WHEN params <> '' THEN '{"loss":' || (id % 1013) || '}' END
+    FROM jobs WHERE attempt = 1"""
+_GROUPS = """
+    INSERT INTO job_groups (id, name, project, first_job, last_job, queued, succeeded, runs,
+        total_run, head_stage, head_key, head)
+    SELECT min(id), group_name, 'default', min(id), max(id), sum(1 - attempt), sum(attempt),
+        sum(attempt), coalesce(sum(finished_at - started_at), 0), min(stage),
+        CASE min(attempt) WHEN 0 THEN 0 ELSE min(sort_key) END,
+        CASE min(attempt) WHEN 0 THEN min(id) ELSE max(id) END
+    FROM jobs GROUP BY group_name"""
+_GROUP_BACKLOGS = """
+    INSERT INTO group_backlogs (group_name, project, runs_on, key, limited_group, size)
+    SELECT name, project, '', '', '', queued FROM job_groups WHERE queued > 0"""
 # With `wal_level = minimal`, what follows a TRUNCATE in its transaction is not logged.
 _POSTGRES_IN_HASTE = """
     TRUNCATE jobs, attempts, dependencies, lanes, line;
@@ -62,13 +85,16 @@ def fill(queue, shape, size):
     until an hour ago."""
     db, columns, now = queue._db, _PLAIN | SHAPES[shape], time.time() - 3600
     submitted = f"({now - size / 100} + n * CAST(0.01 AS DOUBLE PRECISION))"
-    values = ", ".join(columns.values()).format(now=now, submitted=submitted)
+    values = ", ".join(columns.values()).format(now=now, submitted=submitted, size=size)
     numbers = f"WITH RECURSIVE t (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM t WHERE n < {size})"
     with _in_haste(db) as ledger:
         with _without_indexes(db, "jobs"):
             db.execute(f"{numbers} INSERT INTO jobs ({', '.join(columns)}) SELECT {values} FROM t")
-        if shape == "finished":
+        if "attempt" in columns:
             db.execute(_ATTEMPTS)
+        if "group_name" in columns:
+            db.execute(_GROUPS)
+            db.execute(_GROUP_BACKLOGS)
         if shape == "a chain":
             with _without_indexes(db, "dependencies"):
                 db.execute(

@@ -6,7 +6,7 @@ whichever of its ends is nearer.
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tuirunner.model.selection import Order
 from tuirunner.model.states import FINAL, LINE
@@ -32,6 +32,7 @@ class Source(NamedTuple):
     keys: tuple[str, ...]
     where: Condition
     constant: int = 0  # how many leading keys are the same for all its rows
+    walks: bool = False  # it has no index, and passes all other jobs in order of id; its key is 0
 
     @property
     def test(self) -> str:
@@ -57,25 +58,11 @@ class Section(NamedTuple):
         backwards = offset > self.size // 2
         if backwards:
             offset = self.size - offset - limit
-        direction = "DESC" if backwards != self.descending else "ASC"
-        width = len(self.sources[0].keys)
-
-        def order(first: int = 0) -> str:
-            return ", ".join(f"{n + 1} {direction}" for n in range(first, width))
-
-        def rows(source: Source) -> str:
-            if db.dialect.merges_unions and not source.constant:
-                return source.select
-            head = f"{source.select} ORDER BY {order(source.constant)} LIMIT {offset + limit:d}"
-            return f"SELECT * FROM ({head}) AS head"
-
-        sql = f"{' UNION ALL '.join(map(rows, self.sources))} ORDER BY {order()}"
-        if len(self.sources) == 1:
-            sql = f"{self.sources[0].select} ORDER BY {order(self.sources[0].constant)}"
-        params = [param for source in self.sources for param in source.params]
-        ids = [
-            job_id for *_, job_id in db.query(f"{sql} LIMIT {limit:d} OFFSET {offset:d}", params)
-        ]
+        ascending = backwards == self.descending
+        sources = self.sources
+        if offset < _NEAR:
+            sources = _with_short_walks(db, sources, ascending, offset + limit)
+        ids = [job_id for *_, job_id in _merged(db, sources, ascending, offset, limit)]
         return ids[::-1] if backwards else ids
 
     def key_of(self, db: Database, job_id: int) -> list[object] | None:
@@ -108,6 +95,44 @@ class Section(NamedTuple):
                 params = [*key[: depth + 1], *source.params]
                 total += db.value(f"SELECT count(*) FROM ({found}) AS found", params)
         return total
+
+
+def _merged(
+    db: Database, sources: list[Source], ascending: bool, offset: int, limit: int
+) -> list[Any]:
+    """The sort keys of some of the rows."""
+    direction, width = "ASC" if ascending else "DESC", len(sources[0].keys)
+
+    def order(first: int = 0) -> str:
+        return ", ".join(f"{n + 1} {direction}" for n in range(first, width))
+
+    def rows(source: Source) -> str:
+        if db.dialect.merges_unions and not source.constant:
+            return source.select
+        head = f"{source.select} ORDER BY {order(source.constant)} LIMIT {offset + limit:d}"
+        return f"SELECT * FROM ({head}) AS head"
+
+    sql = f"{' UNION ALL '.join(map(rows, sources))} ORDER BY {order()}"
+    if len(sources) == 1:
+        sql = f"{sources[0].select} ORDER BY {order(sources[0].constant)}"
+    params = [param for source in sources for param in source.params]
+    return db.query(f"{sql} LIMIT {limit:d} OFFSET {offset:d}", params)
+
+
+def _with_short_walks(
+    db: Database, sources: list[Source], ascending: bool, reach: int
+) -> list[Source]:
+    """A walk may pass millions of jobs before it finds one of its own. It need go no further than
+    the place at which the other sources alone have `reach` rows."""
+    walks = [source for source in sources if source.walks]
+    others = [source for source in sources if not source.walks]
+    if not (walks and others and (last := _merged(db, others, ascending, reach - 1, 1))):
+        return sources
+    [(key, job_id)] = last
+    if key:
+        return others if (key < 0) == ascending else sources
+    bound: Condition = "id < ?" if ascending else "id > ?", [job_id]
+    return others + [walk._replace(where=all_of(walk.where, bound)) for walk in walks]
 
 
 def _int_if_whole(key: object) -> object:
@@ -160,7 +185,8 @@ def _by_priority(finder: Finder, parts: list[Part]) -> Iterator[Source]:
         where = finder.where(others, along="id")
         if finder.is_plain and finder.is_dense(others):
             yield Source("jobs", keys, all_of(where, (_RANKED, [])))
-            yield Source("jobs", (_ZERO, "id"), all_of(where, ("priority = 0", [])), constant=1)
+            normal = all_of(where, ("priority = 0", []))
+            yield Source("jobs", (_ZERO, "id"), normal, constant=1, walks=True)
         else:
             yield Source("jobs", keys, where)
 
