@@ -10,6 +10,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import product
 
 from benchmarks.harness import Figure, Store
@@ -18,7 +19,10 @@ from benchmarks.wide.scene import Scene, Stopwatch
 from benchmarks.wide.stores import filled, server_of
 from tests.postgres import find_binaries
 
-SHAPES = "finished,scheduled,one project,one key,a chain,a priority each,many projects"
+SHAPES = (
+    "finished,scheduled,one project,one key,a chain,a priority each,many projects,"
+    "one group,many groups"
+)
 ROUNDS = 3
 MOST_FOR_WHOLE_STORE_VERBS = 100_000
 
@@ -26,7 +30,7 @@ MOST_FOR_WHOLE_STORE_VERBS = 100_000
 def measure(quick: bool) -> Iterator[Figure]:
     databases = _chosen("WIDE_DATABASES", "sqlite,postgres" if find_binaries() else "sqlite")
     sizes = [*map(int, _chosen("WIDE_SIZES", "100" if quick else "100,100000,10000000"))]
-    shapes = _chosen("WIDE_SHAPES", "finished,one key" if quick else SHAPES)
+    shapes = _chosen("WIDE_SHAPES", "finished,many groups" if quick else SHAPES)
     for database in databases:
         with server_of(database) as server:
             for size, shape in product(sizes, shapes):
@@ -51,8 +55,18 @@ def _time(store: Store, shape: str, size: int, rounds: int) -> dict[str, Stopwat
             calls.long(scene, watches["long"])
             if size <= MOST_FOR_WHOLE_STORE_VERBS:
                 verbs.long(scene, watches["long"])
-    verbs.with_a_runner(store, watches["runner"])
+        if shape == "one group":
+            calls.whole_group(scene, watches["long"])
+    with ExitStack() as stack, store.connect() as queue:
+        # It is a real runner, and takes only one project, so that the store keeps its shape.
+        watches["runner"](
+            "serve", stack.enter_context, store.serve("--project=mine", "--name=real")
+        )
+        calls.with_a_runner(queue, watches["runner"])
+        verbs.with_a_runner(store, watches["runner"])
     if shape == "finished" and size <= MOST_FOR_WHOLE_STORE_VERBS:
+        if not store.url:
+            verbs.copies(store, watches["long"])
         timed = [name for watch in watches.values() for name in watch.medians()]
         if missing := calls.untimed(timed) | verbs.untimed(timed):
             raise LookupError(f"the suite does not time: {', '.join(sorted(missing))}")

@@ -8,12 +8,11 @@ from tuirunner import ALL, Queue, Selection
 from tuirunner.jobspec.selection import parse_filter
 from tuirunner.model.selection import Order
 
-# The first two touch no stored job; verbs time the others, and do little else.
-_NOT_TIMED = {"close", "interrupt", "backup", "wait_drained", "submit_file", "add_schedules"}
-_NOT_TIMED |= {"apply_schedules", "export_schedules", "schedule_sources", "most_at_once", "restore"}
-_NOT_TIMED |= {"read_only", "migrated_to", "pause_runner", "resume_runner"}  # these read no job
-_NOT_TIMED |= {"attach", "send"}  # these ask a keeper, after reading one job
-_NOT_TIMED |= {"executor", "options", "failed_before", "halted"}  # parts of submitting
+# The first four read no job. Verbs time the others, and do little else.
+_NOT_TIMED = {"close", "interrupt", "read_only", "migrated_to"}
+_NOT_TIMED |= {"backup", "restore", "wait_drained", "submit_file", "failed_before", "halted"}
+_NOT_TIMED |= {"add_schedules", "apply_schedules", "export_schedules", "schedule_sources"}
+_NOT_TIMED |= {"most_at_once"}
 
 
 def untimed(steps: Iterable[str]) -> set[str]:
@@ -22,8 +21,8 @@ def untimed(steps: Iterable[str]) -> set[str]:
 
 
 class _Caller:
-    def __init__(self, scene: Scene, watch: Stopwatch) -> None:
-        self._queue, self._watch = scene.queue, watch
+    def __init__(self, queue: Queue, watch: Stopwatch) -> None:
+        self._queue, self._watch = queue, watch
 
     def __call__(self, step: str, *args: Any, **options: Any) -> Any:
         def whole() -> Any:
@@ -38,7 +37,7 @@ def prompt(scene: Scene, watch: Stopwatch) -> None:
     watch("connect()", scene.store.connect).close()
     for _ in range(5):
         watch("a start", scene.runner.finish, max(scene.runner.running))
-    call = _Caller(scene, watch)
+    call = _Caller(scene.queue, watch)
     _look(scene, call)
     _page(scene, call)
     watch("outline()", _ends_of_outline, scene.queue)
@@ -50,7 +49,7 @@ def _look(scene: Scene, call: _Caller) -> None:
     for method in (
         *("changes", "status", "runners", "counts", "summary"),
         *("keys", "schedules", "finished_attempts", "history", "progress"),
-        *("groups", "recent_commands", "has_runner_to_succeed"),
+        *("recent_commands", "has_runner_to_succeed"),
     ):
         call(method)
     for method in ("job", "details", "log", "graph"):
@@ -67,9 +66,13 @@ def _look(scene: Scene, call: _Caller) -> None:
     call("follow", scene.failed)
     call("output", scene.failed)
     call("up_to_date", scene.queue.ids(MINE))
-    group = call("group", scene.queue.job(scene.failed).group)
-    for method in ("as_parents", "count", "page", "results"):
-        call(f"{method}(a group)", f"@{group.name}")
+    call("groups(the latest)", limit=20)
+    call("groups(unfinished)", limit=20, unfinished=True)
+    group = f"@{call('group', scene.group).name}"
+    for method in ("as_parents", "count", "graph"):
+        call(f"{method}(a group)", group)
+    for method in ("page", "jobs", "results"):
+        call(f"{method}(a group)", group, limit=20)
 
 
 def _page(scene: Scene, call: _Caller) -> None:
@@ -128,15 +131,42 @@ def _steer(call: _Caller) -> None:
 
 
 def far(scene: Scene, watch: Stopwatch) -> None:
-    """Those that pass over half of the jobs, in an index."""
-    call = _Caller(scene, watch)
+    """Those that pass over half of the jobs in an index, or read every group."""
+    call = _Caller(scene.queue, watch)
+    call("groups")
     [job] = call("page(the middle)", offset=scene.size // 2, limit=1)
     call("position(the middle)", job.id)
 
 
 def long(scene: Scene, watch: Stopwatch) -> None:
     """Those that read every job."""
-    call = _Caller(scene, watch)
+    call = _Caller(scene.queue, watch)
     call("count(some text)", Selection(match="some text"))
     call("count(since:30d)", Selection(since=30 * 86400))
     call("page(the last by time)", offset=scene.queue.count() - 50, order="time")
+    call("count(param:seed=5)", Selection(params={"seed": "5"}))
+    call("count(runner:real)", Selection(runners=("real",)))
+
+
+def whole_group(scene: Scene, watch: Stopwatch) -> None:
+    """Those that read every job of a group."""
+    call = _Caller(scene.queue, watch)
+    call("count(a group's param:seed=5)", Selection(groups=(scene.group,), params={"seed": "5"}))
+    call("summary(a group)", f"@{scene.group}")
+    call("results(a group's best)", f"@{scene.group}", sort="loss", limit=20)
+
+
+def with_a_runner(queue: Queue, watch: Stopwatch) -> None:
+    call = _Caller(queue, watch)
+    mine = call("options", project="mine")
+    for name in ("in a new worker", "in a warm one"):
+        watch(f"a call's result, {name}", lambda: mine.call(abs, -1).result())
+    with call("executor", project="mine") as executor:
+        watch("a map of 20", lambda: list(executor.map(abs, range(20))))
+    job_id = queue.submit("read one; read two", project="mine", interactive=True)
+    call("send", job_id, "one")
+    call("attach", job_id).close()
+    call("send", job_id, "two")
+    queue.wait(job_id)
+    for method in ("pause_runner", "resume_runner"):
+        call(method, "real")

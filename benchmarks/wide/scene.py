@@ -26,6 +26,7 @@ FILTERS = (
     "id:20-60",
     "since:30m",
     "project:mine true",
+    "schedule:yearly",
 )
 
 
@@ -61,6 +62,8 @@ class Scene:
             if job_id in doomed:
                 self.runner.finish(job_id, "exit")
                 self.failed = job_id
+        # The largest group that the shape has, or else a small one.
+        self.group = self.queue.job(self.size).group or self.queue.job(self.failed).group
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -27,6 +27,14 @@ _KEYS = (
     ("the palette", ":", "escape"),
     ("help", "?", "escape"),
 )
+_ON_A_GROUP = (
+    ("opening a group", "right", "left"),
+    ("a group's details", "i", "escape"),
+    ("a group's results", "C", "escape"),
+    ("a group's graph", "D", "escape"),
+    ("a group's edit form", "e", "escape"),
+    ("the question before a group is cancelled", "c", "escape"),
+)
 
 
 def prompt(scene: Scene, watch: Stopwatch) -> None:
@@ -38,14 +46,28 @@ def prompt(scene: Scene, watch: Stopwatch) -> None:
             watch(name, operator.burst, key)
             assert key != "G" or operator.job
             operator.burst(back)
+        _of_a_group(scene, operator, watch)
         operator.burst("g")  # or the cursor would go with its job, to the middle of some order
         first, *others = get_args(Order)
         for order in (*others, first):
             watch(f"by {order}", operator.burst, "o")
             assert (table.listing.order, table.listing.loaded) == (order, True)
-        for text in FILTERS:
+        for text in (*FILTERS, f"@{scene.group}"):
             operator.burst("/")
             app.post_message(Paste(text))
             watch(f"/{text}", operator.burst, "enter")
             assert (table.filter_text, table.listing.loaded) == (text, True)
             operator.burst("escape")
+
+
+def _of_a_group(scene: Scene, operator: Operator, watch: Stopwatch) -> None:
+    listing = operator.app.main.jobs.table.listing
+
+    async def choose() -> None:
+        listing.go_to(scene.group)
+
+    for name, key, back in _ON_A_GROUP:
+        operator.run(choose())
+        assert operator.subject == scene.group
+        watch(name, operator.burst, key)
+        operator.burst(back)

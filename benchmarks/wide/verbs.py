@@ -4,7 +4,7 @@ process of their own adds, which is the same whatever is stored."""
 import os
 import shlex
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
 from typing import get_args
@@ -20,10 +20,14 @@ _FILES = {
     "jobs.toml": '[[job]]\ncommand = "true"\nproject = "mine"\n',
     "schedules.toml": '[[schedule]]\nname = "a"\ncommand = "true"\ncron = "@yearly"\n',
     "crontab": "@yearly true\n",
+    "runs.csv": "lr,data\n0.1,a\n0.01,b\n",
+    "commands": "true\ntrue\n",
+    "build.toml": '[[job]]\nname = "made"\ncommand = "touch made"\noutputs = ["made"]\n'
+    'project = "mine"\n',
 }
 # The demo has a store of its own, `screens` times the console, and `migrate` needs an empty server.
-_NOT_TIMED = {"demo", "console", "migrate", "backup"}
-_NOT_TIMED |= {"attach", "send", "restart", "restore"}  # these wait for a keeper, or copy the store
+# `attach` needs a terminal, so `calls` times it. Only SQLite has the last two.
+_NOT_TIMED = {"demo", "console", "migrate", "attach", "backup", "restore"}
 
 _PROMPT = (
     *(f"list --limit 20 --order {order}" for order in get_args(Order)),
@@ -38,7 +42,12 @@ _PROMPT = (
     list --cause exit
     show {middle}
     results --project mine --sort -run_time
-    groups --limit 20
+    groups
+    groups --unfinished --limit 20
+    list @{group} --limit 20
+    list @{group} --state succeeded --limit 20
+    results @{group} --limit 20
+    list --schedule yearly
     history --since 12h
     status
     status --json
@@ -46,12 +55,24 @@ _PROMPT = (
     summary --since 30m
     logs {middle}
     logs --state failed --tail 20
+    logs --state failed --stderr --timestamps
     export --project mine
     metrics
     events --after {cursor}
     check jobs.toml
     completions bash --after -- cancel ''
     completions bash --after -- list --project p1
+    add --project mine --table runs.csv --matrix seed=1..5 -j 2 echo {{lr}} {{seed}}
+    edit last --set timeout=1h
+    cancel last
+    retry last --downstream --fresh-env
+    add --project mine --commands commands --max-failures 1 --group mine
+    limit 1 --group mine
+    add --project mine --needs @{group} --name report true
+    list report --project mine
+    add --project mine --cpus 2 --memory 1GB --gpus 1 true
+    cancel last
+    add --project mine --call operator:neg --call-args [1]
     add --file jobs.toml
     add --project mine --needs last true
     priority high last
@@ -93,7 +114,18 @@ _LONG = (
     "discard --all --dry-run",
     "doctor",
 )
-_WITH_A_RUNNER = ("add --follow --project mine true", "run jobs.toml", "status", "drain")
+_WITH_A_RUNNER = (
+    "add --follow --project mine true",
+    "add --wait --project mine --cpus 1 --memory 1GB true",
+    "add --project mine --interactive 'read word'",
+    "send last word",
+    "run jobs.toml",
+    "run --force build.toml",
+    "run --only made build.toml",
+    "status",
+    "restart",
+    "drain",
+)
 
 
 def untimed(steps: Iterable[str]) -> set[str]:
@@ -121,7 +153,7 @@ def prompt(scene: Scene, watch: Stopwatch) -> None:
     """Those that should cost the same whatever is stored."""
     succeeded = max(scene.runner.running)
     scene.runner.finish(succeeded)
-    values = {"middle": scene.size // 2, "cursor": scene.queue.event_cursor()}
+    values = {"middle": scene.size // 2, "cursor": scene.queue.event_cursor(), "group": scene.group}
     with _shell(scene.store):
         for line in map(str.strip, _PROMPT):
             watch(line, _run, line.format(succeeded=succeeded, **values))
@@ -130,14 +162,19 @@ def prompt(scene: Scene, watch: Stopwatch) -> None:
 def long(scene: Scene, watch: Stopwatch) -> None:
     """Those that read every job."""
     with _shell(scene.store):
-        for line in _LONG if scene.store.url else (*_LONG, "backup copy.db"):
+        for line in _LONG:
             watch(line, _run, line)
 
 
 def with_a_runner(store: Store, watch: Stopwatch) -> None:
-    """It is a real one, and takes only one project, so that the store keeps its shape."""
-    with _shell(store), ExitStack() as stack:
-        watch("serve", stack.enter_context, store.serve("--project=mine"))
+    with _shell(store):
         for line in _WITH_A_RUNNER:
             watch(line, _run, line)
         _run("discard --project mine")
+
+
+def copies(store: Store, watch: Stopwatch) -> None:
+    """Of a SQLite store that no runner has."""
+    with _shell(store):
+        for line in ("backup copy.db", "restore copy.db"):
+            watch(line, _run, line)
