@@ -238,6 +238,12 @@ def test_the_guide_hears_of_actions_once_they_are_done(queue, console):
     assert (heard, ready) == ([None, "priority_up", "cancel"], [1])
 
 
+def test_a_form_leaves_the_guides_hint_in_sight(console):
+    ui = console((80, 24), guide=lambda _: f"first {'word ' * 20}last")
+    ui.press("s")
+    ui.see("╭─ Submit", "first word", "word last")
+
+
 def test_ctrl_z_stops_the_terminal_even_in_a_form(console, monkeypatch):
     stops = []
     ui = console(stop_terminal=lambda: stops.append(1))

@@ -299,9 +299,11 @@ class Console(BaseApp[Outcome]):
         self.main.redraw()
 
     def _repaint_dialog(self, dialog: Dialog) -> None:
+        footer = self.main.footer
+        dialog.keep_clear(max(0, len(footer.drawn) - 1))  # for the demo's advice
         dialog.redraw()
-        self.main.footer.hints, self.main.footer.for_dialog = dialog.hints(), True
-        self.main.footer.redraw()
+        footer.hints, footer.for_dialog = dialog.hints(), True
+        footer.redraw()
 
     def _hints(self) -> Hints:
         offered, words = self._offered(), self.main.reworded()

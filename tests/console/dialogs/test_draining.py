@@ -62,7 +62,7 @@ def test_quit_can_leave_jobs_in_the_background(queue, busy):
 
 def test_quit_can_drain_first_with_no_deadline(queue, busy):
     busy.press("q", "d")
-    busy.see("Drain, then quit", "A deadline would cancel:", f"1 {FOREVER}")
+    busy.see("Drain, then quit", "A deadline would stop:", f"1 {FOREVER}")
     assert "no deadline" in busy.row("grace")
     busy.press("enter")
     busy.see("DRAINING", "then quit")

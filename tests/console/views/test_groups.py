@@ -32,6 +32,28 @@ def test_a_small_group_starts_open_and_a_folded_one_shows_what_runs(queue, serve
     ui.see("▸ @small", "of 4 ")
 
 
+def test_a_job_that_keeps_its_row_does_not_seem_to_be_of_another_group(queue, console):
+    sweep(queue, 2, "first {seed}", group="a")
+    sweep(queue, 3, "second {seed}", group="b")
+    sweep(queue, 60, group="c")
+    ui = console((80, 24))
+    ui.press(*"jjjjjj", "right", "j", "j", "j", "right", "g", "j", "j")
+    assert ui.job == 2
+    queue.cancel("@a")
+    assert "│" not in ui.row("first 2", "cancelled")
+    assert ui.job == 2
+
+
+def test_on_a_short_screen_projects_make_room_for_what_runs(queue, serve, console):
+    for number in range(8):
+        queue.submit(f"{FOREVER} # job{number}", project=f"p{number}")
+    serve(max_workers=8)
+    ui = console((80, 22))
+    ui.see("8/8", *(f"job{number}" for number in range(8)))
+    ui.press("tab")
+    ui.row("p3  ", "1/8")
+
+
 def test_keys_typed_ahead_act_on_the_rows_that_folding_gives(queue, console):
     for name in "abc":
         sweep(queue, 100, group=name)

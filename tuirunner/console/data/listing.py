@@ -202,6 +202,9 @@ class Listing:
             self._resting = True
         elif outside:
             index = max(window.start, min(index, window.start + len(self._entries)))
+            above = self.at(index - 1)
+            if not (outside.is_heading or (above and above.job.group == outside.job.group)):
+                outside = outside._replace(fold=None)  # or it would seem to be of the group above
             self._entries.insert(index - window.start, outside)
             cursor.total += 1
         if asked.follow and not cursor.top - MARGIN <= index < cursor.top + cursor.height + MARGIN:

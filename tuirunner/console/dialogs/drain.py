@@ -66,8 +66,8 @@ async def ask_grace(
         await _drain(data, whom, parse_duration(text) if text else None)
 
     about = (
-        "How long from now running jobs have to finish. Those that have not are cancelled, or "
-        "queued again if they have retries."
+        "How long running jobs have to finish. After that they are cancelled, or queued again if "
+        "they have retries."
     )
     offered = "" if grace is None else format_duration(grace)
     entry = Entry("grace", "grace", about, offered, "no deadline", parse_duration, selected=True)
@@ -76,7 +76,7 @@ async def ask_grace(
     jobs = await data.backend.writes.call(lambda queue: running_on(queue, runners))
     intro = [[Span(f"{_running(jobs)}. Nothing more starts; waiting jobs are kept.")]]
     if jobs:
-        intro += [[Span("A deadline would cancel:")], *_awaited(jobs)]
+        intro += [[Span("A deadline would stop:")], *_awaited(jobs)]
     Form(data, title, "drain", [entry], begin, intro=intro, widest=72).open()
 
 

@@ -20,6 +20,8 @@ from tuirunner.model.selection import Selection
 from tuirunner.model.views import Job
 
 WIDE_FROM = 160
+FEWEST_PROJECTS = 3
+ROWS_BESIDE_RUNNING = 5  # the panes' titles, a group's row and the job that is next
 PROJECT_HINTS = "open pause limits submit drain next_pane back"
 GROUP_HINTS = "back log submit results priority_up cancel retry limits drain graph filter"
 JOB_HINTS = (
@@ -114,12 +116,17 @@ class JobsView(JobListView):
         yield self.output
 
     def arrange_panes(self, rows: int) -> None:
-        self.output.resize_to(height=max(3, (rows - 6) // 3))
+        for_output = max(3, (rows - 6) // 3)
+        self.output.resize_to(height=for_output)
         wide = self._details.display = self.app.size.width >= WIDE_FROM
         if wide != self.has_class("wide"):
             self.set_class(wide, "wide")
         self.projects.update()
-        self.projects.hug_rows(most=(rows + 2) // 4 + wide)
+        most, status = (rows + 2) // 4 + wide, self.data.monitor.status
+        if status and not (wide or self._in_projects):  # what runs matters more than a project
+            spare = rows - for_output - status.max_workers - ROWS_BESIDE_RUNNING
+            most = min(most, max(FEWEST_PROJECTS, spare))
+        self.projects.hug_rows(most=most)
 
     @property
     def _in_projects(self) -> bool:

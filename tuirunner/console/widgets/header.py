@@ -138,7 +138,7 @@ class Header(Pane):
         if paused := [runner for runner in monitor.runners if runner.paused]:
             who = plain(paused[0].name) if len(paused) == 1 else counted(len(paused), "runner")
             said = [Span("No job starts on "), Span(who, "bold"), Span(".")]
-            return _banner(width, "PAUSED", "blocked", said, hint("5", "runners"))
+            return _banner(width, "PAUSED", "blocked", said, _see("5"))
         return []
 
     def _concerns(self, width: int) -> list[Line]:
@@ -154,11 +154,11 @@ class Header(Pane):
 
         for first in concerns.troubles[:1]:
             count, text = concerns.late + concerns.failing, f"{first.schedule}: {first.why}"
-            add(first.health.upper(), text, count, hint("6", "schedules"))
+            add(first.health.upper(), text, count, _see("6"))
         for fault in concerns.faults[:1]:
             add("HOOK FAILS", fault_text(fault, now), len(concerns.faults), [])
         if lost := [each for each in concerns.lost_runners if not each.is_back]:
-            add("LOST", loss_text(lost[0], now), len(lost), hint("5", "runners"))
+            add("LOST", loss_text(lost[0], now), len(lost), _see("5"))
         return rows
 
     def _countdown(self, runners: list[Runner], width: int) -> Line:
@@ -183,10 +183,15 @@ class Header(Pane):
     def _offer_for(self, runners: list[Runner], words: str) -> Line:
         """Outside the runners screen, `d` is for this home's runner."""
         is_here = any(runner.is_here for runner in runners)
-        return self._offer("d", words) if is_here else hint("5", "runners")
+        return self._offer("d", words) if is_here else _see("5")
 
     def _offer(self, key: str, words: str) -> Line:
         return [] if self._monitor.backend.read_only else hint(key, words)
+
+
+def _see(key: str) -> Line:
+    """For a view's key. In the footer's form, "6 schedules" would read as a count."""
+    return [Span(" press", "muted", key), Span(f" {key} ", "accent bold", key)]
 
 
 def _banner(width: int, word: str, style: str, said: Line, offer: Line | None = None) -> Line:
