@@ -15,7 +15,7 @@ _UNSET = JobSpec("")
 _SAID_ELSEWHERE = (
     *("command", "args", "name", "params", "project", "priority", "needs", "after"),
     *("call", "call_args", "call_kwargs"),
-    *("hold", "delay", "at", "backoff", "on_conflict"),
+    *("hold", "delay", "at", "backoff", "on_conflict", "interactive"),
 )
 
 
@@ -49,14 +49,11 @@ def spec_facts(spec: JobSpec) -> Iterator[tuple[str, str]]:
         "cwd": ("Directory", spec.cwd),
         "shell": ("Shell", spec.shell if spec.command and isinstance(spec.command, str) else ""),
         "env": ("Variables", ", ".join(name for name, _ in spec.env)),  # values may be secrets
-        "interactive": ("Terminal", "interactive" if spec.interactive else ""),
+        "tty": ("Terminal", "interactive" if spec.interactive else "yes" if spec.tty else ""),
         "key": ("Key", f"{spec.key} (on conflict: {spec.on_conflict})" if spec.key else ""),
         "cpus": ("CPUs", f"{spec.cpus or ''}"),
         "gpus": ("GPUs", "" if spec.gpus is None else str(spec.gpus)),
-        "retries": (
-            "Retries",
-            retries if spec.retries else "",
-        ),
+        "retries": ("Retries", retries if spec.retries else ""),
     }
     yield from worded.values()
     for field in STORED_FIELDS:

@@ -8,6 +8,7 @@ import pytest
 from textual import events
 
 from tests.console.pilot import PATIENCE
+from tests.every_field import JOBS, remove, spec_of, submit, with_parents
 from tests.support import finished, output, until
 from tuirunner.client.queue import Queue
 from tuirunner.model.spec import JOB_FIELDS, NO_TIMEOUT
@@ -334,3 +335,34 @@ def test_the_form_of_a_call_leads_with_its_function_and_arguments(queue, console
     queue.submit_many([{"call": "math:pow", "call_args": [2, 3]}])
     console().burst("e", "tab", "ctrl+u", *"[2, 4]", "enter")
     assert json.loads(queue.job(1).spec.call_args) == [2, 4]
+
+
+@pytest.mark.parametrize("fields", JOBS.values(), ids=JOBS)
+def test_every_field_means_the_same_in_the_form_in_a_copy_and_after_an_edit(queue, console, fields):
+    with_parents(queue)
+    first = submit(queue, fields)
+    wanted = spec_of(queue, first)
+    remove(queue, first)
+    ui = console()
+    ui.press("s")
+    for name, value in fields.items():
+        fill(ui, name, {True: " ", "false": " "}.get(value, value))
+    ui.press("enter")
+    ui.see("Submitted job 4")
+    assert spec_of(queue, 4) == wanted
+    ui.press("e")
+    fill(ui, "retries", "5")
+    ui.press("enter")
+    ui.until(lambda: spec_of(queue, 4) == wanted._replace(retries=5))
+    queue.cancel(4)
+    ui.press("S", "enter")
+    ui.see("Submitted job 5")
+    starts_now = {
+        "needs": (),
+        "after": (),
+        "hold": False,
+        "at": None,
+        "delay": None,
+        "unique": None,
+    }
+    assert spec_of(queue, 5) == wanted._replace(retries=5, **starts_now)

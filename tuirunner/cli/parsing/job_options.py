@@ -118,9 +118,16 @@ def _parents(args: Arguments, queue: Client, word: str) -> list[int | str]:
     return parents
 
 
-def command_of(words: list[str]) -> str | list[str]:
-    """One word is a line for the shell, and several are an exact argv."""
-    return from_locale(words[0]) if len(words) == 1 else list(map(from_locale, words))
+def command_of(args: Arguments, words: list[str]) -> dict[str, object]:
+    """The field that the words give: one is a line for the shell, and several are an exact argv.
+    There are none if an option says what to run."""
+    if words and args.flag("call"):
+        raise args.misuse("give a command or --call, not both; a call takes --call-args JSON")
+    if not (words or args.flag("call") or args.flag("commands")):
+        other = "--file" if args.verb == "add" else "--call"
+        raise args.misuse(f"`{args.verb}` needs a command, or {other}")
+    argv = list(map(from_locale, words))
+    return {"command": argv[0] if len(argv) == 1 else argv} if argv else {}
 
 
 def as_typed(error: FieldError) -> str:

@@ -109,13 +109,7 @@ def _source(args: Arguments, queue: Producer) -> Source:
     if args.flag("null") and not (args.flag("each") or args.flag("commands")):
         raise args.misuse("--null needs --each or --commands")
     if (path := args.text("file")) is None:
-        if args.words and args.flag("call"):
-            raise args.misuse("give a command or --call, not both; a call takes --call-args JSON")
-        if args.words:
-            fields["command"] = command_of(args.words)
-        elif not (args.flag("commands") or args.flag("call")):
-            raise args.misuse("`add` needs a command, or --file")
-        return from_fields(fields, null=args.flag("null"))
+        return from_fields(fields | command_of(args, args.words), null=args.flag("null"))
     if args.words:
         raise args.misuse("give a command or --file, not both")
     for option in _EXPANSIONS:

@@ -37,7 +37,7 @@ _TIMES_REHEARSED = 3
 
 
 @Verb(
-    "NAME COMMAND...",
+    "NAME [COMMAND...]",
     *options_for([*SCHEDULE_FIELDS, *_JOB_FIELDS]),
     DRY_RUN,
     common="cron every timezone catch-up overlap expect until dry-run",
@@ -49,14 +49,15 @@ _TIMES_REHEARSED = 3
     """,
 )
 def add(args: Arguments) -> int:
-    """Queue a command by `--cron` or `--every`, with this directory, environment and time zone.
-    It replaces any schedule of the same name. A dry run prints the next three due times.
+    """Queue a command, or a `--call`, by `--cron` or `--every`, with this directory, environment
+    and time zone. It replaces any schedule of the same name. A dry run prints the next three due
+    times.
     """
     name, *words = args.words
     if args.flag("cron") == args.flag("every"):
         raise args.misuse("`schedule add` needs either --cron or --every, before the command")
     with open_queue(args) as queue:
-        fields = job_fields_of(args, queue) | {"name": name, "command": command_of(words)}
+        fields = job_fields_of(args, queue) | {"name": name} | command_of(args, words)
         spec = with_zone(read_schedule(fields, defaults_here()))
         replaces = bool(queue.schedules(spec.name))
         if args.flag("dry-run"):
