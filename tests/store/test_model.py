@@ -34,10 +34,12 @@ from tuirunner.store.query.verdicts import cases
 
 DELAY, LONG = 1000, 10_000  # LONG outlasts any backoff and any lease
 LONG_FORM = {"sqlite": 1000, "postgres": 150}  # histories
+OF_CALLS = "a"  # the project whose jobs call a function
 WITH_OUTPUT = "b"  # the project whose jobs all make one file
 WITH_INPUT = "c"  # the project whose jobs share one stored input
 projects = st.sampled_from("abc")
 priorities = st.sampled_from([-1, 0, 1])
+rarely = st.sampled_from([False, False, True])
 picks = st.integers(0, 23)
 parents = st.just([]) | st.lists(picks, max_size=2)
 selections = st.lists(picks, min_size=1, max_size=1) | st.lists(picks, min_size=2, max_size=4)
@@ -276,7 +278,8 @@ class Machine(RuleBasedStateMachine):
         elif grouping and self.group.members:
             links[grouping].append("@g")
             model = {"group_needed": self.group, "needs_all_to_succeed": grouping == "needs"}
-        wanted = fields | waits | links | {"command": "x", "backoff": 500}
+        wanted = fields | waits | links | {"backoff": 500}
+        wanted |= {"call": "os:getpid"} if project == OF_CALLS else {"command": "x"}
         wanted |= {"outputs": "file"} if project == WITH_OUTPUT else {}
         wanted |= {"stdin": b"input"} if project == WITH_INPUT else {}
         fields |= {"needs": needs, "after": after, "may_be_skipped": on_conflict == "skip"}
@@ -379,10 +382,22 @@ class Machine(RuleBasedStateMachine):
         for job in self.operate(operation, jobs, willing, "hold"):
             job.held = held
 
+    def with_downstream(self, roots):
+        found = set(roots)
+        for job in sorted(self.jobs, key=lambda job: not job.group):
+            of_its_group = job.group_needed.members if job.group_needed else ()
+            if found.intersection(set(self.jobs) & {*job.needs, *job.after, *of_its_group}):
+                found.add(job)
+        return {job for job in found if job in roots or job.cause not in ("skipped", "superseded")}
+
     @precondition(lambda self: self.jobs)
-    @rule(indexes=selections, hold=st.sampled_from([False, False, True]), fresh_env=st.booleans())
-    def retry(self, indexes, hold=False, fresh_env=False):
-        jobs, willing = self.choose(indexes), []
+    @rule(indexes=selections, hold=rarely, fresh_env=st.booleans(), downstream=rarely)
+    def retry(self, indexes, hold=False, fresh_env=False, downstream=False):
+        named = jobs = self.choose(indexes)
+        if downstream:
+            roots = self.queue.retry([job.id for job in named], dry_run=True).ids
+            jobs = self.with_downstream([job for job in named if job.id in roots])
+        willing = []
         for job in sorted(self.jobs, key=lambda job: not job.group):
             if job.end and not job.is_doomed() and (job in jobs or job.cause == "dependency"):
                 job.end = job.cause = None
@@ -394,7 +409,8 @@ class Machine(RuleBasedStateMachine):
         columns += ["environment"] * fresh_env
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("SINCE", str(len(self.jobs)))
-            self.operate(self.queue.retry, jobs, willing, *columns, hold=hold, fresh_env=fresh_env)
+            options = {"hold": hold, "fresh_env": fresh_env, "downstream": downstream}
+            self.operate(self.queue.retry, named, willing, *columns, **options)
         for job in willing:
             job.retried, job.kept_result = True, None
             job.failures, job.backing_off = 0, False
@@ -573,6 +589,7 @@ class Machine(RuleBasedStateMachine):
             if reason := self.rules.obstacle(job):
                 expected[job.id] = ("blocked", reason)
         assert shown == expected
+        assert all(bool(job.spec.call) == (job.project == OF_CALLS) for job in page)
         for job in self.queue.jobs():
             if job.state == "succeeded" and not job.up_to_date:
                 assert job.result == job.attempt, "not the result of the attempt that ended it"
