@@ -42,7 +42,7 @@ _PROMPT = (
     list --cause exit
     show {middle}
     results --project mine --sort -run_time
-    groups
+    groups --limit 20
     groups --unfinished --limit 20
     list @{group} --limit 20
     list @{group} --state succeeded --limit 20
@@ -108,6 +108,7 @@ _PROMPT = (
 )
 _LONG = (
     "list",
+    "groups",
     "list --match 'some text'",
     "summary --since 30d",
     "export --all",

@@ -156,11 +156,13 @@ class QueueReader(Client):
         with self._find(target) as finder:
             return summaries.summarise(finder)
 
-    def groups(self, *, limit: int | None = None, unfinished: bool = False) -> list[Group]:
+    def groups(
+        self, *, limit: int | None = None, unfinished: bool = False, limited: bool = False
+    ) -> list[Group]:
         """The latest so many, or all, with the oldest first. `unfinished` leaves out those whose
-        jobs have all ended."""
+        jobs have all ended, and `limited` those that have no limit."""
         with self._find() as finder:
-            found = groups.latest(self._db, limit, unfinished=unfinished)
+            found = groups.latest(self._db, limit, unfinished=unfinished, limited=limited)
             return group_views.describe(finder.obstacles, found[::-1])
 
     def group(self, name: str) -> Group:

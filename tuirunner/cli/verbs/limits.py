@@ -157,8 +157,7 @@ def _print_limits(queue: Queue) -> None:
     limits += [(f"key {key.name}", key.limit, key.running) for key in queue.keys()]  # noqa: SIM118
     limits += [
         (f"group {group.name}", group.limit, group.counts["running"])
-        for group in queue.groups(unfinished=True)
-        if group.limit
+        for group in queue.groups(unfinished=True, limited=True)
     ]
     rows = [[name, str(most), str(running)] for name, most, running in limits]
     if status.max_per_project:

@@ -92,10 +92,10 @@ def failed_before(db: Database, names: Collection[str], job_id: int) -> list[str
     ]
 
 
-def latest(db: Database, limit: int | None, *, unfinished: bool = False) -> list[GroupRow]:
+def latest(db: Database, limit: int | None, *, unfinished: bool, limited: bool) -> list[GroupRow]:
     bound = "" if limit is None else f"LIMIT {limit:d}"
     jobs = " + ".join(UNFINISHED if unfinished else STAGES)
-    return select(db, f"{jobs} > 0 ORDER BY id DESC {bound}")
+    return select(db, f"{'max_running > 0 AND ' * limited}{jobs} > 0 ORDER BY id DESC {bound}")
 
 
 def named(db: Database, name: str) -> GroupRow | None:
