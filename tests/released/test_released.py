@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -25,6 +25,18 @@ def within(old, new):
     return new
 
 
+@contextmanager
+def writing_format(version, settings):
+    """A transaction on a new store of an earlier format."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(schema, "VERSION", version)
+        db = open_database(settings)
+    with closing(db):
+        db.begin()
+        yield db
+        db.commit()
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_released_store_opens_whole(version, home, serve):
     shutil.copytree(FOLDER / f"format-{version}", home)
@@ -41,13 +53,9 @@ def test_a_released_store_opens_whole(version, home, serve):
 
 
 @both_databases
-def test_schedules_of_format_2_get_their_health_from_their_runs(settings, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(schema, "VERSION", 2)
-        db = open_database(settings)
+def test_schedules_of_format_2_get_their_health_from_their_runs(settings):
     runs = {"a": ["failed", "succeeded"], "b": ["succeeded", "failed"], "c": []}
-    with closing(db):
-        db.begin()
+    with writing_format(2, settings) as db:
         for name, stages in runs.items():
             spec = json.dumps({"name": name, "job": {"command": "x"}, "every": 3600})
             due = db.now() + (3600 if stages else -3600)
@@ -59,19 +67,14 @@ def test_schedules_of_format_2_get_their_health_from_their_runs(settings, monkey
                        VALUES (?, ?, ?, ?, ?, 0, 'p', 0, '"x"', '{}', 0)""",
                     (10 * ord(name) + at, stage, name, at, at),
                 )
-        db.commit()
     with tuirunner.connect() as queue:
         found = [(each.health, each.last_success_at) for each in queue.schedules()]
     assert found == [("ok", 2), ("failing", 1), ("late", None)]
 
 
 @both_databases
-def test_dependants_that_format_1_had_not_placed_yet_are_placed(settings, serve, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(schema, "VERSION", 1)
-        db = open_database(settings)
-    with closing(db):
-        db.begin()
+def test_dependants_that_format_1_had_not_placed_yet_are_placed(settings, serve):
+    with writing_format(1, settings) as db:
         for statement in (
             """INSERT INTO jobs (id, stage, cause, has_needs, needed,
                                  sort_key, project, priority, command, options, submitted_at)
@@ -84,7 +87,6 @@ def test_dependants_that_format_1_had_not_placed_yet_are_placed(settings, serve,
             "UPDATE state SET last_id = 3, waiting = 2",
         ):
             db.execute(statement)
-        db.commit()
     serve()
     with tuirunner.connect() as queue:
         assert finished(queue, 2).cause == "dependency"
@@ -92,12 +94,8 @@ def test_dependants_that_format_1_had_not_placed_yet_are_placed(settings, serve,
 
 
 @both_databases
-def test_a_submission_that_had_max_failures_becomes_a_group(settings, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(schema, "VERSION", 2)
-        db = open_database(settings)
-    with closing(db):
-        db.begin()
+def test_a_submission_that_had_max_failures_becomes_a_group(settings):
+    with writing_format(2, settings) as db:
         for statement in (
             """INSERT INTO jobs (id, stage, cause, hold, submission,
                                  sort_key, project, priority, command, options, submitted_at)
@@ -109,7 +107,6 @@ def test_a_submission_that_had_max_failures_becomes_a_group(settings, monkeypatc
             "UPDATE state SET last_id = 6, last_submitted = 6, waiting = 2, turn = 7",
         ):
             db.execute(statement)
-        db.commit()
     with tuirunner.connect() as queue, closing(PaperRunner(max_workers=1)) as runner:
         assert (queue.group("4").halted, audit.miscounts(queue._db)) == (True, [])
         assert list(queue.release("@4").ids) == [5, 6]
