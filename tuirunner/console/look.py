@@ -17,8 +17,8 @@ from tuirunner.console.lines import Span
 from tuirunner.present.text import ASCII_GLYPHS, GLYPHS
 
 _ASCII = str.maketrans(
-    "".join(GLYPHS.values()) + "▼‖·…─━│┃╭╮╰╯▌▏█▓░▁▂▃▄▅▆▇↑↓←→›▾▸↵├┤┬┴┼•",
-    "".join(ASCII_GLYPHS.values()) + "v=.~-=|#++++>|##.__..-==^v<>>v>;+++++*",
+    "".join(GLYPHS.values()) + "▼‖·…─━│┃╭╮╰╯▌▏█▓░▁▂▃▄▅▆▇↑↓←→›▾▸↵├┤┬┴┼•▲",
+    "".join(ASCII_GLYPHS.values()) + "v=.~-=|#++++>|##.__..-==^v<>>v>;+++++*^",
 )
 _CUBE, _GREYS = (0, 95, 135, 175, 215, 255), range(8, 239, 10)
 _ATTRIBUTES = {"bold", "italic", "underline", "reverse"}

@@ -45,11 +45,13 @@ def test_a_job_that_keeps_its_row_does_not_seem_to_be_of_another_group(queue, co
 
 
 def test_on_a_short_screen_projects_make_room_for_what_runs(queue, serve, console):
+    queue.submit("true", project="a-held-one", hold=True)
     for number in range(8):
         queue.submit(f"{FOREVER} # job{number}", project=f"p{number}")
     serve(max_workers=8)
     ui = console((80, 22))
     ui.see("8/8", *(f"job{number}" for number in range(8)))
+    ui.until(lambda: [line.split()[0] for line in ui.lines[3:6]] == ["all", "p0", "p1"])
     ui.press("tab")
     ui.row("p3  ", "1/8")
 

@@ -19,7 +19,7 @@ def test_results_fill_in_sort_and_are_plotted_and_keys_act_on_the_run(queue, ser
     ui.press("C")
     ui.see("Results · @g", "0 of 6 ended", "No results yet")
     serve()
-    ui.see("5 of 6 ended", "[b]ok", "loss by lr", "seed  ● 0  ● 1")
+    ui.see("5 of 6 ended", "[b]ok", "loss by lr", "seed  ● 0  ■ 1")
     ui.until(lambda: ui.lines[-2].split() == ["2", "4", "10"])
     ui.press("o")
     assert (ids(ui), ui.job) == ([5, 1, 2, 3, 4, 6], 5)

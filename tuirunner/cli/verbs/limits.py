@@ -152,6 +152,7 @@ def _projects(args: Arguments) -> list[str]:
 
 def _print_limits(queue: Queue) -> None:
     status = queue.status()
+    limits: list[tuple[str, int | None, int]]
     limits = [("max_workers", status.max_workers, status.counts["running"])]
     limits += [(f"project {p.name}", p.limit, p.counts["running"]) for p in status.projects]
     limits += [(f"key {key.name}", key.limit, key.running) for key in queue.keys()]  # noqa: SIM118

@@ -29,6 +29,7 @@ class ProjectTable(ListTable[Project], can_focus=True):
         self._on_choice = on_choice
         self._status: Status | None = None
         self._busy_at: dict[str, float] = {}
+        self._running_at: dict[str, float] = {}
         self._left: dict[str, float] = {}
         self._ended: dict[str, Counter[State]] = {}  # of the work in hand
 
@@ -37,14 +38,18 @@ class ProjectTable(ListTable[Project], can_focus=True):
         return (self.item and self.item.name) or None
 
     def update(self) -> None:
-        """Take the latest status. Projects that have work, or lately had some, come first."""
+        """Take the latest status. First come the projects that run jobs, or lately did, and then
+        those that have other work.
+        """
         status = self._monitor.status
         if status and status is not self._status:
             self._status = status
             self._busy_at |= {each.name: status.now for each in status.projects if each.unfinished}
-            lately = status.now - RECENT
+            running = (each.name for each in status.projects if each.counts["running"])
+            self._running_at |= dict.fromkeys(running, status.now)
+            lately, times = status.now - RECENT, (self._running_at, self._busy_at)
             projects = sorted(
-                status.projects, key=lambda each: self._busy_at.get(each.name, 0) < lately
+                status.projects, key=lambda each: [at.get(each.name, 0) < lately for at in times]
             )
             self._left = times_left(projects, status.max_workers)
             self._left[EVERY] = max(self._left.values(), default=0)

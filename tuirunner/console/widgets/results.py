@@ -26,7 +26,7 @@ _ID: results.Column = ("job", "id")
 _TIME: results.Column = ("job", "run_time")
 _TITLES = {_ID: "ID", ("job", "name"): "NAME", _TIME: "TIME", ("job", "peak_memory"): "MEMORY"}
 _WIDEST = 28
-_MOST_COLOURS = 6
+_MARKS = "●■▲▼+*"  # one for each colour, so that they can be told apart without it
 _LARGEST = 1e300  # that is plotted, since the scale takes differences
 
 
@@ -223,10 +223,12 @@ class ResultPlot(Framed):
             self._measure = table.column if table.column in table.measures else None
         turn = self._turns % (len(varying) or 1)
         across, *others = (varying[turn:] + varying[:turn]) or [_ID]
-        colour = next(
-            (each for each in others if len(self.parameters[each]) <= _MOST_COLOURS), None
-        )
+        colour = next((each for each in others if len(self.parameters[each]) <= len(_MARKS)), None)
         return self._measure or next(iter(table.measures), None), across, colour
+
+    def _marks(self, column: results.Column) -> dict[str, Span]:
+        values = enumerate(self.parameters[column])
+        return {value: Span(_MARKS[n], f"project{n}") for n, value in values}
 
     def heading(self) -> Line:
         (up, across, _), titles = self._axes(), self._table.headings | {_ID: "ID"}
@@ -238,8 +240,9 @@ class ResultPlot(Framed):
         up, _, colour = self._axes()
         if not (up and colour):
             return []
-        values = enumerate(self.parameters[colour])
-        legend = [[Span("● ", f"project{n}"), Span(one_line(value))] for n, value in values]
+        legend = [
+            [mark, Span(f" {one_line(value)}")] for value, mark in self._marks(colour).items()
+        ]
         return join([[Span(self._table.headings[colour], "muted")], *legend], Span("  "))
 
     def body(self, width: int, height: int) -> list[Line]:
@@ -247,15 +250,13 @@ class ResultPlot(Framed):
         runs, chosen = self._table.items, self._table.item
         ticks = self.parameters.get(across) or [*map(str, sorted(run.id for run in runs))]
         places = {value: place for place, value in enumerate(ticks)}
-        colours = (
-            {v: f"project{n}" for n, v in enumerate(self.parameters[colour])} if colour else {}
-        )
+        marks, plain = self._marks(colour) if colour else {}, Span(_MARKS[0], "accent")
         points = []
         for run in sorted(runs, key=lambda run: run is chosen):
             y = _plottable(run.cells.get(up)) if up else None
             if y is not None and (x := places.get(str(run.cells.get(across)))) is not None:
-                style = colours.get(run.cells.get(colour, "") if colour else "", "accent")
-                points.append(Point(x, y, Span("◆", "bold") if run is chosen else Span("●", style)))
+                mark = marks.get(run.cells.get(colour, "") if colour else "", plain)
+                points.append(Point(x, y, Span("◆", "bold") if run is chosen else mark))
         if points:
             return scatter(points, [*map(one_line, ticks)], width, height)
         example = Span('{"loss": 0.21}', "accent")
