@@ -55,7 +55,7 @@ def _time(store: Store, shape: str, size: int, rounds: int) -> dict[str, Stopwat
             calls.long(scene, watches["long"])
             if size <= MOST_FOR_WHOLE_STORE_VERBS:
                 verbs.long(scene, watches["long"])
-        if shape == "one group":
+        if shape == "one group" and size <= MOST_FOR_WHOLE_STORE_VERBS:
             calls.whole_group(scene, watches["long"])
     with ExitStack() as stack, store.connect() as queue:
         # It is a real runner, and takes only one project, so that the store keeps its shape.

@@ -45,7 +45,7 @@ _PROMPT = (
     groups --limit 20
     groups --unfinished --limit 20
     list @{group} --limit 20
-    list @{group} --state succeeded --limit 20
+    list @{group} --state queued --limit 20
     results @{group} --limit 20
     list --schedule yearly
     history --since 12h

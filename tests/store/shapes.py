@@ -16,7 +16,7 @@ _FINISHED = {
 }
 _QUEUED = {"stage": "'queued'", "attempt": "0", "sort_key": "0"}
 _HALF_FINISHED = {
-    column: f"CASE WHEN n > {{size}} / 2 THEN {value} ELSE {_QUEUED.get(column, 'NULL')} END"
+    column: f"CASE WHEN n <= {{size}} / 2 THEN {value} ELSE {_QUEUED.get(column, 'NULL')} END"
     for column, value in _FINISHED.items()
 }
 _PARAMS = {"params": """'{{"lr":"0.' || (n % 7) || '","seed":"' || n || '"}}'"""}
@@ -67,7 +67,7 @@ _GROUPS = """
     SELECT min(id), group_name, 'default', min(id), max(id), sum(1 - attempt), sum(attempt),
         sum(attempt), coalesce(sum(finished_at - started_at), 0), min(stage),
         CASE min(attempt) WHEN 0 THEN 0 ELSE min(sort_key) END,
-        CASE min(attempt) WHEN 0 THEN min(id) ELSE max(id) END
+        coalesce(min(CASE attempt WHEN 0 THEN id END), max(id))
     FROM jobs GROUP BY group_name"""
 _GROUP_BACKLOGS = """
     INSERT INTO group_backlogs (group_name, project, runs_on, key, limited_group, size)
@@ -121,9 +121,10 @@ def _count_and_line_up(ledger):
                FROM jobs WHERE stage || '' = 'queued' GROUP BY 1, 2, 3, 4 ORDER BY 5"""
         )
     # In every shape the jobs are dealt round the lanes.
-    if lanes := db.value("SELECT max(id) FROM lanes"):
+    [(first, lanes)] = db.query("SELECT min(id), count(*) FROM lanes")
+    if lanes:
         db.execute(
-            f"""INSERT INTO line SELECT (id - 1) % {lanes} + 1, id FROM jobs
+            f"""INSERT INTO line SELECT (id - {first}) % {lanes} + {first}, id FROM jobs
                 WHERE stage || '' = 'queued' ORDER BY 1, 2"""
         )
     projects = db.column("SELECT DISTINCT project FROM lanes")

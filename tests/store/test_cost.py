@@ -158,7 +158,7 @@ def short_strides(monkeypatch):
     ("database", "shape"),
     [
         *(("sqlite", shape) for shape in SHAPES),
-        *(("postgres", shape) for shape in ("finished", "one key", "a priority each")),
+        *(("postgres", shape) for shape in ("finished", "one key", "a priority each", "one group")),
     ],
 )
 def test_ten_times_the_jobs_cost_no_more(request, tmp_path, database, shape):

@@ -20,6 +20,9 @@ FEW = 48  # up to this many lanes or projects are read with a query each
 _NAMED = 2000  # up to this many ids are looked up one by one, whatever the store holds
 _OF_GROUP = "group_name = ? AND group_name <> ''"
 _HALVES: tuple[Part, ...] = ("queued", "blocked")
+_BY_PRIORITY = {"queued", "needs", "held"}  # the stages whose `sort_key` is -priority
+_FIRST_OF_NEXT_PRIORITY = """SELECT sort_key, id FROM jobs WHERE stage = '{}' AND sort_key > ?
+                             ORDER BY sort_key, id LIMIT 1"""
 
 
 class Finder:
@@ -123,8 +126,10 @@ class Finder:
             parts = self._parts
         if self.by_id or (along and self.is_dense(parts)):
             project = "project" if along == "project" and not self.by_id else "project || ''"
+            lowest = along == "id" and not self.by_id and self._lowest_id(parts)
+            start: Condition = ("id >= ?", [max(lowest, self._too_old)]) if lowest else all_of()
             in_parts = self.in_parts(parts, "stage || ''")
-            return all_of(self.filters, self.kept.in_projects(project), in_parts)
+            return all_of(start, self.filters, self.kept.in_projects(project), in_parts)
         if lanes := self.few_lanes(parts):
             others, params = self.where([part for part in parts if stage_of(part) != "queued"])
             found = f"""id IN (SELECT job FROM line WHERE lane IN ({", ".join(map(str, lanes))})
@@ -138,10 +143,27 @@ class Finder:
         if along == "id":
             size = sum(getattr(group, stage) for stage in set(map(stage_of, parts)))
             if size * 10 > group.last_job - group.first_job:
-                found.append(("id BETWEEN ? AND ?", [group.first_job, group.last_job]))
+                lowest = max(group.first_job, self._lowest_id(parts))
+                found.append(("id BETWEEN ? AND ?", [lowest, group.last_job]))
                 is_member: Condition = "group_name || '' = ?", [group.name]
                 return all_of(*found, is_member, self.in_parts(parts, "stage || ''"))
         return all_of(*found, (_OF_GROUP, [group.name]), self.in_parts(parts))
+
+    def _lowest_id(self, parts: Collection[Part]) -> int:
+        """No job of these parts comes before it, so a walk by id need not pass all that have
+        ended. It is 0 where that cannot be told at once, or ids are given anyway."""
+        stages = {stage_of(part) for part in parts if self.kept.every_part[part]}
+        if self.selection.ids is not None or not stages <= _BY_PRIORITY:
+            return 0
+        firsts: list[int] = []
+        for stage in stages:
+            after = -1e18
+            while found := self.db.query(_FIRST_OF_NEXT_PRIORITY.format(stage), (after,)):
+                if len(firsts) == FEW:
+                    return 0
+                [(after, first)] = found
+                firsts.append(first)
+        return min(firsts, default=0)
 
     def in_parts(self, parts: Collection[Part], column: str = "stage") -> Condition:
         stages: Condition = f"{column} IN ({literals(dict.fromkeys(map(stage_of, parts)))})", []
