@@ -590,7 +590,8 @@ class Machine(RuleBasedStateMachine):
                 expected[job.id] = ("blocked", reason)
         assert shown == expected
         assert all(bool(job.spec.call) == (job.project == OF_CALLS) for job in page)
-        for job in self.queue.jobs():
+        for job, row in zip(self.queue.jobs(), self.queue.results(), strict=True):
+            assert (row.id, row.state, row.result) == (job.id, job.state, job.result)
             if job.state == "succeeded" and not job.up_to_date:
                 assert job.result == job.attempt, "not the result of the attempt that ended it"
             assert job.final or job.result is None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import total_ordering
+from functools import lru_cache, total_ordering
 from typing import Any, Literal, NamedTuple
 
 from tuirunner.model.params import loose
@@ -73,7 +73,7 @@ class SortKey:
 
     def rank(self, cells: dict[Column, Any]) -> tuple[int, Any]:
         """Numbers come before other values, and rows with none come last, in either direction."""
-        column = self._column_in(cells)
+        column = _column_named(self.name, tuple(cells))
         self.found = self.found or column is not None
         if column is None or (value := cells[column]) in (None, ""):
             return 2, 0
@@ -82,15 +82,17 @@ class SortKey:
             return 0, -number if self.descending else number
         return 1, _Reversed(str(value)) if self.descending else str(value)
 
-    def _column_in(self, cells: dict[Column, Any]) -> Column | None:
-        for column in cells:
-            if self.name in (column[1], full_name(column)):
-                return column
-        wanted = loose(self.name)
-        for column in cells:
-            if wanted in (loose(column[1]), loose(full_name(column))):
-                return column
-        return ("job", _AS_HEADED[wanted]) if wanted in _AS_HEADED else None
+
+@lru_cache(maxsize=16)  # most rows have the same columns
+def _column_named(name: str, columns: tuple[Column, ...]) -> Column | None:
+    for column in columns:
+        if name in (column[1], full_name(column)):
+            return column
+    wanted = loose(name)
+    for column in columns:
+        if wanted in (loose(column[1]), loose(full_name(column))):
+            return column
+    return ("job", _AS_HEADED[wanted]) if wanted in _AS_HEADED else None
 
 
 @total_ordering

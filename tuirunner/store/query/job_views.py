@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tuirunner.model.eligibility import MET, REASONS, Obstacle, is_barrier
 from tuirunner.model.groups import is_group
 from tuirunner.model.spec import JobSpec
-from tuirunner.model.states import FAIL_CAUSES, FINAL, STATE_OF
+from tuirunner.model.states import FAIL_CAUSES, FINAL, STATE_OF, State
 from tuirunner.model.views import MAX_PLACE, UNREAD, Attempt, Details, Job, Verdict
 from tuirunner.present import reasons
 from tuirunner.store.db.database import Database, literals
@@ -73,6 +73,12 @@ def _describe(obstacles: Obstacles, row: JobRow, last_line: str | None, result: 
         cancelled_by=row.cancelled_by if row.cause == "user" else None,
         result=result,
     )
+
+
+def state_of(obstacles: Obstacles, row: JobRow) -> State:
+    """Only a queued job's state depends on more than its stage."""
+    obstacle = obstacles.before(row) if row.stage == "queued" else None
+    return "blocked" if obstacle and obstacle.kind in REASONS else STATE_OF[row.stage]
 
 
 def describe_ids(obstacles: Obstacles, ids: Sequence[int]) -> list[Job]:

@@ -11,7 +11,7 @@ from tuirunner.model.results import ResultRow, SortKey, full_name
 from tuirunner.model.states import FINAL
 from tuirunner.model.units import shown
 from tuirunner.store.db.database import Database, marks
-from tuirunner.store.query import job_views
+from tuirunner.store.query import job_views, latest_attempts, rows
 from tuirunner.store.query.obstacles import Obstacles
 
 _CHUNK = 200  # jobs, whose results may be large
@@ -25,14 +25,18 @@ def stream(db: Database, ids: Iterable[int]) -> Iterator[ResultRow]:
 
 
 def _read(db: Database, ids: Sequence[int]) -> list[ResultRow]:
+    """It makes no whole `Job`, which would take twice as long."""
     with db.snapshot():
-        jobs = job_views.describe_ids(Obstacles(db), ids)
+        obstacles, jobs = Obstacles(db), rows.by_ids(db, ids)
+        states = [job_views.state_of(obstacles, job) for job in jobs]
+        ended = [job for job in jobs if job.stage in FINAL]
+        _, results = latest_attempts.lines_and_results(db, ended)
         attempts = db.query(
             f"""SELECT job, finished_at, finished_at - started_at, peak_memory FROM attempts
                 WHERE job IN ({marks(ids)})""",
             ids,
         )
-        if up_to_date := [job.id for job in jobs if job.up_to_date]:
+        if up_to_date := [job.id for job in ended if job.is_up_to_date]:
             attempts += db.query(
                 f"""SELECT job, finished_at, run_time, peak_memory FROM verdicts
                     JOIN jobs ON id = job WHERE job IN ({marks(up_to_date)})""",
@@ -41,10 +45,10 @@ def _read(db: Database, ids: Sequence[int]) -> list[ResultRow]:
     used = {(job, end): (round(took, 6), memory) for job, end, took, memory in attempts}
     return [
         ResultRow(
-            *(job.id, job.state, job.name, job.params, job.result),
+            *(job.id, state, job.name or None, rows.params_of(job), results.get(job.id)),
             *used.get((job.id, job.finished_at), (None, None)),
         )
-        for job in jobs
+        for job, state in zip(jobs, states, strict=True)
     ]
 
 

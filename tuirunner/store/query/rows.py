@@ -322,6 +322,10 @@ def _stored_shared_fields(
     )
 
 
+def params_of(row: JobRow) -> dict[str, str]:
+    return _read_json(row.params)[0] if row.params else {}
+
+
 def spec_of(row: JobRow) -> JobSpec:
     """A job's spec without `needs` and `after`, which have a table of their own."""
     command, arguments = _read_json(row.command)[0], ("[]", "{}")
@@ -331,7 +335,7 @@ def spec_of(row: JobRow) -> JobSpec:
         command if isinstance(command, str) else tuple(command),
         tuple(json.loads(row.args)) if row.args else (),
         row.name or None,
-        tuple(json.loads(row.params).items()) if row.params else (),
+        tuple(params_of(row).items()) if row.params else (),
         *arguments,
         *_stored_shared_fields(
             row.options,
