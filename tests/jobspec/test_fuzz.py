@@ -108,7 +108,7 @@ def test_an_accepted_cron_expression_falls_due(fields):
 def test_selections(text):
     with or_refused():
         selection = parse_ids([text])
-        assert selection.last or selection.ids
+        assert selection.last or selection.ids or selection.groups
     with or_refused():
         parse_filter(text)
 
