@@ -9,7 +9,7 @@ import unicodedata
 
 import pytest
 import tomli_w
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tuirunner.config.settings import SETTINGS
@@ -156,6 +156,7 @@ def test_job_files(write, jobs, schedules, defaults):
 
 
 @given(tables(OF_JOB.keys() - {"needs", "after"}), st.sampled_from([None, *OF_JOB]))
+@example({"command": "echo"}, "timeout")
 def test_a_json_line_means_what_its_fields_do_alone_however_often_it_comes(fields, null):
     fields |= {null: None} if null else {}
     line = json.dumps(fields).encode() + b"\n"

@@ -146,6 +146,8 @@ def _plain_job(fields: Mapping[str, object], defaults: JobSpec) -> JobSpec | Non
     row = list(defaults)
     try:
         for key, value in fields.items():
+            if value is None:  # it is not given, though its parser may read it as "none"
+                return None
             place, parse = _INDEPENDENT[key]
             row[place] = parse(value)
     except (KeyError, BadInput):
