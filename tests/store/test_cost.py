@@ -27,6 +27,14 @@ FILTERS = {
     "a tag": Selection(tags=("mine",)),
     "recent": Selection(since=600),
 }
+SHAPES_ON_POSTGRES = (
+    "finished",
+    "one key",
+    "a priority each",
+    "one group",
+    "a chain",
+    "many projects",
+)
 # The nth job of a crowd, and the runner's settings for a crowd of some size.
 CROWDS = {
     "a key's priorities": (lambda n: {"key": "k", "priority": n}, lambda _: {}),
@@ -80,12 +88,13 @@ class RowsRead:
 
 
 def hot_work(queue, runner, mine, shape):
-    last = mine[-1]
+    last, few = mine[-1], mine[-6:-3]
     work = {
         "starts": lambda: [runner.finish(max(runner.running)) for _ in range(21)],
         "add": lambda: queue.submit("x", unique="u", key="k", needs=[last]),
         "change": lambda: (queue.hold(last), queue.front(last), queue.cancel(last)),
         "retry": lambda: (queue.retry(last), queue.cancel(last), queue.discard(last)),
+        "retry downstream": lambda: (queue.cancel(few), queue.retry(few, downstream=True)),
         "retention": lambda: list(retention.prune(queue._db)),
         "list": lambda: list(queue.jobs(limit=20)),
         "wait": lambda: queue.wait(queue.cancel(mine[-3:-1]).ids),
@@ -158,7 +167,7 @@ def short_strides(monkeypatch):
     ("database", "shape"),
     [
         *(("sqlite", shape) for shape in SHAPES),
-        *(("postgres", shape) for shape in ("finished", "one key", "a priority each", "one group")),
+        *(("postgres", shape) for shape in SHAPES_ON_POSTGRES),
     ],
 )
 def test_ten_times_the_jobs_cost_no_more(request, tmp_path, database, shape):

@@ -79,12 +79,16 @@ class Reach:
         )
 
         self.next_worst = f"SELECT worst {section} AND worst > ? ORDER BY worst LIMIT 1"
+        # Given `worst = ?`, PostgreSQL may walk every project in order of `oldest`.
         self.below_at_any_level, self.below_at_one_level = (
             f"""SELECT f.oldest, {LANE_COLUMNS} FROM (
                     SELECT oldest, {_LONGEST_UNSERVED_BELOW} AS lane
-                    {section} AND {which} ORDER BY oldest LIMIT ? OFFSET ?
+                    {section} AND {which} LIMIT ? OFFSET ?
                 ) f JOIN lanes l ON l.id = f.lane ORDER BY f.oldest"""
-            for which in ("worst + 0 > ?", "worst = ?")
+            for which in (
+                "worst + 0 > ? ORDER BY oldest",
+                "worst BETWEEN ? AND ? ORDER BY worst, oldest",
+            )
         )
 
     def params(self, section: Section) -> tuple[str, ...]:
@@ -189,7 +193,8 @@ class ReachableLanes(Lanes):
             if len(worsts) == _FEW_LEVELS:
                 return [self._walk(reach.below_at_any_level, level, (*params, level))]
             worsts.append(self._db.value(reach.next_worst, (*params, worsts[-1])))
-        return [self._walk(reach.below_at_one_level, level, (*params, each)) for each in worsts[1:]]
+        sql = reach.below_at_one_level
+        return [self._walk(sql, level, (*params, each, each)) for each in worsts[1:]]
 
     def _walk(self, sql: str, level: int, params: Params) -> Iterator[tuple[int, Lane]]:
         offset = 0

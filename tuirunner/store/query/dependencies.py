@@ -50,15 +50,25 @@ def downstream(db: Database, parents: Iterable[int], status: int = MET) -> set[i
 
 
 def _downstream(db: Database, parents: Sequence[int], status: int) -> set[int | str]:
+    """From each job it goes two ways: to the job's dependants, and to its group.
+
+    The join is on a range of one value. On an equality, or on either of two, PostgreSQL may read
+    every dependency at each level.
+    """
     first = ", ".join(["(CAST(? AS BIGINT))"] * len(parents))
+    parent = "CASE to_group WHEN 0 THEN below.job END"
     found = db.query(
         f"""WITH RECURSIVE below (job) AS (
                 SELECT * FROM (VALUES {first}) AS parents UNION
-                SELECT d.job FROM below LEFT JOIN jobs j ON j.id = below.job
-                LEFT JOIN job_groups g ON g.name = j.group_name
-                JOIN dependencies d ON d.parent IN (below.job, {FIRST_PARENT} - g.id)
-                WHERE d.status + 0 >= ?)
-            SELECT job, (SELECT group_name FROM jobs WHERE id = below.job) FROM below""",
+                SELECT coalesce(d.job, (
+                    SELECT {FIRST_PARENT} - id FROM job_groups
+                    WHERE name = (SELECT group_name FROM jobs WHERE id = below.job)))
+                FROM below CROSS JOIN (SELECT 0 AS to_group UNION ALL SELECT 1) AS ways
+                LEFT JOIN dependencies d
+                    ON d.parent BETWEEN {parent} AND {parent} AND d.status + 0 >= ?
+                WHERE to_group = 1 OR d.job IS NOT NULL)
+            SELECT job, (SELECT group_name FROM jobs WHERE id = below.job) FROM below
+            WHERE job > {FIRST_PARENT}""",
         (*parents, status),
     )
     return {job_id for job_id, _ in found} | {MARK + name for _, name in found if name}
