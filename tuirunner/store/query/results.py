@@ -42,7 +42,7 @@ def _read(db: Database, ids: Sequence[int]) -> list[ResultRow]:
                     JOIN jobs ON id = job WHERE job IN ({marks(up_to_date)})""",
                 up_to_date,
             )
-    used = {(job, end): (round(took, 6), memory) for job, end, took, memory in attempts}
+    used = {(job, end): (took and round(took, 6), memory) for job, end, took, memory in attempts}
     return [
         ResultRow(
             *(job.id, state, job.name or None, rows.params_of(job), results.get(job.id)),
