@@ -3,17 +3,19 @@
 import threading
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.store.simulation import Clock, PaperFollower, scaled, wipe
+from tests.support import output
 from tuirunner import BadInput, Selection
 from tuirunner.store.admin import audit
 from tuirunner.store.db.connect import open_database
 from tuirunner.store.db.postgres.connection import Postgres
-from tuirunner.store.dispatch import offering
+from tuirunner.store.dispatch import log_shipping, offering
 from tuirunner.store.dispatch.steps import Report
 from tuirunner.store.jobs.ledger import Ledger
 
@@ -103,6 +105,22 @@ def test_no_offer_outlasts_a_change_that_it_goes_against(queue, cluster, change)
     ours.warm_up()
     change(queue)
     assert turn_over(ours.runners[0]) == []
+
+
+def test_the_log_of_a_job_that_started_on_its_offer_is_not_taken_for_a_dead_runners(queue, cluster):
+    runner = (ours := cluster()).runners[0]
+    queue.submit_many(["x"] * 9)
+    ours.warm_up()
+    [job_id] = turn_over(runner)
+    assert queue.job(job_id).attempt == 0
+    (log := Path(runner.running[job_id].log_path)).parent.mkdir(exist_ok=True)
+    log.write_text("so far")
+    list(log_shipping.salvage(runner.db))
+    assert log.exists()
+    turn_over(runner)
+    ours.settle()
+    list(log_shipping.salvage(runner.db))
+    assert (log.exists(), output(queue, job_id)) == (False, b"so far")
 
 
 def test_a_job_that_has_just_started_on_its_offer_is_treated_as_running(queue, cluster):

@@ -73,9 +73,12 @@ class Cluster:
         return self.queue._db.value("SELECT name FROM leader JOIN runners USING (token)")
 
     def top_up(self):
-        wanted = range(BACKLOG - self.queue.status().counts["queued"])
+        """Jobs that wait for a limit go slowly, so they get no more company once they are many."""
+        counts = self.queue.status().counts
+        wanted = range(BACKLOG - counts["queued"])
+        kinds = KINDS if counts["blocked"] < BACKLOG else KINDS[:-2]
         common = {"cwd": str(self.folder), "backoff": 0.01}
-        jobs = [KINDS[n % len(KINDS)] | common | {"retries": n % 2 * 99} for n in wanted]
+        jobs = [kinds[n % len(kinds)] | common | {"retries": n % 2 * 99} for n in wanted]
         self.accepted += self.queue.submit_many(jobs)
 
     def seconds_to_start_a_new_job(self):

@@ -23,6 +23,9 @@ _PUT = """INSERT INTO log_chunks VALUES (?, ?, ?, ?)
           ON CONFLICT (job, attempt, position) DO UPDATE SET data = excluded.data"""
 _MOST_AT_ONCE = 16 * BLOCK
 _SPOOLED = re.compile(r"(\d+)\.(\d+)\.log(\.\w+)?")
+# The store shows the start of an offered job only at the leader's next step.
+_MAY_BE_RUNNING = """SELECT 1 FROM jobs
+                     WHERE id = ? AND (attempt < ? OR attempt = ? AND stage = 'running')"""
 _UNREPORTED = "SELECT 1 FROM attempts WHERE job = ? AND number = ? AND cpu_time IS NULL"
 
 
@@ -97,14 +100,13 @@ def salvage(db: Database) -> Iterator[None]:
     """
     prefix = db.spool_prefix
     paths = sorted(glob.glob(glob.escape(prefix) + "*"))  # each log before its cut and index
-    running = set(db.query("SELECT id, attempt FROM jobs WHERE stage = 'running'"))
     for path in paths:
         if not (name := _SPOOLED.fullmatch(path.removeprefix(prefix))):
             continue
         attempt, suffix = (int(name[1]), int(name[2])), name[3] or ""
         is_copy = suffix.startswith(COPY_SUFFIX)
         in_use = is_copy and db.query("SELECT 1 FROM jobs WHERE id = ?", attempt[:1])
-        if in_use or attempt in running:
+        if in_use or db.query(_MAY_BE_RUNNING, (*attempt, attempt[1])):
             continue
         if not suffix and db.query(_UNREPORTED, attempt):
             yield from ship_the_rest(db, *attempt)
