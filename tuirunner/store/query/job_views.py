@@ -15,12 +15,13 @@ from tuirunner.store.query.rows import HELD_BY_EDITOR, JobRow
 
 _RELATIVES_SHOWN = 20
 # The columns are `Attempt`'s fields in order. Its `state` is not stored, but follows from `cause`.
+# For a join with few attempts, PostgreSQL may walk all the jobs that come before theirs.
 _ATTEMPTS = f"""
-    SELECT job, number, project, a.runner, a.slot, a.started_at,
+    SELECT job, number, (SELECT project FROM jobs WHERE id = a.job), a.runner, a.slot, a.started_at,
            CASE WHEN a.cause IS NULL THEN 'succeeded'
                 WHEN a.cause IN ({literals(FAIL_CAUSES)}) THEN 'failed' ELSE 'cancelled' END,
            a.cause, a.message, a.exit_code, a.finished_at, cpu_time, peak_memory, last_line
-    FROM attempts a JOIN jobs ON jobs.id = a.job WHERE"""
+    FROM attempts a WHERE"""
 
 
 def describe(obstacles: Obstacles, row: JobRow) -> Job:

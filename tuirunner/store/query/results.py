@@ -38,8 +38,8 @@ def _read(db: Database, ids: Sequence[int]) -> list[ResultRow]:
         )
         if up_to_date := [job.id for job in ended if job.is_up_to_date]:
             attempts += db.query(
-                f"""SELECT job, finished_at, run_time, peak_memory FROM verdicts
-                    JOIN jobs ON id = job WHERE job IN ({marks(up_to_date)})""",
+                f"""SELECT job, (SELECT finished_at FROM jobs WHERE id = job), run_time, peak_memory
+                    FROM verdicts WHERE job IN ({marks(up_to_date)})""",
                 up_to_date,
             )
     used = {(job, end): (took and round(took, 6), memory) for job, end, took, memory in attempts}
