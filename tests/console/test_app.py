@@ -242,6 +242,8 @@ def test_a_form_leaves_the_guides_hint_in_sight(console):
     ui = console((80, 24), guide=lambda _: f"first {'word ' * 20}last")
     ui.press("s")
     ui.see("╭─ Submit", "first word", "word last")
+    ui.press("escape", "/")
+    ui.until(lambda: "Filter" in ui.lines[-1] and "word last" in ui.lines[-2])
 
 
 def test_ctrl_z_stops_the_terminal_even_in_a_form(console, monkeypatch):

@@ -300,7 +300,7 @@ class Console(BaseApp[Outcome]):
 
     def _repaint_dialog(self, dialog: Dialog) -> None:
         footer = self.main.footer
-        dialog.keep_clear(max(0, len(footer.drawn) - 1))  # for the demo's advice
+        dialog.rows_kept_clear = max(0, len(footer.drawn) - 1)
         dialog.redraw()
         footer.hints, footer.for_dialog = dialog.hints(), True
         footer.redraw()

@@ -88,6 +88,7 @@ class Dialog(ModalScreen[None], inherit_bindings=False):
     BINDINGS = dialog_keys({"escape": "close", "ctrl+c": "discard"})
 
     widest = 72
+    rows_kept_clear = 0  # above the screen's last, for the demo's advice
     line: LineInput | None = None  # where text is typed, if anywhere
 
     @dataclass
@@ -165,14 +166,11 @@ class Dialog(ModalScreen[None], inherit_bindings=False):
         self.box.redraw()
         self._too_small.redraw()
 
-    def keep_clear(self, rows: int) -> None:
-        """Leave so many more rows at the bottom of the screen in sight."""
-        self.box.styles.margin = 0, 0, rows, 0
-
     def fit_box(self) -> None:
         columns, rows = self.app.size
         width = self.widest if columns - self.widest >= 2 * LEAST_MARGIN else max(10, columns)
-        most_rows = max(3, rows - 4 - self.box.styles.margin.bottom)
+        most_rows = max(3, rows - 4 - self.rows_kept_clear)
+        self.box.styles.margin = 0, 0, self.rows_kept_clear, 0
         self.box.content = self.content(width - 4, most_rows)
         self.box.resize_to(width=width, height=min(most_rows, len(self.box.content)) + 2)
 
