@@ -47,7 +47,7 @@ def test_an_arrow_key_that_is_cut_in_two_loses_no_text(console, queue):
     no_remarks = "import tuirunner.console.data.activity as a; a.REMARK_SECONDS = 0"
     window = console(fault=no_remarks)  # one would hide the footer for some seconds
     window.type("secho kept")
-    window.wait_for("echo kept")
+    window.wait_for(lambda text: "echo kept" in text and OPEN not in text)
     window.type(ESCAPE)
     window.wait_for(OPEN)
     window.type(f"[3~s too{ENTER}")  # as keys, the rest of Delete would open the dead letters
