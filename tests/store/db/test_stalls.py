@@ -106,6 +106,23 @@ def test_ctrl_z_stops_a_writer_only_once_it_has_committed(queue, writer, how):
     stop(process, signal.SIGTSTP)  # and between turns it stops at once
 
 
+def test_a_ctrl_z_in_the_last_instant_of_a_turn_is_not_lost(start):
+    program = """
+import signal
+from tuirunner.store.db import stop_catcher
+
+def read_then_signal(number, read=stop_catcher._handler):
+    stop_catcher._handler, found = read, read(number)
+    signal.raise_signal(signal.SIGTSTP)
+    return found
+
+with stop_catcher.catcher.catching():
+    stop_catcher._handler = read_then_signal
+"""
+    process = start(sys.executable, "-c", program)
+    assert os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED).si_code == os.CLD_STOPPED
+
+
 @pytest.mark.parametrize("number", [signal.SIGTTIN, signal.SIGTTOU])
 def test_using_the_terminal_from_the_background_stops_no_writer(queue, writer, number):
     process = writer(IN_A_THREAD)

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 
 _libc = ctypes.PyDLL(None)  # these calls never block, so they keep the interpreter's lock
 _libc.signal.argtypes = (ctypes.c_int, ctypes.c_void_p)
+_libc.signal.restype = ctypes.c_void_p
 _Action = ctypes.c_size_t * 32  # room for a `struct sigaction`, whose first field is the handler
 _NOTE, _DO_NOTHING = (
     ctypes.cast(function, ctypes.c_void_p).value for function in (_libc.sigignore, _libc.abs)
@@ -33,6 +34,12 @@ def _handler(number: int) -> int:
     action = _Action()
     _libc.sigaction(number, None, action)
     return int(action[0])
+
+
+def _take_note(number: int, new_handler: int | None) -> bool:
+    """Whether the signal came. One call reads the note and replaces it, because a signal that came
+    between two calls would be lost."""
+    return bool(_libc.signal(number, new_handler) == signal.SIG_IGN)
 
 
 class Catcher:
@@ -89,12 +96,12 @@ class Catcher:
         )
 
     def _catch(self) -> None:
+        self._caught = [n for n in _HANDLERS if _handler(n) == signal.SIG_DFL or self._came(n)]
         # A handler that was already running during the last release has left its note since.
-        late = [*filter(self._came, (signal.SIGTSTP, signal.SIGCONT))]
-        free = [number for number in _HANDLERS if _handler(number) == signal.SIG_DFL]
-        self._caught = late + free
-        for number in free:
-            _libc.signal(number, _HANDLERS[number])
+        late = [number for number in self._caught if _take_note(number, _HANDLERS[number])]
+        if signal.SIGTSTP in late:
+            for number in late:
+                _libc.signal(number, signal.SIG_IGN)
 
     def _release(self) -> None:
         came = self._restore_defaults()
@@ -104,14 +111,8 @@ class Catcher:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def _restore_defaults(self) -> list[signal.Signals]:
-        came = []
-        for number in self._caught:
-            if _handler(number) == _HANDLERS[number]:
-                _libc.signal(number, signal.SIG_DFL)
-            elif self._came(number):
-                _libc.signal(number, signal.SIG_DFL)
-                came.append(number)
-        return came
+        ours = [n for n in self._caught if _handler(n) == _HANDLERS[n] or self._came(n)]
+        return [number for number in ours if _take_note(number, signal.SIG_DFL)]
 
     def forget_other_threads(self) -> None:
         """The child of a fork does not have them."""
