@@ -19,9 +19,9 @@ def test_markup_and_wide_characters_are_shown_as_typed_and_keep_the_columns(queu
     queue.submit(f": {ODD}", hold=True)
     queue.submit("true \x1b[2J\x07", hold=True)
     ui.see(f": {ODD}", r"true \x1b[2J\x07")
+    ui.row("✗ failed ", "[/p] 語")
     rows = [(" NOTE", " NOTE"), ("✗ failed ", " exit 3 "), (f" : {ODD}", " held")]
     assert len({cell_len(ui.row(row).rpartition(note)[0]) for row, note in rows}) == 1
-    assert "[/p] 語" in ui.line_with("✗ failed ")
 
     ui.press("G")
     ui.see(f"│ said {ODD}")
