@@ -23,7 +23,9 @@ FAIL_CAUSES: tuple[Cause, ...] = get_args(FailCause)
 CANCEL_CAUSES: tuple[Cause, ...] = get_args(CancelCause)
 CAUSES = FAIL_CAUSES + CANCEL_CAUSES
 
-WAITING: tuple[Stage, ...] = ("queued", "needs", "held", "backoff", "scheduled")
+BY_PRIORITY: tuple[Stage, ...] = ("queued", "needs", "held")  # their `sort_key` is -priority
+DUE_LATER: tuple[Stage, ...] = ("backoff", "scheduled")
+WAITING = BY_PRIORITY + DUE_LATER
 UNFINISHED: tuple[Stage, ...] = ("running", *WAITING)
 FINAL: tuple[Stage, ...] = ("failed", "cancelled", "succeeded")
 # The order "line". Stages that stand together are merged.
@@ -32,7 +34,7 @@ LINE: tuple[tuple[Stage, ...], ...] = (
     ("queued",),
     ("needs",),
     ("held",),
-    ("backoff", "scheduled"),
+    DUE_LATER,
     FINAL,
 )
 

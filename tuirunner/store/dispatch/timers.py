@@ -1,5 +1,6 @@
 """What falls due with time. Any runner may do it, as only one writes at a time."""
 
+from tuirunner.model.states import DUE_LATER
 from tuirunner.store.jobs import (
     dependencies,
     drafts,
@@ -23,7 +24,7 @@ _DUE = "stage = ? AND sort_key <= ? ORDER BY sort_key, id LIMIT ?"
 
 def run_due(ledger: Ledger) -> None:
     """Do one chunk of each thing that is due, and set `next_due` to when there will be more."""
-    for stage in ("backoff", "scheduled"):
+    for stage in DUE_LATER:
         for row in rows.select(ledger.db, _DUE, (stage, ledger.now, CHUNK)):
             placement.place(ledger, row)
     schedules.fire_due(ledger)

@@ -10,7 +10,7 @@ from typing import Any, Self
 from tuirunner.model.eligibility import status_of
 from tuirunner.model.errors import StoreBusy
 from tuirunner.model.ids import Ids
-from tuirunner.model.states import FINAL, WAITING, Cause, Stage, check_move
+from tuirunner.model.states import DUE_LATER, FINAL, WAITING, Cause, Stage, check_move
 from tuirunner.model.turns import Turns
 from tuirunner.store.db.database import Database, Params, WakeUp
 from tuirunner.store.jobs import offers
@@ -54,7 +54,7 @@ def sort_key(stage: Stage, priority: int, due_at: float | None, now: float) -> f
         return now
     if stage in FINAL:
         return -now
-    return (due_at or now) if stage in ("backoff", "scheduled") else -priority
+    return (due_at or now) if stage in DUE_LATER else -priority
 
 
 @lru_cache(maxsize=128)
@@ -305,7 +305,7 @@ class Ledger:
             self.state.waiting += len(ids)
             if stage == "queued":
                 self._arrivals[lane_name(row)] += ids
-            elif stage in ("backoff", "scheduled") and due_at is not None:
+            elif stage in DUE_LATER and due_at is not None:
                 self.due(due_at)
         self._pending = self._changed = True
 

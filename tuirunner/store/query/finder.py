@@ -8,7 +8,7 @@ from typing import Any
 
 from tuirunner.model.ids import Ids
 from tuirunner.model.selection import ALL, Selection, is_search
-from tuirunner.model.states import STAGES, STATES, UNFINISHED, Stage, State
+from tuirunner.model.states import BY_PRIORITY, STAGES, STATES, UNFINISHED, Stage, State
 from tuirunner.store.db.database import Database, literals
 from tuirunner.store.query import conditions, references, rows
 from tuirunner.store.query.conditions import Condition, all_of, among, any_of, negated
@@ -20,7 +20,6 @@ FEW = 48  # up to this many lanes or projects are read with a query each
 _NAMED = 2000  # up to this many ids are looked up one by one, whatever the store holds
 _OF_GROUP = "group_name = ? AND group_name <> ''"
 _HALVES: tuple[Part, ...] = ("queued", "blocked")
-_BY_PRIORITY = {"queued", "needs", "held"}  # the stages whose `sort_key` is -priority
 _FIRST_OF_NEXT_PRIORITY = """SELECT sort_key, id FROM jobs WHERE stage = '{}' AND sort_key > ?
                              ORDER BY sort_key, id LIMIT 1"""
 
@@ -153,7 +152,7 @@ class Finder:
         """No job of these parts comes before it, so a walk by id need not pass all that have
         ended. It is 0 where that cannot be told at once, or ids are given anyway."""
         stages = {stage_of(part) for part in parts if self.kept.every_part[part]}
-        if self.selection.ids is not None or not stages <= _BY_PRIORITY:
+        if self.selection.ids is not None or not stages.issubset(BY_PRIORITY):
             return 0
         firsts: list[int] = []
         for stage in stages:

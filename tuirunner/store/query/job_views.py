@@ -44,14 +44,13 @@ def _describe(obstacles: Obstacles, row: JobRow, last_line: str | None, result: 
     else:
         obstacle = _obstacle(obstacles, row)
         why = reasons.why_waiting(obstacle, row.message, obstacles.now)
-    reason = REASONS.get(obstacle.kind) if obstacle else None
     begun = final or row.stage == "running"
     spec = rows.spec_of(row)
     return Job(
         id=row.id,
         spec=spec._replace(needs=UNREAD, after=UNREAD) if row.has_needs else spec,
-        state="blocked" if reason else STATE_OF[row.stage],
-        reason=reason,
+        state=_state(row, obstacle),
+        reason=REASONS.get(obstacle.kind) if obstacle else None,
         why=why,
         cause=row.cause if final else None,
         message=row.message if final else None,
@@ -78,7 +77,10 @@ def _describe(obstacles: Obstacles, row: JobRow, last_line: str | None, result: 
 
 def state_of(obstacles: Obstacles, row: JobRow) -> State:
     """Only a queued job's state depends on more than its stage."""
-    obstacle = obstacles.before(row) if row.stage == "queued" else None
+    return _state(row, obstacles.before(row) if row.stage == "queued" else None)
+
+
+def _state(row: JobRow, obstacle: Obstacle | None) -> State:
     return "blocked" if obstacle and obstacle.kind in REASONS else STATE_OF[row.stage]
 
 

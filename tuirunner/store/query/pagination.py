@@ -9,14 +9,13 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tuirunner.model.selection import Order
-from tuirunner.model.states import FINAL, LINE
+from tuirunner.model.states import BY_PRIORITY, DUE_LATER, FINAL, LINE
 from tuirunner.store.db.database import Database
 from tuirunner.store.query.conditions import Condition, all_of
 from tuirunner.store.query.counts import Part
 from tuirunner.store.query.finder import FEW, Finder
 
-_IN_LINE: tuple[Part, ...] = ("queued", "blocked", "needs", "held")  # `sort_key` is -priority
-_DUE_LATER: tuple[Part, ...] = ("backoff", "scheduled")
+_IN_LINE: tuple[Part, ...] = (*BY_PRIORITY, "blocked")
 PARTS_IN_LINE: tuple[tuple[Part, ...], ...] = (*LINE[:2], ("blocked",), *LINE[2:])
 # What the partial indexes `jobs_by_priority` and `jobs_by_run_time` hold, spelled as they spell it.
 _RANKED = "priority <> 0 AND stage NOT IN ('running', 'queued', 'needs', 'held')"
@@ -181,7 +180,7 @@ def _by_priority(finder: Finder, parts: list[Part]) -> Iterator[Source]:
         yield from by_sort_key(finder, part)
     if "running" in parts:
         yield Source("jobs", keys, finder.where(["running"]))
-    if others := _only(parts, _DUE_LATER + FINAL):
+    if others := _only(parts, DUE_LATER + FINAL):
         where = finder.where(others, along="id")
         if finder.is_plain and finder.is_dense(others):
             yield Source("jobs", keys, all_of(where, (_RANKED, [])))
@@ -197,7 +196,7 @@ def _by_time(finder: Finder, parts: list[Part]) -> Iterator[Source]:
     if final := _only(parts, FINAL):
         keys = ("coalesce(started_at - finished_at, 0)", "id")
         yield Source("jobs", keys, finder.where(final, along="id"))
-    if waiting := _only(parts, _IN_LINE + _DUE_LATER):
+    if waiting := _only(parts, _IN_LINE + DUE_LATER):
         yield Source("jobs", (_ZERO, "id"), finder.where(waiting, along="id"), constant=1)
 
 
