@@ -1,6 +1,7 @@
 """The console in a real pseudo-terminal, timed by when the bytes that a person sees arrive."""
 
 import re
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,6 +33,16 @@ LAST_LINE = "the-end-42"
 MB = 1e6
 GROUP = 100  # jobs
 PROJECTS = ("api", "docs", "etl", "web")
+ONE_LABEL = """
+from textual.app import App
+from textual.widgets import Label
+
+class OneLabel(App):
+    def compose(self):
+        yield Label("painted")
+
+OneLabel().run()
+"""
 
 _CURSOR = re.compile(r"^.?▌[ ▸▾]*(@?\w+) ", re.MULTILINE)
 
@@ -56,7 +67,7 @@ def _flat_out(quick: bool) -> Iterator[Figure]:
             queue.wait(queue.submit(f"{fill}; echo; echo the-end-$((6 * 7))", project="logs"))
         _fill(store, stored, SHORT_JOB)
 
-        yield _first_paint("console", store, setting, quick)
+        yield from _first_paint("console", store, setting, quick)
 
         with _console(store) as (window, _), store.connect() as queue:
             yield _key_to_paint("console", window, queue, setting, quick)
@@ -75,15 +86,25 @@ def _in_no_group(quick: bool) -> Iterator[Figure]:
     setting = f"{stored:,} jobs in no group, short jobs flat out"
     with scratch() as store, store.connect() as queue:
         shapes.fill(queue, "one project", stored)
-        yield _first_paint(name, store, setting, quick)
+        yield from _first_paint(name, store, setting, quick)
         with _console(store) as (window, _):
             yield _key_to_paint(name, window, queue, setting, quick)
             yield Figure(f"{name}: memory", _memory(window), "MB", at_most=150, note=setting)
 
 
-def _first_paint(name: str, store: Store, setting: str, quick: bool) -> Figure:
-    paint = median(first_paint(store) for _ in range(2 if quick else 7))
-    return Figure(f"{name}: first paint", paint, "s", at_most=0.7, note=setting)
+def _first_paint(name: str, store: Store, setting: str, quick: bool) -> Iterator[Figure]:
+    cases = {"ours": partial(first_paint, store), "one label": _first_paint_of_one_label}
+    ours, least = interleaved(cases, 2 if quick else 7).values()
+    yield Figure(f"{name}: first paint", ours, "s", at_most=0.7, note=setting)
+    yield Figure(
+        "the same, to a Textual app of one label", ours / least, "x", note=f"{least:.2f} s"
+    )
+
+
+def _first_paint_of_one_label() -> float:
+    """What Textual itself costs on this machine, at its speed of the moment."""
+    with Window([sys.executable, "-c", ONE_LABEL], size=SIZE) as window:
+        return window.wait_for("painted") - window.opened_at
 
 
 def _key_to_paint(name: str, window: Window, queue: Queue, setting: str, quick: bool) -> Figure:
