@@ -25,7 +25,7 @@ lint: $(VENV)/.dev
 
 check: lint test
 
-# The long form of the tests that try to break it. It takes an hour and a half on two cores.
+# The long form of the tests that try to break it. It takes over an hour on two cores.
 SOAKED := tests/runner tests/keeper tests/cluster tests/store tests/jobspec tests/cli/test_fuzz.py tests/test_mutations.py
 soak: $(VENV)/.dev
 	SOAK=1 $(BIN)/pytest -n 2 --dist worksteal -rP --show-capture=stdout --timeout=7200 $(or $(ARGS),$(SOAKED))
