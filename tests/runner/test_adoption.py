@@ -212,10 +212,10 @@ def test_a_drain_and_the_doctor_tell_of_a_runner_whose_steps_fail(queue, serve, 
     def fail(*_):
         raise StoreError("no such column")
 
-    serve()
     with monkeypatch.context() as patch:
         patch.setattr(Dispatcher, "step", fail)
         patch.setattr(waiting, "_TIME_TO_RECOVER", 0)
+        serve()  # only now, or a real step that was under way could finish the drain
         draining = queue.drain(0)
         with pytest.raises(Refused, match="cannot finish its drain: no such column"):
             queue.wait_drained(draining)
